@@ -1,0 +1,82 @@
+"""The CPU peers of spargo-bench, which runs this as `cpu.py PART PATH` and reads the JSON it prints."""
+
+import json
+import statistics
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import scipy.io
+
+
+def wall_ms(run: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    run()
+    return 1e3 * (time.perf_counter() - start)
+
+
+def median_ms(run: Callable[[], object], reset: Callable[[], object] = lambda: None) -> float:
+    """The median after one warm-up, with fewer repeats of slow work, as spargo-bench takes its own."""
+
+    def once() -> float:
+        reset()
+        return wall_ms(run)
+
+    first = once()
+    return statistics.median(once() for _ in range(1 if first > 5000 else 3 if first > 400 else 7))
+
+
+def petsc(folder: Path) -> dict[str, object]:
+    """Block ILU(0) and right-preconditioned BiCGSTAB, on one thread."""
+    from petsc4py import PETSc
+
+    offsets, columns, values, rhs, probe = (
+        np.load(folder / f"{name}.npy") for name in ("offsets", "columns", "values", "b", "x")
+    )
+    n, csr = len(rhs), (offsets.astype(PETSc.IntType), columns.astype(PETSc.IntType), values)
+    block = n // (len(offsets) - 1)
+    a = PETSc.Mat().createBAIJ((n, n), block, csr=csr) if block > 1 else PETSc.Mat().createAIJ((n, n), csr=csr)
+    x, y = a.createVecs()
+
+    ksp = PETSc.KSP().create()
+    ksp.setType("bcgs")
+    ksp.setOperators(a)
+    ksp.setPCSide(PETSc.PC.Side.RIGHT)
+    ksp.setTolerances(rtol=1e-8, max_it=10_000)
+    pc = ksp.getPC()
+    pc.setType("ilu")
+    first_setup = wall_ms(pc.setUp)
+    factor = median_ms(pc.setUp, reset=lambda: a.scale(-1.0))  # an even number of times
+
+    x.setArray(probe)
+    apply = median_ms(lambda: pc.apply(x, y))
+    np.save(folder / "applied.npy", y.getArray())
+    product = median_ms(lambda: a.mult(x, y))
+    np.save(folder / "multiplied.npy", y.getArray())
+
+    y.setArray(rhs)
+    solve = median_ms(lambda: ksp.solve(y, x))
+    if ksp.getConvergedReason() <= 0:
+        sys.exit("PETSc did not converge")
+    return {
+        "name": "PETSc",
+        "analyze": max(first_setup - factor, 0.0),
+        "factor": factor,
+        "apply": apply,
+        "product": product,
+        "solve": solve,
+        "iterations": ksp.getIterationNumber(),
+    }
+
+
+def mmread(path: Path) -> dict[str, object]:
+    """SciPy's parser, which uses every core, and the conversion to CSR."""
+    ms = median_ms(lambda: scipy.io.mmread(path, spmatrix=False).tocsr())
+    a = scipy.io.mmread(path, spmatrix=False).tocsr().tocoo()
+    return {"ms": ms, "nnz": a.nnz, "checksum": float(abs(a.data) @ (a.row + 2.0 * a.col))}
+
+
+if __name__ == "__main__":
+    print(json.dumps({"petsc": petsc, "mmread": mmread}[sys.argv[1]](Path(sys.argv[2]))))

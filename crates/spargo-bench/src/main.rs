@@ -1,0 +1,66 @@
+//! Times spargo beside its peers, checks the results, and renders the tables of docs/performance.md.
+
+mod cases;
+mod cusparse;
+mod ilu;
+mod python;
+mod reading;
+mod record;
+mod render;
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::{Args, Parser};
+use spargo::Device;
+
+/// Times spargo beside its peers.
+#[derive(Parser)]
+enum Command {
+    /// Times the preconditioner, the product and whole solves beside cuSPARSE or PETSc, and prints JSON lines.
+    Ilu(Setting),
+    /// Times reading a Matrix Market file into CSR beside SciPy, and prints a JSON line.
+    Read(Setting),
+    /// Prints the time of each launch shape that the autotuner tries.
+    Tune(Setting),
+    /// Rewrites the marked tables of a Markdown page from files of JSON lines.
+    Render { page: PathBuf, results: Vec<PathBuf> },
+}
+
+#[derive(Args)]
+struct Setting {
+    /// Gallery names, `shuffled:NAME`, `chain-N`, or matrix files. A file X.mtx may have a right-hand side X_b.mtx.
+    #[arg(required = true)]
+    cases: Vec<String>,
+    /// cpu, cuda or cuda:N.
+    #[arg(long, default_value = "cpu")]
+    device: Device,
+    /// The thread counts to run spargo with. The default is one for each core.
+    #[arg(long, value_delimiter = ',')]
+    threads: Vec<usize>,
+    /// A Python that has the CPU peers, SciPy and petsc4py. Without it, spargo is timed alone.
+    #[arg(long)]
+    python: Option<PathBuf>,
+}
+
+impl Setting {
+    /// Runs `work` with each thread count.
+    fn for_each_thread_count(&self, work: impl Fn() -> Result<()> + Sync) -> Result<()> {
+        match self.threads.is_empty() {
+            true => spargo::with_threads(self.device.threads(), &work)?,
+            false => self.threads.iter().try_for_each(|&threads| spargo::with_threads(threads, &work)?),
+        }
+    }
+}
+
+fn main() -> Result<()> {
+    let each_case = |setting: Setting, run: fn(&str, &Setting) -> Result<()>| {
+        setting.cases.iter().try_for_each(|case| run(case, &setting))
+    };
+    match Command::parse() {
+        Command::Ilu(setting) => each_case(setting, ilu::compare),
+        Command::Read(setting) => each_case(setting, reading::compare),
+        Command::Tune(setting) => each_case(setting, ilu::tune),
+        Command::Render { page, results } => render::rewrite(&page, &results),
+    }
+}

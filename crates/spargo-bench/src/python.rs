@@ -1,0 +1,49 @@
+//! The CPU peers, which run in Python.
+
+use std::{
+    ffi::OsStr,
+    path::Path,
+    process::{Command, Stdio},
+};
+
+use anyhow::{Context, Result, ensure};
+use serde::de::DeserializeOwned;
+use spargo::io;
+
+use crate::{
+    cases::Case,
+    ilu::{Peer, probe},
+};
+
+/// Runs a part of `peers/cpu.py`, and parses the JSON that it prints.
+pub fn run<T: DeserializeOwned>(python: &Path, part: &str, argument: impl AsRef<OsStr>) -> Result<T> {
+    let mut command = Command::new(python);
+    command.args(["-c", include_str!("../peers/cpu.py"), part]).arg(argument).stderr(Stdio::inherit());
+    // These would hold OpenBLAS to older kernels than it would choose.
+    command.env_remove("OPENBLAS_CORETYPE").env_remove("OPENBLAS_L2_SIZE");
+    let output = command.output().with_context(|| format!("cannot run {}", python.display()))?;
+    ensure!(output.status.success(), "the peer {part} failed");
+    Ok(serde_json::from_slice(&output.stdout)?)
+}
+
+pub fn petsc(python: &Path, case: &Case) -> Result<Peer> {
+    let folder = tempfile::tempdir()?;
+    let path = |name: &str| folder.path().join(name).with_extension("npy");
+    let [offsets, columns] =
+        case.indices().map(|indices| indices.into_iter().map(f64::from).collect::<Vec<_>>().into());
+    for (name, array) in [
+        ("offsets", &offsets),
+        ("columns", &columns),
+        ("values", case.a.values()),
+        ("b", &case.b),
+        ("x", &probe(case).into()),
+    ] {
+        io::write_vector(path(name), array)?;
+    }
+    let times = run(python, "petsc", folder.path())?;
+    Ok(Peer {
+        applied: io::read_vector(path("applied"))?.into_vec()?,
+        multiplied: io::read_vector(path("multiplied"))?.into_vec()?,
+        ..times
+    })
+}

@@ -1,0 +1,105 @@
+//! Markdown tables from records.
+//!
+//! A table stands between the lines `<!-- table DEVICE: COLUMN... -->` and `<!-- end -->`, and has a row for each
+//! case and thread count. A column is a phase, or a phase and one of its figures, as in `solve.iterations`.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result, bail};
+
+use crate::record::Record;
+
+pub fn rewrite(page: &Path, results: &[PathBuf]) -> Result<()> {
+    let read =
+        |path: &Path| fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()));
+    let mut records = Vec::new();
+    for path in results {
+        records.extend(read(path)?.lines().map(serde_json::from_str).collect::<Result<Vec<Record>, _>>()?);
+    }
+    Ok(spargo::io::write_whole(page, render(&read(page)?, &records)?.as_bytes())?)
+}
+
+fn render(mut page: &str, records: &[Record]) -> Result<String> {
+    let mut rendered = String::new();
+    while let Some((before, rest)) = page.split_once("<!-- table ") {
+        let (request, rest) = rest.split_once(" -->").context("a table's marker is not closed")?;
+        let (device, columns) = request.split_once(": ").context("a table's marker names no device")?;
+        let records: Vec<_> = records.iter().filter(|record| record.device.starts_with(device)).collect();
+        rendered += &format!(
+            "{before}<!-- table {request} -->\n{}",
+            table(&records, &columns.split(' ').collect::<Vec<_>>())?
+        );
+        page = &rest[rest.find("<!-- end -->").context("a table has no end")?..];
+    }
+    Ok(rendered + page)
+}
+
+fn table(records: &[&Record], columns: &[&str]) -> Result<String> {
+    let columns: Vec<_> =
+        columns.iter().map(|column| column.split_once('.').unwrap_or((column, ""))).collect();
+    let leading: Vec<_> = records.iter().filter(|record| record.phase == columns[0].0).collect();
+    let varies = leading.iter().any(|record| record.threads != leading[0].threads);
+    let line = |first: &str, cells: Vec<String>| format!("| {first} | {} |\n", cells.join(" | "));
+    let heading = |&(phase, figure): &(&str, &str)| {
+        if figure.is_empty() { phase.into() } else { figure.replace('_', " ") }
+    };
+    let mut table =
+        line(if varies { "case, threads" } else { "case" }, columns.iter().map(heading).collect());
+    table += &line("---", vec!["--:".into(); columns.len()]);
+    for Record { case, threads, .. } in leading {
+        let find = |phase| {
+            records
+                .iter()
+                .find(|record| (&record.case, &record.threads, &*record.phase) == (case, threads, phase))
+        };
+        let cells = columns
+            .iter()
+            .map(|&(phase, figure)| find(phase).map_or(Ok(String::new()), |record| cell(record, figure)));
+        table += &line(
+            &if varies { format!("{case}, {threads}") } else { case.clone() },
+            cells.collect::<Result<_>>()?,
+        );
+    }
+    Ok(table)
+}
+
+fn cell(record: &Record, figure: &str) -> Result<String> {
+    let Record { ms, peer_ms, iterations, peer_iterations, bandwidth_share, memory_ratio, .. } = *record;
+    let cell =
+        match figure {
+            "" => Some(peer_ms.map_or(digits(ms), |peer| {
+                format!("{} / {} = **{:.1}×**", digits(peer), digits(ms), peer / ms)
+            })),
+            "iterations" => iterations
+                .map(|ours| peer_iterations.map_or(ours.to_string(), |peer| format!("{peer} / {ours}"))),
+            "per_iteration" => iterations.map(|iterations| digits(ms / iterations)),
+            "bandwidth" => bandwidth_share.map(|share| format!("{:.0}%", 100.0 * share)),
+            "memory" => memory_ratio.map(|ratio| format!("{ratio:.2}×")),
+            _ => bail!("a record has no figure {figure:?}"),
+        };
+    Ok(cell.unwrap_or_default())
+}
+
+/// Three significant digits.
+fn digits(value: f64) -> String {
+    format!("{value:.*}", (2.0 - value.log10().floor()).clamp(0.0, 4.0) as usize)
+}
+
+#[test]
+fn a_table_is_replaced_and_the_rest_kept() {
+    let record = |phase, ms| Record::new("cube", phase, ms, &spargo::Device::cpu());
+    let records = [
+        record("apply", 0.5).beside("PETSc", Some(2.0)),
+        Record { iterations: Some(4.0), ..record("solve", 50.0) },
+    ];
+    let marker = "a\n<!-- table cpu: apply solve.per_iteration -->\n";
+    let table =
+        "| case | apply | per iteration |\n| --- | --: | --: |\n| cube | 2.00 / 0.500 = **4.0×** | 12.5 |\n";
+    assert_eq!(
+        render(&format!("{marker}old\n<!-- end -->\nb"), &records).unwrap(),
+        format!("{marker}{table}<!-- end -->\nb")
+    );
+}

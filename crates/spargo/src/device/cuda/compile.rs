@@ -1,0 +1,149 @@
+//! From CUDA C++ to machine code, through NVRTC and a cache on disk.
+
+use std::{
+    env,
+    ffi::{CStr, CString},
+    fmt::Write as _,
+    fs,
+    io::{self, Write as _},
+    path::{Path, PathBuf},
+    ptr,
+};
+
+use cudarc::nvrtc::sys;
+use sha2::{Digest, Sha256};
+
+use super::libraries;
+use crate::{Error, Result};
+
+/// Source files that are compiled as one, after `prelude.cuh`.
+pub(crate) struct Program {
+    pub name: &'static str,
+    pub files: &'static [&'static str],
+}
+
+/// A name that specialises a program.
+#[derive(Clone, Copy, Debug, Hash)]
+pub(crate) enum Define {
+    /// `using name = type;`
+    Type(&'static str, &'static str),
+    /// `constexpr int name = value;`
+    Int(&'static str, usize),
+}
+
+impl Program {
+    fn source(&self, defines: &[Define]) -> String {
+        let mut source = String::from(include_str!("prelude.cuh"));
+        for define in defines {
+            let written = match define {
+                Define::Type(name, value) => writeln!(source, "using {name} = {value};"),
+                Define::Int(name, value) => writeln!(source, "constexpr int {name} = {value};"),
+            };
+            written.expect("a string takes any text");
+        }
+        source + &self.files.concat()
+    }
+
+    /// The program's machine code for `sm_<chip>`, from the cache if it is there and sound.
+    pub(super) fn cubin(&self, defines: &[Define], chip: u32) -> Result<Vec<u8>> {
+        let (source, options) = (self.source(defines), options(chip));
+        let key = Sha256::digest(format!("{:?} {options:?} {source}", libraries::load_nvrtc()?));
+        let entry = cache_folder().map(|folder| folder.join(format!("{}-{key:x}.cubin", self.name)));
+        cached(entry.as_deref(), || compile(self.name, &source, &options))
+    }
+}
+
+fn options(chip: u32) -> [CString; 3] {
+    let architecture = CString::new(format!("--gpu-architecture=sm_{chip}")).expect("digits hold no NUL");
+    [architecture, c"--std=c++17".into(), c"--device-as-default-execution-space".into()]
+}
+
+fn compile(name: &str, source: &str, options: &[CString]) -> Result<Vec<u8>> {
+    let [name, source] = [name, source].map(|text| CString::new(text).expect("sources hold no NUL"));
+    let options: Vec<_> = options.iter().map(|option| option.as_ptr()).collect();
+    let (mut program, mut size) = (ptr::null_mut(), 0);
+    // SAFETY: NVRTC is loaded, the strings outlive the program, and each buffer has the size that NVRTC gave.
+    unsafe {
+        sys::nvrtcCreateProgram(&mut program, source.as_ptr(), name.as_ptr(), 0, ptr::null(), ptr::null());
+        let status = sys::nvrtcCompileProgram(program, options.len() as i32, options.as_ptr());
+        let outcome = if status == sys::nvrtcResult::NVRTC_SUCCESS {
+            sys::nvrtcGetCUBINSize(program, &mut size);
+            let mut cubin = vec![0u8; size];
+            sys::nvrtcGetCUBIN(program, cubin.as_mut_ptr().cast());
+            Ok(cubin)
+        } else {
+            sys::nvrtcGetProgramLogSize(program, &mut size);
+            let mut log = vec![0; size + 1];
+            sys::nvrtcGetProgramLog(program, log.as_mut_ptr());
+            let log = CStr::from_ptr(log.as_ptr()).to_string_lossy();
+            Err(Error::DeviceFault(format!("NVRTC could not compile {name:?} ({status:?}): {log}")))
+        };
+        sys::nvrtcDestroyProgram(&mut program);
+        outcome
+    }
+}
+
+fn cache_folder() -> Option<PathBuf> {
+    env::var_os("SPARGO_CACHE").map(PathBuf::from).or_else(|| Some(dirs::cache_dir()?.join("spargo")))
+}
+
+/// An entry is the code followed by its SHA-256. A damaged or unwritable one costs only a compilation.
+fn cached(entry: Option<&Path>, compile: impl FnOnce() -> Result<Vec<u8>>) -> Result<Vec<u8>> {
+    let Some(entry) = entry else { return compile() };
+    let stored = fs::read(entry).unwrap_or_default();
+    match stored.split_last_chunk::<32>() {
+        Some((cubin, digest)) if Sha256::digest(cubin)[..] == digest[..] => Ok(cubin.to_vec()),
+        _ => compile().inspect(|cubin| drop(store(entry, cubin))),
+    }
+}
+
+fn store(entry: &Path, cubin: &[u8]) -> io::Result<()> {
+    let folder = entry.parent().unwrap_or(entry);
+    fs::create_dir_all(folder)?;
+    let mut file = tempfile::NamedTempFile::new_in(folder)?;
+    file.write_all(&[cubin, &Sha256::digest(cubin)].concat())?;
+    Ok(file.persist(entry).map(drop)?)
+}
+
+/// Compiles each variant of a program for each generation of chips, and checks that it has these kernels.
+#[cfg(test)]
+pub(crate) fn compile_for_every_chip(program: &Program, variants: &[Vec<Define>], kernels: &[&str]) {
+    use rayon::prelude::*;
+
+    libraries::load_nvrtc().unwrap();
+    for chip in [super::OLDEST_CHIP, 80, 90] {
+        let cubins: Vec<_> = variants
+            .par_iter()
+            .map(|defines| compile(program.name, &program.source(defines), &options(chip)))
+            .collect();
+        for (defines, cubin) in variants.iter().zip(cubins) {
+            let cubin = cubin.unwrap_or_else(|error| panic!("{defines:?} for sm_{chip}: {error}"));
+            let symbols = String::from_utf8_lossy(&cubin);
+            for kernel in kernels {
+                assert!(symbols.contains(&format!(".text.{kernel}\0")), "{defines:?} lacks {kernel}");
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_cache_serves_only_sound_entries() {
+        let folder = tempfile::tempdir().unwrap();
+        let entry = folder.path().join("new/kernel.cubin");
+        let fetch = |entry: &Path, compiled: &str| cached(Some(entry), || Ok(compiled.into())).unwrap();
+        assert_eq!(fetch(&entry, "first"), b"first");
+        assert_eq!(fetch(&entry, "second"), b"first");
+
+        let mut damaged = fs::read(&entry).unwrap();
+        damaged[0] ^= 1;
+        fs::write(&entry, damaged).unwrap();
+        assert_eq!(fetch(&entry, "third"), b"third");
+        fs::write(&entry, "").unwrap();
+        assert_eq!(fetch(&entry, "fourth"), b"fourth");
+        assert_eq!(fetch(&entry.join("below/a/file"), "unwritable"), b"unwritable");
+    }
+}

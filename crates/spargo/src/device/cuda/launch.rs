@@ -1,0 +1,144 @@
+//! Loading kernels and launching them.
+
+use std::{
+    collections::{HashMap, hash_map::Entry},
+    ffi::{CStr, c_void},
+    hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
+    ptr,
+};
+
+use bytemuck::{Pod, Zeroable};
+use cudarc::driver::sys;
+
+use super::{Define, Gpu, Handle, Program, driver, lock};
+use crate::{Element, Result, Vector};
+
+/// A GPU's modules, by the hash of a program's name and defines.
+pub(super) type Loaded = HashMap<u64, Handle<sys::CUmodule>>;
+
+/// A pointer as a kernel takes it, alone or inside a struct.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(transparent)]
+pub(crate) struct Address(u64);
+
+impl Address {
+    pub const NULL: Self = Self(0);
+
+    pub fn from_ptr<T>(pointer: *const T) -> Self {
+        Self(pointer as u64)
+    }
+
+    pub fn of<T: Element>(vector: &Vector<T>) -> Self {
+        Self::from_ptr(vector.as_ptr())
+    }
+}
+
+/// What a kernel can be given: plain data by value, or a vector as a pointer.
+pub(crate) trait Argument {
+    fn location(&self) -> *const c_void;
+}
+
+impl<T: Pod> Argument for T {
+    fn location(&self) -> *const c_void {
+        ptr::from_ref(self).cast()
+    }
+}
+
+impl<T: Element> Argument for Vector<'_, T> {
+    fn location(&self) -> *const c_void {
+        self.address_of_start().cast()
+    }
+}
+
+/// The shape of a launch.
+#[derive(Clone, Copy)]
+pub(crate) struct Grid {
+    pub blocks: usize,
+    pub threads: usize,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Kernel {
+    gpu: &'static Gpu,
+    function: Handle<sys::CUfunction>,
+}
+
+impl Gpu {
+    /// A kernel of a program, which is compiled and loaded on first use.
+    pub fn kernel(&'static self, program: &Program, defines: &[Define], name: &CStr) -> Result<Kernel> {
+        let key = BuildHasherDefault::<DefaultHasher>::new().hash_one((program.name, defines));
+        let (mut module, mut function) = (ptr::null_mut(), ptr::null_mut());
+        let module = match lock(&self.kernels).entry(key) {
+            Entry::Occupied(loaded) => *loaded.get(),
+            Entry::Vacant(absent) => {
+                let cubin = program.cubin(defines, self.chip)?;
+                // SAFETY: the image is NVRTC's output, whole.
+                unsafe { driver!(self.context, cuModuleLoadData(&mut module, cubin.as_ptr().cast())) }?;
+                *absent.insert(Handle(module))
+            }
+        };
+        // SAFETY: modules are never unloaded.
+        unsafe { driver!(self.context, cuModuleGetFunction(&mut function, module.0, name.as_ptr())) }?;
+        Ok(Kernel { gpu: self, function: Handle(function) })
+    }
+}
+
+impl Kernel {
+    /// How many blocks of this size the GPU can run at once.
+    pub fn resident_blocks(&self, threads: usize) -> Result<usize> {
+        let (Self { gpu, function }, mut blocks) = (self, 0);
+        // SAFETY: the function is loaded, and the pointer is to a local.
+        unsafe {
+            driver!(
+                gpu.context,
+                cuOccupancyMaxActiveBlocksPerMultiprocessor(&mut blocks, function.0, threads as i32, 0)
+            )
+        }?;
+        Ok(blocks as usize * gpu.multiprocessors)
+    }
+
+    /// Queues the kernel. An empty grid does nothing.
+    ///
+    /// # Safety
+    /// The arguments match the kernel's parameters, and it stays within the arrays that they point to.
+    pub unsafe fn launch<const N: usize>(&self, grid: Grid, arguments: [&dyn Argument; N]) -> Result<()> {
+        let (Self { gpu, function }, blocks, threads) = (self, grid.blocks as u32, grid.threads as u32);
+        let mut arguments = arguments.map(|argument| argument.location().cast_mut());
+        let (arguments, none) = (arguments.as_mut_ptr(), ptr::null_mut());
+        if blocks == 0 {
+            return Ok(());
+        }
+        // SAFETY: by the contract.
+        unsafe {
+            driver!(
+                gpu.context,
+                cuLaunchKernel(function.0, blocks, 1, 1, threads, 1, 1, 0, gpu.stream(), arguments, none)
+            )
+        }
+    }
+
+    /// Queues the kernel so that all its blocks run at once, and so may wait for each other.
+    ///
+    /// # Safety
+    /// As for [`launch`](Self::launch).
+    pub unsafe fn launch_together<const N: usize>(
+        &self,
+        grid: Grid,
+        arguments: [&dyn Argument; N],
+    ) -> Result<()> {
+        if grid.blocks <= 1 {
+            // SAFETY: by the contract.
+            return unsafe { self.launch(grid, arguments) };
+        }
+        let (Self { gpu, function }, blocks, threads) = (self, grid.blocks as u32, grid.threads as u32);
+        let mut arguments = arguments.map(|argument| argument.location().cast_mut());
+        let (arguments, stream) = (arguments.as_mut_ptr(), gpu.stream());
+        // SAFETY: by the contract.
+        unsafe {
+            driver!(
+                gpu.context,
+                cuLaunchCooperativeKernel(function.0, blocks, 1, 1, threads, 1, 1, 0, stream, arguments)
+            )
+        }
+    }
+}

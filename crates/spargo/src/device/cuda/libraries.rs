@@ -1,0 +1,109 @@
+//! Finds the driver and NVRTC. cudarc panics on a missing library, so each is probed here first.
+
+use std::{
+    env,
+    path::{Path, PathBuf},
+    sync::OnceLock,
+};
+
+use cudarc::{
+    driver::sys::{self, CUresult},
+    nvrtc,
+};
+use libloading::Library;
+
+use super::driver;
+use crate::{Error, Result};
+
+/// CUDA 12.0, as the driver counts.
+const OLDEST_DRIVER: i32 = 12_000;
+
+/// Loads the driver, and returns the newest major version of CUDA that it can run.
+pub(super) fn load_driver() -> Result<i32> {
+    static VERSION: OnceLock<Result<i32, String>> = OnceLock::new();
+    // SAFETY: loading the driver runs only its own initialisers, and the calls follow a successful load.
+    let probe = || unsafe {
+        if !sys::is_culib_present() {
+            return Err(
+                "the NVIDIA driver (libcuda) was not found; install it from https://www.nvidia.com/drivers"
+                    .into(),
+            );
+        }
+        let mut version = 0;
+        sys::cuDriverGetVersion(&mut version);
+        match sys::cuInit(0) {
+            CUresult::CUDA_ERROR_NO_DEVICE => {
+                Err("the NVIDIA driver sees no GPU; check CUDA_VISIBLE_DEVICES".into())
+            }
+            CUresult::CUDA_SUCCESS if version < OLDEST_DRIVER => Err(format!(
+                "the NVIDIA driver supports only CUDA {}; update it to one for 12 or 13",
+                version / 1000
+            )),
+            _ => driver!(cuInit(0))
+                .map(|()| version / 1000)
+                .map_err(|error| format!("the driver does not start: {error}")),
+        }
+    };
+    VERSION.get_or_init(probe).clone().map_err(Error::DeviceUnavailable)
+}
+
+/// Loads an NVRTC whose output the driver can run, and returns its version.
+pub(super) fn load_nvrtc() -> Result<(i32, i32)> {
+    static VERSION: OnceLock<Result<(i32, i32), String>> = OnceLock::new();
+    // SAFETY: loading NVRTC runs only its own initialisers, and the call follows a successful load.
+    let probe = || unsafe {
+        let newest = load_driver().map_or(13, |major| major.min(13));
+        let install = match newest {
+            12 => "`pip install nvidia-cuda-nvrtc-cu12`",
+            _ => "`pip install 'nvidia-cuda-nvrtc==13.0.*'`",
+        };
+        let advice =
+            format!("install it with {install}, or set SPARGO_CUDA_LIBS to the folder that holds it");
+
+        // Once a library is loaded by its path, the system finds it for cudarc by its name.
+        let names = (12..=newest).rev().map(|major| format!("libnvrtc.so.{major}"));
+        let mut paths = names.flat_map(|name| folders().map(move |folder| folder.join(&name)));
+        let found = paths.find(|path| keep_loaded(path));
+        if !nvrtc::sys::is_culib_present() {
+            return Err(format!("NVRTC (libnvrtc), which compiles the GPU kernels, was not found; {advice}"));
+        }
+        let (mut major, mut minor) = (0, 0);
+        nvrtc::sys::nvrtcVersion(&mut major, &mut minor);
+        // NVRTC opens its companion by name, which fails in a folder that the system does not search.
+        found.inspect(|path| {
+            _ = keep_loaded(&path.with_file_name(format!("libnvrtc-builtins.so.{major}.{minor}")))
+        });
+        match (12..=newest).contains(&major) {
+            true => Ok((major, minor)),
+            false => Err(format!(
+                "NVRTC {major}.{minor} was found, but this driver needs NVRTC {newest}; {advice}"
+            )),
+        }
+    };
+    VERSION.get_or_init(probe).clone().map_err(Error::DeviceUnavailable)
+}
+
+/// Loads one of CUDA's libraries for good, if it is there.
+fn keep_loaded(path: &Path) -> bool {
+    // SAFETY: loading it runs only its own initialisers.
+    unsafe { Library::new(path) }.map(std::mem::forget).is_ok()
+}
+
+/// Where CUDA's libraries may be, best first. The empty path stands for the system's own search.
+fn folders() -> impl Iterator<Item = PathBuf> {
+    let listed =
+        |variable| env::var_os(variable).map_or(Vec::new(), |paths| env::split_paths(&paths).collect());
+    let toolkits = [listed("CUDA_HOME"), listed("CUDA_PATH"), vec!["/usr/local/cuda".into()]].concat();
+    let on_path = listed("PATH").into_iter().filter_map(|bin| bin.parent().map(PathBuf::from));
+    let user = dirs::home_dir().map(|home| home.join(".local"));
+    let pythons = listed("VIRTUAL_ENV").into_iter().chain(listed("CONDA_PREFIX")).chain(on_path).chain(user);
+    let with_wheels = pythons.flat_map(|prefix| {
+        let wheels = format!(
+            "{}/lib/python3*/*-packages/nvidia/cu*/lib",
+            glob::Pattern::escape(&prefix.to_string_lossy())
+        );
+        glob::glob(&wheels).into_iter().flatten().flatten().chain([prefix.join("lib")])
+    });
+    let chosen = listed("SPARGO_CUDA_LIBS").into_iter().chain([PathBuf::new()]);
+    chosen.chain(toolkits.into_iter().map(|toolkit| toolkit.join("lib64"))).chain(with_wheels)
+}

@@ -1,0 +1,183 @@
+//! Allocation on a GPU, and copies to and from it.
+
+use std::{
+    mem, ptr, slice,
+    sync::{
+        Mutex,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
+};
+
+use cudarc::driver::sys::{self, CUdeviceptr, CUresult};
+use rayon::prelude::*;
+
+use super::{Context, Gpu, Handle, check, driver, stream::Event};
+use crate::{Error, MemoryUsage, Result};
+
+/// Freed memory is kept for reuse while the pool is within this share of the GPU's.
+const KEPT_SHARE: usize = 8;
+
+/// Large uploads go through two pinned buffers of this size, which the GPU reads several times
+/// faster than pageable memory. One is filled while the other is sent.
+const STAGE_BYTES: usize = 8 << 20;
+
+pub(super) struct Pool {
+    /// `None` on a GPU that cannot allocate in stream order.
+    raw: Option<Handle<sys::CUmemoryPool>>,
+    held: AtomicUsize,
+    peak: AtomicUsize,
+    stages: Mutex<Vec<&'static mut [u8]>>,
+}
+
+impl Pool {
+    pub fn new(context: Context, ordinal: usize, stream_ordered: bool) -> Result<Self> {
+        // SAFETY: zero is a valid value of each property, and the pointers are to locals.
+        let create = || unsafe {
+            let mut properties: sys::CUmemPoolProps = mem::zeroed();
+            properties.allocType = sys::CUmemAllocationType::CU_MEM_ALLOCATION_TYPE_PINNED;
+            properties.location.type_ = sys::CUmemLocationType::CU_MEM_LOCATION_TYPE_DEVICE;
+            properties.location.id = ordinal as i32;
+            let (mut pool, mut total) = (ptr::null_mut(), 0);
+            driver!(context, cuMemPoolCreate(&mut pool, &properties))?;
+            driver!(context, cuMemGetInfo_v2(&mut 0, &mut total))?;
+            let (threshold, mut kept) =
+                (sys::CUmemPool_attribute::CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, total / KEPT_SHARE);
+            driver!(context, cuMemPoolSetAttribute(pool, threshold, (&raw mut kept).cast()))
+                .map(|()| Handle(pool))
+        };
+        let raw = stream_ordered.then(create).transpose()?;
+        Ok(Self { raw, held: 0.into(), peak: 0.into(), stages: Mutex::default() })
+    }
+}
+
+/// Bytes on a GPU. Dropping them frees them once the work queued so far is done.
+pub(crate) struct Allocation {
+    gpu: &'static Gpu,
+    address: CUdeviceptr,
+    bytes: usize,
+}
+
+impl Allocation {
+    pub fn start(&self) -> *mut u8 {
+        self.address as *mut u8
+    }
+}
+
+impl Drop for Allocation {
+    fn drop(&mut self) {
+        let Self { gpu, address, bytes } = *self;
+        gpu.memory.held.fetch_sub(bytes, Relaxed);
+        // SAFETY: the address came from the matching allocator, and is freed once.
+        gpu.context.enter(|| unsafe {
+            match gpu.memory.raw {
+                Some(_) => sys::cuMemFreeAsync(address, gpu.stream()),
+                None => sys::cuMemFree_v2(address),
+            }
+        });
+    }
+}
+
+impl Gpu {
+    pub(in crate::device) fn allocate(&'static self, bytes: usize) -> Result<Allocation> {
+        let (mut address, bytes) = (0, bytes.max(1));
+        // SAFETY: the pool and the stream are alive, and the pointer is to a local.
+        let status = self.context.enter(|| unsafe {
+            match self.memory.raw {
+                _ if bytes > 1 << 46 => CUresult::CUDA_ERROR_OUT_OF_MEMORY,
+                Some(pool) => sys::cuMemAllocFromPoolAsync(&mut address, bytes, pool.0, self.stream()),
+                None => sys::cuMemAlloc_v2(&mut address, bytes),
+            }
+        });
+        if status == CUresult::CUDA_ERROR_OUT_OF_MEMORY {
+            let (device, available) = (format!("cuda:{}", self.ordinal), self.memory_usage()?.free);
+            return Err(Error::OutOfMemory { device, needed: bytes, available });
+        }
+        check(status, "cuMemAlloc")?;
+        self.memory.peak.fetch_max(self.memory.held.fetch_add(bytes, Relaxed) + bytes, Relaxed);
+        Ok(Allocation { gpu: self, address, bytes })
+    }
+
+    pub(in crate::device) fn memory_usage(&self) -> Result<MemoryUsage> {
+        let (mut free, mut total) = (0, 0);
+        // SAFETY: the pointers are to locals.
+        unsafe { driver!(self.context, cuMemGetInfo_v2(&mut free, &mut total)) }?;
+        Ok(MemoryUsage {
+            total,
+            free,
+            held: self.memory.held.load(Relaxed),
+            peak: self.memory.peak.load(Relaxed),
+        })
+    }
+
+    pub(in crate::device) fn reset_peak(&self) {
+        self.memory.peak.store(self.memory.held.load(Relaxed), Relaxed);
+    }
+
+    /// # Safety
+    /// `to` points to `bytes` writable bytes on this GPU.
+    pub(in crate::device) unsafe fn fill(&self, to: *mut u8, byte: u8, bytes: usize) -> Result<()> {
+        if bytes == 0 {
+            return Ok(());
+        }
+        // SAFETY: by the contract.
+        unsafe { driver!(self.context, cuMemsetD8Async(to as CUdeviceptr, byte, bytes, self.stream())) }
+    }
+
+    /// Queues a copy. With unified addresses, the driver knows which side each pointer is on.
+    ///
+    /// # Safety
+    /// Both point to `bytes` bytes, here or on the host, which stay until the copy is done.
+    pub(in crate::device) unsafe fn copy(&self, to: *mut u8, from: *const u8, bytes: usize) -> Result<()> {
+        if bytes == 0 {
+            return Ok(());
+        }
+        // SAFETY: by the contract.
+        unsafe {
+            driver!(self.context, cuMemcpyAsync(to as CUdeviceptr, from as CUdeviceptr, bytes, self.stream()))
+        }
+    }
+
+    /// # Safety
+    /// `from` points to `to.len()` bytes on this GPU.
+    pub(in crate::device) unsafe fn download(&self, to: &mut [u8], from: *const u8) -> Result<()> {
+        // SAFETY: by the contract, and `to` is borrowed until the copy is done.
+        unsafe { self.copy(to.as_mut_ptr(), from, to.len()) }.and(self.synchronize())
+    }
+
+    /// # Safety
+    /// `to` points to `from.len()` writable bytes on this GPU.
+    pub(in crate::device) unsafe fn upload(&self, to: *mut u8, from: &[u8]) -> Result<()> {
+        // Another upload may hold the stages, even on this thread, since rayon steals work while it waits.
+        let stages = (from.len() >= 2 * STAGE_BYTES).then(|| self.memory.stages.try_lock().ok()).flatten();
+        let Some(mut stages) = stages else {
+            // SAFETY: by the contract, and `from` is borrowed until the copy is done.
+            return unsafe { self.copy(to, from.as_ptr(), from.len()) }.and(self.synchronize());
+        };
+        while stages.len() < 2 {
+            stages.push(self.pinned(STAGE_BYTES)?);
+        }
+        let mut sent: [Option<Event>; 2] = [None, None];
+        let queued = from.chunks(STAGE_BYTES).enumerate().try_for_each(|(k, piece)| {
+            let (stage, sent) = (&mut stages[k % 2][..piece.len()], &mut sent[k % 2]);
+            sent.as_ref().map_or(Ok(()), Event::wait)?;
+            stage
+                .par_chunks_mut(1 << 19)
+                .zip(piece.par_chunks(1 << 19))
+                .for_each(|(to, from)| to.copy_from_slice(from));
+            // SAFETY: the piece lies within `to`, and the stage is not written again before `sent`.
+            unsafe { self.copy(to.wrapping_add(k * STAGE_BYTES), stage.as_ptr(), piece.len()) }?;
+            self.mark().map(|event| *sent = Some(event))
+        });
+        queued.and(self.synchronize())
+    }
+
+    fn pinned(&self, bytes: usize) -> Result<&'static mut [u8]> {
+        let mut start = ptr::null_mut();
+        // SAFETY: the driver returns `bytes` bytes, which are zeroed here and never freed.
+        unsafe {
+            driver!(self.context, cuMemHostAlloc(&mut start, bytes, 0))?;
+            start.cast::<u8>().write_bytes(0, bytes);
+            Ok(slice::from_raw_parts_mut(start.cast(), bytes))
+        }
+    }
+}

@@ -1,0 +1,61 @@
+// What every kernel starts from. No toolkit header is used, so NVRTC alone can compile them.
+
+using u32 = unsigned int;
+using u64 = unsigned long long;
+
+#define KERNEL(threads) extern "C" __global__ __launch_bounds__(threads) void
+#define UNROLL _Pragma("unroll")
+
+constexpr u32 WARP = 32;
+constexpr u32 ALL_LANES = 0xffffffff;
+constexpr u32 NONE = 0xffffffff;
+
+template <class R> constexpr R EPSILON = sizeof(R) == 4 ? 0x1p-23 : 0x1p-52;
+
+template <class R> struct Complex {
+    R re, im;
+    Complex operator*(Complex z) const { return {re * z.re - im * z.im, re * z.im + im * z.re}; }
+    void operator+=(Complex z) { re += z.re, im += z.im; }
+    bool operator==(Complex z) const { return re == z.re && im == z.im; }
+};
+
+template <class R> R conj(R x) { return x; }
+template <class R> Complex<R> conj(Complex<R> z) { return {z.re, -z.im}; }
+template <class R> bool isfinite(Complex<R> z) { return isfinite(z.re) && isfinite(z.im); }
+
+// Loads what will not be needed again, so that it leaves the caches first.
+template <class R> R load_once(const R* from) { return __ldcs(from); }
+template <class R> Complex<R> load_once(const Complex<R>* from) { return *from; }
+
+template <class R> R from_lane(R x, u32 lane) { return __shfl_sync(ALL_LANES, x, lane); }
+template <class R> Complex<R> from_lane(Complex<R> z, u32 lane) { return {from_lane(z.re, lane), from_lane(z.im, lane)}; }
+
+inline u32 lane() { return threadIdx.x % WARP; }
+inline u64 thread_in_grid() { return u64(blockIdx.x) * blockDim.x + threadIdx.x; }
+inline u64 threads_in_grid() { return u64(gridDim.x) * blockDim.x; }
+
+// The sum over each aligned run of `lanes` lanes, a power of two, in a fixed order.
+template <class T> T sum_over_lanes(T x, u32 lanes = WARP) {
+    for (u32 distance = lanes / 2; distance > 0; distance /= 2) x += from_lane(x, lane() ^ distance);
+    return x;
+}
+
+// The first position in [begin, end) of an ascending array whose element is not below `key`.
+inline u32 lower_bound(const u32* sorted, u32 begin, u32 end, u32 key) {
+    while (begin < end) {
+        const u32 middle = begin + (end - begin) / 2;
+        if (sorted[middle] < key) begin = middle + 1;
+        else end = middle;
+    }
+    return begin;
+}
+
+// Where `key` is in [begin, end) of a strictly ascending array, or NONE. It is no further from either
+// end than its value is from that end's, which settles the search at once in a dense row.
+inline u32 find(const u32* sorted, u32 begin, u32 end, u32 key) {
+    if (begin >= end) return NONE;
+    const u32 first = sorted[begin], last = sorted[end - 1], span = end - 1 - begin;
+    if (key < first || key > last) return NONE;
+    const u32 at = lower_bound(sorted, end - 1 - min(span, last - key), begin + min(span, key - first), key);
+    return sorted[at] == key ? at : NONE;
+}

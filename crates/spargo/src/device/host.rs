@@ -1,0 +1,68 @@
+//! The host's memory and processor.
+
+use bytemuck::Zeroable;
+use rayon::prelude::*;
+use sysinfo::{CpuRefreshKind, MemoryRefreshKind, System};
+
+use crate::{Error, Result};
+
+/// Smaller allocations are not worth the system calls that find out how much memory is free.
+const CHECKED_BYTES: usize = 1 << 30;
+
+/// Zeros, or an error where the system would otherwise end the process on first touching them.
+pub(crate) fn zeros<T: Zeroable>(len: usize) -> Result<Vec<T>> {
+    let needed = len.saturating_mul(size_of::<T>());
+    let refusal = || Error::OutOfMemory { device: "cpu".into(), needed, available: available_memory() };
+    if needed >= CHECKED_BYTES && needed > available_memory() {
+        return Err(refusal());
+    }
+    let zeros = bytemuck::try_zeroed_vec(len).map_err(|()| refusal())?;
+    #[cfg(target_os = "linux")]
+    prefer_huge_pages(&zeros);
+    Ok(zeros)
+}
+
+/// An empty vector with this capacity.
+pub(crate) fn room<T: Zeroable>(capacity: usize) -> Result<Vec<T>> {
+    let mut room = zeros(capacity)?;
+    room.clear();
+    Ok(room)
+}
+
+/// `[element(0), element(1), ...]`, computed in parallel.
+pub(crate) fn tabulate<T: Zeroable + Send>(
+    len: usize,
+    element: impl Fn(usize) -> T + Sync,
+) -> Result<Vec<T>> {
+    let mut table = zeros(len)?;
+    table.par_iter_mut().enumerate().with_min_len(1 << 12).for_each(|(i, slot)| *slot = element(i));
+    Ok(table)
+}
+
+/// Large arrays are first touched several times faster, and gathered from faster, in 2 MiB pages.
+#[cfg(target_os = "linux")]
+fn prefer_huge_pages<T>(array: &[T]) {
+    const HUGE_PAGE: usize = 2 << 20;
+    let skipped = array.as_ptr().addr().wrapping_neg() % HUGE_PAGE;
+    let bytes = size_of_val(array).saturating_sub(skipped) / HUGE_PAGE * HUGE_PAGE;
+    if bytes > 0 {
+        // SAFETY: the range lies within the array, and the advice changes no contents.
+        unsafe {
+            libc::madvise(array.as_ptr().byte_add(skipped).cast_mut().cast(), bytes, libc::MADV_HUGEPAGE)
+        };
+    }
+}
+
+fn available_memory() -> usize {
+    let mut system = System::new();
+    system.refresh_memory_specifics(MemoryRefreshKind::everything());
+    let in_container =
+        system.cgroup_limits().map_or(u64::MAX, |limit| limit.total_memory.saturating_sub(limit.rss));
+    (system.available_memory() + system.free_swap()).min(in_container).try_into().unwrap_or(usize::MAX)
+}
+
+pub(super) fn processor_name() -> String {
+    let mut system = System::new();
+    system.refresh_cpu_list(CpuRefreshKind::nothing());
+    system.cpus().first().map_or("CPU", |cpu| cpu.brand().trim()).into()
+}

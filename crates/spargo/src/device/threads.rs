@@ -1,0 +1,98 @@
+//! Sharing a loop among the CPU's threads.
+
+use std::{
+    marker::PhantomData,
+    ops::Range,
+    sync::atomic::{AtomicUsize, Ordering::Relaxed},
+};
+
+use crate::{Error, Result, error::require};
+
+/// Far more than any machine can use, and few enough to start quickly.
+const MAX_THREADS: usize = 1024;
+
+/// Runs `work` with spargo limited to `threads` threads. No result depends on their number.
+pub fn with_threads<R: Send>(threads: usize, work: impl FnOnce() -> R + Send) -> Result<R> {
+    require!(
+        (1..=MAX_THREADS).contains(&threads),
+        "the thread count must be from 1 to {MAX_THREADS}, not {threads}"
+    );
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build();
+    Ok(pool
+        .map_err(|error| Error::DeviceFault(format!("cannot start {threads} threads: {error}")))?
+        .install(work))
+}
+
+/// Runs `task(0)`, `task(1)`, ... on at most `threads` threads, the caller's among them.
+///
+/// Tasks start in order. So one may wait for an earlier one, however busy the thread pool is.
+pub(crate) fn run_tasks(count: usize, threads: usize, task: &(dyn Fn(usize) + Sync)) {
+    let helpers = threads.min(count).min(rayon::current_num_threads()).saturating_sub(1);
+    if helpers == 0 {
+        return (0..count).for_each(task);
+    }
+    let next = AtomicUsize::new(0);
+    let work =
+        || std::iter::repeat_with(|| next.fetch_add(1, Relaxed)).take_while(|&t| t < count).for_each(task);
+    rayon::in_place_scope(|scope| {
+        (0..helpers).for_each(|_| scope.spawn(|_| work()));
+        work();
+    });
+}
+
+/// A slice that several threads write, each in places of its own.
+pub(crate) struct SharedSlice<'a, T> {
+    start: *mut T,
+    len: usize,
+    borrow: PhantomData<&'a mut [T]>,
+}
+
+// SAFETY: every access is unsafe, and its caller rules out races.
+unsafe impl<T: Send + Sync> Sync for SharedSlice<'_, T> {}
+
+impl<T> Clone for SharedSlice<'_, T> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<T> Copy for SharedSlice<'_, T> {}
+
+impl<'a, T: Copy> SharedSlice<'a, T> {
+    pub fn new(slice: &'a mut [T]) -> Self {
+        Self { start: slice.as_mut_ptr(), len: slice.len(), borrow: PhantomData }
+    }
+
+    /// The same elements, `N` at a time.
+    #[inline(always)]
+    pub fn chunked<const N: usize>(self) -> SharedSlice<'a, [T; N]> {
+        SharedSlice { start: self.start.cast(), len: self.len / N, borrow: PhantomData }
+    }
+
+    /// # Safety
+    /// `index` is in bounds, and no other thread is writing there.
+    #[inline(always)]
+    pub unsafe fn read(self, index: usize) -> T {
+        debug_assert!(index < self.len);
+        // SAFETY: by the contract.
+        unsafe { self.start.add(index).read() }
+    }
+
+    /// # Safety
+    /// `index` is in bounds, and no other thread is reading or writing there.
+    #[inline(always)]
+    pub unsafe fn write(self, index: usize, value: T) {
+        debug_assert!(index < self.len);
+        // SAFETY: by the contract.
+        unsafe { self.start.add(index).write(value) }
+    }
+
+    /// # Safety
+    /// Nothing else reads or writes in `range` while the result lives.
+    #[inline(always)]
+    pub unsafe fn part(self, range: Range<usize>) -> &'a mut [T] {
+        assert!(range.start <= range.end && range.end <= self.len);
+        // SAFETY: in bounds by the assertion, and exclusive by the contract.
+        unsafe { std::slice::from_raw_parts_mut(self.start.add(range.start), range.len()) }
+    }
+}

@@ -1,0 +1,154 @@
+use std::{io, path::PathBuf};
+
+/// The result of every operation that can fail.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// What went wrong, and where. Rows and columns count from 0, and the lines of a file from 1.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// An argument is unusable: sizes that disagree, an index out of range, a size past a limit.
+    #[error("{0}")]
+    Invalid(String),
+
+    /// An input holds a NaN or an infinity.
+    #[error("{operand} holds a NaN or an infinity in row {row}{}", in_column(*column))]
+    #[non_exhaustive]
+    NotFinite {
+        /// Which input, in words.
+        operand: &'static str,
+        /// The row of the first such entry.
+        row: usize,
+        /// Its column, if the input is a matrix.
+        column: Option<usize>,
+    },
+
+    /// A matrix does not have the pattern that was analyzed.
+    #[error("the matrix's pattern or block size differs from the analyzed one; analyze it anew")]
+    PatternChanged,
+
+    /// A pivot is zero, or a pivot block singular, to working precision.
+    #[error("{}", singular_pivot(*row, *block_size))]
+    #[non_exhaustive]
+    SingularPivot {
+        /// The first row of the pivot block.
+        row: usize,
+        /// The number of rows in the pivot block.
+        block_size: usize,
+    },
+
+    /// An entry of a factor is too large for the type that stores it.
+    #[error("the factor overflows {precision} in row {row}; scale the unknowns or store it in a wider type")]
+    #[non_exhaustive]
+    FactorOverflow {
+        /// The first row of the block that overflows.
+        row: usize,
+        /// The name of the type.
+        precision: &'static str,
+    },
+
+    /// An iterative solve ended short of its tolerance.
+    #[error("no convergence: {reason}, at a relative residual of {relative_residual:.2e}")]
+    #[non_exhaustive]
+    NotConverged {
+        /// Why it ended, in words.
+        reason: String,
+        /// `‖b − Ax‖₂ / ‖b‖₂` at the end.
+        relative_residual: f64,
+    },
+
+    /// The operands of one operation are on different devices.
+    #[error("{operand} is on {found} but is needed on {expected}; move it with `to`")]
+    #[non_exhaustive]
+    DeviceMismatch {
+        /// Which operand, in words.
+        operand: &'static str,
+        /// Where it is.
+        found: String,
+        /// Where the operation runs.
+        expected: String,
+    },
+
+    /// The GPU, its driver or NVRTC is missing. The message says how to get it.
+    #[error("{0}")]
+    DeviceUnavailable(String),
+
+    /// The driver, the kernel compiler or a kernel reported a fault.
+    #[error("{0}")]
+    DeviceFault(String),
+
+    /// An allocation does not fit.
+    #[error("out of memory on {device}: {needed} bytes are needed and {available} are available")]
+    #[non_exhaustive]
+    OutOfMemory {
+        /// Where the memory was wanted.
+        device: String,
+        /// The bytes asked for.
+        needed: usize,
+        /// The bytes that were free.
+        available: usize,
+    },
+
+    /// A file's contents or name are unusable.
+    #[error("{}{}: {message}", path.display(), line.map_or(String::new(), |line| format!(", line {line}")))]
+    #[non_exhaustive]
+    Format {
+        /// The file.
+        path: PathBuf,
+        /// The line, where one is to blame.
+        line: Option<usize>,
+        /// What is wrong.
+        message: String,
+    },
+
+    /// A file could not be read or written.
+    #[error("{}: {cause}", path.display())]
+    #[non_exhaustive]
+    Io {
+        /// The file.
+        path: PathBuf,
+        /// What the system or the decompressor reported.
+        cause: io::Error,
+    },
+
+    /// The [`Progress`](crate::Progress) callback asked to stop.
+    #[error("cancelled")]
+    Cancelled,
+}
+
+impl Error {
+    /// Renumbers the rows and columns that the error names so that the first is `base`.
+    #[must_use]
+    pub fn counting_from(mut self, base: usize) -> Self {
+        match &mut self {
+            Self::NotFinite { row, column, .. } => (*row, *column) = (*row + base, column.map(|j| j + base)),
+            Self::SingularPivot { row, .. } | Self::FactorOverflow { row, .. } => *row += base,
+            _ => {}
+        }
+        self
+    }
+}
+
+fn in_column(column: Option<usize>) -> String {
+    column.map_or(String::new(), |column| format!(", column {column}"))
+}
+
+fn singular_pivot(row: usize, block_size: usize) -> String {
+    match block_size {
+        1 => format!(
+            "singular pivot in row {row}; if unknowns come in groups, a larger block size may avoid it"
+        ),
+        _ => format!("singular pivot block in rows {row} to {}", row + block_size - 1),
+    }
+}
+
+/// Returns [`Error::Invalid`] with the given message unless the condition holds.
+macro_rules! require {
+    ($condition:expr, $($message:tt)+) => {
+        match $condition {
+            true => {}
+            false => return Err($crate::Error::Invalid(format!($($message)+))),
+        }
+    };
+}
+pub(crate) use require;

@@ -1,0 +1,87 @@
+//! Generated matrices, for examples and benchmarks. The same name always gives the same bits.
+//!
+//! | name | grid | stencil | block size |
+//! |---|---|---|---|
+//! | `plane-K` | K × K | 5 points | 1 |
+//! | `cube-K` | K × K × K | 7 points | 1 |
+//! | `shell-K` | K × K | 9 points | 6 |
+//! | `solid-K` | K × K × K | 27 points | 3 |
+//! | `reservoir-B` | 60 × 220 × 85 | 7 points | B |
+//! | `reservoir-B-XxYxZ` | X × Y × Z | 7 points | B |
+//! | `reservoir-small` | 46 × 44 × 22 | 7 points | 3 |
+//!
+//! The first four are symmetric positive definite: each entry off the diagonal is −1, and each row sums to
+//! 0.01. A reservoir is not symmetric: its entries are uniform on `(−1/B, 0]`, plus 8 on the diagonal.
+
+mod grid;
+
+use crate::{Bsr, Error, Result, Scalar, matrix, random::uniform};
+use grid::{Grid, Stencil};
+
+const NAMES: &str = "plane-K, cube-K, shell-K, solid-K, reservoir-B, reservoir-B-XxYxZ or reservoir-small";
+
+#[derive(Clone, Copy)]
+enum Values {
+    Laplacian,
+    Reservoir,
+}
+
+/// Generates the matrix with this name, on the host.
+pub fn matrix<T: Scalar>(name: &str) -> Result<Bsr<'static, T>> {
+    let unknown = || Error::Invalid(format!("the gallery has no matrix {name:?}; use {NAMES}"));
+    let (grid, b, values) = parse(name).ok_or_else(unknown)?;
+    let cells = grid.sides.iter().fold(1usize, |cells, &side| cells.saturating_mul(side));
+    let n = cells.saturating_mul(b);
+    matrix::in_blocks((n, n), b)?;
+    matrix::check_entry_count(grid.couplings())?;
+
+    matrix::build(
+        (cells, cells),
+        b,
+        |cell| grid.neighbours(cell).count(),
+        |cell, columns, blocks| {
+            let row_length = (columns.len() * b) as f64;
+            for (e, (neighbour, block)) in
+                grid.neighbours(cell).zip(blocks.chunks_exact_mut(b * b)).enumerate()
+            {
+                columns[e] = neighbour as u32;
+                for (k, entry) in block.iter_mut().enumerate() {
+                    let diagonal = neighbour == cell && k % (b + 1) == 0;
+                    let value = match values {
+                        Values::Laplacian if diagonal => row_length - 0.99,
+                        Values::Laplacian => -1.0,
+                        Values::Reservoir => {
+                            8.0 * f64::from(diagonal)
+                                - uniform(cell as u64, (e * b * b + k) as u64) / b as f64
+                        }
+                    };
+                    *entry = T::narrow(value.into());
+                }
+            }
+        },
+    )
+}
+
+fn parse(name: &str) -> Option<(Grid, usize, Values)> {
+    let number = |text: &str| text.parse().ok().filter(|&number: &usize| number > 0);
+    let (family, size) = name.split_once('-')?;
+    let (sides, stencil, block_size) = match (family, size.split_once('-')) {
+        ("plane", _) => ([number(size)?, number(size)?, 1], Stencil::Star, 1),
+        ("cube", _) => ([number(size)?; 3], Stencil::Star, 1),
+        ("shell", _) => ([number(size)?, number(size)?, 1], Stencil::Box, 6),
+        ("solid", _) => ([number(size)?; 3], Stencil::Box, 3),
+        ("reservoir", _) if size == "small" => ([46, 44, 22], Stencil::Star, 3),
+        ("reservoir", None) => ([60, 220, 85], Stencil::Star, number(size)?),
+        ("reservoir", Some((block_size, sides))) => (
+            sides.split('x').map(number).collect::<Option<Vec<_>>>()?.try_into().ok()?,
+            Stencil::Star,
+            number(block_size)?,
+        ),
+        _ => return None,
+    };
+    Some((
+        Grid { sides, stencil },
+        block_size,
+        if family == "reservoir" { Values::Reservoir } else { Values::Laplacian },
+    ))
+}

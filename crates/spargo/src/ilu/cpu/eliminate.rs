@@ -1,0 +1,124 @@
+//! The factorization on the CPU.
+
+use std::{
+    ops::Range,
+    sync::atomic::{AtomicU32, Ordering::Relaxed},
+};
+
+use super::{
+    Plan,
+    block::{self, Block},
+};
+use crate::{
+    MAX_BLOCK_SIZE, Real,
+    device::threads::SharedSlice,
+    ilu::{
+        Fault,
+        structure::{NONE, Structure, Triangle, common},
+    },
+    matrix::for_each_block_size,
+    scalar::table_of,
+};
+
+/// One factorization. `full` and `narrow` hold `L` and then `U`.
+pub(super) struct Job<'a, T> {
+    pub structure: &'a Structure,
+    pub plan: &'a Plan,
+    pub matrix: &'a [T],
+    pub pivots: SharedSlice<'a, T>,
+    pub full: [SharedSlice<'a, T>; 2],
+    pub narrow: Option<[SharedSlice<'a, f32>; 2]>,
+    pub fault: AtomicU32,
+}
+
+type Kernels<T> = [unsafe fn(&Job<T>, Range<usize>); MAX_BLOCK_SIZE];
+
+static F32: Kernels<f32> = for_each_block_size!(factor_rows::<f32>);
+static F64: Kernels<f64> = for_each_block_size!(factor_rows::<f64>);
+
+impl<T: Real> Job<'_, T> {
+    /// Factors the rows in these slots of `L`.
+    ///
+    /// # Safety
+    /// No other thread works on these slots, and the rows that they need are done or come earlier among them.
+    pub unsafe fn run(&self, slots: Range<usize>) {
+        // SAFETY: by the contract.
+        unsafe { table_of::<Kernels<T>>(&[&F32, &F64])[self.structure.pattern.block_size() - 1](self, slots) }
+    }
+}
+
+/// # Safety
+/// As for [`Job::run`].
+unsafe fn factor_rows<T: Real, const B: usize>(job: &Job<T>, slots: Range<usize>) {
+    let Job { structure, plan, .. } = *job;
+    let (matrix, pivots) = (block::blocks::<T, B>(job.matrix), job.pivots.chunked::<B>().chunked::<B>());
+    let [all_l, all_u] = job.full.map(|values| values.chunked::<B>().chunked::<B>());
+
+    for slot in slots {
+        let i = plan.lower.rows[slot] as usize;
+        let stored = [plan.lower.blocks.range(slot), plan.upper.stored(i)];
+        // SAFETY: these are row i's own blocks.
+        let (l, u) = unsafe { (all_l.part(stored[0].clone()), all_u.part(stored[1].clone())) };
+        // SAFETY: `k` is a stored block of a row that this one needs.
+        let finished_u = |k: usize| unsafe { all_u.read(k) };
+        for (blocks, triangle) in [(&mut *l, Triangle::Lower), (&mut *u, Triangle::Upper)] {
+            blocks
+                .iter_mut()
+                .zip(&matrix[structure.entries(triangle, i)])
+                .for_each(|(to, from)| *to = block::transpose(from));
+        }
+        let original = structure.diagonal(i).map_or([[T::default(); B]; B], |k| block::transpose(&matrix[k]));
+
+        let mut d = original;
+        for (e, &mirror) in plan.mirrors[stored[0].clone()].iter().enumerate() {
+            let a = l[e];
+            if mirror != NONE {
+                block::subtract_product(&mut d, &a, &finished_u(mirror as usize));
+            }
+            if structure.coupled[i] {
+                let (earlier, later) =
+                    (plan.lower.blocks.row(slot), &plan.upper.blocks.columns[stored[1].clone()]);
+                let theirs = plan.upper.stored(earlier[e] as usize);
+                for (blocks, columns) in [(&mut l[e + 1..], &earlier[e + 1..]), (&mut *u, later)] {
+                    for (j, k) in common(columns, &plan.upper.blocks.columns[theirs.clone()]) {
+                        block::subtract_product(&mut blocks[j], &a, &finished_u(theirs.start + k));
+                    }
+                }
+            }
+        }
+
+        let x = block::invert(d);
+        // SAFETY: this is row i's own pivot.
+        unsafe { pivots.write(slot, x) };
+        let mut finite = scale(&x, l) & scale(&x, u);
+        for (narrow, (blocks, stored)) in job.narrow.iter().flatten().zip([l, u].into_iter().zip(stored)) {
+            // SAFETY: these are row i's own blocks.
+            finite &= round(blocks, unsafe { narrow.part(stored.start * B * B..stored.end * B * B) });
+        }
+        let singular = block::is_singular(&original, &d, &x);
+        if singular || !finite {
+            job.fault.fetch_min(
+                2 * i as u32 + if singular { Fault::Singular } else { Fault::Overflow } as u32,
+                Relaxed,
+            );
+        }
+    }
+}
+
+/// Multiplies each block by `x` from the left. Returns whether all results are finite.
+#[inline(always)]
+fn scale<T: Real, const B: usize>(x: &Block<T, B>, blocks: &mut [Block<T, B>]) -> bool {
+    blocks.as_flattened_mut().iter_mut().fold(true, |finite, column| {
+        *column = block::times(x, column);
+        column.iter().fold(finite, |finite, value| finite & value.is_finite())
+    })
+}
+
+/// Returns whether all results are finite.
+#[inline(always)]
+fn round<T: Real, const B: usize>(blocks: &[Block<T, B>], rounded: &mut [f32]) -> bool {
+    rounded.iter_mut().zip(blocks.as_flattened().as_flattened()).fold(true, |finite, (to, from)| {
+        *to = from.to_f64() as f32;
+        finite & to.is_finite()
+    })
+}

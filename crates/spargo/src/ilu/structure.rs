@@ -1,0 +1,180 @@
+//! What both devices need to know about a pattern.
+
+use std::{cmp::Ordering, ops::Range};
+
+use super::Kind;
+use crate::{Pattern, Result, device::host, matrix::Rows};
+
+/// Marks an index that is absent.
+pub(super) const NONE: u32 = u32::MAX;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Triangle {
+    Lower,
+    Upper,
+}
+
+impl Triangle {
+    /// The row that a serial sweep over `n` rows reaches at `step`.
+    #[inline]
+    pub fn row_at(self, step: usize, n: usize) -> usize {
+        match self {
+            Self::Lower => step,
+            Self::Upper => n - 1 - step,
+        }
+    }
+}
+
+/// Rows, columns and entries here are those of blocks.
+pub(super) struct Structure {
+    pub pattern: Pattern,
+    pub kind: Kind,
+    /// For each row, the position of its first entry on or past the diagonal.
+    pub splits: Vec<u32>,
+    /// The rows whose elimination changes entries off the diagonal, or reads entries that were changed.
+    ///
+    /// Any other row only needs `D[i] = A[i,i] − Σ A[i,k] D[k]⁻¹ A[k,i]`, which is far cheaper.
+    /// Couplings come from triangles in the matrix's graph, so a grid's 5- or 7-point stencil has none.
+    pub coupled: Vec<bool>,
+}
+
+impl Structure {
+    pub fn new(pattern: &Pattern, kind: Kind) -> Result<Self> {
+        let (rows, n) = (pattern.rows(), pattern.block_rows());
+        let splits = host::tabulate(n, |i| {
+            rows.offsets[i] + rows.row(i).partition_point(|&j| (j as usize) < i) as u32
+        })?;
+        let mut structure = Self { pattern: pattern.clone(), kind, splits, coupled: host::zeros(n)? };
+        if kind == Kind::Ilu0 {
+            let earlier = |i| structure.columns(Triangle::Lower, i).iter().map(|&k| k as usize);
+            let updates = |i, k| common(rows.row(i), structure.columns(Triangle::Upper, k));
+            let changed = host::tabulate(n, |i| {
+                earlier(i).any(|k| updates(i, k).any(|(j, _)| rows.row(i)[j] != i as u32))
+            })?;
+            if changed.contains(&true) {
+                let reads_changed = |i| earlier(i).any(|k| changed[k] && is_updated(&structure, k, i));
+                structure.coupled = host::tabulate(n, |i| changed[i] || reads_changed(i))?;
+            }
+        }
+        Ok(structure)
+    }
+
+    #[inline]
+    pub fn rows(&self) -> &Rows {
+        self.pattern.rows()
+    }
+
+    /// The position of a row's diagonal entry.
+    #[inline]
+    pub fn diagonal(&self, row: usize) -> Option<usize> {
+        let (rows, split) = (self.rows(), self.splits[row] as usize);
+        (split < rows.offsets[row + 1] as usize && rows.columns[split] as usize == row).then_some(split)
+    }
+
+    /// The positions of the entries that a row has in a factor.
+    #[inline]
+    pub fn entries(&self, triangle: Triangle, row: usize) -> Range<usize> {
+        let (whole, split) = (self.rows().range(row), self.splits[row] as usize);
+        match triangle {
+            _ if self.kind == Kind::Jacobi => split..split,
+            Triangle::Lower => whole.start..split,
+            Triangle::Upper => split + usize::from(self.diagonal(row).is_some())..whole.end,
+        }
+    }
+
+    /// The rows that a row needs in a sweep, in ascending order.
+    #[inline]
+    pub fn columns(&self, triangle: Triangle, row: usize) -> &[u32] {
+        &self.rows().columns[self.entries(triangle, row)]
+    }
+
+    /// Each row's level: `level(i) = 1 + max level(j)` over the entries `(i, j)` of the triangle, or 0.
+    pub fn levels(&self, triangle: Triangle) -> Result<Vec<u32>> {
+        let n = self.rows().len();
+        let mut levels = host::zeros::<u32>(n)?;
+        for row in (0..n).map(|step| triangle.row_at(step, n)) {
+            levels[row] =
+                self.columns(triangle, row).iter().fold(0, |level, &j| level.max(levels[j as usize] + 1));
+        }
+        Ok(levels)
+    }
+}
+
+/// Whether the elimination of row `k` changes an entry `(k, j)` above the diagonal.
+fn is_updated(structure: &Structure, k: usize, j: usize) -> bool {
+    /// In a longer row the answer is assumed, which is safe, so that the search stays linear in all.
+    const SEARCHED: usize = 32;
+    let (rows, earlier) = (structure.rows(), structure.columns(Triangle::Lower, k));
+    rows.find(k, j).is_some()
+        && (earlier.len() > SEARCHED || earlier.iter().any(|&m| rows.find(m as usize, j).is_some()))
+}
+
+/// The pairs of positions at which two strictly ascending slices agree.
+///
+/// This merges slices of similar length, and leaps through one that is much the longer.
+#[inline]
+pub(super) fn common<'a>(a: &'a [u32], b: &'a [u32]) -> impl Iterator<Item = (usize, usize)> + 'a {
+    const LEAP: usize = 16;
+    let advance = |sorted: &[u32], from: usize, key: u32| match sorted.get(from + LEAP) {
+        Some(&ahead) if ahead < key => from + sorted[from..].partition_point(|&k| k < key),
+        _ => from + 1,
+    };
+    let (mut i, mut j) = (0, 0);
+    std::iter::from_fn(move || {
+        loop {
+            match a.get(i)?.cmp(b.get(j)?) {
+                Ordering::Less => i = advance(a, i, b[j]),
+                Ordering::Greater => j = advance(b, j, a[i]),
+                Ordering::Equal => {
+                    (i, j) = (i + 1, j + 1);
+                    return Some((i - 1, j - 1));
+                }
+            }
+        }
+    })
+}
+
+/// Sorts `0..keys.len()` by key, stably. Returns where each key's items start, with the end, and the items.
+pub(super) fn group_by_key(keys: &[u32]) -> Result<Rows> {
+    let groups = keys.iter().max().map_or(0, |&last| last as usize + 1);
+    let mut offsets = host::zeros::<u32>(groups + 2)?;
+    keys.iter().for_each(|&key| offsets[key as usize + 2] += 1);
+    (1..=groups).for_each(|group| offsets[group + 1] += offsets[group]);
+    let mut items = host::zeros(keys.len())?;
+    for (item, &key) in keys.iter().enumerate() {
+        let next = &mut offsets[key as usize + 1];
+        items[*next as usize] = item as u32;
+        *next += 1;
+    }
+    offsets.pop();
+    Ok(Rows { width: keys.len(), offsets, columns: items })
+}
+
+/// The inverse of a permutation.
+pub(super) fn invert_permutation(order: &[u32]) -> Result<Vec<u32>> {
+    let mut inverse = host::zeros(order.len())?;
+    order.iter().enumerate().for_each(|(place, &item)| inverse[item as usize] = place as u32);
+    Ok(inverse)
+}
+
+/// Patterns that strain a schedule, for the tests of both devices' plans.
+#[cfg(test)]
+pub(super) fn awkward_structures() -> Vec<Structure> {
+    use crate::{Coo, gallery, random::uniform};
+
+    let from_entries = |n: usize, entries: &mut dyn Iterator<Item = (usize, usize)>| {
+        let mut coo = Coo::new((n, n)).unwrap();
+        entries.for_each(|(i, j)| coo.push(i, j, 1.0).unwrap());
+        coo.into_csr().unwrap().pattern().clone()
+    };
+    let draw = |seed, k| (uniform(seed, k) * 30_000.0) as usize;
+    let patterns = [
+        from_entries(0, &mut std::iter::empty()),
+        from_entries(9000, &mut (1..9000).flat_map(|i| [(i, i - 1), (i - 1, i)])),
+        from_entries(9000, &mut (0..9000).flat_map(|i| [(i, i), (0, i), (i, 0), (8999, i)])),
+        from_entries(30_000, &mut (0..150_000).map(|k| (draw(1, k), draw(2, k)))),
+        gallery::matrix::<f64>("reservoir-3-30x40x12").unwrap().pattern().clone(),
+        gallery::matrix::<f64>("solid-14").unwrap().pattern().clone(),
+    ];
+    patterns.iter().map(|pattern| Structure::new(pattern, Kind::Ilu0).unwrap()).collect()
+}

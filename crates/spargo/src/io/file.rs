@@ -1,0 +1,221 @@
+use std::{
+    fs::File,
+    path::{Path, PathBuf},
+};
+
+use super::{
+    failure::{Failure, Outcome},
+    format::Format,
+    matrix_market, npy, npz,
+    output::{self, Source},
+    table,
+    text::Text,
+};
+use crate::{Complex32, Complex64, Coo, Csr, Dense, Layout, Progress, Result, Scalar, Vector, matrix};
+
+/// A size line may claim this many rows for free, and [`ROWS_PER_ENTRY`] more for each entry.
+/// Beyond that it is taken for a mistake, before gigabytes go to empty rows.
+const FREE_ROWS: usize = 1 << 25;
+const ROWS_PER_ENTRY: usize = 64;
+
+/// A matrix as a file holds it, for callers who choose the type after seeing it.
+///
+/// ```no_run
+/// let file = spargo::io::MatrixFile::read("jacobian.mtx.gz", &Default::default())?;
+/// let block_size = file.block_size().unwrap_or(1);
+/// let a = file.into_sparse::<f64>()?.to_bsr(block_size)?;
+/// # Ok::<(), spargo::Error>(())
+/// ```
+#[derive(Debug)]
+pub struct MatrixFile {
+    path: PathBuf,
+    index_base: usize,
+    contents: Contents,
+}
+
+/// What a reader found. Values are held in double precision, which loses nothing of any that is stored.
+#[derive(Debug)]
+pub(super) struct Contents {
+    pub values: Values,
+    pub block_size: Option<usize>,
+    pub single_precision: bool,
+    pub one_dimensional: bool,
+    pub notes: Vec<String>,
+}
+
+#[derive(Debug)]
+pub(super) enum Values {
+    Real(Stored<f64>),
+    Complex(Stored<Complex64>),
+}
+
+#[derive(Debug)]
+pub(super) enum Stored<T> {
+    Sparse(Coo<T>),
+    Dense(Dense<'static, T>),
+}
+
+impl From<Values> for Contents {
+    fn from(values: Values) -> Self {
+        Self { values, block_size: None, single_precision: false, one_dimensional: false, notes: Vec::new() }
+    }
+}
+
+/// Evaluates an expression for the real or the complex values.
+macro_rules! either {
+    ($values:expr, $stored:ident => $expression:expr) => {
+        match $values {
+            Values::Real($stored) => $expression,
+            Values::Complex($stored) => $expression,
+        }
+    };
+}
+
+impl MatrixFile {
+    /// Reads a whole file, in the format that its extension names.
+    pub fn read(path: impl AsRef<Path>, progress: &Progress) -> Result<Self> {
+        let path = path.as_ref();
+        let read = || -> Outcome<_> {
+            let file = File::open(path)?;
+            Ok(match Format::of(path)? {
+                Format::MatrixMarket { gzip } => (1, matrix_market::read(Text::new(&file, gzip, progress)?)?),
+                Format::Table { gzip, .. } => (1, table::read(Text::new(&file, gzip, progress)?)?),
+                Format::Npy => (0, npy::read(file)?),
+                Format::Npz => (0, npz::read(file)?),
+            })
+        };
+        let (index_base, contents) = read().map_err(|failure| failure.in_file(path))?;
+        Ok(Self { path: path.into(), index_base, contents })
+    }
+
+    /// The rows and columns. A vector is one column.
+    pub fn shape(&self) -> (usize, usize) {
+        either!(&self.contents.values, stored => stored.shape())
+    }
+
+    /// Whether the values are complex.
+    pub fn is_complex(&self) -> bool {
+        matches!(self.contents.values, Values::Complex(_))
+    }
+
+    /// Whether the file lists entries with their places, and not every entry in order.
+    pub fn is_sparse(&self) -> bool {
+        either!(&self.contents.values, stored => matches!(stored, Stored::Sparse(_)))
+    }
+
+    /// The side of the square blocks that the file declares, by a line `% ISTL_STRUCT blocked B B` or as a BSR `.npz`.
+    pub fn block_size(&self) -> Option<usize> {
+        self.contents.block_size
+    }
+
+    /// The number that the file's users give its first row: 1 for text, and 0 for NumPy's formats.
+    pub fn index_base(&self) -> usize {
+        self.index_base
+    }
+
+    /// What a user should know about how the file was understood, such as a header that was skipped.
+    pub fn notes(&self) -> &[String] {
+        &self.contents.notes
+    }
+
+    /// The stored entries, with repeated ones added up; from a dense file, those that are not zero.
+    pub fn into_sparse<T: Scalar>(self) -> Result<Csr<'static, T>> {
+        let sparse = either!(self.contents.values, stored => stored.cast(self.index_base).and_then(Stored::into_sparse));
+        sparse.map_err(|failure| failure.in_file(&self.path))
+    }
+
+    /// Every entry.
+    pub fn into_dense<T: Scalar>(self) -> Result<Dense<'static, T>> {
+        let dense = either!(self.contents.values, stored => stored.cast(self.index_base).and_then(Stored::into_dense));
+        dense.map_err(|failure| failure.in_file(&self.path))
+    }
+
+    /// Every entry of a single row or column.
+    pub fn into_vector<T: Scalar>(self) -> Result<Vector<'static, T>> {
+        match self.shape() {
+            (1, _) | (_, 1) => self.into_dense().map(Dense::into_values),
+            (rows, columns) => {
+                Err(Failure::new(format!("expected one row or one column, but found {rows} × {columns}"))
+                    .in_file(&self.path))
+            }
+        }
+    }
+
+    /// Writes the same matrix to another file, with its precision and block size where the format has them.
+    pub fn write(self, path: impl AsRef<Path>, progress: &Progress) -> Result<()> {
+        match (self.is_complex(), self.contents.single_precision) {
+            (false, true) => self.write_as::<f32>(path.as_ref(), progress),
+            (false, false) => self.write_as::<f64>(path.as_ref(), progress),
+            (true, true) => self.write_as::<Complex32>(path.as_ref(), progress),
+            (true, false) => self.write_as::<Complex64>(path.as_ref(), progress),
+        }
+    }
+
+    fn write_as<T: Scalar>(self, path: &Path, progress: &Progress) -> Result<()> {
+        let Contents { block_size, one_dimensional, .. } = self.contents;
+        if self.is_sparse() {
+            return output::write(
+                path,
+                Source::Sparse(&*self.into_sparse::<T>()?, block_size.unwrap_or(1)),
+                progress,
+            );
+        }
+        output::write(path, Source::Dense(&self.into_dense::<T>()?, one_dimensional), progress)
+    }
+}
+
+impl<T: Scalar> Stored<T> {
+    fn shape(&self) -> (usize, usize) {
+        match self {
+            Self::Sparse(coo) => coo.shape(),
+            Self::Dense(dense) => dense.shape(),
+        }
+    }
+
+    fn cast<U: Scalar>(self, base: usize) -> Outcome<Stored<U>> {
+        let cast = |values: Vec<T>, place: &dyn Fn(usize) -> (usize, usize)| match T::NAME == U::NAME {
+            true => Ok(bytemuck::cast_vec(values)),
+            false => matrix::cast(&values, place, base),
+        };
+        Ok(match self {
+            Self::Sparse(Coo { shape, rows, columns, values }) => {
+                let values = cast(values, &|k| (rows[k] as usize, columns[k] as usize))?;
+                Stored::Sparse(Coo { shape, rows, columns, values })
+            }
+            Self::Dense(dense) => {
+                let (shape, layout, stride) = (dense.shape(), dense.layout(), dense.stride());
+                let place = |k| {
+                    if layout == Layout::RowMajor {
+                        (k / stride, k % stride)
+                    } else {
+                        (k % stride, k / stride)
+                    }
+                };
+                Stored::Dense(Dense::new(shape, layout, cast(dense.into_values().into_vec()?, &place)?)?)
+            }
+        })
+    }
+
+    fn into_sparse(self) -> Outcome<Csr<'static, T>> {
+        let (rows, entries) = match &self {
+            Self::Sparse(coo) => (coo.shape().0, coo.nnz()),
+            Self::Dense(dense) => (dense.shape().0, dense.values().len()),
+        };
+        if rows > FREE_ROWS + ROWS_PER_ENTRY * entries {
+            return Err(Failure::new(format!(
+                "{rows} rows are implausible for only {entries} entries; check the size"
+            )));
+        }
+        Ok(match self {
+            Self::Sparse(coo) => coo.into_csr()?,
+            Self::Dense(dense) => dense.to_csr()?,
+        })
+    }
+
+    fn into_dense(self) -> Outcome<Dense<'static, T>> {
+        match self {
+            Self::Dense(dense) => Ok(dense),
+            sparse => output::densify(&*sparse.into_sparse()?),
+        }
+    }
+}

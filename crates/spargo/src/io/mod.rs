@@ -1,0 +1,39 @@
+//! Reading and writing matrices and vectors.
+//!
+//! A file's extension gives its format: Matrix Market (`.mtx`), NumPy's `.npy`, SciPy's sparse `.npz`, or a
+//! table of numbers (`.csv`, `.tsv`, `.txt`). The text formats may end in `.gz` too. What is written reads back
+//! bit for bit, and a file is written whole or not at all.
+
+mod failure;
+mod file;
+mod format;
+mod matrix_market;
+mod npy;
+mod npz;
+mod number;
+mod output;
+mod table;
+mod text;
+
+use std::path::Path;
+
+pub use self::{
+    file::MatrixFile,
+    output::{check_output, write_dense, write_sparse, write_vector, write_whole},
+};
+use crate::{Csr, Dense, Progress, Result, Scalar, Vector};
+
+/// Reads a matrix, and keeps the entries that the file stores; from a dense file, those that are not zero.
+pub fn read_sparse<T: Scalar>(path: impl AsRef<Path>) -> Result<Csr<'static, T>> {
+    MatrixFile::read(path, &Progress::default())?.into_sparse()
+}
+
+/// Reads a matrix, with every entry.
+pub fn read_dense<T: Scalar>(path: impl AsRef<Path>) -> Result<Dense<'static, T>> {
+    MatrixFile::read(path, &Progress::default())?.into_dense()
+}
+
+/// Reads a single row or column.
+pub fn read_vector<T: Scalar>(path: impl AsRef<Path>) -> Result<Vector<'static, T>> {
+    MatrixFile::read(path, &Progress::default())?.into_vector()
+}

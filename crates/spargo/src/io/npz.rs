@@ -1,0 +1,200 @@
+//! SciPy's sparse `.npz`: a zip of `.npy` arrays, in the layout that its `format` array names.
+
+use std::{
+    fs::File,
+    io::{BufReader, BufWriter, Read, Write},
+};
+
+use zip::{ZipArchive, ZipWriter, result::ZipError, write::SimpleFileOptions};
+
+use super::{
+    failure::{Failure, Outcome},
+    file::{Contents, Stored, Values},
+    npy::{self, Array},
+};
+use crate::{Bsr, Coo, Layout, Scalar, matrix::check_dimensions};
+
+struct Archive(ZipArchive<BufReader<File>>);
+
+impl From<ZipError> for Failure {
+    fn from(error: ZipError) -> Self {
+        match error {
+            ZipError::Io(error) => error.into(),
+            _ => Failure::new(format!("not an .npz archive, or a damaged one: {error}")),
+        }
+    }
+}
+
+impl Archive {
+    fn has(&self, name: &str) -> bool {
+        self.0.index_for_name(&format!("{name}.npy")).is_some()
+    }
+
+    fn array(&mut self, name: &str) -> Outcome<Array<impl Read>> {
+        if !self.has(name) {
+            return Err(Failure::new(format!(
+                "expected a SciPy sparse matrix or a single array, but {name:?} is missing"
+            )));
+        }
+        Array::open(self.0.by_name(&format!("{name}.npy"))?)
+    }
+
+    fn integers(&mut self, name: &str) -> Outcome<Vec<i64>> {
+        self.array(name)?.integers()
+    }
+}
+
+pub(super) fn read(file: File) -> Outcome<Contents> {
+    let mut archive = Archive(ZipArchive::new(BufReader::new(file))?);
+    if archive.0.len() == 1 {
+        return npy::read(archive.0.by_index(0)?);
+    }
+    let format = archive.array("format")?.word()?;
+    let (shape, one_dimensional) = match archive.integers("shape")?[..] {
+        [rows @ (0..), columns @ (0..)] => ((rows as usize, columns as usize), false),
+        [len @ (0..)] => ((1, len as usize), true),
+        ref shape => {
+            return Err(Failure::new(format!("expected a vector or a matrix, but the shape is {shape:?}")));
+        }
+    };
+    check_dimensions(shape.0, shape.1)?;
+    let data = archive.array("data")?;
+    let (sides, layout, complex, single_precision) =
+        (data.shape.clone(), data.layout, data.is_complex(), data.is_single_precision());
+    drop(data);
+    let places = places(&mut archive, &format, shape, &sides)?;
+    let values = match complex {
+        true => Values::Complex(gather(shape, places, archive.array("data")?.numbers()?, &sides, layout)?),
+        false => Values::Real(gather(shape, places, archive.array("data")?.numbers()?, &sides, layout)?),
+    };
+    let block_size =
+        if let [_, rows, columns] = sides[..] { (rows == columns).then_some(rows) } else { None };
+    Ok(Contents { block_size, single_precision, one_dimensional, ..values.into() })
+}
+
+/// Where the elements of `data` belong.
+enum Places {
+    /// The row and the column of each element, or of each block of them.
+    Listed(Vec<i64>, Vec<i64>),
+    /// The offset of each diagonal, a row of `data` that is indexed by column.
+    Diagonals(Vec<i64>),
+}
+
+fn places(
+    archive: &mut Archive,
+    format: &str,
+    (rows, columns): (usize, usize),
+    sides: &[usize],
+) -> Outcome<Places> {
+    let mut compressed = |lines: usize| -> Outcome<_> {
+        let (offsets, indices) = (archive.integers("indptr")?, archive.integers("indices")?);
+        if offsets.len() != lines + 1
+            || offsets[0] != 0
+            || !offsets.is_sorted()
+            || offsets[lines] != indices.len() as i64
+        {
+            return Err(Failure::new(format!(
+                "indptr must rise from 0 to the {} indices in {lines} steps",
+                indices.len()
+            )));
+        }
+        Ok((
+            (0..lines)
+                .flat_map(|line| (offsets[line]..offsets[line + 1]).map(move |_| line as i64))
+                .collect(),
+            indices,
+        ))
+    };
+    match (format, sides) {
+        ("csr", [_]) => compressed(rows).map(|(rows, columns)| Places::Listed(rows, columns)),
+        ("csc", [_]) => compressed(columns).map(|(columns, rows)| Places::Listed(rows, columns)),
+        ("bsr", &[_, height @ (1..), (1..)]) => {
+            compressed(rows / height).map(|(rows, columns)| Places::Listed(rows, columns))
+        }
+        ("dia", [_, _]) => archive.integers("offsets").map(Places::Diagonals),
+        ("coo", &[_]) if !archive.has("coords") => {
+            Ok(Places::Listed(archive.integers("row")?, archive.integers("col")?))
+        }
+        ("coo", &[entries]) => {
+            let mut rows = archive.integers("coords")?;
+            let columns = rows.split_off(rows.len().saturating_sub(entries));
+            rows.resize(rows.len().max(columns.len()), 0);
+            Ok(Places::Listed(rows, columns))
+        }
+        _ => Err(Failure::new(format!(
+            "the sparse format {format:?} with data of shape {sides:?} is not known"
+        ))),
+    }
+}
+
+fn gather<T: Scalar>(
+    shape: (usize, usize),
+    places: Places,
+    data: Vec<T>,
+    sides: &[usize],
+    layout: Layout,
+) -> Outcome<Stored<T>> {
+    let [count, height, width] = std::array::from_fn(|axis| sides.get(axis).copied().unwrap_or(1));
+    let element = |k: usize, r: usize, c: usize| match layout {
+        Layout::RowMajor => data[(k * height + r) * width + c],
+        Layout::ColumnMajor => data[(c * height + r) * count + k],
+    };
+    let mut coo = Coo::new(shape)?;
+    match places {
+        Places::Listed(rows, columns) if sides.len() == 1 => {
+            coo = Coo::from_arrays(shape, &rows, &columns, &data)?
+        }
+        Places::Listed(rows, columns) if columns.len() == count => {
+            for (k, r, c) in (0..data.len()).map(|v| (v / (height * width), v / width % height, v % width)) {
+                let scalar = |block: i64, side: usize, within: usize| {
+                    (block as usize).saturating_mul(side).saturating_add(within)
+                };
+                coo.push(scalar(rows[k], height, r), scalar(columns[k], width, c), element(k, r, c))?;
+            }
+        }
+        Places::Diagonals(offsets) if offsets.len() == count => {
+            for (k, column) in (0..data.len()).map(|v| (v / height, v % height)) {
+                let row = (column as i64).saturating_sub(offsets[k]) as usize;
+                if row < shape.0 && column < shape.1 && element(k, column, 0) != T::default() {
+                    coo.push(row, column, element(k, column, 0))?;
+                }
+            }
+        }
+        _ => return Err(Failure::new(format!("the data, of shape {sides:?}, does not match its indices"))),
+    }
+    Ok(Stored::Sparse(coo))
+}
+
+/// Writes BSR if the matrix has blocks or fills those of `block_size`, and otherwise CSR.
+pub(super) fn write<T: Scalar>(file: &mut File, matrix: &Bsr<T>, block_size: usize) -> Outcome<()> {
+    if let Some(csr) =
+        matrix.as_csr().filter(|csr| block_size > 1 && csr.nnz_in_blocks(block_size).ok() == Some(csr.nnz()))
+    {
+        return write(file, &csr.to_bsr(block_size)?, block_size);
+    }
+    let (rows, b, (height, width)) = (matrix.pattern().rows(), matrix.block_size(), matrix.shape());
+    let (format, sides) =
+        if b == 1 { (b"csr", vec![rows.columns.len()]) } else { (b"bsr", vec![rows.columns.len(), b, b]) };
+    let mut zip = ZipWriter::new(BufWriter::new(file));
+    let mut add = |name: &str, write: &dyn Fn(&mut dyn Write) -> Outcome<()>| {
+        let options = SimpleFileOptions::default().compression_level(Some(2)).large_file(true);
+        zip.start_file(format!("{name}.npy"), options)?;
+        write(&mut zip)
+    };
+    for (name, indices) in [("indptr", &rows.offsets), ("indices", &rows.columns)] {
+        add(name, &|out| match i32::try_from(rows.columns.len()) {
+            Ok(_) => npy::write_array(out, 'i', &[indices.len()], indices),
+            Err(_) => npy::write_array(
+                out,
+                'i',
+                &[indices.len()],
+                &indices.iter().map(|&k| u64::from(k)).collect::<Vec<_>>(),
+            ),
+        })?;
+    }
+    add("format", &|out| npy::write_bytes(out, "|S3", &[], format))?;
+    add("shape", &|out| npy::write_array(out, 'i', &[2], &[height as i64, width as i64]))?;
+    add("data", &|out| npy::write_scalars(out, &sides, matrix.values().as_slice()?))?;
+    add("_is_array", &|out| npy::write_bytes(out, "|b1", &[], &[1]))?;
+    Ok(zip.finish()?.flush()?)
+}

@@ -1,0 +1,45 @@
+//! Fast, reproducible sparse linear algebra on NVIDIA GPUs and on CPUs.
+//!
+//! ```
+//! use spargo::{Device, Vector, gallery};
+//!
+//! let device = Device::best(); // or Device::cpu(), Device::cuda(0)?
+//! let a = gallery::matrix::<f64>("reservoir-3-10x10x10")?.to(&device)?; // or io::read_sparse
+//! let b = Vector::from(vec![1.0; 3000]).to(&device)?;
+//! let x = spargo::solve(&a, &b)?.to_vec()?;
+//! # Ok::<(), spargo::Error>(())
+//! ```
+//!
+//! [`solve`] does everything at once, and a [`Solver`] does the same in steps. Below them, [`ilu`] and
+//! [`krylov`] give full control. All work in the same way:
+//!
+//! 1. **Analyze** a [`Pattern`] once.
+//! 2. **Factor** a matrix's values, and refactor in place when they change.
+//! 3. **Solve** or **apply** many times.
+//!
+//! Work runs where its operands are, and data moves only through an explicit `to`. The same input on the
+//! same device gives the same bits, whatever the number of threads.
+
+mod device;
+mod error;
+pub mod gallery;
+pub mod ilu;
+pub mod io;
+pub mod krylov;
+mod matrix;
+mod names;
+mod progress;
+mod random;
+mod scalar;
+mod solve;
+
+pub use num_complex::{Complex32, Complex64};
+
+pub use self::{
+    device::{Device, MemoryUsage, Vector, with_threads},
+    error::{Error, Result},
+    matrix::{Bsr, Coo, Csr, Dense, Layout, MAX_BLOCK_SIZE, MAX_DIMENSION, MAX_ENTRIES, Pattern},
+    progress::{Progress, Update},
+    scalar::{Element, Index, Real, Scalar},
+    solve::{Method, Options, Report, Solver, solve},
+};

@@ -1,0 +1,133 @@
+use super::{Pattern, convert, cpu, cuda, pattern};
+use crate::{Device, Error, Index, Result, Scalar, Vector, error::require};
+
+/// A sparse matrix of small square blocks, in block compressed rows.
+///
+/// The values follow the [`Pattern`]'s order, and each block is stored by rows, as in SciPy and OPM.
+#[derive(Debug)]
+pub struct Bsr<'a, T> {
+    pub(super) pattern: Pattern,
+    pub(super) values: Vector<'a, T>,
+}
+
+impl<T: Scalar> Bsr<'static, T> {
+    /// Copies a matrix of `shape` scalars from compressed rows of blocks.
+    /// A row's blocks may come in any order, and repeated ones add up.
+    pub fn from_arrays<I: Index>(
+        shape: (usize, usize),
+        block_size: usize,
+        offsets: &[I],
+        columns: &[I],
+        values: &[T],
+    ) -> Result<Self> {
+        let rows = pattern::checked_rows(pattern::in_blocks(shape, block_size)?, offsets, columns)?;
+        let needed = columns.len() * block_size * block_size;
+        require!(values.len() == needed, "the pattern needs {needed} values, not {}", values.len());
+        convert::sort_and_sum(rows, block_size, Vector::from(values).to_vec()?)
+    }
+}
+
+impl<'a, T: Scalar> Bsr<'a, T> {
+    /// Joins a pattern with its values, owned or borrowed, on the same device. Nothing is copied.
+    pub fn new(pattern: Pattern, values: impl Into<Vector<'a, T>>) -> Result<Self> {
+        let values = values.into();
+        values.expect(pattern.nnz(), pattern.device(), "the array of values")?;
+        Ok(Self { pattern, values })
+    }
+
+    /// Where the blocks are.
+    pub fn pattern(&self) -> &Pattern {
+        &self.pattern
+    }
+
+    /// The stored values.
+    pub fn values(&self) -> &Vector<'a, T> {
+        &self.values
+    }
+
+    /// The stored values, to change them in place.
+    pub fn values_mut(&mut self) -> Vector<'_, T> {
+        self.values.view_mut()
+    }
+
+    /// The rows and columns of scalars.
+    pub fn shape(&self) -> (usize, usize) {
+        self.pattern.shape()
+    }
+
+    /// The side of a block.
+    pub fn block_size(&self) -> usize {
+        self.pattern.block_size()
+    }
+
+    /// The number of stored scalars, the zeros within blocks included.
+    pub fn nnz(&self) -> usize {
+        self.pattern.nnz()
+    }
+
+    /// Where the matrix is.
+    pub fn device(&self) -> &Device {
+        self.pattern.device()
+    }
+
+    /// A copy on `device`.
+    pub fn to(&self, device: &Device) -> Result<Bsr<'static, T>> {
+        Ok(Bsr { pattern: self.pattern.to(device)?, values: self.values.to(device)? })
+    }
+
+    /// `A x`.
+    pub fn apply(&self, x: &Vector<T>) -> Result<Vector<'static, T>> {
+        let mut y = Vector::for_overwrite(self.shape().0, self.device())?;
+        self.apply_into(x, &mut y).map(|()| y)
+    }
+
+    /// `y = A x`, without waiting for a GPU.
+    pub fn apply_into(&self, x: &Vector<T>, y: &mut Vector<T>) -> Result<()> {
+        x.expect(self.shape().1, self.device(), "the vector to multiply")?;
+        y.expect(self.shape().0, self.device(), "the product")?;
+        match cuda::Matrix::of(self) {
+            Some(on_gpu) => on_gpu.product(x, y),
+            None => cpu::product(self, x.as_slice()?, y.as_mut_slice()?),
+        }
+    }
+
+    /// Returns [`Error::NotFinite`] for the first NaN or infinity.
+    pub fn check_finite(&self) -> Result<()> {
+        let position = match cuda::Matrix::of(self) {
+            Some(on_gpu) => on_gpu.first_not_finite()?,
+            None => cpu::first_not_finite(self.values.as_slice()?),
+        };
+        let Some((row, column)) = position.map(|position| self.pattern.place(position)) else {
+            return Ok(());
+        };
+        Err(Error::NotFinite { operand: "the matrix", row, column: Some(column) })
+    }
+
+    /// Whether the matrix equals its conjugate transpose exactly; for a real one, whether it is symmetric.
+    pub fn is_hermitian(&self) -> Result<bool> {
+        Ok(self.symmetry()?.hermitian)
+    }
+
+    pub(crate) fn symmetry(&self) -> Result<Symmetry> {
+        if self.shape().0 != self.shape().1 {
+            return Ok(Symmetry { hermitian: false, positive_diagonal: false });
+        }
+        cuda::Matrix::of(self).map_or_else(|| cpu::symmetry(self), |on_gpu| on_gpu.symmetry())
+    }
+
+    /// Writes each entry `a + ib` as `[a −b; b a]`, in blocks of twice the size. That real matrix acts on a
+    /// vector's real and imaginary parts in turn as this one acts on the vector.
+    pub(crate) fn write_real_form(&self, real: &mut Bsr<T::Real>) -> Result<()> {
+        real.values.expect(4 * self.nnz(), self.device(), "the real form")?;
+        match cuda::Matrix::of(self) {
+            Some(on_gpu) => on_gpu.write_real_form(&mut real.values),
+            None => cpu::write_real_form(self, real.values.as_mut_slice()?),
+        }
+    }
+}
+
+/// What a matrix needs to be positive definite, and can be seen without factoring it.
+pub(crate) struct Symmetry {
+    pub hermitian: bool,
+    pub positive_diagonal: bool,
+}

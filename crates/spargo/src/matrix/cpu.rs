@@ -1,0 +1,96 @@
+//! A sparse matrix's product and checks on the CPU.
+
+use std::ops::Range;
+
+use num_complex::{Complex32, Complex64};
+use rayon::prelude::*;
+
+use super::{Bsr, MAX_BLOCK_SIZE, Rows, bsr::Symmetry, for_each_block_size};
+use crate::{
+    Result, Scalar,
+    device::threads::{SharedSlice, run_tasks},
+    scalar::table_of,
+};
+
+/// The values in one task of a product: enough to hide the cost of waking a thread.
+const TASK_VALUES: usize = 1 << 16;
+
+type Products<T> = [fn(&Rows, Range<usize>, &[T], &[T], &mut [T]); MAX_BLOCK_SIZE];
+
+static F32: Products<f32> = for_each_block_size!(multiply_rows::<f32>);
+static F64: Products<f64> = for_each_block_size!(multiply_rows::<f64>);
+static C32: Products<Complex32> = for_each_block_size!(multiply_rows::<Complex32>);
+static C64: Products<Complex64> = for_each_block_size!(multiply_rows::<Complex64>);
+
+/// `y = A x`, in tasks of about equally many entries.
+pub(super) fn product<T: Scalar>(a: &Bsr<T>, x: &[T], y: &mut [T]) -> Result<()> {
+    let (rows, values, b) = (a.pattern.rows(), a.values.as_slice()?, a.block_size());
+    let multiply = table_of::<Products<T>>(&[&F32, &F64, &C32, &C64])[b - 1];
+    let blocks_per_task = TASK_VALUES / (b * b);
+    let first_row =
+        |task: usize| rows.offsets[..rows.len()].partition_point(|&k| (k as usize) < task * blocks_per_task);
+    let y = SharedSlice::new(y);
+    run_tasks(rows.columns.len() / blocks_per_task + 1, usize::MAX, &|task| {
+        let (start, end) = (first_row(task), first_row(task + 1));
+        // SAFETY: the tasks' rows are disjoint.
+        multiply(rows, start..end, values, x, unsafe { y.part(start * b..end * b) });
+    });
+    Ok(())
+}
+
+fn multiply_rows<T: Scalar, const B: usize>(
+    rows: &Rows,
+    range: Range<usize>,
+    values: &[T],
+    x: &[T],
+    y: &mut [T],
+) {
+    let blocks = values.as_chunks::<B>().0.as_chunks::<B>().0;
+    let x = &x.as_chunks::<B>().0[..rows.width];
+    for (ends, y) in rows.offsets[range.start..=range.end].windows(2).zip(y.as_chunks_mut::<B>().0) {
+        let row = ends[0] as usize..ends[1] as usize;
+        // Each place of the block has a sum of its own, so no addition waits for another.
+        let mut sums = [[T::default(); B]; B];
+        for (&column, block) in rows.columns[row.clone()].iter().zip(&blocks[row]) {
+            // SAFETY: a pattern's columns are below its width.
+            let x = unsafe { x.get_unchecked(column as usize) };
+            for r in 0..B {
+                for c in 0..B {
+                    sums[r][c] += block[r][c] * x[c];
+                }
+            }
+        }
+        *y = sums.map(|sums| sums[1..].iter().fold(sums[0], |total, &sum| total + sum));
+    }
+}
+
+pub(super) fn first_not_finite<T: Scalar>(values: &[T]) -> Option<usize> {
+    let sound = |chunk: &[T]| chunk.iter().fold(true, |sound, value| sound & value.is_finite());
+    let start = values.par_chunks(TASK_VALUES).position_first(|chunk| !sound(chunk))? * TASK_VALUES;
+    values[start..].iter().position(|value| !value.is_finite()).map(|within| start + within)
+}
+
+pub(super) fn symmetry<T: Scalar>(a: &Bsr<T>) -> Result<Symmetry> {
+    let (rows, values, b) = (a.pattern.rows(), a.values.as_slice()?, a.block_size());
+    let entry = |block: Option<usize>, r: usize, c: usize| {
+        block.map_or(T::default(), |k| values[(k * b + r) * b + c])
+    };
+    let mirrored = |i: usize, k: usize| {
+        let mirror = rows.find(rows.columns[k] as usize, i);
+        (0..b).all(|r| (0..b).all(|c| entry(Some(k), r, c) == entry(mirror, c, r).conj()))
+    };
+    let positive = |i: usize| (0..b).all(|r| entry(rows.find(i, i), r, r).widen().re > 0.0);
+    let hermitian = (0..rows.len()).into_par_iter().all(|i| rows.range(i).all(|k| mirrored(i, k)));
+    Ok(Symmetry { hermitian, positive_diagonal: hermitian && (0..rows.len()).into_par_iter().all(positive) })
+}
+
+pub(super) fn write_real_form<T: Scalar>(a: &Bsr<T>, real: &mut [T::Real]) -> Result<()> {
+    let (parts, side) = (a.values.parts(), 2 * a.block_size());
+    real.par_chunks_mut(2 * side).zip(parts.as_slice()?.par_chunks(side)).for_each(|(two_rows, row)| {
+        for (c, &[re, im]) in row.as_chunks().0.iter().enumerate() {
+            two_rows[2 * c..][..2].copy_from_slice(&[re, -im]);
+            two_rows[side + 2 * c..][..2].copy_from_slice(&[im, re]);
+        }
+    });
+    Ok(())
+}

@@ -1,0 +1,34 @@
+//! Dense and sparse matrices, their patterns, and conversions between them.
+//!
+//! [`Coo`] is for assembly, and takes entries in any order. [`Bsr`] is what the solvers work on, and
+//! [`Csr`] is its case of 1 × 1 blocks. Conversions run on the host, and need their input there.
+
+mod bsr;
+mod convert;
+mod coo;
+mod cpu;
+mod csr;
+mod cuda;
+mod dense;
+mod pattern;
+
+pub use self::{
+    bsr::Bsr,
+    coo::Coo,
+    csr::Csr,
+    dense::{Dense, Layout},
+    pattern::{MAX_BLOCK_SIZE, MAX_DIMENSION, MAX_ENTRIES, Pattern},
+};
+pub(crate) use self::{
+    convert::{build, cast},
+    pattern::{Rows, check_dimensions, check_entry_count, find, in_blocks},
+};
+
+/// `[f::<.., 1>, f::<.., 2>, ...]` up to [`MAX_BLOCK_SIZE`]: where a block size becomes a constant.
+macro_rules! for_each_block_size {
+    ($f:ident::<$($T:ty),+>) => {
+        [$f::<$($T),+, 1>, $f::<$($T),+, 2>, $f::<$($T),+, 3>, $f::<$($T),+, 4>,
+         $f::<$($T),+, 5>, $f::<$($T),+, 6>, $f::<$($T),+, 7>, $f::<$($T),+, 8>]
+    };
+}
+pub(crate) use for_each_block_size;

@@ -1,0 +1,268 @@
+use std::{fmt, ops::Range, sync::Arc};
+
+use rayon::prelude::*;
+
+use super::cuda::GpuPattern;
+use crate::{Device, Index, Result, Vector, device::host, error::require};
+
+/// The most rows or columns that a sparse matrix can have.
+pub const MAX_DIMENSION: usize = i32::MAX as usize;
+
+/// The most entries that a sparse matrix can have, counting a block as one.
+pub const MAX_ENTRIES: usize = u32::MAX as usize - (1 << 16);
+
+/// The largest side of a block.
+pub const MAX_BLOCK_SIZE: usize = 8;
+
+/// Where a sparse matrix's square blocks are: for each row of blocks, its columns in ascending order.
+///
+/// Clones share their arrays. A pattern on a GPU keeps a copy on the host, which its accessors read.
+#[derive(Clone)]
+pub struct Pattern {
+    pub(super) host: Arc<Rows>,
+    block_size: usize,
+    device: Device,
+    pub(super) gpu: Option<Arc<GpuPattern>>,
+}
+
+/// Compressed rows of strictly ascending columns, all below `width`. Kernels rely on that for safety.
+#[derive(PartialEq)]
+pub(crate) struct Rows {
+    pub width: usize,
+    pub offsets: Vec<u32>,
+    pub columns: Vec<u32>,
+}
+
+impl Rows {
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.offsets.len() - 1
+    }
+
+    #[inline]
+    pub fn range(&self, row: usize) -> Range<usize> {
+        self.offsets[row] as usize..self.offsets[row + 1] as usize
+    }
+
+    #[inline]
+    pub fn row(&self, row: usize) -> &[u32] {
+        &self.columns[self.range(row)]
+    }
+
+    /// The position of an entry.
+    #[inline]
+    pub fn find(&self, row: usize, column: usize) -> Option<usize> {
+        find(self.row(row), column as u32).map(|within| self.offsets[row] as usize + within)
+    }
+
+    /// The row of the entry at a position.
+    pub fn row_of(&self, position: usize) -> usize {
+        self.offsets.partition_point(|&offset| offset as usize <= position) - 1
+    }
+
+    /// Rows of the given lengths, with their columns still to be written.
+    pub fn with_lengths(len: usize, width: usize, length: impl Fn(usize) -> usize + Sync) -> Result<Self> {
+        let mut offsets = host::tabulate(len + 1, |i| if i == 0 { 0 } else { length(i - 1) as u32 })?;
+        let mut total = 0;
+        for offset in &mut offsets {
+            total += *offset as usize;
+            *offset = total as u32;
+        }
+        check_entry_count(total)?;
+        Ok(Self { width, offsets, columns: host::zeros(total)? })
+    }
+}
+
+/// Where `key` is in a strictly ascending slice.
+#[inline]
+pub(crate) fn find(sorted: &[u32], key: u32) -> Option<usize> {
+    /// Up to about this length, a scan beats a binary search.
+    const SHORT: usize = 16;
+    if sorted.len() <= SHORT {
+        sorted.iter().position(|&k| k == key)
+    } else {
+        sorted.binary_search(&key).ok()
+    }
+}
+
+pub(crate) fn check_dimensions(rows: usize, columns: usize) -> Result<()> {
+    require!(
+        rows.max(columns) <= MAX_DIMENSION,
+        "{rows} × {columns} is past the limit of {MAX_DIMENSION} rows or columns"
+    );
+    Ok(())
+}
+
+pub(crate) fn check_entry_count(entries: usize) -> Result<()> {
+    require!(entries <= MAX_ENTRIES, "{entries} entries are past the limit of {MAX_ENTRIES}");
+    Ok(())
+}
+
+/// The shape in blocks.
+pub(crate) fn in_blocks((rows, columns): (usize, usize), block_size: usize) -> Result<(usize, usize)> {
+    check_dimensions(rows, columns)?;
+    let supported = (1..=MAX_BLOCK_SIZE).contains(&block_size);
+    require!(supported, "the block size must be from 1 to {MAX_BLOCK_SIZE}, not {block_size}");
+    let divides = rows % block_size == 0 && columns % block_size == 0;
+    require!(divides, "the block size {block_size} does not divide the matrix's size, {rows} × {columns}");
+    Ok((rows / block_size, columns / block_size))
+}
+
+/// A caller's indices, checked to be below `bound`.
+pub(super) fn checked_indices<I: Index>(indices: &[I], bound: usize, axis: &str) -> Result<Vec<u32>> {
+    check_entry_count(indices.len())?;
+    let outside = indices.par_iter().with_min_len(1 << 16).position_first(|index| index.to_usize() >= bound);
+    let k = outside.unwrap_or_default();
+    require!(
+        outside.is_none(),
+        "entry {k} has the {axis} index {}, but there are {bound} {axis}s",
+        indices[k]
+    );
+    host::tabulate(indices.len(), |k| indices[k].to_usize() as u32)
+}
+
+/// A caller's compressed rows, checked in all but the order of their columns.
+pub(super) fn checked_rows<I: Index>(
+    (len, width): (usize, usize),
+    offsets: &[I],
+    columns: &[I],
+) -> Result<Rows> {
+    require!(offsets.len() == len + 1, "{len} rows need {} offsets, not {}", len + 1, offsets.len());
+    let (first, last, entries) = (offsets[0], offsets[len], columns.len());
+    let spans = first.to_usize() == 0 && last.to_usize() == entries;
+    require!(spans, "the offsets run from {first} to {last}, but must run from 0 to the {entries} entries");
+    let falling = offsets.windows(2).position(|pair| pair[0].to_usize() > pair[1].to_usize());
+    require!(falling.is_none(), "the offsets fall, or are negative, at row {}", falling.unwrap_or_default());
+    let columns = checked_indices(columns, width, "column")?;
+    Ok(Rows { width, columns, offsets: host::tabulate(len + 1, |i| offsets[i].to_usize() as u32)? })
+}
+
+impl Pattern {
+    /// The pattern of a matrix of `shape` scalars, in blocks of `block_size` × `block_size`.
+    ///
+    /// Row `i` of blocks has the block columns `columns[offsets[i]..offsets[i + 1]]`, which must ascend.
+    /// [`Bsr::from_arrays`](super::Bsr::from_arrays) takes them in any order.
+    pub fn new<I: Index>(
+        shape: (usize, usize),
+        block_size: usize,
+        offsets: &[I],
+        columns: &[I],
+    ) -> Result<Self> {
+        let rows = checked_rows(in_blocks(shape, block_size)?, offsets, columns)?;
+        let unsorted =
+            (0..rows.len()).into_par_iter().find_first(|&i| !rows.row(i).is_sorted_by(|a, b| a < b));
+        let row = unsorted.unwrap_or_default();
+        require!(
+            unsorted.is_none(),
+            "the columns of row {row} are unsorted or repeated; `from_arrays` accepts that"
+        );
+        Ok(Self::on_host(rows, block_size))
+    }
+
+    pub(crate) fn on_host(rows: Rows, block_size: usize) -> Self {
+        Self { host: Arc::new(rows), block_size, device: Device::cpu(), gpu: None }
+    }
+
+    /// The same pattern on `device`.
+    pub fn to(&self, device: &Device) -> Result<Self> {
+        if *device == self.device { Ok(self.clone()) } else { self.with_block_size(self.block_size, device) }
+    }
+
+    /// The same places, each holding a block of another size.
+    pub(crate) fn with_block_size(&self, block_size: usize, device: &Device) -> Result<Self> {
+        check_dimensions(self.host.len() * block_size, self.host.width * block_size)?;
+        let gpu = device
+            .gpu()
+            .map(|_| GpuPattern::new(&self.host, block_size, device).map(Arc::new))
+            .transpose()?;
+        Ok(Self { host: self.host.clone(), block_size, device: device.clone(), gpu })
+    }
+
+    /// Where the pattern is.
+    pub fn device(&self) -> &Device {
+        &self.device
+    }
+
+    /// The rows and columns of scalars.
+    pub fn shape(&self) -> (usize, usize) {
+        (self.host.len() * self.block_size, self.host.width * self.block_size)
+    }
+
+    /// The side of a block.
+    pub fn block_size(&self) -> usize {
+        self.block_size
+    }
+
+    /// The number of rows of blocks.
+    pub fn block_rows(&self) -> usize {
+        self.host.len()
+    }
+
+    /// The number of stored scalars, the zeros within blocks included.
+    pub fn nnz(&self) -> usize {
+        self.host.columns.len() * self.block_size.pow(2)
+    }
+
+    /// The block column of each stored block, row after row.
+    pub fn columns(&self) -> &[u32] {
+        &self.host.columns
+    }
+
+    /// For each row of blocks, where its blocks are in [`columns`](Self::columns).
+    pub fn row_ranges(&self) -> impl ExactSizeIterator<Item = Range<usize>> + DoubleEndedIterator {
+        (0..self.host.len()).map(|row| self.host.range(row))
+    }
+
+    /// Whether there is a block at `(j, i)` for each one at `(i, j)`.
+    pub fn is_symmetric(&self) -> bool {
+        let rows = &*self.host;
+        let mirrored = |i| rows.row(i).iter().all(|&j| rows.find(j as usize, i).is_some());
+        rows.len() == rows.width && (0..rows.len()).into_par_iter().all(mirrored)
+    }
+
+    pub(crate) fn rows(&self) -> &Rows {
+        &self.host
+    }
+
+    /// The offsets and the columns, on the pattern's device.
+    pub(crate) fn arrays(&self) -> [Vector<'_, u32>; 2] {
+        match &self.gpu {
+            Some(gpu) => [gpu.offsets.view(), gpu.columns.view()],
+            None => [self.host.offsets[..].into(), self.host.columns[..].into()],
+        }
+    }
+
+    /// The row and the column of each scalar at these positions in a matrix's values.
+    pub(crate) fn places(&self, positions: Range<usize>) -> impl Iterator<Item = (usize, usize)> {
+        let (rows, b) = (&*self.host, self.block_size);
+        let mut row = rows.row_of(positions.start / (b * b));
+        positions.map(move |position| {
+            let (block, within) = (position / (b * b), position % (b * b));
+            while rows.offsets[row + 1] as usize <= block {
+                row += 1;
+            }
+            (row * b + within / b, rows.columns[block] as usize * b + within % b)
+        })
+    }
+
+    pub(crate) fn place(&self, position: usize) -> (usize, usize) {
+        self.places(position..position + 1).next().expect("the range has one position")
+    }
+}
+
+/// Patterns are equal when they have the same blocks, wherever they are.
+impl PartialEq for Pattern {
+    fn eq(&self, other: &Self) -> bool {
+        self.block_size == other.block_size
+            && (Arc::ptr_eq(&self.host, &other.host) || self.host == other.host)
+    }
+}
+
+impl Eq for Pattern {}
+
+impl fmt::Debug for Pattern {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let ((rows, columns), b, blocks) = (self.shape(), self.block_size, self.columns().len());
+        write!(f, "Pattern({rows} × {columns}, {blocks} blocks of {b} × {b}, on {})", self.device)
+    }
+}

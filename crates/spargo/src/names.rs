@@ -1,0 +1,24 @@
+/// Gives an enum `Display` and `FromStr`, with the names that the command line uses.
+macro_rules! named {
+    ($Enum:ident, $what:literal, $($Variant:ident = $name:literal),+) => {
+        impl std::fmt::Display for $Enum {
+            fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+                f.pad(match self { $(Self::$Variant => $name),+ })
+            }
+        }
+
+        impl std::str::FromStr for $Enum {
+            type Err = $crate::Error;
+
+            fn from_str(name: &str) -> $crate::Result<Self> {
+                match name {
+                    $($name => Ok(Self::$Variant),)+
+                    _ => Err($crate::Error::Invalid(
+                        format!("unknown {} {name:?}; use one of {}", $what, [$($name),+].join(", "))
+                    )),
+                }
+            }
+        }
+    };
+}
+pub(crate) use named;

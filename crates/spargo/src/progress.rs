@@ -1,0 +1,53 @@
+use std::{fmt, ops::ControlFlow, sync::Arc};
+
+use crate::{Error, Result};
+
+type Callback = dyn Fn(&Update) -> ControlFlow<()> + Send + Sync;
+
+/// A callback that hears how long work is going, and can cancel it. The default does nothing.
+///
+/// ```
+/// use std::ops::ControlFlow;
+///
+/// let progress = spargo::Progress::new(|update| {
+///     eprintln!("{}: {:.0}%", update.task, 100.0 * update.fraction);
+///     ControlFlow::Continue(())
+/// });
+/// ```
+#[derive(Clone, Default)]
+pub struct Progress(Option<Arc<Callback>>);
+
+/// Where a piece of long work stands.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Update<'a> {
+    /// What is being done, in a word.
+    pub task: &'a str,
+    /// An estimate of how much of it is done, from 0 to 1.
+    pub fraction: f64,
+    /// A few words on its state, such as a solver's residual.
+    pub detail: fmt::Arguments<'a>,
+}
+
+impl Progress {
+    /// Returning [`ControlFlow::Break`] ends the work with [`Error::Cancelled`].
+    pub fn new(callback: impl Fn(&Update) -> ControlFlow<()> + Send + Sync + 'static) -> Self {
+        Self(Some(Arc::new(callback)))
+    }
+
+    pub(crate) fn report(&self, task: &str, fraction: f64, detail: fmt::Arguments) -> Result<()> {
+        let fraction = if fraction.is_nan() { 0.0 } else { fraction.clamp(0.0, 1.0) };
+        match &self.0 {
+            Some(callback) if callback(&Update { task, fraction, detail }).is_break() => {
+                Err(Error::Cancelled)
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+impl fmt::Debug for Progress {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.debug_struct("Progress").finish_non_exhaustive()
+    }
+}

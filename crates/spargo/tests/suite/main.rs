@@ -1,0 +1,59 @@
+//! The library, tested through its public API.
+//!
+//! A test that takes a device runs on the CPU and on the GPU. What this machine cannot run, for want of a GPU
+//! or of the folder `SPARGO_DATA`, is listed as ignored.
+
+mod device;
+mod formats;
+mod ilu;
+mod krylov;
+mod matrix;
+mod real_data;
+mod reference;
+mod support;
+
+use libtest_mimic::{Arguments, Trial};
+use spargo::{Device, Result};
+
+enum Test {
+    Host(fn() -> Result<()>),
+    EachDevice(fn(&Device) -> Result<()>),
+    Gpu(fn(&Device) -> Result<()>),
+}
+
+/// Lists a module's tests, by kind.
+#[macro_export]
+macro_rules! tests {
+    ($($Kind:ident: $($test:ident),+;)+) => {
+        pub(crate) const TESTS: &[(&str, $crate::Test)] = &[$($((stringify!($test), $crate::Test::$Kind($test))),+),+];
+    };
+}
+
+fn main() {
+    let (has_gpu, has_data) = (Device::cuda(0).is_ok(), std::env::var_os("SPARGO_DATA").is_some());
+    let mut trials = Vec::new();
+    for (module, tests, runnable) in [
+        ("device", device::TESTS, true),
+        ("matrix", matrix::TESTS, true),
+        ("formats", formats::TESTS, true),
+        ("ilu", ilu::TESTS, true),
+        ("krylov", krylov::TESTS, true),
+        ("real_data", real_data::TESTS, has_data),
+    ] {
+        for (name, test) in tests {
+            let on = |device: &'static str, test: fn(&Device) -> Result<()>| {
+                Trial::test(format!("{module}::{name}::{device}"), move || Ok(test(&device.parse()?)?))
+                    .with_ignored_flag(!runnable || (device == "cuda" && !has_gpu))
+            };
+            match *test {
+                Test::Host(test) => trials.push(
+                    Trial::test(format!("{module}::{name}"), move || Ok(test()?))
+                        .with_ignored_flag(!runnable),
+                ),
+                Test::EachDevice(test) => trials.extend([on("cpu", test), on("cuda", test)]),
+                Test::Gpu(test) => trials.push(on("cuda", test)),
+            }
+        }
+    }
+    libtest_mimic::run(&Arguments::from_args(), trials).exit();
+}

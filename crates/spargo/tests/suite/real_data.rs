@@ -1,0 +1,155 @@
+//! Real matrices with independent reference results, from the folder `SPARGO_DATA`.
+
+use std::{env, fs, path::PathBuf};
+
+use spargo::{
+    Bsr, Complex64, Device, Error, Report, Result, Vector, ilu,
+    io::{self, MatrixFile},
+    krylov::Method,
+};
+
+use crate::{reference, support::*};
+
+crate::tests! {
+    Host: every_spelling_reads_as_its_reference_says;
+    EachDevice: iterations_match_the_reference, spe9_follows_flows_history, published_solutions_are_found, hard_systems_end_well;
+}
+
+fn data(name: &str) -> PathBuf {
+    PathBuf::from(env::var_os("SPARGO_DATA").expect("SPARGO_DATA is set")).join(name)
+}
+
+fn table(name: &str) -> Vec<Vec<String>> {
+    fs::read_to_string(data(name))
+        .unwrap()
+        .lines()
+        .skip(1)
+        .map(|line| line.split('\t').map(String::from).collect())
+        .collect()
+}
+
+fn general(name: &str) -> Option<PathBuf> {
+    [".mtx", ".mtx.gz"]
+        .map(|extension| data(&format!("general/{name}{extension}")))
+        .into_iter()
+        .find(|path| path.exists())
+}
+
+/// The matrix, with its own right-hand side or else `A` times ones.
+fn system(name: &str, block_size: usize) -> Result<(Bsr<'static, f64>, Vec<f64>)> {
+    let a = io::read_sparse(general(name).unwrap())?.to_bsr(block_size)?;
+    let ones = || Ok(reference::product(&a, &vec![1.0; a.shape().0]));
+    general(&format!("{name}_b")).map_or_else(ones, |path| io::read_vector(path)?.into_vec()).map(|b| (a, b))
+}
+
+fn solve(
+    (a, b): &(Bsr<f64>, Vec<f64>),
+    options: &spargo::Options,
+    device: &Device,
+) -> Result<(Report, Vec<f64>)> {
+    let (on_device, mut x) = (a.to(device)?, Vector::zeros(b.len(), device)?);
+    let mut solver = spargo::Solver::new(on_device.pattern(), options)?;
+    solver.factor(&on_device)?;
+    let (report, x) = (solver.solve_into(&on_device, &upload(b, device), &mut x)?, x.into_vec()?);
+    assert!(!report.converged() || reference::residual(a, b, &x) < 1.01e-8);
+    Ok((report, x))
+}
+
+fn every_spelling_reads_as_its_reference_says() -> Result<()> {
+    let dense = |name: &str| {
+        io::read_sparse::<Complex64>(data(&format!("formats/{name}")))?.to_dense()?.into_values().into_vec()
+    };
+    let rows = table("formats/reference.tsv");
+    assert_eq!(rows.len() + 1, fs::read_dir(data("formats")).unwrap().count());
+    for row in rows {
+        let (name, means) = (&row[0], &row[1]);
+        let (values, (height, width)) =
+            (dense(name)?, MatrixFile::read(data(&format!("formats/{name}")), &Default::default())?.shape());
+        let (real, sum): (Vec<_>, Complex64) =
+            (values.iter().map(|value| value.re).collect(), values.iter().sum());
+        let nnz = values.iter().filter(|&&value| value != Complex64::ZERO).count();
+        if let Some((counts, expected)) = means.split_once(", sum ") {
+            assert_eq!(counts, format!("{height}x{width}, nnz {nnz}"), "{name}");
+            assert!((sum - expected.trim_end_matches("+0j").parse::<f64>().unwrap()).norm() < 1e-9, "{name}");
+        } else if means.starts_with('[') {
+            assert_eq!(
+                real,
+                means
+                    .replace(['[', ']'], "")
+                    .split(',')
+                    .map(|value| value.parse().unwrap())
+                    .collect::<Vec<f64>>(),
+                "{name}"
+            );
+        } else if means.starts_with("a column vector") {
+            assert_eq!((width, real), (1, vec![101.0, 202.0, 0.0, 404.0]), "{name}");
+        } else {
+            assert!(means.starts_with(&format!("{height}x{width}, unsorted")) && nnz == 294, "{name}");
+        }
+        let general = name.replace(".mtx", "_general.mtx");
+        assert!(!data(&format!("formats/{general}")).exists() || dense(&general)? == values, "{name}");
+    }
+    Ok(())
+}
+
+fn iterations_match_the_reference(device: &Device) -> Result<()> {
+    let mut compared = 0;
+    for row in table("general/reference.tsv") {
+        let number = |column: usize| row[column].parse::<f64>().unwrap();
+        let system = system(&row[0], number(2) as usize)?;
+        assert_eq!(ilu::levels(system.0.pattern())?, (number(3) as usize, number(4) as usize), "{row:?}");
+        let options = spargo::Options::default()
+            .method(Method::BiCgStab)
+            .preconditioner(Some(ilu::Options::default().kind(row[6].parse()?)));
+        if let Some(singular) = row[7].strip_prefix("singular_pivot_row_") {
+            assert!(
+                matches!(solve(&system, &options, device), Err(Error::SingularPivot { row, .. }) if row.to_string() == singular)
+            );
+        } else if row[7] == "converged" && number(8) < 200.0 {
+            let report = solve(&system, &options, device)?.0;
+            let within = (0.9 * number(9)..=1.1 * number(10)).contains(&report.iterations());
+            assert!(report.converged() && within, "{} for {row:?}", report.attempts()[0]);
+            compared += 1;
+        }
+    }
+    assert_eq!(compared, 29);
+    Ok(())
+}
+
+fn spe9_follows_flows_history(device: &Device) -> Result<()> {
+    let system = system("opm_spe9", 3)?;
+    let (report, x) = solve(&system, &spargo::Options::default(), device)?;
+    for (k, logged) in table("general/opm_spe9_flow_history.tsv").iter().enumerate() {
+        let step = report.attempts()[0].history[k];
+        assert_eq!(step.iteration.to_string(), logged[0]);
+        assert!(
+            (step.residual / logged[1].parse::<f64>().unwrap() - 1.0).abs() < 1e-4,
+            "{step:?} against {logged:?}"
+        );
+    }
+    for _ in 0..5 {
+        assert!(bits(&solve(&system, &spargo::Options::default(), device)?.1) == bits(&x));
+    }
+    Ok(())
+}
+
+fn published_solutions_are_found(device: &Device) -> Result<()> {
+    for (name, block_size) in [("opm_matr33", 3), ("DK01R", 7)] {
+        let x = solve(&system(name, block_size)?, &spargo::Options::default(), device)?.1;
+        let error = distance(&x, io::read_vector(general(&format!("{name}_x")).unwrap())?.as_slice()?);
+        assert!(error < 1e-4, "{name} is off by {error:e}");
+    }
+    Ok(())
+}
+
+fn hard_systems_end_well(device: &Device) -> Result<()> {
+    let absent_diagonals = solve(&system("e05r0500", 1)?, &spargo::Options::default(), device)?.0;
+    assert!(
+        absent_diagonals.converged() && absent_diagonals.iterations() < 400.0,
+        "{}",
+        absent_diagonals.attempts()[0]
+    );
+    let breaks_down = solve(&system("DK01R", 1)?, &spargo::Options::default(), device)?.0;
+    assert!(breaks_down.attempts()[0].breakdowns > 0);
+    breaks_down.check()
+}

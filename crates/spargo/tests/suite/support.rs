@@ -1,0 +1,89 @@
+//! Seeded inputs, and comparisons.
+
+use std::fmt::Debug;
+
+use spargo::{Bsr, Coo, Csr, Device, Result, Scalar, Vector};
+
+/// A linear congruential generator.
+pub struct Random(pub u64);
+
+impl Random {
+    /// Uniform on `[-1, 1)`.
+    pub fn signed(&mut self) -> f64 {
+        self.0 = self.0.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
+        (self.0 >> 11) as f64 / (1u64 << 52) as f64 - 1.0
+    }
+
+    pub fn below(&mut self, bound: usize) -> usize {
+        ((self.signed() + 1.0) / 2.0 * bound as f64) as usize
+    }
+
+    pub fn vector(&mut self, len: usize) -> Vec<f64> {
+        (0..len).map(|_| self.signed()).collect()
+    }
+
+    /// Random blocks at these places and on the diagonal, which dominates. Each diagonal block has its rows
+    /// rotated, so that inverting it takes pivoting.
+    pub fn matrix(
+        &mut self,
+        n: usize,
+        b: usize,
+        places: impl IntoIterator<Item = (usize, usize)>,
+    ) -> Bsr<'static, f64> {
+        let (mut coo, mut weights) = (Coo::new((n * b, n * b)).unwrap(), vec![0.0; n]);
+        for (i, j) in places.into_iter().chain((0..n).map(|i| (i, i))) {
+            (0..b * b).for_each(|k| coo.push(i * b + k / b, j * b + k % b, self.signed()).unwrap());
+            weights[i] += b as f64;
+        }
+        (0..n * b)
+            .for_each(|row| coo.push(row, row / b * b + (row + 1) % b, 1.5 * weights[row / b]).unwrap());
+        coo.into_csr().unwrap().to_bsr(b).unwrap()
+    }
+
+    /// Places near the diagonal, with no symmetry, and rows of very different lengths.
+    pub fn places(&mut self, n: usize, reach: usize) -> Vec<(usize, usize)> {
+        let mut places = Vec::new();
+        for i in 0..n {
+            let length = [0, 1, 2, 3, 5, 8, 8, 30][self.below(8)];
+            places.extend(
+                (0..length).map(|_| (i, (i + self.below(2 * reach)).saturating_sub(reach).min(n - 1))),
+            );
+        }
+        places
+    }
+}
+
+/// The entries of these rows that are not zero.
+pub fn sparse<T: Scalar, const N: usize>(rows: &[[T; N]]) -> Csr<'static, T> {
+    spargo::Dense::new((rows.len(), N), spargo::Layout::RowMajor, rows.as_flattened())
+        .unwrap()
+        .to_csr()
+        .unwrap()
+}
+
+pub fn upload<T: Scalar>(values: &[T], device: &Device) -> Vector<'static, T> {
+    Vector::from(values).to(device).unwrap()
+}
+
+/// The same pattern, with each value replaced by `change(row, column, value)`.
+pub fn changed(a: &Bsr<f64>, change: impl Fn(usize, usize, f64) -> f64) -> Bsr<'static, f64> {
+    let values: Vec<_> = a.entries().unwrap().map(|(i, j, value)| change(i, j, value)).collect();
+    Bsr::new(a.pattern().clone(), values).unwrap()
+}
+
+/// `‖x − y‖₂ / ‖y‖₂`, at any scale.
+pub fn distance(x: &[f64], y: &[f64]) -> f64 {
+    assert_eq!(x.len(), y.len());
+    let norm = |values: &mut dyn Iterator<Item = f64>| values.fold(0.0, f64::hypot);
+    norm(&mut x.iter().zip(y).map(|(x, y)| x - y)) / norm(&mut y.iter().copied()).max(f64::MIN_POSITIVE)
+}
+
+pub fn bits(values: &[f64]) -> Vec<u64> {
+    values.iter().map(|value| value.to_bits()).collect()
+}
+
+#[track_caller]
+pub fn assert_fails<T: Debug>(result: Result<T>, words: &str) {
+    let message = result.expect_err(words).to_string();
+    assert!(message.contains(words), "expected {words:?} in {message:?}");
+}
