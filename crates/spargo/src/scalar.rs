@@ -11,7 +11,6 @@ pub(crate) mod sealed {
     pub trait Element: bytemuck::Pod + Send + Sync {}
 
     pub trait Scalar {
-        const ONE: Self;
         /// The spacing of the real type's numbers above 1.
         const EPSILON: f64;
         /// The type's name in kernels.
@@ -62,6 +61,9 @@ pub trait Scalar:
     /// Whether the type has an imaginary part.
     const IS_COMPLEX: bool;
 
+    /// The number 1. The default is 0.
+    const ONE: Self;
+
     /// The complex conjugate.
     #[must_use]
     fn conj(self) -> Self;
@@ -97,7 +99,6 @@ macro_rules! scalars {
         }
 
         impl sealed::Scalar for $real {
-            const ONE: Self = 1.0;
             const EPSILON: f64 = $real::EPSILON as f64;
             const CUDA: &'static str = $cuda;
 
@@ -112,7 +113,6 @@ macro_rules! scalars {
         }
 
         impl sealed::Scalar for $complex {
-            const ONE: Self = Self::new(1.0, 0.0);
             const EPSILON: f64 = $real::EPSILON as f64;
             const CUDA: &'static str = concat!("Complex<", $cuda, ">");
 
@@ -130,6 +130,7 @@ macro_rules! scalars {
             type Real = $real;
             const NAME: &'static str = stringify!($real);
             const IS_COMPLEX: bool = false;
+            const ONE: Self = 1.0;
 
             #[inline]
             fn conj(self) -> Self {
@@ -145,6 +146,7 @@ macro_rules! scalars {
             type Real = $real;
             const NAME: &'static str = $complex_name;
             const IS_COMPLEX: bool = true;
+            const ONE: Self = Self::new(1.0, 0.0);
 
             #[inline]
             fn conj(self) -> Self {

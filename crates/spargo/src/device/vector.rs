@@ -226,8 +226,9 @@ impl<T: Scalar> Vector<'_, T> {
         self.view_as()
     }
 
-    /// Returns [`Error::NotFinite`] for the first NaN or infinity, looking on the host.
-    pub(crate) fn check_finite(&self, operand: &'static str) -> Result<()> {
+    /// Returns [`Error::NotFinite`] for the first NaN or infinity, and calls the vector `operand` in it.
+    /// This looks at a copy on the host.
+    pub fn check_finite(&self, operand: &'static str) -> Result<()> {
         let row = self.to_vec()?.iter().position(|value| !value.is_finite());
         row.map_or(Ok(()), |row| Err(Error::NotFinite { operand, row, column: None }))
     }

@@ -19,7 +19,7 @@ use std::path::Path;
 
 pub use self::{
     file::MatrixFile,
-    output::{check_output, write_dense, write_sparse, write_vector, write_whole},
+    output::{check_output, check_writable, write_dense, write_sparse, write_vector, write_whole},
 };
 use crate::{Csr, Dense, Progress, Result, Scalar, Vector};
 

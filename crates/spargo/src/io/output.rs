@@ -47,7 +47,12 @@ pub fn write_vector<T: Scalar>(path: impl AsRef<Path>, vector: &Vector<T>) -> Re
 /// Checks, before long work, that the extension is known and that the file can be created.
 pub fn check_output(path: impl AsRef<Path>) -> Result<()> {
     let path = path.as_ref();
-    Format::of(path).and_then(|_| Ok(draft(path).map(drop)?)).map_err(|failure| failure.in_file(path))
+    Format::of(path).map_err(|failure| failure.in_file(path)).and_then(|_| check_writable(path))
+}
+
+/// Checks that [`write_whole`] can create a file with this name.
+pub fn check_writable(path: impl AsRef<Path>) -> Result<()> {
+    draft(path.as_ref()).map(drop).map_err(|error| Failure::from(error).in_file(path.as_ref()))
 }
 
 /// Creates or replaces a file with these bytes. After a failure, an earlier file is still whole.

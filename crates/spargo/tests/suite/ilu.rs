@@ -54,7 +54,7 @@ fn a_case_worked_on_paper(device: &Device) -> Result<()> {
 }
 
 fn every_variant_matches_the_reference(device: &Device) -> Result<()> {
-    for b in 1..=8 {
+    for_each_block_size(|b| {
         let mut random = Random(b as u64);
         for (n, reach) in [(120, 10), (400, 400)] {
             let places = random.places(n, reach);
@@ -81,8 +81,8 @@ fn every_variant_matches_the_reference(device: &Device) -> Result<()> {
                 "f32 in blocks of {b}"
             );
         }
-    }
-    Ok(())
+        Ok(())
+    })
 }
 
 fn awkward_patterns_match_the_reference(device: &Device) -> Result<()> {

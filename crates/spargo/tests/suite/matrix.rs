@@ -109,12 +109,12 @@ fn products_match_the_reference(device: &Device) -> Result<()> {
         assert!(y.to_vec()? == reference::product(&a, &x), "{} in blocks of {b}", T::NAME);
         Ok(())
     }
-    for b in 1..=8 {
+    for_each_block_size(|b| {
         check(device, b, |re, _| re)?;
         check(device, b, |re, _| f64::from(re))?;
         check(device, b, Complex32::new)?;
-        check(device, b, |re, im| Complex64::new(re.into(), im.into()))?;
-    }
+        check(device, b, |re, im| Complex64::new(re.into(), im.into()))
+    })?;
     let empty = Coo::<f64>::new((3, 0))?.into_csr()?.to(device)?;
     assert_eq!(empty.apply(&upload(&[], device))?.to_vec()?, [0.0; 3]);
     assert_fails(empty.apply(&upload(&[1.0], device)), "has 1 entries, but 0 are needed");

@@ -87,3 +87,14 @@ pub fn assert_fails<T: Debug>(result: Result<T>, words: &str) {
     let message = result.expect_err(words).to_string();
     assert!(message.contains(words), "expected {words:?} in {message:?}");
 }
+
+/// Runs a check for each block size at once, since a GPU compiles its kernels anew for each.
+pub fn for_each_block_size(check: impl Fn(usize) -> Result<()> + Sync) -> Result<()> {
+    std::thread::scope(|scope| {
+        let check = &check;
+        let threads: Vec<_> = (1..=spargo::MAX_BLOCK_SIZE).map(|b| scope.spawn(move || check(b))).collect();
+        threads
+            .into_iter()
+            .try_for_each(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+    })
+}

@@ -1,7 +1,7 @@
 //! Loading kernels and launching them.
 
 use std::{
-    collections::{HashMap, hash_map::Entry},
+    collections::HashMap,
     ffi::{CStr, c_void},
     hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
     ptr,
@@ -68,13 +68,15 @@ impl Gpu {
     pub fn kernel(&'static self, program: &Program, defines: &[Define], name: &CStr) -> Result<Kernel> {
         let key = BuildHasherDefault::<DefaultHasher>::new().hash_one((program.name, defines));
         let (mut module, mut function) = (ptr::null_mut(), ptr::null_mut());
-        let module = match lock(&self.kernels).entry(key) {
-            Entry::Occupied(loaded) => *loaded.get(),
-            Entry::Vacant(absent) => {
+        let loaded = lock(&self.kernels).get(&key).copied();
+        let module = match loaded {
+            Some(module) => module,
+            None => {
+                // The lock is not held meanwhile, so other threads go on launching and compiling.
                 let cubin = program.cubin(defines, self.chip)?;
                 // SAFETY: the image is NVRTC's output, whole.
                 unsafe { driver!(self.context, cuModuleLoadData(&mut module, cubin.as_ptr().cast())) }?;
-                *absent.insert(Handle(module))
+                *lock(&self.kernels).entry(key).or_insert(Handle(module))
             }
         };
         // SAFETY: modules are never unloaded.
