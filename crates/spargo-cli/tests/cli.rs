@@ -1,1 +1,176 @@
-fn main() {}
+//! The command, run as a user would. `SPARGO_BIN` names another build of it to test.
+
+use std::{env, fs, path::Path, process::Command};
+
+use libtest_mimic::{Arguments, Trial};
+use serde_json::{Value, json};
+
+/// A folder to run the command in.
+struct Shell(tempfile::TempDir);
+
+impl Shell {
+    fn new() -> Self {
+        let shell = Self(tempfile::tempdir().unwrap());
+        shell.write(
+            "a.mtx",
+            "%%MatrixMarket matrix coordinate real general\n% ISTL_STRUCT blocked 2 2\n2 2 2\n1 2 2\n2 1 4\n",
+        );
+        shell.write("b.csv", "flux\n6\n2\n");
+        shell
+    }
+
+    fn write(&self, name: &str, text: &str) {
+        fs::write(self.0.path().join(name), text).unwrap();
+    }
+
+    fn read(&self, name: &str) -> Vec<u8> {
+        fs::read(self.0.path().join(name)).unwrap()
+    }
+
+    /// Checks the exit status, and returns the standard output.
+    #[track_caller]
+    fn text(&self, arguments: &str, status: i32) -> String {
+        let program = env::var_os("SPARGO_BIN").unwrap_or(env!("CARGO_BIN_EXE_spargo").into());
+        let output =
+            Command::new(program).args(arguments.split(' ')).current_dir(self.0.path()).output().unwrap();
+        let errors = String::from_utf8_lossy(&output.stderr);
+        assert_eq!(output.status.code(), Some(status), "spargo {arguments}: {errors}");
+        assert_eq!(errors.contains("error: "), status != 0);
+        String::from_utf8(output.stdout).unwrap()
+    }
+
+    #[track_caller]
+    fn json(&self, arguments: &str, status: i32) -> Value {
+        serde_json::from_str(&self.text(&format!("{arguments} --json"), status)).unwrap()
+    }
+
+    #[track_caller]
+    fn fails(&self, arguments: &str, status: i32, words: &str) {
+        let error = self.json(arguments, status)["error"].to_string();
+        assert!(error.contains(words), "expected {words:?} in {error}");
+    }
+}
+
+#[track_caller]
+fn assert_has(report: &Value, expected: Value) {
+    for (key, value) in expected.as_object().unwrap() {
+        assert_eq!(&report[key], value, "{key}");
+    }
+}
+
+fn solves_files(shell: &Shell, device: &str) {
+    let report =
+        shell.json(&format!("solve a.mtx b.csv -o x.txt --device {device} --threads 1 --repeat 2"), 0);
+    assert_has(
+        &report,
+        json!({ "device": device, "n": 2, "nnz": 4, "block_size": 2, "method": "bicgstab", "converged": true, "iterations": 0.5 }),
+    );
+    assert!(["read", "analyze", "factor", "solve"].iter().all(|phase| report["times_ms"][phase].is_f64()));
+    assert_eq!(shell.read("x.txt"), b"0.5\n3.0\n");
+    assert_has(
+        &shell.json(&format!("solve a.mtx b.csv --guess x.txt --device {device}"), 0),
+        json!({ "iterations": 0 }),
+    );
+
+    shell.write("complex.csv", "6j\n2\n");
+    shell.json(&format!("solve a.mtx complex.csv -o x.txt --device {device}"), 0);
+    assert_eq!(shell.read("x.txt"), b"0.5+0.0j\n0.0+3.0j\n");
+}
+
+fn solves_with_every_option(shell: &Shell, device: &str) {
+    for (options, method) in [
+        ("--autotune", "cg"),
+        ("--method gmres --restart 5 --preconditioner dilu", "gmres"),
+        ("--method bicgstab --factor-precision f32 --block-size 2", "bicgstab"),
+        ("--preconditioner jacobi --block-size 8", "cg"),
+        ("--preconditioner none", "cg"),
+    ] {
+        let report = shell
+            .json(&format!("solve gallery:cube-10 -o x.npy --rtol 1e-10 --device {device} {options}"), 0);
+        assert_has(
+            &report,
+            json!({ "method": method, "converged": true, "notes": ["no right-hand side was given, so b is A times a vector of ones"] }),
+        );
+        let x = spargo::io::read_vector::<f64>(shell.0.path().join("x.npy")).unwrap().into_vec().unwrap();
+        assert!(x.len() == 1000 && x.iter().all(|x| (x - 1.0).abs() < 1e-8), "{options}");
+    }
+}
+
+fn failures_have_their_status(shell: &Shell, device: &str) {
+    shell.write("x.txt", "earlier");
+    shell.write("nan.csv", "1,0\nnan,1\n");
+    shell.write("long.csv", "1\n2\n3\n");
+    for (arguments, status, words) in [
+        ("gallery:plane-30 --max-iterations 2", 1, "limit of 2 iterations"),
+        ("a.mtx --block-size 1", 1, "singular pivot in row 1"),
+        ("nan.csv", 2, "row 2, column 1"),
+        ("a.mtx long.csv", 2, "3 entries, but the matrix has 2 rows"),
+        ("long.csv", 2, "square"),
+        ("a.mtx a.mtx", 2, "one row or one column"),
+        ("gallery:plane-5 --block-size 2", 2, "does not divide"),
+        ("absent.mtx", 2, "absent.mtx"),
+        ("a.mtx --rtol -1", 2, "rtol"),
+        ("a.mtx --method lu", 2, "bicgstab"),
+        ("a.mtx --plot plot.gif", 2, ".png or .svg"),
+    ] {
+        shell.fails(&format!("solve {arguments} -o x.txt --device {device}"), status, words);
+    }
+    assert_eq!(shell.read("x.txt"), b"earlier");
+    assert_has(
+        &shell.json(&format!("solve gallery:plane-30 --max-iterations 2 --device {device}"), 1),
+        json!({ "converged": false, "iterations": 2 }),
+    );
+    shell.fails("solve a.mtx --device cuda:99", 1, "");
+    shell.fails("solve a.mtx --device tpu", 2, "unknown device");
+}
+
+fn solves_spe9(shell: &Shell, device: &str) {
+    for name in ["opm_spe9.mtx.gz", "opm_spe9_b.mtx.gz"] {
+        fs::copy(
+            Path::new(&env::var_os("SPARGO_DATA").unwrap()).join("general").join(name),
+            shell.0.path().join(name),
+        )
+        .unwrap();
+    }
+    let report = shell.json(&format!("solve opm_spe9.mtx.gz opm_spe9_b.mtx.gz --device {device}"), 0);
+    assert_has(
+        &report,
+        json!({ "n": 27_000, "nnz": 667_728, "block_size": 3, "converged": true, "iterations": 27.5 }),
+    );
+}
+
+fn describes_converts_and_plots(shell: &Shell, _: &str) {
+    shell.text("convert gallery:solid-4 <b>&.npz", 0);
+    shell.text("convert <b>&.npz solid.csv.gz", 0);
+    let shared = json!({ "rows": 192, "nnz": 9000, "symmetric": true, "block_size": 3 });
+    assert_has(&shell.json("info <b>&.npz --plot pattern.svg", 0), shared.clone());
+    assert_has(&shell.json("info solid.csv.gz --plot pattern.png", 0), shared);
+    assert!(String::from_utf8(shell.read("pattern.svg")).unwrap().contains("&lt;b&gt;&amp;.npz"));
+    assert!(shell.text("info a.mtx", 0).contains("│⠊│"));
+
+    shell.write("zeros.csv", "0\n0\n");
+    for arguments in ["solid.csv.gz", "a.mtx zeros.csv", "a.mtx b.csv --rtol 0"] {
+        shell.text(&format!("solve {arguments} --plot plot.png"), 0);
+        assert!(shell.read("plot.png").starts_with(b"\x89PNG"));
+    }
+    assert_eq!(shell.json("devices", 0)["devices"][0]["device"], "cpu");
+}
+
+fn main() {
+    let (has_gpu, has_data) = (spargo::Device::cuda(0).is_ok(), env::var_os("SPARGO_DATA").is_some());
+    let trial = |name: &str, test: fn(&Shell, &str), device: &'static str, runnable: bool| {
+        let run = move || {
+            test(&Shell::new(), device);
+            Ok(())
+        };
+        Trial::test(format!("{name}::{device}"), run).with_ignored_flag(!runnable)
+    };
+    let mut trials = vec![trial("describes_converts_and_plots", describes_converts_and_plots, "cpu", true)];
+    for (device, present) in [("cpu", true), ("cuda:0", has_gpu)] {
+        trials.push(trial("solves_files", solves_files, device, present));
+        trials.push(trial("solves_with_every_option", solves_with_every_option, device, present));
+        trials.push(trial("failures_have_their_status", failures_have_their_status, device, present));
+        trials.push(trial("solves_spe9", solves_spe9, device, present && has_data));
+    }
+    libtest_mimic::run(&Arguments::from_args(), trials).exit();
+}

@@ -1,0 +1,139 @@
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand, ValueEnum, builder::TypedValueParser, value_parser};
+use spargo::{Method, ilu};
+
+/// Fast, reproducible sparse linear algebra on NVIDIA GPUs and CPUs.
+///
+/// A MATRIX is a file (.mtx, .npy, .npz, .csv, .tsv or .txt; text ones also with .gz) or gallery:NAME, where NAME is
+/// plane-K, cube-K, shell-K, solid-K, reservoir-B, reservoir-B-XxYxZ or reservoir-small.
+///
+/// Exit status: 0 for success, 1 when the mathematics or the device fails, 2 for bad arguments or files.
+#[derive(Parser)]
+#[command(
+    name = "spargo",
+    version,
+    after_help = "Example: spargo solve gallery:reservoir-small --plot convergence.png"
+)]
+pub struct Arguments {
+    #[command(subcommand)]
+    pub command: Command,
+    /// Print one JSON object, also on failure
+    #[arg(long, global = true, display_order = 100)]
+    pub json: bool,
+    /// Use this many threads [default: one for each core]
+    #[arg(long, global = true, value_name = "N", display_order = 100)]
+    pub threads: Option<usize>,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Solve A x = b
+    Solve(Solve),
+    /// Describe a matrix: its size, symmetry, block structure and pattern
+    Info(Info),
+    /// Write a matrix or a vector in another format
+    Convert(Convert),
+    /// List the devices, and say what is missing for a GPU
+    Devices,
+}
+
+#[derive(Args)]
+#[command(allow_negative_numbers = true)]
+pub struct Solve {
+    /// A file, or gallery:NAME
+    pub matrix: PathBuf,
+    /// The right-hand side [default: A times a vector of ones]
+    pub rhs: Option<PathBuf>,
+    /// Write the solution here, if the solve converges
+    #[arg(short, long, value_name = "X")]
+    pub output: Option<PathBuf>,
+    /// auto takes CG for a symmetric matrix with a positive diagonal, else BiCGSTAB, and GMRES if those fail
+    #[arg(long, default_value = "auto", ignore_case = true, value_parser = one_of::<Method>(&["auto", "cg", "bicgstab", "gmres"]))]
+    pub method: Method,
+    /// The preconditioner, which works on blocks
+    #[arg(long, default_value = "ilu0", ignore_case = true)]
+    pub preconditioner: Preconditioner,
+    /// The unknowns in a block, from 1 to 8 [default: the matrix's own, or 1]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u8).range(1..=spargo::MAX_BLOCK_SIZE as i64).map(usize::from))]
+    pub block_size: Option<usize>,
+    /// How the factors are stored. They are computed and applied in f64
+    #[arg(long, default_value = "f64", ignore_case = true)]
+    pub factor_precision: Precision,
+    /// Stop at this ‖b − Ax‖ / ‖b‖
+    #[arg(long, value_name = "X", default_value = "1e-8", allow_hyphen_values = true)]
+    pub rtol: f64,
+    /// Give up after this many iterations
+    #[arg(long, value_name = "N", default_value_t = 10_000)]
+    pub max_iterations: usize,
+    /// Restart GMRES after this many iterations
+    #[arg(long, value_name = "N", default_value_t = 30)]
+    pub restart: usize,
+    /// Start from this vector [default: zeros]
+    #[arg(long, value_name = "FILE")]
+    pub guess: Option<PathBuf>,
+    /// Time the preconditioner's launch shapes on this matrix, and use the fastest
+    #[arg(long)]
+    pub autotune: bool,
+    /// Plot the convergence, as .png or .svg
+    #[arg(long, value_name = "FILE")]
+    pub plot: Option<PathBuf>,
+    /// auto, cpu, cuda or cuda:N. auto takes the GPU if there is one and the system is large enough to gain
+    #[arg(long, default_value = "auto")]
+    pub device: String,
+    /// Factor and solve N more times, and report the median times
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    pub repeat: usize,
+}
+
+#[derive(Args)]
+pub struct Info {
+    /// A file, or gallery:NAME
+    pub matrix: PathBuf,
+    /// Draw the pattern, as .png or .svg
+    #[arg(long, value_name = "FILE")]
+    pub plot: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct Convert {
+    /// A file, or gallery:NAME
+    #[arg(value_name = "IN")]
+    pub input: PathBuf,
+    /// The file to write, in the format of its extension
+    #[arg(value_name = "OUT")]
+    pub output: PathBuf,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Preconditioner {
+    Ilu0,
+    Dilu,
+    Jacobi,
+    None,
+}
+
+impl Preconditioner {
+    pub fn kind(self) -> Option<ilu::Kind> {
+        match self {
+            Self::Ilu0 => Some(ilu::Kind::Ilu0),
+            Self::Dilu => Some(ilu::Kind::Dilu),
+            Self::Jacobi => Some(ilu::Kind::Jacobi),
+            Self::None => None,
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Precision {
+    F64,
+    F32,
+}
+
+/// Parses one of the library's enums, and shows its names in the help.
+fn one_of<T>(names: &'static [&'static str]) -> impl TypedValueParser<Value = T>
+where
+    T: std::str::FromStr<Err = spargo::Error> + Clone + Send + Sync + 'static,
+{
+    clap::builder::PossibleValuesParser::new(names).try_map(|name| name.to_lowercase().parse())
+}

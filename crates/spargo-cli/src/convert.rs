@@ -1,0 +1,25 @@
+//! `spargo convert`.
+
+use serde_json::json;
+use spargo::{Result, io};
+
+use crate::{
+    arguments::Convert,
+    console::Console,
+    input::Input,
+    report::{Report, count},
+};
+
+pub fn run(arguments: &Convert, report: &mut Report, console: &Console) -> Result<()> {
+    let output = &arguments.output;
+    io::check_output(output)?;
+    let input = Input::open(&arguments.input, report, console)?;
+    let (rows, columns) = input.shape();
+    match input {
+        Input::File(file) => file.write(output, &console.progress)?,
+        Input::Gallery(matrix) => io::write_sparse(output, &matrix)?,
+    }
+    report.fields(json!({ "rows": rows, "columns": columns, "output": output.to_string_lossy() }));
+    report.line("wrote", format_args!("{}, {} × {}", output.display(), count(rows), count(columns)));
+    Ok(())
+}

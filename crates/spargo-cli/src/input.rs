@@ -1,0 +1,75 @@
+//! A matrix from a file or from the gallery.
+
+use std::path::Path;
+
+use spargo::{Bsr, Csr, Result, Scalar, gallery, io::MatrixFile};
+
+use crate::{console::Console, report::Report};
+
+pub enum Input {
+    File(MatrixFile),
+    Gallery(Bsr<'static, f64>),
+}
+
+impl Input {
+    pub fn open(name: &Path, report: &mut Report, console: &Console) -> Result<Self> {
+        match name.to_str().and_then(|name| name.strip_prefix("gallery:")) {
+            Some(name) => gallery::matrix(name).map(Self::Gallery),
+            None => read(name, report, console).map(Self::File),
+        }
+    }
+
+    pub fn shape(&self) -> (usize, usize) {
+        match self {
+            Self::File(file) => file.shape(),
+            Self::Gallery(matrix) => matrix.shape(),
+        }
+    }
+
+    pub fn is_complex(&self) -> bool {
+        matches!(self, Self::File(file) if file.is_complex())
+    }
+
+    /// The block size that comes with the matrix.
+    pub fn block_size(&self) -> Option<usize> {
+        match self {
+            Self::File(file) => file.block_size(),
+            Self::Gallery(matrix) => Some(matrix.block_size()),
+        }
+    }
+
+    /// The number of the first row, in messages.
+    pub fn index_base(&self) -> usize {
+        match self {
+            Self::File(file) => file.index_base(),
+            Self::Gallery(_) => 0,
+        }
+    }
+
+    pub fn into_csr<T: Scalar>(self) -> Result<Csr<'static, T>> {
+        match self {
+            Self::File(file) => file.into_sparse(),
+            Self::Gallery(matrix) => matrix.cast()?.to_csr(),
+        }
+    }
+
+    pub fn into_bsr<T: Scalar>(self, block_size: usize) -> Result<Bsr<'static, T>> {
+        match self {
+            Self::Gallery(matrix) if matrix.block_size() == block_size => matrix.cast(),
+            _ if block_size == 1 => self.into_csr().map(Bsr::from),
+            _ => self.into_csr()?.to_bsr(block_size),
+        }
+    }
+}
+
+/// Reads a file, and passes its notes on.
+pub fn read(path: &Path, report: &mut Report, console: &Console) -> Result<MatrixFile> {
+    let file = MatrixFile::read(path, &console.progress)?;
+    file.notes().iter().for_each(|note| report.note(format!("{}: {note}", path.display())));
+    Ok(file)
+}
+
+/// A name for a plot's title.
+pub fn title(path: &Path) -> String {
+    path.file_name().unwrap_or_default().to_string_lossy().replace(char::is_control, " ")
+}

@@ -1,0 +1,80 @@
+//! What a command has to say, for people and for scripts.
+
+use std::{
+    fmt::Display,
+    io::{self, Write},
+    process::ExitCode,
+    time::Duration,
+};
+
+use serde_json::{Map, Value, json};
+use spargo::{Error, Result};
+
+/// A command fills this in as it goes, so a failure is reported with all that was known before it.
+#[derive(Default)]
+pub struct Report {
+    fields: Map<String, Value>,
+    lines: Vec<String>,
+    times: Vec<(&'static str, Duration)>,
+    notes: Vec<String>,
+}
+
+impl Report {
+    /// Adds the keys of an object to the JSON.
+    pub fn fields(&mut self, object: Value) {
+        self.fields.extend(object.as_object().cloned().unwrap_or_default());
+    }
+
+    /// Adds a line to the text.
+    pub fn line(&mut self, label: &str, text: impl Display) {
+        self.lines.push(format!("{label:<10} {text}"));
+    }
+
+    pub fn time(&mut self, phase: &'static str, time: Duration) {
+        self.times.push((phase, time));
+    }
+
+    pub fn note(&mut self, note: impl Into<String>) {
+        self.notes.push(note.into());
+    }
+
+    /// Prints the report, and returns the exit status.
+    pub fn finish(mut self, outcome: Result<()>, json: bool) -> ExitCode {
+        let milliseconds = |time: Duration| time.as_micros() as f64 / 1e3;
+        if !self.times.is_empty() {
+            let times = self.times.iter().map(|&(phase, time)| (phase.into(), milliseconds(time).into()));
+            self.fields(json!({ "times_ms": Map::from_iter(times) }));
+            let times: Vec<_> =
+                self.times.iter().map(|(phase, time)| format!("{phase} {time:.1?}")).collect();
+            self.line("time", times.join(", "));
+        }
+        self.fields(json!({ "notes": self.notes }));
+        std::mem::take(&mut self.notes).iter().for_each(|note| self.line("note", note));
+        if let Err(error) = &outcome {
+            self.fields(json!({ "error": error.to_string() }));
+        }
+
+        let lines = if json { vec![Value::Object(self.fields).to_string()] } else { self.lines };
+        let printed = lines.iter().try_for_each(|line| writeln!(io::stdout(), "{line}"));
+        // A reader that has seen enough, such as `head`, is no failure.
+        let printed = printed
+            .or_else(|cause| if cause.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(cause) });
+        let Err(error) =
+            outcome.and(printed.map_err(|cause| Error::Invalid(format!("cannot print the report: {cause}"))))
+        else {
+            return ExitCode::SUCCESS;
+        };
+        writeln!(io::stderr(), "error: {error}").ok();
+        match error {
+            Error::Invalid(_) | Error::NotFinite { .. } | Error::Format { .. } | Error::Io { .. } => {
+                ExitCode::from(2)
+            }
+            _ => ExitCode::FAILURE,
+        }
+    }
+}
+
+/// `1,234,567`.
+pub fn count(number: usize) -> impl Display {
+    indicatif::HumanCount(number as u64)
+}
