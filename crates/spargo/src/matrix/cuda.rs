@@ -14,8 +14,9 @@ static PROGRAM: Program =
 
 const THREADS: usize = 256;
 
-/// The values that a thread of the product loads at once: enough in flight to saturate the memory.
-const ITEMS: usize = 8;
+/// The values that a thread of the product loads at once: as many as leave registers for six blocks on
+/// a multiprocessor, so that some always load while others add.
+const ITEMS: usize = 6;
 
 /// The most rows of blocks in a tile, which bounds the shared memory for their offsets.
 const TILE_ROWS: usize = 2 * THREADS;

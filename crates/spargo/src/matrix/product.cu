@@ -6,46 +6,48 @@
 
 constexpr u32 AREA = B * B;
 constexpr u32 TILE_BLOCKS = THREADS * ITEMS / AREA;
+constexpr u32 RESIDENT_BLOCKS = sizeof(T) > 8 || __CUDA_ARCH__ < 800 ? 4 : 6;
 
-struct Tile { u32 row, block; };
+struct __align__(8) Tile { u32 row, block; };
 
-KERNEL(THREADS) product(const Tile* __restrict__ tiles, const u32* __restrict__ offsets,
-                        const u32* __restrict__ columns, const T* __restrict__ values,
-                        const T* __restrict__ x, T* __restrict__ y) {
+KERNEL(THREADS, RESIDENT_BLOCKS) product(const Tile* __restrict__ tiles, const u32* __restrict__ offsets,
+                                         const u32* __restrict__ columns, const T* __restrict__ values,
+                                         const T* __restrict__ x, T* __restrict__ y) {
     __shared__ T products[THREADS * ITEMS];
     __shared__ u32 starts[TILE_ROWS + 1];
     const Tile tile = tiles[blockIdx.x], next = tiles[blockIdx.x + 1];
-    const u32 rows = next.row - tile.row;
+    const u32 rows = next.row - tile.row, blocks = next.block - tile.block, count = min(blocks, TILE_BLOCKS) * AREA;
+    columns += tile.block, values += u64(tile.block) * AREA;
+
+    // Every load that can be is under way before the first is used.
+    u32 column[ITEMS];
+    T a[ITEMS];
+    UNROLL for (u32 item = 0, v = threadIdx.x; item < ITEMS; ++item, v += THREADS) column[item] = v < count ? load_once(columns + v / AREA) : 0;
+    UNROLL for (u32 item = 0, v = threadIdx.x; item < ITEMS; ++item, v += THREADS) a[item] = v < count ? load_once(values + v) : T{};
+    const u32 start = threadIdx.x <= rows ? offsets[tile.row + threadIdx.x] : 0;
+    UNROLL for (u32 item = 0, v = threadIdx.x; item < ITEMS; ++item, v += THREADS)
+        products[v] = a[item] * (v < count ? load_constant(x + (column[item] * B + v % B)) : T{});
+    starts[threadIdx.x] = min(start - tile.block, TILE_BLOCKS);
+    NO_UNROLL for (u32 i = threadIdx.x + THREADS; i <= rows; i += THREADS) starts[i] = offsets[tile.row + i] - tile.block;
 
     // A row that is longer than the tile wraps round it.
-    u32 first = tile.block;
-    do {
-        const u32 count = min(next.block - first, TILE_BLOCKS) * AREA;
-        u32 column[ITEMS];
-        T a[ITEMS];
-        UNROLL for (u32 item = 0, v = threadIdx.x; item < ITEMS; ++item, v += THREADS)
-            if (v < count) column[item] = columns[first + v / AREA], a[item] = load_once(values + u64(first) * AREA + v);
-        if (first == tile.block)
-            for (u32 i = threadIdx.x; i <= rows; i += THREADS) starts[i] = min(offsets[tile.row + i] - first, TILE_BLOCKS);
-        UNROLL for (u32 item = 0, v = threadIdx.x; item < ITEMS; ++item, v += THREADS)
-            if (v < count) a[item] = a[item] * x[column[item] * B + v % B];
-        UNROLL for (u32 item = 0, v = threadIdx.x; item < ITEMS; ++item, v += THREADS) {
-            if (v < count && first != tile.block) a[item] += products[v];
-            if (v < count) products[v] = a[item];
-        }
-        first += TILE_BLOCKS;
-    } while (first < next.block);
+    for (u32 first = TILE_BLOCKS; first < blocks; first += TILE_BLOCKS)
+        for (u32 v = threadIdx.x; v < min(blocks - first, TILE_BLOCKS) * AREA; v += THREADS)
+            products[v] += values[u64(first) * AREA + v] * x[columns[first + v / AREA] * B + v % B];
     __syncthreads();
 
     // As many lanes to a scalar row as the block has to spare, in a power of two.
-    const u32 log_lanes = min(5, 31 - __clz(max(1u, THREADS / (rows * B)))), lanes = 1 << log_lanes;
+    const u32 log_lanes = min(5, max(0, __clz(rows * B - 1) - __clz(THREADS - 1))), lanes = 1 << log_lanes;
     for (u32 pass = 0; pass < rows * B; pass += THREADS >> log_lanes) {
         const u32 row = pass + (threadIdx.x >> log_lanes), part = threadIdx.x & (lanes - 1);
         T sum = {};
         if (row < rows * B) {
-            const T* strips = products + row % B * B;
-            for (u32 t = starts[row / B] * B + part, end = starts[row / B + 1] * B; t < end; t += lanes)
-                sum += strips[t / B * AREA + t % B];
+            NO_UNROLL for (u32 k = starts[row / B] + part, end = starts[row / B + 1]; k < end; k += lanes) {
+                const T* strip = products + k * AREA + row % B * B;
+                T term = strip[0];
+                UNROLL for (u32 c = 1; c < B; ++c) term += strip[c];
+                sum += term;
+            }
         }
         sum = sum_over_lanes(sum, lanes);
         if (row < rows * B && part == 0) y[tile.row * B + row] = sum;

@@ -3,8 +3,9 @@
 using u32 = unsigned int;
 using u64 = unsigned long long;
 
-#define KERNEL(threads) extern "C" __global__ __launch_bounds__(threads) void
+#define KERNEL(...) extern "C" __global__ __launch_bounds__(__VA_ARGS__) void
 #define UNROLL _Pragma("unroll")
+#define NO_UNROLL _Pragma("unroll 1")
 
 constexpr u32 WARP = 32;
 constexpr u32 ALL_LANES = 0xffffffff;
@@ -26,6 +27,10 @@ template <class R> bool isfinite(Complex<R> z) { return isfinite(z.re) && isfini
 // Loads what will not be needed again, so that it leaves the caches first.
 template <class R> R load_once(const R* from) { return __ldcs(from); }
 template <class R> Complex<R> load_once(const Complex<R>* from) { return *from; }
+
+// Loads what no thread of this launch writes.
+template <class R> R load_constant(const R* from) { return __ldg(from); }
+template <class R> Complex<R> load_constant(const Complex<R>* from) { return {__ldg(&from->re), __ldg(&from->im)}; }
 
 template <class R> R from_lane(R x, u32 lane) { return __shfl_sync(ALL_LANES, x, lane); }
 template <class R> Complex<R> from_lane(Complex<R> z, u32 lane) { return {from_lane(z.re, lane), from_lane(z.im, lane)}; }

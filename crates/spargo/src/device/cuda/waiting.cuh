@@ -10,25 +10,26 @@ template <class R> R pending();
 template <> inline float pending() { return __int_as_float(-1); }
 template <> inline double pending() { return __longlong_as_double(-1); }
 inline bool is_pending(float x) { return __float_as_int(x) == -1; }
-inline bool is_pending(double x) { return __double_as_longlong(x) == -1; }
+inline bool is_pending(double x) { return __double2hiint(x) == -1; }
 template <class R> R ordinary_nan() { return __int_as_float(0x7fc00000); }
 
-// A lone block's warps meet in their multiprocessor's cache, which is several times nearer than L2.
-#define AT_SCOPE(operation, rest, ...)                                       \
-    if (gridDim.x == 1) asm volatile(operation ".cta.global" rest __VA_ARGS__ : "memory"); \
-    else asm volatile(operation ".gpu.global" rest __VA_ARGS__ : "memory")
+// Where warps meet. A lone block's do in their multiprocessor's cache, which is several times nearer than L2.
+// A load overwrites its operand in place, so that several conditional ones are in flight at once.
+#define DEFINE_ACCESS(R, type, reg, scope)                                                                \
+    static void peek(R& x, const R* at) { asm volatile("ld.relaxed." scope ".global." type " %0, [%1];" : "+" reg(x) : "l"(at) : "memory"); } \
+    static void acquire(R& x, const R* at) { asm volatile("ld.acquire." scope ".global." type " %0, [%1];" : "+" reg(x) : "l"(at) : "memory"); } \
+    static void post(R* at, R x) { asm volatile("st.relaxed." scope ".global." type " [%0], %1;" : : "l"(at), reg(x) : "memory"); }
 
-inline void peek(float& x, const float* at) { AT_SCOPE("ld.relaxed", ".f32 %0, [%1];", : "=f"(x) : "l"(at)); }
-inline void peek(double& x, const double* at) { AT_SCOPE("ld.relaxed", ".f64 %0, [%1];", : "=d"(x) : "l"(at)); }
-inline void post(float* at, float x) { AT_SCOPE("st.relaxed", ".f32 [%0], %1;", : : "l"(at), "f"(x)); }
-inline void post(double* at, double x) { AT_SCOPE("st.relaxed", ".f64 [%0], %1;", : : "l"(at), "d"(x)); }
+struct InBlock { DEFINE_ACCESS(float, "f32", "f", "cta") DEFINE_ACCESS(double, "f64", "d", "cta") };
+struct InGrid { DEFINE_ACCESS(float, "f32", "f", "gpu") DEFINE_ACCESS(double, "f64", "d", "gpu") };
+
+template <class Work> void at_scope(Work work) { gridDim.x == 1 ? work(InBlock{}) : work(InGrid{}); }
 
 // After this sees a published value, it also sees whatever the publisher wrote before its fence.
-inline void acquire(float& x, const float* at) { AT_SCOPE("ld.acquire", ".f32 %0, [%1];", : "=f"(x) : "l"(at)); }
-inline void acquire(double& x, const double* at) { AT_SCOPE("ld.acquire", ".f64 %0, [%1];", : "=d"(x) : "l"(at)); }
+template <class R> void acquire(R& x, const R* at) { at_scope([&](auto scope) { scope.acquire(x, at); }); }
 
 // A computed NaN may have any bits, so the reserved one is replaced.
-template <class R> void publish(R* at, R x) { post(at, is_pending(x) ? ordinary_nan<R>() : x); }
+template <class R> void publish(R* at, R x) { at_scope([&](auto scope) { scope.post(at, is_pending(x) ? ordinary_nan<R>() : x); }); }
 
 // One warp's waits. Once it has given one up, it waits no more.
 struct Waiter {
@@ -43,11 +44,18 @@ struct Waiter {
 
     // x[n] = *address(n) for each x[n] that is pending, once all the warp's have been published.
     template <class R, int N, class Address> void await(R (&x)[N], Address address) {
-        for (u32 polls = 0; !gives_up(polls); ++polls) {
-            bool waiting = false;
-            UNROLL for (int n = 0; n < N; ++n) if (is_pending(x[n])) peek(x[n], address(n));
-            UNROLL for (int n = 0; n < N; ++n) waiting |= is_pending(x[n]);
-            if (!__any_sync(ALL_LANES, waiting)) return;
-        }
+        const R* at[N];
+        UNROLL for (int n = 0; n < N; ++n) at[n] = address(n);
+        at_scope([&](auto scope) {
+            const auto poll = [&] {
+                bool waiting = false;
+                UNROLL for (int n = 0; n < N; ++n) if (is_pending(x[n])) scope.peek(x[n], at[n]);
+                UNROLL for (int n = 0; n < N; ++n) waiting |= is_pending(x[n]);
+                return __any_sync(ALL_LANES, waiting);
+            };
+            u32 polls = 0;
+            while (poll() && ++polls < patience);
+            gives_up(polls);
+        });
     }
 };

@@ -40,7 +40,10 @@ const LONE_SWEEP_THREADS: usize = 512;
 
 /// Warps work this many levels ahead, so that their loads have arrived when their turn comes.
 /// Any more would only slow the others down by polling.
-const LEVELS_AHEAD: usize = 5;
+const LEVELS_AHEAD: usize = 8;
+
+/// A single block passes its results on sooner, and so wins wherever it holds this many levels.
+const LONE_LEVELS_AHEAD: usize = 4;
 
 fn defines<T: Real>(block_size: usize, narrow: bool) -> [Define; 8] {
     [
@@ -219,7 +222,9 @@ impl<T: Real> Engine<T> for Factors<T> {
         let breadths = [self.plan.task_breadth, usize::MAX, self.plan.lower.breadth, self.plan.upper.breadth];
         Shapes(STAGES.map(|stage| {
             let Launcher { lone_threads, most_threads, .. } = self.launchers[stage as usize];
-            breadths[stage as usize].saturating_mul(LEVELS_AHEAD * WARP).max(lone_threads).min(most_threads)
+            let threads = |levels: usize| breadths[stage as usize].saturating_mul(levels * WARP);
+            let lone = threads(LONE_LEVELS_AHEAD) <= lone_threads;
+            most_threads.min(if lone { lone_threads } else { threads(LEVELS_AHEAD) })
         }))
     }
 

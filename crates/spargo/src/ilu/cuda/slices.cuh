@@ -30,7 +30,8 @@ inline u32 component() { return lane() % B; }
 inline T in_group(T x, u32 component) { return B == 1 ? x : from_lane(x, group() * B + component); }
 
 // Consecutive warps are on different multiprocessors, which spreads each level over the whole GPU.
-inline u32 warp_in_grid() { return threadIdx.x / WARP * gridDim.x + blockIdx.x; }
+// The shuffle tells the compiler that the lanes agree, which spares later ones their tests for divergence.
+inline u32 warp_in_grid() { return from_lane(threadIdx.x / WARP, 0) * gridDim.x + blockIdx.x; }
 inline u32 warps_in_grid() { return blockDim.x / WARP * gridDim.x; }
 
 // A lane's share of a slice. Each row is dealt out among `parts` groups, and part 0 leads.
