@@ -53,6 +53,22 @@ fn prefer_huge_pages<T>(array: &[T]) {
     }
 }
 
+/// Asks for the memory some way past `current`, in an array that is read from start to end.
+///
+/// One core's own prefetcher stops at each page, and keeps too few lines in flight to reach its bandwidth.
+#[inline(always)]
+pub(crate) fn prefetch_past<T>(current: *const T) {
+    #[cfg(target_arch = "x86_64")]
+    for offset in (0..size_of::<T>()).step_by(64) {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        const DISTANCE: usize = 2048;
+        // SAFETY: a prefetch is a hint, and faults at no address.
+        unsafe { _mm_prefetch::<_MM_HINT_T0>(current.wrapping_byte_add(DISTANCE + offset).cast()) };
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = current;
+}
+
 fn available_memory() -> usize {
     let mut system = System::new();
     system.refresh_memory_specifics(MemoryRefreshKind::everything());

@@ -8,7 +8,10 @@ use rayon::prelude::*;
 use super::{Bsr, MAX_BLOCK_SIZE, Rows, bsr::Symmetry, for_each_block_size};
 use crate::{
     Result, Scalar,
-    device::threads::{SharedSlice, run_tasks},
+    device::{
+        host::prefetch_past,
+        threads::{SharedSlice, run_tasks},
+    },
     scalar::table_of,
 };
 
@@ -51,7 +54,13 @@ fn multiply_rows<T: Scalar, const B: usize>(
         let row = ends[0] as usize..ends[1] as usize;
         // Each place of the block has a sum of its own, so no addition waits for another.
         let mut sums = [[T::default(); B]; B];
-        for (&column, block) in rows.columns[row.clone()].iter().zip(&blocks[row]) {
+        let (columns, blocks) = (&rows.columns[row.clone()], &blocks[row]);
+        prefetch_past(columns.as_ptr());
+        prefetch_past(blocks.as_ptr());
+        for (&column, block) in columns.iter().zip(blocks) {
+            if B > 1 {
+                prefetch_past(block);
+            }
             // SAFETY: a pattern's columns are below its width.
             let x = unsafe { x.get_unchecked(column as usize) };
             for r in 0..B {

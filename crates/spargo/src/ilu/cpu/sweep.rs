@@ -5,7 +5,7 @@ use std::{ops::Range, sync::atomic::AtomicBool};
 use super::{Plan, Triangles, block, schedule::Schedule};
 use crate::{
     MAX_BLOCK_SIZE, Real,
-    device::threads::SharedSlice,
+    device::{host::prefetch_past, threads::SharedSlice},
     ilu::{Stage, tune::Shapes},
     matrix::for_each_block_size,
     scalar::table_of,
@@ -67,7 +67,17 @@ impl<T: Real, S: Real> Sweep<'_, T, S> {
             (&blocks.columns[..], &block::blocks::<S, B>(self.values)[..blocks.columns.len()]);
         rows[slots.clone()].iter().zip(blocks.offsets[slots.start..].windows(2)).map(move |(&row, ends)| {
             let stored = ends[0] as usize..ends[1] as usize;
-            (row as usize, columns[stored.clone()].iter().zip(&values[stored]))
+            let (columns, values) = (&columns[stored.clone()], &values[stored]);
+            prefetch_past(columns.as_ptr());
+            prefetch_past(values.as_ptr());
+            (
+                row as usize,
+                columns.iter().zip(values.iter().inspect(|&block| {
+                    if B > 1 {
+                        prefetch_past(block)
+                    }
+                })),
+            )
         })
     }
 }
@@ -81,6 +91,7 @@ unsafe fn forward<T: Real, S: Real, const B: usize>(sweep: &Sweep<T, S>, slots: 
     for ((i, entries), pivot) in
         sweep.rows::<B>(slots.clone()).zip(&block::blocks::<T, B>(sweep.pivots)[slots])
     {
+        prefetch_past(pivot);
         let mut sum = block::times(pivot, &r[i]);
         // SAFETY: by the contract.
         unsafe {
