@@ -43,3 +43,8 @@ pub use self::{
     scalar::{Element, Index, Real, Scalar},
     solve::{Method, Options, Report, Solver, solve},
 };
+
+/// The manual's examples run as tests.
+#[cfg(doctest)]
+#[doc = concat!(include_str!("../../../README.md"), include_str!("../../../docs/iterative.md"))]
+struct Manual;
