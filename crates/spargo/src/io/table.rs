@@ -112,11 +112,14 @@ impl Table {
         }
         if !cells.iter().map(|cell| &cell.0).eq(&self.columns) {
             let lacking = self.columns.iter().find(|&&column| cells.iter().all(|cell| cell.0 != column));
-            let cause = lacking
-                .map_or("it has more cells".into(), |column| format!("column {} is empty", column + 1));
+            let extra = cells.iter().map(|cell| cell.0).find(|column| !self.columns.contains(column));
+            let cause = match (lacking, extra) {
+                (Some(column), _) => format!("here column {} is empty", column + 1),
+                (None, extra) => format!("none in column {}, which is filled here", extra.unwrap_or(0) + 1),
+            };
             return Err(Failure::on_line(
                 line,
-                format!("the first row has {} numbers, but here {cause}", self.columns.len()),
+                format!("the first row has {} numbers, but {cause}", self.columns.len()),
             ));
         }
         cells.iter().try_for_each(|&(column, cell)| {
@@ -194,9 +197,15 @@ impl Table {
             Values::Complex(Stored::Dense(Dense::new(shape, Layout::RowMajor, values)?))
         };
         let labels = if self.has_row_labels { ", and the first column as labels" } else { "" };
-        let notes =
+        let header =
             headers.last().map(|(line, _)| format!("skipped the text up to line {line} as a header{labels}"));
-        Ok(Contents { one_dimensional: shape.1 == 1, notes: notes.into_iter().collect(), ..values.into() })
+        let gap = columns.windows(2).find(|pair| pair[0] + 1 < pair[1]);
+        let gap = gap.map(|pair| format!("skipped the columns that are empty, from column {}", pair[0] + 2));
+        Ok(Contents {
+            one_dimensional: shape.1 == 1,
+            notes: header.into_iter().chain(gap).collect(),
+            ..values.into()
+        })
     }
 }
 

@@ -170,6 +170,7 @@ fn bad_files_name_the_cause() -> Result<()> {
         ),
         ("mtx.gz", "this is not compressed", "gzip"),
         ("csv", "1,2\r\n\r\n3,\r\n", "line 3: the first row has 2 numbers, but here column 2 is empty"),
+        ("csv", "1,,2\n3,4,5\n", "line 2: the first row has 2 numbers, but none in column 2"),
         ("csv", "n/a,2\n3,4\n", "line 1: \"n/a\" in column 1"),
         ("csv", "1\n#DIV/0!\n", "line 2"),
         ("csv", "one,2\n3,4\n", "line 1: this row mixes words and numbers"),
