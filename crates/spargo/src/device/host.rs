@@ -61,7 +61,7 @@ pub(crate) fn prefetch_past<T>(current: *const T) {
     #[cfg(target_arch = "x86_64")]
     for offset in (0..size_of::<T>()).step_by(64) {
         use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-        const DISTANCE: usize = 2048;
+        const DISTANCE: usize = 1024;
         // SAFETY: a prefetch is a hint, and faults at no address.
         unsafe { _mm_prefetch::<_MM_HINT_T0>(current.wrapping_byte_add(DISTANCE + offset).cast()) };
     }

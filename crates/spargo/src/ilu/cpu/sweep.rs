@@ -2,7 +2,11 @@
 
 use std::{ops::Range, sync::atomic::AtomicBool};
 
-use super::{Plan, Triangles, block, schedule::Schedule};
+use super::{
+    Plan, Triangles,
+    block::{self, Block},
+    schedule::Schedule,
+};
 use crate::{
     MAX_BLOCK_SIZE, Real,
     device::{host::prefetch_past, threads::SharedSlice},
@@ -56,30 +60,45 @@ impl<T: Real> Solve<'_, T> {
 }
 
 impl<T: Real, S: Real> Sweep<'_, T, S> {
-    /// For each slot, its row and the pairs of a column and a block.
+    /// Calls `work` with each slot, its row, and that row's columns and blocks.
     #[inline(always)]
-    fn rows<const B: usize>(
+    fn for_each_row<const B: usize>(
         &self,
         slots: Range<usize>,
-    ) -> impl Iterator<Item = (usize, impl DoubleEndedIterator<Item = (&u32, &block::Block<S, B>)>)> {
+        work: impl Fn(usize, usize, &[u32], &[Block<S, B>]),
+    ) {
         let Schedule { rows, blocks, .. } = self.schedule;
         let (columns, values) =
             (&blocks.columns[..], &block::blocks::<S, B>(self.values)[..blocks.columns.len()]);
-        rows[slots.clone()].iter().zip(blocks.offsets[slots.start..].windows(2)).map(move |(&row, ends)| {
+        let rows = rows[slots.clone()].iter().zip(blocks.offsets[slots.start..].windows(2));
+        for (slot, (&row, ends)) in slots.zip(rows) {
             let stored = ends[0] as usize..ends[1] as usize;
             let (columns, values) = (&columns[stored.clone()], &values[stored]);
             prefetch_past(columns.as_ptr());
             prefetch_past(values.as_ptr());
-            (
-                row as usize,
-                columns.iter().zip(values.iter().inspect(|&block| {
-                    if B > 1 {
-                        prefetch_past(block)
-                    }
-                })),
-            )
-        })
+            work(slot, row as usize, columns, values);
+        }
     }
+}
+
+/// `sum −= Σ block × z[column]`.
+///
+/// # Safety
+/// The columns' rows of `z` are done.
+#[inline(always)]
+unsafe fn subtract_terms<'a, T: Real, S: Real, const B: usize>(
+    mut sum: [T; B],
+    terms: impl Iterator<Item = (&'a u32, &'a Block<S, B>)>,
+    z: SharedSlice<[T; B]>,
+) -> [T; B] {
+    for (&column, block) in terms {
+        if B > 1 {
+            prefetch_past(block);
+        }
+        // SAFETY: by the contract.
+        block::subtract_times(&mut sum, block, &unsafe { z.read(column as usize) });
+    }
+    sum
 }
 
 /// `z[i] = D[i]⁻¹ r[i] − Σ L[i,k] z[k]`.
@@ -87,32 +106,38 @@ impl<T: Real, S: Real> Sweep<'_, T, S> {
 /// # Safety
 /// No other thread works on these slots, and the rows that they need are done or come earlier among them.
 unsafe fn forward<T: Real, S: Real, const B: usize>(sweep: &Sweep<T, S>, slots: Range<usize>) {
-    let (r, z) = (sweep.r.as_chunks::<B>().0, sweep.z.chunked::<B>());
-    for ((i, entries), pivot) in
-        sweep.rows::<B>(slots.clone()).zip(&block::blocks::<T, B>(sweep.pivots)[slots])
-    {
-        prefetch_past(pivot);
-        let mut sum = block::times(pivot, &r[i]);
-        // SAFETY: by the contract.
-        unsafe {
-            entries.for_each(|(&k, l)| block::subtract_times(&mut sum, l, &z.read(k as usize)));
-            z.write(i, sum);
-        }
-    }
+    let (r, z, pivots) =
+        (sweep.r.as_chunks::<B>().0, sweep.z.chunked::<B>(), block::blocks::<T, B>(sweep.pivots));
+    sweep.for_each_row(
+        slots,
+        #[inline(always)]
+        move |slot, i, columns, blocks| {
+            prefetch_past(&pivots[slot]);
+            // SAFETY: by the contract.
+            unsafe {
+                z.write(i, subtract_terms(block::times(&pivots[slot], &r[i]), columns.iter().zip(blocks), z))
+            }
+        },
+    )
 }
 
-/// `z[i] −= Σ U[i,j] z[j]`. The nearest row is the latest to be ready, so its term comes last.
+/// `z[i] −= Σ U[i,j] z[j]`. The nearest row is the latest to be ready, so its term comes last. The
+/// others come in the order of memory, since going backwards defeats the processor's prefetcher.
 ///
 /// # Safety
 /// As for [`forward`].
 unsafe fn backward<T: Real, S: Real, const B: usize>(sweep: &Sweep<T, S>, slots: Range<usize>) {
     let z = sweep.z.chunked::<B>();
-    for (i, entries) in sweep.rows::<B>(slots) {
-        // SAFETY: by the contract.
-        unsafe {
-            let mut sum = z.read(i);
-            entries.rev().for_each(|(&j, u)| block::subtract_times(&mut sum, u, &z.read(j as usize)));
-            z.write(i, sum);
-        }
-    }
+    sweep.for_each_row(
+        slots,
+        #[inline(always)]
+        move |_, i, columns, blocks| {
+            // SAFETY: by the contract.
+            unsafe {
+                let terms = || columns.iter().zip(blocks);
+                let sum = subtract_terms(z.read(i), terms().skip(1), z);
+                z.write(i, subtract_terms(sum, terms().next().into_iter(), z))
+            }
+        },
+    )
 }
