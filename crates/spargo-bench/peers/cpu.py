@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import scipy.io
+import scipy.linalg
 
 
 def wall_ms(run: Callable[[], object]) -> float:
@@ -71,6 +72,25 @@ def petsc(folder: Path) -> dict[str, object]:
     }
 
 
+def cholesky(folder: Path) -> tuple[float, list[float | None]]:
+    """LAPACK's potrf and potrs in place for one matrix, or NumPy for a batch."""
+    a = np.load(folder / "a.npy")
+    if len(a) > 1:
+        np.save(folder / "l.npy", np.linalg.cholesky(a))
+        return median_ms(lambda: np.linalg.cholesky(a)), [None, None]
+
+    given, factor = np.asfortranarray(a[0]), a[0].copy("F")
+    potrf, potrs = scipy.linalg.get_lapack_funcs(("potrf", "potrs"), (given,))
+    ms = median_ms(lambda: potrf(factor, lower=1, clean=0, overwrite_a=1), reset=lambda: np.copyto(factor, given))
+    np.save(folder / "l.npy", np.tril(factor)[None])
+
+    def solve_ms(width: int) -> float:
+        b = np.ones((len(given), width), given.dtype, "F")
+        return median_ms(lambda: potrs(factor, b, lower=1, overwrite_b=1), reset=lambda: b.fill(1))
+
+    return ms, [solve_ms(1), solve_ms(1024)]
+
+
 def mmread(path: Path) -> dict[str, object]:
     """SciPy's parser, which uses every core, and the conversion to CSR."""
     ms = median_ms(lambda: scipy.io.mmread(path, spmatrix=False).tocsr())
@@ -79,4 +99,5 @@ def mmread(path: Path) -> dict[str, object]:
 
 
 if __name__ == "__main__":
-    print(json.dumps({"petsc": petsc, "mmread": mmread}[sys.argv[1]](Path(sys.argv[2]))))
+    parts: dict[str, Callable[[Path], object]] = {"petsc": petsc, "cholesky": cholesky, "mmread": mmread}
+    print(json.dumps(parts[sys.argv[1]](Path(sys.argv[2]))))

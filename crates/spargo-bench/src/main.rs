@@ -1,7 +1,9 @@
 //! Times spargo beside its peers, checks the results, and renders the tables of docs/performance.md.
 
 mod cases;
+mod cusolver;
 mod cusparse;
+mod dense;
 mod ilu;
 mod python;
 mod reading;
@@ -19,6 +21,9 @@ use spargo::Device;
 enum Command {
     /// Times the preconditioner, the product and whole solves beside cuSPARSE or PETSc, and prints JSON lines.
     Ilu(Setting),
+    /// Times dense Cholesky beside cuSOLVER, OpenBLAS or NumPy. A case is f64:N or f64:COUNTxN, or the same in f32, and
+    /// may end in :rows for row-major storage, or in a condition number such as :1e12.
+    Dense(Setting),
     /// Times reading a Matrix Market file into CSR beside SciPy, and prints a JSON line.
     Read(Setting),
     /// Prints the time of each launch shape that the autotuner tries.
@@ -59,6 +64,7 @@ fn main() -> Result<()> {
     };
     match Command::parse() {
         Command::Ilu(setting) => each_case(setting, ilu::compare),
+        Command::Dense(setting) => each_case(setting, dense::compare),
         Command::Read(setting) => each_case(setting, reading::compare),
         Command::Tune(setting) => each_case(setting, ilu::tune),
         Command::Render { page, results } => render::rewrite(&page, &results),

@@ -8,10 +8,11 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use serde::de::DeserializeOwned;
-use spargo::io;
+use spargo::{Batch, io};
 
 use crate::{
     cases::Case,
+    dense::{self, Float},
     ilu::{Peer, probe},
 };
 
@@ -46,4 +47,12 @@ pub fn petsc(python: &Path, case: &Case) -> Result<Peer> {
         multiplied: io::read_vector(path("multiplied"))?.into_vec()?,
         ..times
     })
+}
+
+pub fn cholesky<T: Float>(python: &Path, a: &Batch<T>) -> Result<dense::Peer<T>> {
+    let folder = tempfile::tempdir()?;
+    io::write_batch(folder.path().join("a.npy"), a)?;
+    let (ms, solves) = run(python, "cholesky", folder.path())?;
+    let name = if a.count() == 1 { "OpenBLAS" } else { "NumPy" };
+    Ok(dense::Peer { name, ms, solves, factors: io::read_batch(folder.path().join("l.npy"))? })
 }

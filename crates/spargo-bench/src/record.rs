@@ -35,6 +35,11 @@ pub struct Record {
     /// The peak of device memory, less the Krylov vectors, over the matrix's size.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub memory_ratio: Option<f64>,
+    /// `‖A − L Lᴴ‖ / ‖A‖`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub peer_error: Option<f64>,
 }
 
 impl Record {
@@ -56,7 +61,13 @@ impl Record {
     }
 
     pub fn print(mut self) -> Result<()> {
-        let figures = [&mut self.peer_ms, &mut self.bandwidth_share, &mut self.memory_ratio];
+        let figures = [
+            &mut self.peer_ms,
+            &mut self.bandwidth_share,
+            &mut self.memory_ratio,
+            &mut self.error,
+            &mut self.peer_error,
+        ];
         for figure in figures.into_iter().flatten().chain([&mut self.ms]) {
             *figure = format!("{figure:.3e}").parse()?;
         }

@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum, builder::TypedValueParser, value_parser};
-use spargo::{Method, ilu};
+use spargo::{Device, Result, ilu, krylov};
 
 /// Fast, reproducible sparse linear algebra on NVIDIA GPUs and CPUs.
 ///
@@ -30,6 +30,8 @@ pub struct Arguments {
 pub enum Command {
     /// Solve A x = b
     Solve(Solve),
+    /// Find the Cholesky factor of a positive definite matrix, or of each in a batch
+    Factor(Factor),
     /// Describe a matrix: its size, symmetry, block structure and pattern
     Info(Info),
     /// Write a matrix or a vector in another format
@@ -48,8 +50,8 @@ pub struct Solve {
     /// Write the solution here, if the solve converges
     #[arg(short, long, value_name = "X")]
     pub output: Option<PathBuf>,
-    /// auto takes CG for a symmetric matrix with a positive diagonal, else BiCGSTAB, and GMRES if those fail
-    #[arg(long, default_value = "auto", ignore_case = true, value_parser = one_of::<Method>(&["auto", "cg", "bicgstab", "gmres"]))]
+    /// For a symmetric matrix with a positive diagonal, auto takes Cholesky if it is dense, else CG; then BiCGSTAB and GMRES
+    #[arg(long, default_value = "auto", ignore_case = true)]
     pub method: Method,
     /// The preconditioner, which works on blocks
     #[arg(long, default_value = "ilu0", ignore_case = true)]
@@ -78,12 +80,57 @@ pub struct Solve {
     /// Plot the convergence, as .png or .svg
     #[arg(long, value_name = "FILE")]
     pub plot: Option<PathBuf>,
-    /// auto, cpu, cuda or cuda:N. auto takes the GPU if there is one and the system is large enough to gain
+    #[command(flatten)]
+    pub computing: Computing,
+}
+
+#[derive(Args)]
+pub struct Factor {
+    /// A file, or gallery:NAME. An .npy of three dimensions is a batch
+    pub matrix: PathBuf,
+    /// Write the lower triangular factor here, with zeros above
+    #[arg(short, long, value_name = "L")]
+    pub output: Option<PathBuf>,
+    #[command(flatten)]
+    pub computing: Computing,
+}
+
+/// The options of every command that computes.
+#[derive(Args)]
+pub struct Computing {
+    /// auto, cpu, cuda or cuda:N. auto takes the GPU if there is one and the problem is large enough to gain
     #[arg(long, default_value = "auto")]
-    pub device: String,
-    /// Factor and solve N more times, and report the median times
+    device: String,
+    /// Run the numeric phases N more times, and report their median times
     #[arg(long, value_name = "N", default_value_t = 0)]
     pub repeat: usize,
+}
+
+impl Computing {
+    /// The device, unless it is still to be chosen.
+    pub fn device(&self) -> Result<Option<Device>> {
+        (self.device != "auto").then(|| self.device.parse()).transpose()
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Method {
+    Auto,
+    Cholesky,
+    Cg,
+    Bicgstab,
+    Gmres,
+}
+
+impl Method {
+    pub fn krylov(self) -> Option<krylov::Method> {
+        match self {
+            Self::Auto | Self::Cholesky => None,
+            Self::Cg => Some(krylov::Method::Cg),
+            Self::Bicgstab => Some(krylov::Method::BiCgStab),
+            Self::Gmres => Some(krylov::Method::Gmres),
+        }
+    }
 }
 
 #[derive(Args)]
@@ -128,12 +175,4 @@ impl Preconditioner {
 pub enum Precision {
     F64,
     F32,
-}
-
-/// Parses one of the library's enums, and shows its names in the help.
-fn one_of<T>(names: &'static [&'static str]) -> impl TypedValueParser<Value = T>
-where
-    T: std::str::FromStr<Err = spargo::Error> + Clone + Send + Sync + 'static,
-{
-    clap::builder::PossibleValuesParser::new(names).try_map(|name| name.to_lowercase().parse())
 }

@@ -2,7 +2,7 @@
 
 use indicatif::HumanBytes;
 use serde_json::json;
-use spargo::{Device, Error, Pattern, Result, ilu};
+use spargo::{Batch, Device, Error, Pattern, Result, Scalar, ilu};
 
 use crate::report::Report;
 
@@ -12,7 +12,11 @@ const GPU_ENTRIES: usize = 2_000_000;
 /// A GPU spends as long on a level of a triangular solve as one core does on this many entries.
 const GPU_ENTRIES_PER_LEVEL: usize = 1000;
 
-pub fn describe(device: &Device) -> String {
+/// The same for dense factorizations, in flops. Smaller matrices take as long to send as the CPU takes to factor them.
+const GPU_FLOPS: f64 = 1e11;
+const GPU_ROWS: usize = 1024;
+
+fn describe(device: &Device) -> String {
     match (device.cuda_ordinal(), device.threads()) {
         (Some(_), _) => device.name(),
         (None, 1) => format!("{}, 1 thread", device.name()),
@@ -33,10 +37,36 @@ pub fn choose(pattern: &Pattern, has_sweeps: bool, report: &mut Report) -> Resul
         ));
         return Ok(Device::cpu());
     }
-    Device::cuda(0).or_else(|error| {
+    Ok(gpu_or_cpu(report))
+}
+
+/// The GPU if there is one, and if factoring `count` dense matrices of `n` rows would gain from it.
+pub fn choose_dense(count: usize, n: usize, report: &mut Report) -> Device {
+    let gains = n >= GPU_ROWS && count as f64 * (n as f64).powi(3) / 3.0 >= GPU_FLOPS;
+    if gains && Device::cuda_count().is_ok() { gpu_or_cpu(report) } else { Device::cpu() }
+}
+
+fn gpu_or_cpu(report: &mut Report) -> Device {
+    Device::cuda(0).unwrap_or_else(|error| {
         report.note(format!("the GPU is not used: {error}"));
-        Ok(Device::cpu())
+        Device::cpu()
     })
+}
+
+pub fn announce(device: &Device, report: &mut Report) {
+    report.fields(
+        json!({ "device": device.to_string(), "device_name": device.name(), "threads": device.threads() }),
+    );
+    report.line("device", format_args!("{device} ({})", describe(device)));
+}
+
+pub fn report_memory(device: &Device, report: &mut Report) -> Result<()> {
+    device.memory()?.inspect(|memory| report.fields(json!({ "peak_device_bytes": memory.peak })));
+    Ok(())
+}
+
+pub fn download<T: Scalar>(batch: Batch<'static, T>) -> Result<Batch<'static, T>> {
+    if batch.device().cuda_ordinal().is_none() { Ok(batch) } else { batch.to(&Device::cpu()) }
 }
 
 pub fn run(report: &mut Report) -> Result<()> {

@@ -2,9 +2,11 @@
 
 use std::path::Path;
 
-use spargo::{Bsr, Csr, Result, Scalar, gallery, io::MatrixFile};
+use spargo::{Batch, Bsr, Csr, Error, Result, Scalar, gallery, io::MatrixFile};
 
 use crate::{console::Console, report::Report};
+
+pub const NO_RIGHT_HAND_SIDE: &str = "no right-hand side was given, so b is A times a vector of ones";
 
 pub enum Input {
     File(MatrixFile),
@@ -30,6 +32,31 @@ impl Input {
         matches!(self, Self::File(file) if file.is_complex())
     }
 
+    pub fn is_single_precision(&self) -> bool {
+        matches!(self, Self::File(file) if file.is_single_precision())
+    }
+
+    pub fn is_sparse(&self) -> bool {
+        !matches!(self, Self::File(file) if !file.is_sparse())
+    }
+
+    pub fn batch_size(&self) -> Option<usize> {
+        match self {
+            Self::File(file) => file.batch_size(),
+            Self::Gallery(_) => None,
+        }
+    }
+
+    pub fn require_square(&self, name: &Path, purpose: &str) -> Result<()> {
+        match self.shape() {
+            (rows, columns) if rows == columns => Ok(()),
+            (rows, columns) => Err(Error::Invalid(format!(
+                "{} is {rows} × {columns}, but {purpose} needs a square matrix",
+                name.display()
+            ))),
+        }
+    }
+
     /// The block size that comes with the matrix.
     pub fn block_size(&self) -> Option<usize> {
         match self {
@@ -50,6 +77,13 @@ impl Input {
         match self {
             Self::File(file) => file.into_sparse(),
             Self::Gallery(matrix) => matrix.cast()?.to_csr(),
+        }
+    }
+
+    pub fn into_batch<T: Scalar>(self) -> Result<Batch<'static, T>> {
+        match self {
+            Self::File(file) => file.into_batch(),
+            Self::Gallery(matrix) => matrix.cast()?.to_dense().map(Batch::from),
         }
     }
 

@@ -1,14 +1,20 @@
 //! The `spargo` command: arguments in, reports out.
 
 mod arguments;
+mod cholesky;
 mod console;
 mod convert;
 mod devices;
+mod direct;
+mod factor;
+mod hermitian;
 mod info;
 mod input;
+mod iterative;
 mod plot;
 mod report;
 mod solve;
+mod timing;
 
 use std::{env, process::ExitCode};
 
@@ -31,6 +37,7 @@ fn main() -> ExitCode {
     let (mut report, console) = (Report::default(), Console::new());
     let run = || match command {
         Command::Solve(arguments) => solve::run(&arguments, &mut report, &console),
+        Command::Factor(arguments) => factor::run(&arguments, &mut report, &console),
         Command::Info(arguments) => info::run(&arguments, &mut report, &console),
         Command::Convert(arguments) => convert::run(&arguments, &mut report, &console),
         Command::Devices => devices::run(&mut report),

@@ -11,7 +11,7 @@ use serde_json::{Map, Value, json};
 use spargo::{Error, Result};
 
 /// A command fills this in as it goes, so a failure is reported with all that was known before it.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Report {
     fields: Map<String, Value>,
     lines: Vec<String>,

@@ -124,6 +124,79 @@ fn failures_have_their_status(shell: &Shell, device: &str) {
     shell.fails("solve a.mtx --device tpu", 2, "unknown device");
 }
 
+fn factors_and_solves_dense_files(shell: &Shell, device: &str) {
+    let run = |arguments: &str, status| shell.json(&format!("{arguments} --device {device}"), status);
+    shell.write("spd.csv", "4,2\n2,5\n");
+    shell.write("spd.mtx", "%%MatrixMarket matrix array complex hermitian\n2 2\n4 0\n0 2\n5 0\n");
+    let report = run("factor spd.csv -o l.txt --repeat 2", 0);
+    assert_has(&report, json!({ "device": device, "n": 2, "log_determinant": 16f64.ln() }));
+    assert_eq!(shell.read("l.txt"), b"2.0 0.0\n1.0 2.0\n");
+    run("factor spd.mtx -o l.txt", 0);
+    assert_eq!(shell.read("l.txt"), b"2.0+0.0j 0.0+0.0j\n0.0+1.0j 2.0+0.0j\n");
+
+    shell.write("sides.csv", "8,4,0\n12,2,0\n");
+    assert_has(
+        &run("solve spd.csv sides.csv -o x.txt", 0),
+        json!({ "method": "cholesky", "converged": true, "relative_residual": 0.0 }),
+    );
+    assert_eq!(shell.read("x.txt"), b"1.0 1.0 0.0\n2.0 0.0 0.0\n");
+    assert!(
+        run("solve gallery:plane-10 --method cholesky", 0)["relative_residual"].as_f64().unwrap() < 1e-12
+    );
+
+    shell.write("indefinite.csv", "1,2\n2,1\n");
+    shell.write("lopsided.csv", "4,1,2\n1.001,4,0\n2.5,0,4\n");
+    shell.write("nan.csv", "1,nan\n0,1\n");
+    assert!(run("solve indefinite.csv", 0)["notes"].to_string().contains("took over"));
+    assert_has(&run("solve lopsided.csv", 0), json!({ "method": "bicgstab" }));
+    for (arguments, status, words) in [
+        ("factor indefinite.csv", 1, "not positive definite: the pivot in row 2"),
+        ("solve indefinite.csv --method cholesky", 1, "row 2"),
+        ("factor lopsided.csv", 2, "(3, 1) is 2.5, but (1, 3) is 2.0"),
+        ("factor nan.csv", 2, "row 1, column 2"),
+        ("factor sides.csv", 2, "square"),
+        ("solve spd.csv lopsided.csv", 2, "must be 2 × any"),
+        ("solve spd.csv nan.csv", 2, "row 1, column 2"),
+    ] {
+        shell.fails(&format!("{arguments} -o l.txt --device {device}"), status, words);
+    }
+    assert!(shell.read("l.txt").starts_with(b"2.0+0.0j"));
+}
+
+fn factors_and_solves_batches(shell: &Shell, device: &str) {
+    let run = |arguments: &str, status| shell.json(&format!("{arguments} --device {device}"), status);
+    let write = |name: &str, values: &[[f32; 4]]| {
+        let batch = spargo::Batch::new(values.len(), (2, 2), spargo::Layout::RowMajor, values.as_flattened());
+        spargo::io::write_batch(shell.0.path().join(name), &batch.unwrap()).unwrap();
+    };
+    let read = |name: &str| {
+        format!(
+            "{:?}",
+            spargo::io::read_batch::<f32>(shell.0.path().join(name)).unwrap().values().to_vec().unwrap()
+        )
+    };
+    let (sound, diagonal) = ([4.0, 2.0, 2.0, 5.0], [1.0, 0.0, 0.0, 16.0]);
+    write("a.npy", &[sound, diagonal]);
+    assert_has(&run("factor a.npy -o l.npy", 0), json!({ "batch": 2, "type": "f32", "failures": [] }));
+    assert_eq!(read("l.npy"), "[2.0, 0.0, 1.0, 2.0, 1.0, 0.0, 0.0, 4.0]");
+    run("solve a.npy a.npy -o x.npy", 0);
+    assert_eq!(read("x.npy"), "[1.0, 0.0, 0.0, 1.0, 1.0, 0.0, 0.0, 1.0]");
+    shell.fails("factor a.npy -o l.csv", 2, "only .npy");
+    shell.fails("solve a.npy --method cg", 2, "batch");
+
+    write("a.npy", &[[1.0, 2.0, 2.0, 1.0], sound]);
+    let report = run("solve a.npy -o x.npy", 1);
+    assert_has(
+        &report,
+        json!({ "converged": false, "failures": [{ "matrix": 0, "row": 1, "cause": "not_positive_definite" }] }),
+    );
+    assert_eq!(read("x.npy"), "[NaN, NaN, 1.0, 1.0]");
+    write("a.npy", &[diagonal, [1.0, f32::NAN, 0.0, 1.0], [4.0, 1.0, 2.0, 4.0]]);
+    let report = run("factor a.npy", 2);
+    assert!(report["error"].to_string().contains("matrix 1 of the batch holds a NaN"));
+    assert_has(&report, json!({ "log_determinant": [16f64.ln(), null, null] }));
+}
+
 fn solves_spe9(shell: &Shell, device: &str) {
     for name in ["opm_spe9.mtx.gz", "opm_spe9_b.mtx.gz"] {
         fs::copy(
@@ -170,6 +243,8 @@ fn main() {
         trials.push(trial("solves_files", solves_files, device, present));
         trials.push(trial("solves_with_every_option", solves_with_every_option, device, present));
         trials.push(trial("failures_have_their_status", failures_have_their_status, device, present));
+        trials.push(trial("factors_and_solves_dense_files", factors_and_solves_dense_files, device, present));
+        trials.push(trial("factors_and_solves_batches", factors_and_solves_batches, device, present));
         trials.push(trial("solves_spe9", solves_spe9, device, present && has_data));
     }
     libtest_mimic::run(&Arguments::from_args(), trials).exit();

@@ -37,6 +37,16 @@ pub enum Error {
         block_size: usize,
     },
 
+    /// A Cholesky factorization met a pivot that is not a positive number. A NaN or an infinity in a row does that too.
+    #[error("{} is not positive definite: the pivot in row {row} is not a positive number", which(*matrix))]
+    #[non_exhaustive]
+    NotPositiveDefinite {
+        /// The first row that fails. The rows and columns before it are positive definite.
+        row: usize,
+        /// The matrix's place in its batch, if that has several.
+        matrix: Option<usize>,
+    },
+
     /// An entry of a factor is too large for the type that stores it.
     #[error("the factor overflows {precision} in row {row}; scale the unknowns or store it in a wider type")]
     #[non_exhaustive]
@@ -122,7 +132,9 @@ impl Error {
     pub fn counting_from(mut self, base: usize) -> Self {
         match &mut self {
             Self::NotFinite { row, column, .. } => (*row, *column) = (*row + base, column.map(|j| j + base)),
-            Self::SingularPivot { row, .. } | Self::FactorOverflow { row, .. } => *row += base,
+            Self::SingularPivot { row, .. }
+            | Self::NotPositiveDefinite { row, .. }
+            | Self::FactorOverflow { row, .. } => *row += base,
             _ => {}
         }
         self
@@ -131,6 +143,10 @@ impl Error {
 
 fn in_column(column: Option<usize>) -> String {
     column.map_or(String::new(), |column| format!(", column {column}"))
+}
+
+fn which(matrix: Option<usize>) -> String {
+    matrix.map_or("the matrix".into(), |matrix| format!("matrix {matrix} of the batch"))
 }
 
 fn singular_pivot(row: usize, block_size: usize) -> String {

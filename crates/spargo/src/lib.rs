@@ -20,6 +20,7 @@
 //! Work runs where its operands are, and data moves only through an explicit `to`. The same input on the
 //! same device gives the same bits, whatever the number of threads.
 
+pub mod dense;
 mod device;
 mod error;
 pub mod gallery;
@@ -38,7 +39,7 @@ pub use num_complex::{Complex32, Complex64};
 pub use self::{
     device::{Device, MemoryUsage, Vector, with_threads},
     error::{Error, Result},
-    matrix::{Bsr, Coo, Csr, Dense, Layout, MAX_BLOCK_SIZE, MAX_DIMENSION, MAX_ENTRIES, Pattern},
+    matrix::{Batch, Bsr, Coo, Csr, Dense, Layout, MAX_BLOCK_SIZE, MAX_DIMENSION, MAX_ENTRIES, Pattern},
     progress::{Progress, Update},
     scalar::{Element, Index, Real, Scalar},
     solve::{Method, Options, Report, Solver, solve},

@@ -31,6 +31,13 @@ pub fn convergence(path: &Path, title: &str, attempts: &[Report]) -> Result<()> 
     save(path, &Convergence { title, curves, tolerance })
 }
 
+/// Plots a direct solve as one step.
+pub fn direct(path: &Path, title: &str, relative_residual: f64, rtol: f64) -> Result<()> {
+    let exponent = |share: f64| share.log10().max(LOWEST_EXPONENT);
+    let curves = vec![("cholesky".into(), vec![(0.0, 0.0), (1.0, exponent(relative_residual))])];
+    save(path, &Convergence { title, curves, tolerance: exponent(rtol) })
+}
+
 impl Figure for Convergence<'_> {
     fn size(&self) -> (u32, u32) {
         (900, 560)

@@ -9,7 +9,7 @@ use plotters::{coord::Shift, prelude::*, style::register_font};
 use spargo::{Error, Result, io};
 
 pub use self::{
-    convergence::convergence,
+    convergence::{convergence, direct},
     pattern::{Picture, pattern},
 };
 

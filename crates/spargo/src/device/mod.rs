@@ -134,6 +134,12 @@ impl Device {
     }
 }
 
+impl From<&'static Gpu> for Device {
+    fn from(gpu: &'static Gpu) -> Self {
+        Self(Some(gpu))
+    }
+}
+
 impl PartialEq for Device {
     fn eq(&self, other: &Self) -> bool {
         self.cuda_ordinal() == other.cuda_ordinal()

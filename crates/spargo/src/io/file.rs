@@ -11,7 +11,7 @@ use super::{
     table,
     text::Text,
 };
-use crate::{Complex32, Complex64, Coo, Csr, Dense, Layout, Progress, Result, Scalar, Vector, matrix};
+use crate::{Batch, Complex32, Complex64, Coo, Csr, Dense, Layout, Progress, Result, Scalar, Vector, matrix};
 
 /// A size line may claim this many rows for free, and [`ROWS_PER_ENTRY`] more for each entry.
 /// Beyond that it is taken for a mistake, before gigabytes go to empty rows.
@@ -40,6 +40,8 @@ pub(super) struct Contents {
     pub block_size: Option<usize>,
     pub single_precision: bool,
     pub one_dimensional: bool,
+    /// The matrices of a batch, and the rows of each. They are stacked in one, which is dense and row-major.
+    pub batch: Option<(usize, usize)>,
     pub notes: Vec<String>,
 }
 
@@ -57,7 +59,14 @@ pub(super) enum Stored<T> {
 
 impl From<Values> for Contents {
     fn from(values: Values) -> Self {
-        Self { values, block_size: None, single_precision: false, one_dimensional: false, notes: Vec::new() }
+        Self {
+            values,
+            block_size: None,
+            single_precision: false,
+            one_dimensional: false,
+            batch: None,
+            notes: Vec::new(),
+        }
     }
 }
 
@@ -88,9 +97,25 @@ impl MatrixFile {
         Ok(Self { path: path.into(), index_base, contents })
     }
 
-    /// The rows and columns. A vector is one column.
+    /// The rows and columns, of each matrix if there are several. A vector is one column.
     pub fn shape(&self) -> (usize, usize) {
-        either!(&self.contents.values, stored => stored.shape())
+        let (rows, columns) = either!(&self.contents.values, stored => stored.shape());
+        (self.contents.batch.map_or(rows, |batch| batch.1), columns)
+    }
+
+    /// The number of matrices, if the file is an array of three dimensions.
+    pub fn batch_size(&self) -> Option<usize> {
+        self.contents.batch.map(|batch| batch.0)
+    }
+
+    /// Whether the values are stored in 32 bits or fewer.
+    pub fn is_single_precision(&self) -> bool {
+        self.contents.single_precision
+    }
+
+    fn require_one(&self) -> Result<()> {
+        let message = |count| format!("expected one matrix or vector, but found a batch of {count}");
+        self.batch_size().map_or(Ok(()), |count| Err(Failure::new(message(count)).in_file(&self.path)))
     }
 
     /// Whether the values are complex.
@@ -120,14 +145,24 @@ impl MatrixFile {
 
     /// The stored entries, with repeated ones added up; from a dense file, those that are not zero.
     pub fn into_sparse<T: Scalar>(self) -> Result<Csr<'static, T>> {
+        self.require_one()?;
         let sparse = either!(self.contents.values, stored => stored.cast(self.index_base).and_then(Stored::into_sparse));
         sparse.map_err(|failure| failure.in_file(&self.path))
     }
 
     /// Every entry.
     pub fn into_dense<T: Scalar>(self) -> Result<Dense<'static, T>> {
+        self.require_one()?;
         let dense = either!(self.contents.values, stored => stored.cast(self.index_base).and_then(Stored::into_dense));
         dense.map_err(|failure| failure.in_file(&self.path))
+    }
+
+    /// Every entry of every matrix. One matrix is a batch of one.
+    pub fn into_batch<T: Scalar>(mut self) -> Result<Batch<'static, T>> {
+        let (shape, count) = (self.shape(), self.batch_size().unwrap_or(1));
+        self.contents.batch = None;
+        let stacked = self.into_dense()?;
+        Batch::new(count, shape, stacked.layout(), stacked.into_values())
     }
 
     /// Every entry of a single row or column.
@@ -153,6 +188,9 @@ impl MatrixFile {
 
     fn write_as<T: Scalar>(self, path: &Path, progress: &Progress) -> Result<()> {
         let Contents { block_size, one_dimensional, .. } = self.contents;
+        if self.batch_size().is_some() {
+            return output::write_batch(path, &self.into_batch::<T>()?);
+        }
         if self.is_sparse() {
             return output::write(
                 path,

@@ -19,9 +19,12 @@ use std::path::Path;
 
 pub use self::{
     file::MatrixFile,
-    output::{check_output, check_writable, write_dense, write_sparse, write_vector, write_whole},
+    output::{
+        check_batch_output, check_output, check_writable, write_batch, write_dense, write_sparse,
+        write_vector, write_whole,
+    },
 };
-use crate::{Csr, Dense, Progress, Result, Scalar, Vector};
+use crate::{Batch, Csr, Dense, Progress, Result, Scalar, Vector};
 
 /// Reads a matrix, and keeps the entries that the file stores; from a dense file, those that are not zero.
 pub fn read_sparse<T: Scalar>(path: impl AsRef<Path>) -> Result<Csr<'static, T>> {
@@ -31,6 +34,11 @@ pub fn read_sparse<T: Scalar>(path: impl AsRef<Path>) -> Result<Csr<'static, T>>
 /// Reads a matrix, with every entry.
 pub fn read_dense<T: Scalar>(path: impl AsRef<Path>) -> Result<Dense<'static, T>> {
     MatrixFile::read(path, &Progress::default())?.into_dense()
+}
+
+/// Reads an `.npy` of three dimensions, whose first counts the matrices. Any other matrix is a batch of one.
+pub fn read_batch<T: Scalar>(path: impl AsRef<Path>) -> Result<Batch<'static, T>> {
+    MatrixFile::read(path, &Progress::default())?.into_batch()
 }
 
 /// Reads a single row or column.

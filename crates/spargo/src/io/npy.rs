@@ -8,7 +8,7 @@ use super::{
     failure::{Failure, Outcome},
     file::{Contents, Stored, Values},
 };
-use crate::{Complex32, Complex64, Dense, Element, Layout, Scalar};
+use crate::{Batch, Complex32, Complex64, Dense, Element, Layout, Scalar, device::host};
 
 /// An array whose header has been read.
 pub(super) struct Array<R: Read> {
@@ -107,20 +107,48 @@ pub(super) fn read(reader: impl Read) -> Outcome<Contents> {
     let shape = match array.shape[..] {
         [rows] => (rows, 1),
         [rows, columns] => (rows, columns),
+        [count, rows, columns] => (count * rows, columns),
         _ => {
             return Err(Failure::new(format!(
-                "expected a vector or a matrix, but the shape is {:?}",
+                "expected a vector, a matrix or a batch of matrices, but the shape is {:?}",
                 array.shape
             )));
         }
     };
-    let (layout, one_dimensional, single_precision) =
-        (array.layout, array.shape.len() == 1, array.is_single_precision());
+    let (one_dimensional, single_precision) = (array.shape.len() == 1, array.is_single_precision());
+    let batch = (array.shape.len() == 3).then(|| (array.shape[0], array.shape[1]));
     let values = match array.is_complex() {
-        true => Values::Complex(Stored::Dense(Dense::new(shape, layout, array.numbers()?)?)),
-        false => Values::Real(Stored::Dense(Dense::new(shape, layout, array.numbers()?)?)),
+        true => Values::Complex(stored(array, shape)?),
+        false => Values::Real(stored(array, shape)?),
     };
-    Ok(Contents { one_dimensional, single_precision, ..values.into() })
+    Ok(Contents { one_dimensional, single_precision, batch, ..values.into() })
+}
+
+fn stored<T: Scalar>(array: Array<impl Read>, shape: (usize, usize)) -> Outcome<Stored<T>> {
+    Ok(Stored::Dense(match (array.layout, &array.shape[..]) {
+        // In Fortran's order, the matrices of a batch are interleaved.
+        (Layout::ColumnMajor, &[count, rows, columns]) => {
+            let values = array.numbers::<T>()?;
+            let stacked = host::tabulate(values.len(), |k| {
+                values[(k % columns * rows + k / columns % rows) * count + k / columns / rows]
+            })?;
+            Dense::new(shape, Layout::RowMajor, stacked)?
+        }
+        (layout, _) => Dense::new(shape, layout, array.numbers()?)?,
+    }))
+}
+
+pub(super) fn write_batch<T: Scalar>(out: &mut dyn Write, batch: &Batch<T>) -> Outcome<()> {
+    let ((rows, columns), values) = (batch.shape(), batch.values().as_slice()?);
+    let entry = |k: usize| {
+        let (line, within) = batch.layout().major_first((k / columns % rows, k % columns));
+        values[k / columns / rows * batch.spacing() + line * batch.stride() + within]
+    };
+    write_scalars(
+        out,
+        &[batch.count(), rows, columns],
+        &host::tabulate(batch.count() * rows * columns, entry)?,
+    )
 }
 
 pub(super) fn write<T: Scalar>(out: &mut dyn Write, matrix: &Dense<T>, is_vector: bool) -> Outcome<()> {

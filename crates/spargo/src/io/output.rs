@@ -14,7 +14,7 @@ use super::{
     format::Format,
     matrix_market, npy, npz, table,
 };
-use crate::{Bsr, Dense, Device, Progress, Result, Scalar, Vector};
+use crate::{Batch, Bsr, Dense, Device, Progress, Result, Scalar, Vector};
 
 /// The most entries that a sparse matrix is silently filled up to: 2 GiB of `f64`.
 const MAX_FILLED: usize = 1 << 28;
@@ -42,6 +42,21 @@ pub fn write_dense<T: Scalar>(path: impl AsRef<Path>, matrix: &Dense<T>) -> Resu
 pub fn write_vector<T: Scalar>(path: impl AsRef<Path>, vector: &Vector<T>) -> Result<()> {
     vector.device().expect(&Device::cpu(), "the vector to write")?;
     write(path.as_ref(), Source::Dense(&vector.view().into(), true), &Progress::default())
+}
+
+/// Writes a batch that is on the host, as an `.npy` of three dimensions.
+pub fn write_batch<T: Scalar>(path: impl AsRef<Path>, batch: &Batch<T>) -> Result<()> {
+    batch.device().expect(&Device::cpu(), "the batch to write")?;
+    check_batch_output(&path)?;
+    replace(path.as_ref(), |file| npy::write_batch(file, batch))
+}
+
+/// [`check_output`] for [`write_batch`].
+pub fn check_batch_output(path: impl AsRef<Path>) -> Result<()> {
+    match Format::of(path.as_ref()) {
+        Ok(Format::Npy) => check_writable(path),
+        _ => Err(Failure::new("only .npy can hold a batch of matrices").in_file(path.as_ref())),
+    }
 }
 
 /// Checks, before long work, that the extension is known and that the file can be created.

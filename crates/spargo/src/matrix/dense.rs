@@ -20,12 +20,17 @@ pub struct Dense<'a, T> {
 
 impl Layout {
     /// A pair of a row and a column, with the one that changes slower in memory first.
-    fn major_first(self, (row, column): (usize, usize)) -> (usize, usize) {
+    pub(crate) fn major_first(self, (row, column): (usize, usize)) -> (usize, usize) {
         match self {
             Self::RowMajor => (row, column),
             Self::ColumnMajor => (column, row),
         }
     }
+}
+
+/// The elements from the first to the last of `lines` runs of `length`, which start `stride` apart.
+pub(super) fn span(lines: usize, stride: usize, length: usize) -> usize {
+    if lines == 0 || length == 0 { 0 } else { (lines - 1).saturating_mul(stride).saturating_add(length) }
 }
 
 impl<T: Scalar> Dense<'static, T> {
@@ -59,11 +64,7 @@ impl<'a, T: Scalar> Dense<'a, T> {
             stride >= length,
             "a stride of {stride} is less than the {length} entries that it must span"
         );
-        let needed = if lines == 0 || length == 0 {
-            0
-        } else {
-            (lines - 1).saturating_mul(stride).saturating_add(length)
-        };
+        let needed = span(lines, stride, length);
         require!(values.len() >= needed, "this shape and stride need {needed} values, not {}", values.len());
         Ok(Self { shape, layout, stride, values })
     }
@@ -101,6 +102,16 @@ impl<'a, T: Scalar> Dense<'a, T> {
     /// The values, with any gaps that the stride leaves.
     pub fn into_values(self) -> Vector<'a, T> {
         self.values
+    }
+
+    /// The same matrix, borrowed.
+    pub fn view(&self) -> Dense<'_, T> {
+        Dense { shape: self.shape, layout: self.layout, stride: self.stride, values: self.values.view() }
+    }
+
+    /// The same matrix, borrowed to change it in place.
+    pub fn view_mut(&mut self) -> Dense<'_, T> {
+        Dense { shape: self.shape, layout: self.layout, stride: self.stride, values: self.values.view_mut() }
     }
 
     /// The entry in a row and a column of a matrix on the host.

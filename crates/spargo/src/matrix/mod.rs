@@ -3,6 +3,7 @@
 //! [`Coo`] is for assembly, and takes entries in any order. [`Bsr`] is what the solvers work on, and
 //! [`Csr`] is its case of 1 × 1 blocks. Conversions run on the host, and need their input there.
 
+mod batch;
 mod bsr;
 mod convert;
 mod coo;
@@ -13,6 +14,7 @@ mod dense;
 mod pattern;
 
 pub use self::{
+    batch::Batch,
     bsr::Bsr,
     coo::Coo,
     csr::Csr,

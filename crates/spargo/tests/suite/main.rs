@@ -3,8 +3,10 @@
 //! A test that takes a device runs on the CPU and on the GPU. What this machine cannot run, for want of a GPU
 //! or of the folder `SPARGO_DATA`, is listed as ignored.
 
+mod dense;
 mod device;
 mod formats;
+mod hermitian;
 mod ilu;
 mod krylov;
 mod matrix;
@@ -19,7 +21,11 @@ enum Test {
     Host(fn() -> Result<()>),
     EachDevice(fn(&Device) -> Result<()>),
     Gpu(fn(&Device) -> Result<()>),
+    /// Needs [`LARGE_BYTES`] of a GPU's memory.
+    LargeGpu(fn(&Device) -> Result<()>),
 }
+
+const LARGE_BYTES: usize = 10 << 30;
 
 /// Lists a module's tests, by kind.
 #[macro_export]
@@ -31,6 +37,9 @@ macro_rules! tests {
 
 fn main() {
     let (has_gpu, has_data) = (Device::cuda(0).is_ok(), std::env::var_os("SPARGO_DATA").is_some());
+    let is_large = Device::cuda(0)
+        .and_then(|gpu| gpu.memory())
+        .is_ok_and(|memory| memory.is_some_and(|it| it.free > LARGE_BYTES));
     let mut trials = Vec::new();
     for (module, tests, runnable) in [
         ("device", device::TESTS, true),
@@ -38,6 +47,7 @@ fn main() {
         ("formats", formats::TESTS, true),
         ("ilu", ilu::TESTS, true),
         ("krylov", krylov::TESTS, true),
+        ("dense", dense::TESTS, true),
         ("real_data", real_data::TESTS, has_data),
     ] {
         for (name, test) in tests {
@@ -52,6 +62,7 @@ fn main() {
                 ),
                 Test::EachDevice(test) => trials.extend([on("cpu", test), on("cuda", test)]),
                 Test::Gpu(test) => trials.push(on("cuda", test)),
+                Test::LargeGpu(test) => trials.push(on("cuda", test).with_ignored_flag(!is_large)),
             }
         }
     }

@@ -90,9 +90,20 @@ pub fn assert_fails<T: Debug>(result: Result<T>, words: &str) {
 
 /// Runs a check for each block size at once, since a GPU compiles its kernels anew for each.
 pub fn for_each_block_size(check: impl Fn(usize) -> Result<()> + Sync) -> Result<()> {
+    concurrently(1..=spargo::MAX_BLOCK_SIZE, check)
+}
+
+pub fn concurrently<I: Send>(
+    items: impl IntoIterator<Item = I>,
+    check: impl Fn(I) -> Result<()> + Sync,
+) -> Result<()> {
+    // A sanitizer loses track of launches from several threads.
+    if std::env::var_os("SPARGO_TEST_SERIALLY").is_some() {
+        return items.into_iter().try_for_each(check);
+    }
     std::thread::scope(|scope| {
         let check = &check;
-        let threads: Vec<_> = (1..=spargo::MAX_BLOCK_SIZE).map(|b| scope.spawn(move || check(b))).collect();
+        let threads: Vec<_> = items.into_iter().map(|item| scope.spawn(move || check(item))).collect();
         threads
             .into_iter()
             .try_for_each(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))

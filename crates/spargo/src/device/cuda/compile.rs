@@ -105,25 +105,29 @@ fn store(entry: &Path, cubin: &[u8]) -> io::Result<()> {
     Ok(file.persist(entry).map(drop)?)
 }
 
-/// Compiles each variant of a program for each generation of chips, and checks that it has these kernels.
+/// One chip of each generation that has a path of its own.
 #[cfg(test)]
-pub(crate) fn compile_for_every_chip(program: &Program, variants: &[Vec<Define>], kernels: &[&str]) {
+pub(crate) const CHIPS: [u32; 3] = [super::OLDEST_CHIP, 80, 90];
+
+/// Compiles each variant of a program, and checks that it has these kernels.
+#[cfg(test)]
+pub(crate) fn compile_for(chip: u32, program: &Program, variants: &[Vec<Define>], kernels: &[&str]) {
     use rayon::prelude::*;
 
     libraries::load_nvrtc().unwrap();
-    for chip in [super::OLDEST_CHIP, 80, 90] {
-        let cubins: Vec<_> = variants
-            .par_iter()
-            .map(|defines| compile(program.name, &program.source(defines), &options(chip)))
-            .collect();
-        for (defines, cubin) in variants.iter().zip(cubins) {
-            let cubin = cubin.unwrap_or_else(|error| panic!("{defines:?} for sm_{chip}: {error}"));
-            let symbols = String::from_utf8_lossy(&cubin);
-            for kernel in kernels {
-                assert!(symbols.contains(&format!(".text.{kernel}\0")), "{defines:?} lacks {kernel}");
-            }
+    variants.par_iter().for_each(|defines| {
+        let cubin = compile(program.name, &program.source(defines), &options(chip));
+        let cubin = cubin.unwrap_or_else(|error| panic!("{defines:?} for sm_{chip}: {error}"));
+        let symbols = String::from_utf8_lossy(&cubin);
+        for kernel in kernels {
+            assert!(symbols.contains(&format!(".text.{kernel}\0")), "{defines:?} lacks {kernel}");
         }
-    }
+    });
+}
+
+#[cfg(test)]
+pub(crate) fn compile_for_every_chip(program: &Program, variants: &[Vec<Define>], kernels: &[&str]) {
+    CHIPS.into_iter().for_each(|chip| compile_for(chip, program, variants, kernels));
 }
 
 #[cfg(test)]

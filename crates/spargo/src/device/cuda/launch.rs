@@ -28,6 +28,11 @@ impl Address {
         Self(pointer as u64)
     }
 
+    /// The address of the element `count` further on.
+    pub fn add<T>(self, count: usize) -> Self {
+        Self(self.0 + (count * size_of::<T>()) as u64)
+    }
+
     pub fn of<T: Element>(vector: &Vector<T>) -> Self {
         Self::from_ptr(vector.as_ptr())
     }
@@ -61,6 +66,7 @@ pub(crate) struct Grid {
 pub(crate) struct Kernel {
     gpu: &'static Gpu,
     function: Handle<sys::CUfunction>,
+    shared_bytes: u32,
 }
 
 impl Gpu {
@@ -81,19 +87,32 @@ impl Gpu {
         };
         // SAFETY: modules are never unloaded.
         unsafe { driver!(self.context, cuModuleGetFunction(&mut function, module.0, name.as_ptr())) }?;
-        Ok(Kernel { gpu: self, function: Handle(function) })
+        Ok(Kernel { gpu: self, function: Handle(function), shared_bytes: 0 })
     }
 }
 
 impl Kernel {
+    /// Gives each block this much `extern __shared__` memory.
+    pub fn with_shared_bytes(self, bytes: usize) -> Result<Self> {
+        let limit = sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
+        // SAFETY: the function is loaded.
+        unsafe { driver!(self.gpu.context, cuFuncSetAttribute(self.function.0, limit, bytes as i32)) }?;
+        Ok(Self { shared_bytes: bytes as u32, ..self })
+    }
+
     /// How many blocks of this size the GPU can run at once.
     pub fn resident_blocks(&self, threads: usize) -> Result<usize> {
-        let (Self { gpu, function }, mut blocks) = (self, 0);
+        let (Self { gpu, function, shared_bytes }, mut blocks) = (self, 0);
         // SAFETY: the function is loaded, and the pointer is to a local.
         unsafe {
             driver!(
                 gpu.context,
-                cuOccupancyMaxActiveBlocksPerMultiprocessor(&mut blocks, function.0, threads as i32, 0)
+                cuOccupancyMaxActiveBlocksPerMultiprocessor(
+                    &mut blocks,
+                    function.0,
+                    threads as i32,
+                    *shared_bytes as usize
+                )
             )
         }?;
         Ok(blocks as usize * gpu.multiprocessors)
@@ -104,7 +123,8 @@ impl Kernel {
     /// # Safety
     /// The arguments match the kernel's parameters, and it stays within the arrays that they point to.
     pub unsafe fn launch<const N: usize>(&self, grid: Grid, arguments: [&dyn Argument; N]) -> Result<()> {
-        let (Self { gpu, function }, blocks, threads) = (self, grid.blocks as u32, grid.threads as u32);
+        let (Self { gpu, function, shared_bytes }, blocks, threads) =
+            (self, grid.blocks as u32, grid.threads as u32);
         let mut arguments = arguments.map(|argument| argument.location().cast_mut());
         let (arguments, none) = (arguments.as_mut_ptr(), ptr::null_mut());
         if blocks == 0 {
@@ -114,7 +134,19 @@ impl Kernel {
         unsafe {
             driver!(
                 gpu.context,
-                cuLaunchKernel(function.0, blocks, 1, 1, threads, 1, 1, 0, gpu.stream(), arguments, none)
+                cuLaunchKernel(
+                    function.0,
+                    blocks,
+                    1,
+                    1,
+                    threads,
+                    1,
+                    1,
+                    *shared_bytes,
+                    gpu.stream(),
+                    arguments,
+                    none
+                )
             )
         }
     }
@@ -132,14 +164,26 @@ impl Kernel {
             // SAFETY: by the contract.
             return unsafe { self.launch(grid, arguments) };
         }
-        let (Self { gpu, function }, blocks, threads) = (self, grid.blocks as u32, grid.threads as u32);
+        let (Self { gpu, function, shared_bytes }, blocks, threads) =
+            (self, grid.blocks as u32, grid.threads as u32);
         let mut arguments = arguments.map(|argument| argument.location().cast_mut());
         let (arguments, stream) = (arguments.as_mut_ptr(), gpu.stream());
         // SAFETY: by the contract.
         unsafe {
             driver!(
                 gpu.context,
-                cuLaunchCooperativeKernel(function.0, blocks, 1, 1, threads, 1, 1, 0, stream, arguments)
+                cuLaunchCooperativeKernel(
+                    function.0,
+                    blocks,
+                    1,
+                    1,
+                    threads,
+                    1,
+                    1,
+                    *shared_bytes,
+                    stream,
+                    arguments
+                )
             )
         }
     }

@@ -1,4 +1,4 @@
-//! Finds the driver and NVRTC. cudarc panics on a missing library, so each is probed here first.
+//! Finds the driver, NVRTC and cuBLAS. cudarc panics on a missing library, so each is probed here first.
 
 use std::{
     env,
@@ -53,17 +53,11 @@ pub(super) fn load_nvrtc() -> Result<(i32, i32)> {
     // SAFETY: loading NVRTC runs only its own initialisers, and the call follows a successful load.
     let probe = || unsafe {
         let newest = load_driver().map_or(13, |major| major.min(13));
-        let install = match newest {
-            12 => "`pip install nvidia-cuda-nvrtc-cu12`",
-            _ => "`pip install 'nvidia-cuda-nvrtc==13.0.*'`",
-        };
         let advice =
-            format!("install it with {install}, or set SPARGO_CUDA_LIBS to the folder that holds it");
+            advice(if newest == 12 { "nvidia-cuda-nvrtc-cu12" } else { "'nvidia-cuda-nvrtc==13.0.*'" });
 
         // Once a library is loaded by its path, the system finds it for cudarc by its name.
-        let names = (12..=newest).rev().map(|major| format!("libnvrtc.so.{major}"));
-        let mut paths = names.flat_map(|name| folders().map(move |folder| folder.join(&name)));
-        let found = paths.find(|path| keep_loaded(path));
+        let found = candidates("libnvrtc", newest).find(|path| keep_loaded(path));
         if !nvrtc::sys::is_culib_present() {
             return Err(format!("NVRTC (libnvrtc), which compiles the GPU kernels, was not found; {advice}"));
         }
@@ -81,6 +75,31 @@ pub(super) fn load_nvrtc() -> Result<(i32, i32)> {
         }
     };
     VERSION.get_or_init(probe).clone().map_err(Error::DeviceUnavailable)
+}
+
+/// Loads a cuBLAS that the driver can run.
+pub(super) fn load_cublas() -> Result<&'static Library> {
+    static LIBRARY: OnceLock<Option<Library>> = OnceLock::new();
+    let newest = load_driver()?.min(13);
+    // SAFETY: loading cuBLAS runs only its own initialisers.
+    let load = || candidates("libcublas", newest).find_map(|path| unsafe { Library::new(path) }.ok());
+    LIBRARY.get_or_init(load).as_ref().ok_or_else(|| {
+        let wheel = if newest == 12 { "nvidia-cublas-cu12" } else { "'nvidia-cublas==13.*'" };
+        Error::DeviceUnavailable(format!(
+            "cuBLAS (libcublas), which matrices of this size need, was not found; {}",
+            advice(wheel)
+        ))
+    })
+}
+
+fn advice(wheel: &str) -> String {
+    format!("install it with `pip install {wheel}`, or set SPARGO_CUDA_LIBS to the folder that holds it")
+}
+
+/// The paths to try for a library, from the major version `newest` down.
+fn candidates(library: &str, newest: i32) -> impl Iterator<Item = PathBuf> {
+    let names = (12..=newest).rev().map(move |major| format!("{library}.so.{major}"));
+    names.flat_map(|name| folders().map(move |folder| folder.join(&name)))
 }
 
 /// Loads one of CUDA's libraries for good, if it is there.

@@ -1,5 +1,6 @@
 //! A thin layer over the CUDA driver: every call into it is made in this folder.
 
+mod blas;
 mod compile;
 mod launch;
 mod libraries;
@@ -8,6 +9,7 @@ mod stream;
 
 use std::{
     collections::BTreeMap,
+    env,
     ffi::CStr,
     ptr,
     sync::{
@@ -19,8 +21,9 @@ use std::{
 use cudarc::driver::sys::{self, CUdevice_attribute::*, CUresult};
 
 #[cfg(test)]
-pub(crate) use self::compile::compile_for_every_chip;
+pub(crate) use self::compile::{CHIPS, compile_for, compile_for_every_chip};
 pub(crate) use self::{
+    blas::{Operand, Update},
     compile::{Define, Program},
     launch::{Address, Grid, Kernel},
     memory::Allocation,
@@ -39,8 +42,13 @@ pub(crate) struct Gpu {
     pub name: String,
     pub multiprocessors: usize,
     chip: u32,
+    /// The chip whose instructions and tile sizes the kernels use: this one, or an older one in `SPARGO_AS_CHIP`.
+    pub acts_as_chip: u32,
     context: Context,
     own_stream: Handle<sys::CUstream>,
+    /// A stream whose thread blocks start before any other's.
+    urgent_stream: Handle<sys::CUstream>,
+    blas: Mutex<Option<blas::Session>>,
     memory: memory::Pool,
     kernels: Mutex<launch::Loaded>,
     /// Host memory that a kernel sets when it gives up a wait.
@@ -143,13 +151,16 @@ impl Gpu {
                 return Err(Error::DeviceUnavailable(message));
             }
 
-            let (mut context, mut stream, mut flag) = (ptr::null_mut(), ptr::null_mut(), ptr::null_mut());
+            let (mut context, mut flag) = (ptr::null_mut(), ptr::null_mut());
             driver!(cuDevicePrimaryCtxRetain(&mut context, device))?;
             let context = Context(Handle(context));
-            driver!(
-                context,
-                cuStreamCreate(&mut stream, sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32)
-            )?;
+            let stream = |priority| {
+                let (mut stream, flags) =
+                    (ptr::null_mut(), sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32);
+                driver!(context, cuStreamCreateWithPriority(&mut stream, flags, priority))
+                    .map(|()| Handle(stream))
+            };
+            let older_chip = env::var("SPARGO_AS_CHIP").ok().and_then(|chip| chip.parse().ok());
             driver!(context, cuMemHostAlloc(&mut flag, size_of::<u32>(), sys::CU_MEMHOSTALLOC_DEVICEMAP))?;
             flag.cast::<u32>().write(0);
             let has_pools = attribute(CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED)? != 0;
@@ -159,7 +170,10 @@ impl Gpu {
                 multiprocessors: attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)? as usize,
                 chip,
                 context,
-                own_stream: Handle(stream),
+                acts_as_chip: chip.min(older_chip.unwrap_or(chip)),
+                own_stream: stream(0)?,
+                urgent_stream: stream(-1)?,
+                blas: Mutex::default(),
                 memory: memory::Pool::new(context, ordinal, has_pools)?,
                 kernels: Mutex::default(),
                 stalled: AtomicU32::from_ptr(flag.cast()),

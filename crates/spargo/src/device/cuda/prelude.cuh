@@ -16,10 +16,17 @@ template <class R> constexpr R EPSILON = sizeof(R) == 4 ? 0x1p-23 : 0x1p-52;
 template <class R> struct Complex {
     R re, im;
     Complex operator*(Complex z) const { return {re * z.re - im * z.im, re * z.im + im * z.re}; }
+    Complex operator*(R x) const { return {re * x, im * x}; }
+    Complex operator-(Complex z) const { return {re - z.re, im - z.im}; }
+    void operator-=(Complex z) { re -= z.re, im -= z.im; }
     void operator+=(Complex z) { re += z.re, im += z.im; }
     bool operator==(Complex z) const { return re == z.re && im == z.im; }
 };
 
+template <class To, class R> To as(R x) { return x; }
+template <class To, class R> To as(Complex<R> z) { return {decltype(To::re)(z.re), decltype(To::re)(z.im)}; }
+template <class R> R real(R x) { return x; }
+template <class R> R real(Complex<R> z) { return z.re; }
 template <class R> R conj(R x) { return x; }
 template <class R> Complex<R> conj(Complex<R> z) { return {z.re, -z.im}; }
 template <class R> bool isfinite(Complex<R> z) { return isfinite(z.re) && isfinite(z.im); }
@@ -31,6 +38,10 @@ template <class R> Complex<R> load_once(const Complex<R>* from) { return *from; 
 // Loads what no thread of this launch writes.
 template <class R> R load_constant(const R* from) { return __ldg(from); }
 template <class R> Complex<R> load_constant(const Complex<R>* from) { return {__ldg(&from->re), __ldg(&from->im)}; }
+
+// Loads what another multiprocessor may have written, past this one's cache.
+template <class R> R load_fresh(const R* from) { return __ldcg(from); }
+template <class R> Complex<R> load_fresh(const Complex<R>* from) { return {__ldcg(&from->re), __ldcg(&from->im)}; }
 
 template <class R> R from_lane(R x, u32 lane) { return __shfl_sync(ALL_LANES, x, lane); }
 template <class R> Complex<R> from_lane(Complex<R> z, u32 lane) { return {from_lane(z.re, lane), from_lane(z.im, lane)}; }

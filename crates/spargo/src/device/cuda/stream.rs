@@ -64,9 +64,27 @@ impl Gpu {
     fn switch_to(&self, next: Option<(usize, CUstream)>) -> Result<()> {
         let queued = self.mark();
         CALLERS_STREAM.set(next);
-        let queued = queued?;
+        self.follow(&queued?)
+    }
+
+    /// Makes later work wait for an event.
+    fn follow(&self, event: &Event) -> Result<()> {
         // SAFETY: the event and the stream are alive.
-        unsafe { driver!(self.context, cuStreamWaitEvent(self.stream(), queued.raw.0, 0)) }
+        unsafe { driver!(self.context, cuStreamWaitEvent(self.stream(), event.raw.0, 0)) }
+    }
+
+    /// Queues two pieces of work to run side by side, after all earlier work and before all later work.
+    pub fn side_by_side(
+        &self,
+        urgent: impl FnOnce() -> Result<()>,
+        other: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
+        let usual = CALLERS_STREAM.get();
+        let queued = self.switch_to(Some((self.ordinal, self.urgent_stream.0))).and_then(|()| urgent());
+        let done = self.mark();
+        CALLERS_STREAM.set(usual);
+        let queued = queued.and_then(|()| other());
+        self.follow(&done?).and(queued)
     }
 
     /// # Safety

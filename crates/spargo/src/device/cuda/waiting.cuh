@@ -21,7 +21,7 @@ template <class R> R ordinary_nan() { return __int_as_float(0x7fc00000); }
     static void post(R* at, R x) { asm volatile("st.relaxed." scope ".global." type " [%0], %1;" : : "l"(at), reg(x) : "memory"); }
 
 struct InBlock { DEFINE_ACCESS(float, "f32", "f", "cta") DEFINE_ACCESS(double, "f64", "d", "cta") };
-struct InGrid { DEFINE_ACCESS(float, "f32", "f", "gpu") DEFINE_ACCESS(double, "f64", "d", "gpu") };
+struct InGrid { DEFINE_ACCESS(float, "f32", "f", "gpu") DEFINE_ACCESS(double, "f64", "d", "gpu") DEFINE_ACCESS(u32, "u32", "r", "gpu") };
 
 template <class Work> void at_scope(Work work) { gridDim.x == 1 ? work(InBlock{}) : work(InGrid{}); }
 

@@ -1,0 +1,123 @@
+//! What `spargo factor` and a direct `spargo solve` share: checked dense matrices, factored on a device.
+
+use serde_json::{Value, json};
+use spargo::{
+    Batch, Device, Result,
+    dense::{BatchFactor, Triangle},
+};
+
+use crate::{
+    devices,
+    hermitian::{self, Flaw, Number},
+    input::Input,
+    report::{Report, count},
+    timing::{self, Times},
+};
+
+/// Square matrices on the host.
+pub struct Matrices<T> {
+    pub values: Batch<'static, T>,
+    /// Whether the file had three dimensions, even if the first is 1.
+    pub is_batch: bool,
+    pub base: usize,
+    /// In the order of their matrices.
+    flaws: Vec<(usize, Flaw)>,
+}
+
+/// Factors, of which those of the matrices with flaws are NaN.
+pub struct Factored<T> {
+    pub factors: BatchFactor<'static, T>,
+    pub flaws: Vec<(usize, Flaw)>,
+}
+
+impl<T: Number> Matrices<T> {
+    pub fn new(input: Input, report: &mut Report) -> Result<Self> {
+        let (is_batch, base) = (input.batch_size().is_some(), input.index_base());
+        if input.is_sparse() {
+            report.note("the matrix is sparse, but is factored as a dense one");
+        }
+        let values = input.into_batch::<T>()?;
+        Ok(Self { flaws: hermitian::flaws(&values)?, values, is_batch, base })
+    }
+
+    /// Whether the only matrix is Hermitian with a positive diagonal, and so worth a try.
+    pub fn looks_definite(&self) -> Result<bool> {
+        let a = self.values.matrix(0)?;
+        Ok(self.flaws.is_empty()
+            && (0..a.shape().0).all(|i| a.get(i, i).is_ok_and(|entry| entry.wide().re > 0.0)))
+    }
+
+    pub fn describe(&self, report: &mut Report) {
+        let (matrices, n) = (self.values.count(), self.values.shape().0);
+        report.fields(json!({ "n": n, "nnz": n * n, "type": T::NAME }));
+        let each = format!("{0} × {0}, dense, {1}", count(n), T::NAME);
+        if self.is_batch {
+            report.fields(json!({ "batch": matrices }));
+        }
+        report.line("matrix", if self.is_batch { format!("{} of {each}", count(matrices)) } else { each });
+    }
+
+    /// Factors the lower triangles `1 + repeat` times. A single matrix that fails is an error.
+    pub fn factor(
+        &mut self,
+        device: Option<Device>,
+        repeat: usize,
+        report: &mut Report,
+    ) -> Result<Factored<T>> {
+        if let Some(error) =
+            self.flaws.first().filter(|_| !self.is_batch).and_then(|first| first.1.refusal(None, self.base))
+        {
+            return Err(error);
+        }
+        // A flaw may be in the triangle that is not read, so the matrix is made to fail at once.
+        let (spacing, mut values) = (self.values.spacing(), self.values.values_mut());
+        self.flaws.iter().try_for_each(|&(matrix, _)| {
+            values.as_mut_slice().map(|values| values[matrix * spacing] = T::NAN)
+        })?;
+        let device = device
+            .unwrap_or_else(|| devices::choose_dense(self.values.count(), self.values.shape().0, report));
+        devices::announce(&device, report);
+
+        let (mut storage, mut times) =
+            (timing::upload(&device, report, || self.values.to(&device))?, Times::default());
+        let factors = loop {
+            let factors = times.run(&device, || BatchFactor::new(storage, Triangle::Lower))?;
+            if times.len() > repeat {
+                break factors;
+            }
+            storage = factors.into_storage();
+            storage.values_mut().copy_from(self.values.values())?;
+        };
+        report.time("factor", times.typical());
+        if !self.is_batch {
+            factors.check().map_err(|error| error.counting_from(self.base))?;
+        }
+        let flaw = |matrix, row| {
+            let known = self.flaws.binary_search_by_key(&matrix, |flaw| flaw.0);
+            known.map_or((matrix, Flaw::NotPositiveDefinite { row }), |known| self.flaws[known])
+        };
+        Ok(Factored {
+            flaws: factors.failures().iter().map(|failure| flaw(failure.matrix, failure.row)).collect(),
+            factors,
+        })
+    }
+
+    /// Lists a batch's failures. Its error is that of the first flawed input, or else of the first failure.
+    pub fn conclude(&self, Factored { factors, flaws }: &Factored<T>, report: &mut Report) -> Result<()> {
+        if self.is_batch {
+            let entry = |&(matrix, flaw): &(usize, Flaw)| json!({ "matrix": matrix, "row": flaw.row(), "cause": flaw.name() });
+            report.fields(json!({ "failures": Value::from_iter(flaws.iter().map(entry)) }));
+        }
+        if !flaws.is_empty() {
+            report.note(format!(
+                "{} of {} matrices failed, and their results are NaN",
+                count(flaws.len()),
+                count(self.values.count())
+            ));
+        }
+        flaws
+            .iter()
+            .find_map(|&(matrix, flaw)| flaw.refusal(Some(matrix), self.base))
+            .map_or_else(|| factors.check(), Err)
+    }
+}

@@ -1,0 +1,48 @@
+//! Timing the phases of a command.
+
+use std::time::{Duration, Instant};
+
+use spargo::{Device, Result};
+
+use crate::report::Report;
+
+/// The times of a phase that may be repeated.
+#[derive(Default)]
+pub struct Times(Vec<Duration>);
+
+impl Times {
+    pub fn run<R>(&mut self, device: &Device, work: impl FnOnce() -> Result<R>) -> Result<R> {
+        timed(device, work).map(|(result, time)| {
+            self.0.push(time);
+            result
+        })
+    }
+
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    /// The median of the repeats, or the only time.
+    pub fn typical(mut self) -> Duration {
+        let warm_ups = usize::from(self.len() > 1);
+        let counted = &mut self.0[warm_ups..];
+        counted.sort();
+        counted[counted.len() / 2]
+    }
+}
+
+/// The host's time for `work` and all that it queues.
+pub fn timed<R>(device: &Device, work: impl FnOnce() -> Result<R>) -> Result<(R, Duration)> {
+    let start = Instant::now();
+    let result = work()?;
+    device.synchronize().map(|()| (result, start.elapsed()))
+}
+
+/// Runs the move to a device, which is a phase only for a GPU.
+pub fn upload<R>(device: &Device, report: &mut Report, work: impl FnOnce() -> Result<R>) -> Result<R> {
+    let (result, time) = timed(device, work)?;
+    if device.cuda_ordinal().is_some() {
+        report.time("upload", time);
+    }
+    Ok(result)
+}

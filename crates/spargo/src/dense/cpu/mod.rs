@@ -1,0 +1,114 @@
+//! Dense matrices on the CPU. The threads share one large matrix, or else take matrices of a batch in turn.
+
+mod lanes;
+mod whole;
+
+use std::{
+    marker::PhantomData,
+    ops::Range,
+    sync::atomic::{AtomicUsize, Ordering::Relaxed},
+};
+
+use faer::{Par, traits::ComplexField};
+use rayon::prelude::*;
+
+use super::{
+    Failure,
+    engine::{Engine, Region},
+    view::View,
+};
+use crate::{Complex32, Complex64, Result, Scalar, scalar::table_of};
+
+/// The entries in one task: enough to hide the cost of handing it to a thread.
+const TASK_ENTRIES: usize = 1 << 15;
+
+struct Kernels<T>(PhantomData<T>);
+
+type Shared<T> = &'static (dyn Engine<T> + Sync);
+
+static F32: Shared<f32> = &Kernels(PhantomData);
+static F64: Shared<f64> = &Kernels(PhantomData);
+static C32: Shared<Complex32> = &Kernels(PhantomData);
+static C64: Shared<Complex64> = &Kernels(PhantomData);
+
+pub(super) fn engine<T: Scalar>() -> &'static dyn Engine<T> {
+    *table_of::<Shared<T>>(&[&F32, &F64, &C32, &C64])
+}
+
+/// `0..count` in tasks, for items of so many entries.
+fn tasks(count: usize, entries: usize) -> impl IndexedParallelIterator<Item = Range<usize>> {
+    let items = (TASK_ENTRIES / entries).max(1);
+    (0..count.div_ceil(items)).into_par_iter().map(move |task| task * items..count.min((task + 1) * items))
+}
+
+/// The threads for each matrix of a batch.
+fn threads_for<T: Scalar>(a: View<T>) -> Par {
+    if a.count() == 1 && a.rows() * a.columns() > TASK_ENTRIES { Par::rayon(0) } else { Par::Seq }
+}
+
+/// Calls `work` with the place of each entry of a region, in the order of memory.
+fn for_each_entry<T: Scalar>(view: View<T>, region: Region, work: impl Fn(usize, usize, usize) + Sync) {
+    let (by_rows, rows, columns) = (view.by_rows(), view.rows(), view.columns());
+    let (lines, length) = if by_rows { (rows, columns) } else { (columns, rows) };
+    tasks(view.count() * lines, length).flatten_iter().for_each(|line| {
+        let (matrix, line, lower) = (line / lines, line % lines, region == Region::Lower);
+        match by_rows {
+            true => (0..if lower { line + 1 } else { columns }).for_each(|column| work(matrix, line, column)),
+            false => (if lower { line } else { 0 }..rows).for_each(|row| work(matrix, row, line)),
+        }
+    });
+}
+
+impl<T: Scalar + ComplexField> Engine<T> for Kernels<T> {
+    unsafe fn factor(&self, a: View<T>, pivots: usize) -> Result<Vec<Failure>> {
+        let (n, nan) = (a.rows(), T::narrow(f64::NAN.into()));
+        // SAFETY: by the contract, and each matrix is in one task.
+        unsafe {
+            let failures: Vec<_> = if n <= lanes::MAX_ROWS && pivots == n {
+                let groups = tasks(a.count().div_ceil(lanes::LANES), lanes::LANES * n * n);
+                groups.flat_map_iter(|groups| lanes::factor(a, groups)).collect()
+            } else {
+                let factor = |matrix| {
+                    whole::factor(a, matrix, pivots, threads_for(a)).err().map(|row| Failure { matrix, row })
+                };
+                (0..a.count()).into_par_iter().filter_map(factor).collect()
+            };
+            for &Failure { matrix, .. } in &failures {
+                (0..n).for_each(|row| (0..=row).for_each(|column| a.at(matrix, row, column).write(nan)));
+            }
+            Ok(failures)
+        }
+    }
+
+    unsafe fn solve(&self, b: View<T>, l: View<T>) -> Result<()> {
+        let matrices = tasks(b.count(), l.rows() * (l.rows() + b.columns())).flatten_iter();
+        // SAFETY: by the contract, and each matrix is in one task.
+        matrices.for_each(|matrix| unsafe { whole::solve(b, l, matrix, threads_for(b)) });
+        Ok(())
+    }
+
+    unsafe fn copy(&self, to: View<T>, from: View<T>, region: Region) -> Result<()> {
+        // SAFETY: by the contract, and each entry is in one task.
+        for_each_entry(to, region, |matrix, row, column| unsafe {
+            let value = from.meaning(from.at(matrix, row, column).read());
+            let is_real = region == Region::Lower && row == column;
+            to.at(matrix, row, column).write(if is_real {
+                T::narrow(value.widen().re.into())
+            } else {
+                to.meaning(value)
+            });
+        });
+        Ok(())
+    }
+
+    unsafe fn first_not_finite(&self, a: View<T>, region: Region) -> Result<Option<usize>> {
+        let first = AtomicUsize::new(usize::MAX);
+        for_each_entry(a, region, |matrix, row, column| {
+            // SAFETY: the entry is in the view.
+            if !Scalar::is_finite(unsafe { a.at(matrix, row, column).read() }) {
+                first.fetch_min((matrix * a.rows() + row) * a.columns() + column, Relaxed);
+            }
+        });
+        Ok(Some(first.into_inner()).filter(|&first| first != usize::MAX))
+    }
+}

@@ -1,0 +1,69 @@
+//! One matrix at a time, through faer.
+
+use faer::{
+    Accum, Conj, MatMut, MatRef, Par,
+    dyn_stack::{MemBuffer, MemStack},
+    linalg::{
+        cholesky::llt::factor::{LltError, cholesky_in_place, cholesky_in_place_scratch},
+        matmul::triangular::{BlockStructure::*, matmul},
+        triangular_solve::solve_lower_triangular_in_place_with_conj as solve_lower,
+    },
+    prelude::{Reborrow, ReborrowMut},
+    traits::ComplexField,
+};
+
+use crate::{Scalar, dense::view::View};
+
+/// # Safety
+/// Nothing else uses the entries that are written through the result, or writes those that are read.
+unsafe fn as_faer<T: Scalar>(view: View<'_, T>, matrix: usize) -> MatMut<'_, T> {
+    let (down, across) = (view.raw.row_step as isize, view.raw.column_step as isize);
+    // SAFETY: by the contract, and the view's entries are in bounds and distinct.
+    unsafe { MatMut::from_raw_parts_mut(view.at(matrix, 0, 0), view.rows(), view.columns(), down, across) }
+}
+
+/// Fails with the first row that has no sound pivot.
+///
+/// # Safety
+/// As for the engine, and no other thread works on this matrix.
+pub(super) unsafe fn factor<T: Scalar + ComplexField>(
+    a: View<T>,
+    matrix: usize,
+    pivots: usize,
+    threads: Par,
+) -> Result<(), usize> {
+    // SAFETY: by the contract.
+    let (mut top, _, mut below, rest) = unsafe { as_faer(a, matrix) }.split_at_mut(pivots, pivots);
+    let mut scratch = MemBuffer::new(cholesky_in_place_scratch::<T>(pivots, threads, Default::default()));
+    cholesky_in_place(
+        top.rb_mut(),
+        Default::default(),
+        threads,
+        MemStack::new(&mut scratch),
+        Default::default(),
+    )
+    .map_err(|LltError::NonPositivePivot { index }| index)?;
+    solve_lower(top.rb(), Conj::Yes, below.rb_mut().transpose_mut(), threads);
+    matmul(
+        rest,
+        TriangularLower,
+        Accum::Add,
+        below.rb(),
+        Rectangular,
+        below.rb().adjoint(),
+        Rectangular,
+        -T::ONE,
+        threads,
+    );
+    Ok(())
+}
+
+/// # Safety
+/// As for [`factor`].
+pub(super) unsafe fn solve<T: Scalar + ComplexField>(b: View<T>, l: View<T>, matrix: usize, threads: Par) {
+    let conjugate = if l.raw.conjugate == 0 { Conj::No } else { Conj::Yes };
+    // SAFETY: by the contract.
+    let (l, b): (MatRef<T>, _) =
+        unsafe { (faer::prelude::IntoConst::into_const(as_faer(l, matrix)), as_faer(b, matrix)) };
+    solve_lower(l, conjugate, b, threads);
+}

@@ -1,0 +1,30 @@
+// Passes over the entries of a view, or of its lower triangle. A thread strides over them in the order of memory.
+
+template <class Work> void for_each_entry(const View& view, bool lower, Work work) {
+    const u32 length = view.by_rows() ? view.columns : view.rows, lines = view.by_rows() ? view.rows : view.columns;
+    for (u64 v = thread_in_grid(); v < u64(view.count) * lines * length; v += threads_in_grid()) {
+        const u32 matrix = v / length / lines, line = v / length % lines, within = v % length;
+        const u32 row = view.by_rows() ? line : within, column = view.by_rows() ? within : line;
+        if (!lower || column <= row) work(matrix, row, column, view.at(row, column) + matrix * view.matrix_step);
+    }
+}
+
+// A lower triangle's diagonal becomes real.
+KERNEL(THREADS) copy(View to, View from, u32 lower) {
+    for_each_entry(to, lower, [&](u32 matrix, u32 row, u32 column, T* at) {
+        const T value = from.meaning(from.at(row, column)[matrix * from.matrix_step]);
+        *at = lower && row == column ? T{real(value)} : to.meaning(value);
+    });
+}
+
+// Fills the lower triangle of each matrix that failed with NaN.
+KERNEL(THREADS) spoil(View a, Status status) {
+    for_each_entry(a, true, [&](u32 matrix, u32, u32, T* at) { if (status.codes[matrix]) *at = T{__int_as_float(0x7fc00000)}; });
+}
+
+// The least (matrix × rows + row) × columns + column.
+KERNEL(THREADS) first_not_finite(View a, u32 lower, u64* first) {
+    for_each_entry(a, lower, [&](u32 matrix, u32 row, u32 column, const T* at) {
+        if (!isfinite(*at)) atomicMin(first, (u64(matrix) * a.rows + row) * a.columns + column);
+    });
+}

@@ -1,0 +1,140 @@
+//! Dense matrices on a GPU: a warp for small ones, a thread block for each tile of others, and cuBLAS for large updates.
+
+mod panels;
+mod small;
+mod tiled;
+
+use std::{ffi::CStr, marker::PhantomData};
+
+use bytemuck::{Pod, Zeroable};
+
+use super::{
+    Failure,
+    engine::{Engine, Region},
+    view::View,
+};
+use crate::{
+    Device, Result, Scalar, Vector,
+    device::cuda::{Address, Define, Gpu, Grid, Kernel, Program},
+};
+
+static ENTRIES: Program =
+    Program { name: "entries", files: &[include_str!("view.cuh"), include_str!("entries.cu")] };
+
+const ENTRY_THREADS: usize = 256;
+
+pub(crate) fn xv(name: &str, default: usize) -> usize {
+    std::env::var(name).ok().and_then(|v| v.parse().ok()).unwrap_or(default)
+}
+
+fn entry_defines<T: Scalar>() -> [Define; 2] {
+    [Define::Type("T", T::CUDA), Define::Int("THREADS", ENTRY_THREADS)]
+}
+
+/// `Status` in view.cuh.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Status {
+    any: Address,
+    codes: Address,
+    first_row: u64,
+}
+
+impl Status {
+    /// The status of a part that starts at this matrix and this row.
+    fn starting_at(self, matrix: usize, row: usize) -> Self {
+        Self { codes: self.codes.add::<u32>(matrix), first_row: row as u64, ..self }
+    }
+}
+
+pub(super) struct Kernels<T> {
+    gpu: &'static Gpu,
+    device: Device,
+    scalar: PhantomData<T>,
+}
+
+impl<T: Scalar> Kernels<T> {
+    pub fn of(gpu: &'static Gpu) -> Self {
+        Self { gpu, device: gpu.into(), scalar: PhantomData }
+    }
+
+    /// A kernel that strides over a view's entries, and its grid.
+    fn over_entries(&self, name: &CStr, view: View<T>) -> Result<(Kernel, Grid)> {
+        let blocks = (view.count() * view.rows() * view.columns()).div_ceil(ENTRY_THREADS);
+        let grid = Grid { blocks: blocks.min(32 * self.gpu.multiprocessors), threads: ENTRY_THREADS };
+        Ok((self.gpu.kernel(&ENTRIES, &entry_defines::<T>(), name)?, grid))
+    }
+}
+
+impl<T: Scalar> Engine<T> for Kernels<T> {
+    unsafe fn factor(&self, a: View<T>, pivots: usize) -> Result<Vec<Failure>> {
+        let flags = Vector::<u32>::zeros(1 + a.count(), &self.device)?;
+        let status =
+            Status { any: Address::of(&flags), codes: Address::of(&flags).add::<u32>(1), first_row: 0 };
+        // SAFETY: by the contract, and `status` has an element for each matrix.
+        unsafe {
+            if a.rows() <= small::MAX_ROWS && pivots == a.rows() {
+                self.factor_small(a, status)?;
+            } else {
+                self.factor_in_panels(a, pivots, status)?;
+            }
+            if flags.slice(0..1)?.to_vec()? == [0] {
+                return Ok(Vec::new());
+            }
+            let (spoil, grid) = self.over_entries(c"spoil", a)?;
+            spoil.launch(grid, [&a.raw, &status])?;
+        }
+        let failed = flags.into_vec()?.into_iter().skip(1).enumerate().filter(|&(_, code)| code != 0);
+        Ok(failed.map(|(matrix, code)| Failure { matrix, row: !code as usize }).collect())
+    }
+
+    unsafe fn solve(&self, b: View<T>, l: View<T>) -> Result<()> {
+        // SAFETY: by the contract.
+        unsafe { if l.rows() <= small::MAX_ROWS { self.solve_small(b, l) } else { self.solve_tiled(b, l) } }
+    }
+
+    unsafe fn copy(&self, to: View<T>, from: View<T>, region: Region) -> Result<()> {
+        let (copy, grid) = self.over_entries(c"copy", to)?;
+        // SAFETY: by the contract.
+        unsafe { copy.launch(grid, [&to.raw, &from.raw, &u32::from(region == Region::Lower)]) }
+    }
+
+    unsafe fn first_not_finite(&self, a: View<T>, region: Region) -> Result<Option<usize>> {
+        let ((search, grid), first) =
+            (self.over_entries(c"first_not_finite", a)?, Vector::from(vec![u64::MAX]).to(&self.device)?);
+        // SAFETY: the kernel reads the view, and writes one number.
+        unsafe { search.launch(grid, [&a.raw, &u32::from(region == Region::Lower), &first]) }?;
+        Ok(first.into_vec()?.pop().filter(|&first| first != u64::MAX).map(|first| first as usize))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{
+        Complex32, Complex64,
+        device::cuda::{CHIPS, compile_for, compile_for_every_chip},
+    };
+
+    /// The result of a generic function for each scalar type.
+    macro_rules! each_type {
+        ($($part:ident)::+($($argument:expr),*)) => {
+            [$($part)::+::<f32>($($argument),*), $($part)::+::<f64>($($argument),*), $($part)::+::<Complex32>($($argument),*), $($part)::+::<Complex64>($($argument),*)].map(Vec::from)
+        };
+    }
+
+    #[test]
+    #[ignore = "needs NVRTC"]
+    fn every_variant_compiles() {
+        compile_for_every_chip(
+            &ENTRIES,
+            &each_type!(entry_defines()),
+            &["copy", "spoil", "first_not_finite"],
+        );
+        let sizes = [4, 8, 16, 32].map(|n| each_type!(small::defines(n)));
+        compile_for_every_chip(&small::PROGRAM, sizes.as_flattened(), &["factor", "solve"]);
+        for chip in CHIPS {
+            compile_for(chip, &tiled::PROGRAM, &each_type!(tiled::defines(chip)), &["factor", "solve"]);
+        }
+    }
+}

@@ -1,0 +1,53 @@
+// Equally shaped matrices in global memory, with steps of either sign; view.rs has the same struct.
+
+struct View {
+    T* start;
+    long long row_step, column_step, matrix_step;
+    u32 rows, columns, count, conjugate;
+
+    T* at(u32 row, u32 column) const { return start + row * row_step + column * column_step; }
+
+    // Whether a row, and not a column, is consecutive in memory.
+    bool by_rows() const { return llabs(column_step) < llabs(row_step); }
+
+    View part(u32 matrix, u32 row, u32 column, u32 height, u32 width) const {
+        return {at(row, column) + matrix * matrix_step, row_step, column_step, 0, height, width, 1, conjugate};
+    }
+
+    // What a stored value stands for.
+    template <class S> S meaning(S stored) const { return conjugate ? conj(stored) : stored; }
+};
+
+// Where a launch reports its failures. Its first row is `first_row` of the whole matrix.
+struct Status {
+    u32* any;
+    u32* codes;  // for each matrix, 0 or the complement of its first failing row
+    u64 first_row;
+
+    void report(u32 matrix, u32 row) const { *any = 1, atomicMax(codes + matrix, ~u32(first_row + row)); }
+};
+
+template <class R> bool is_sound_pivot(R pivot) { return pivot > 0 && isfinite(pivot); }
+
+inline float reciprocal_root(float x) { return __frsqrt_rn(x); }
+
+// The library's has a branch, across which nothing else is scheduled. The hardware's estimate has 22 bits, and takes no subnormal.
+inline double reciprocal_root(double x) {
+    const bool subnormal = __double2hiint(x) < 1 << 20;
+    double y;
+    asm("rsqrt.approx.ftz.f64 %0, %1;" : "=d"(y) : "d"(subnormal ? x * 0x1p54 : x));
+    y = __hiloint2double(__double2hiint(y) + (subnormal ? 27 << 20 : 0), 0);
+    const double e = fma(-(x * y), y, 1.0);
+    return fma(y * e, fma(e, 0.375, 0.5), y);
+}
+
+// √pivot and its reciprocal. Only the reciprocal is on the chain from one column to the next.
+template <class R> struct Root {
+    R value, reciprocal;
+
+    explicit Root(R pivot) {
+        reciprocal = reciprocal_root(pivot);
+        const R estimate = pivot * reciprocal;
+        value = fma(fma(-estimate, estimate, pivot), reciprocal / 2, estimate);
+    }
+};

@@ -1,0 +1,85 @@
+//! What each device does to views, for this family and those that build on it.
+
+use super::{Failure, cpu, cuda, view::View};
+use crate::{Result, Scalar};
+
+/// The entries of each matrix that an operation touches.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Region {
+    All,
+    /// The diagonal and what is below it. The imaginary part of the diagonal counts as zero.
+    Lower,
+}
+
+/// # Safety
+/// For each method: the views are on the engine's device and not empty, their shapes fit the formula, and
+/// nothing else reads or writes the entries that are written, which the first view holds.
+pub(crate) trait Engine<T> {
+    /// Replaces the first `pivots` columns of each lower triangle by those of its Cholesky factor, and the rest by
+    /// the Schur complement. A matrix that fails gets NaN. This waits.
+    unsafe fn factor(&self, a: View<T>, pivots: usize) -> Result<Vec<Failure>>;
+
+    /// `B = L⁻¹ B`, where `b` is not conjugated.
+    unsafe fn solve(&self, b: View<T>, l: View<T>) -> Result<()>;
+
+    /// The two may share the entries that are in the same place in both.
+    unsafe fn copy(&self, to: View<T>, from: View<T>, region: Region) -> Result<()>;
+
+    /// The least `(matrix × rows + row) × columns + column` of a NaN or an infinity. This waits.
+    unsafe fn first_not_finite(&self, a: View<T>, region: Region) -> Result<Option<usize>>;
+}
+
+impl<T: Scalar> View<'_, T> {
+    /// Runs `work` on this view's device, unless there is nothing in it.
+    fn on_engine<R: Default>(self, work: impl FnOnce(&dyn Engine<T>) -> Result<R>) -> Result<R> {
+        match self.gpu {
+            _ if self.is_empty() => Ok(R::default()),
+            Some(gpu) => work(&cuda::Kernels::of(gpu)),
+            None => work(cpu::engine()),
+        }
+    }
+
+    fn assert_matches(self, other: View<T>, shape: (usize, usize)) {
+        let place = |view: View<T>| (view.count(), view.gpu.map(|gpu| gpu.ordinal));
+        assert!(place(self) == place(other) && (other.rows(), other.columns()) == shape);
+    }
+
+    /// See [`Engine::factor`].
+    ///
+    /// # Safety
+    /// Here and below, this view is writable, and nothing else uses the entries that are written.
+    pub unsafe fn factor(self, pivots: usize) -> Result<Vec<Failure>> {
+        assert!(self.rows() == self.columns() && pivots <= self.rows());
+        // The conjugate's factor is the factor's conjugate.
+        // SAFETY: by the contract and the assertion.
+        self.on_engine(|engine| unsafe { engine.factor(self.as_stored(), pivots) })
+    }
+
+    /// `B = L⁻¹ B`.
+    pub unsafe fn solve_forward(self, l: View<T>) -> Result<()> {
+        self.assert_matches(l, (self.rows(), self.rows()));
+        // SAFETY: by the contract and the assertion.
+        self.on_engine(|engine| unsafe { engine.solve(self, l) })
+    }
+
+    /// `B = L⁻ᴴ B`.
+    pub unsafe fn solve_backward(self, l: View<T>) -> Result<()> {
+        // SAFETY: by the contract.
+        unsafe { self.rows_reversed().solve_forward(l.adjoint().reversed()) }
+    }
+
+    pub unsafe fn copy_from(self, from: View<T>, region: Region) -> Result<()> {
+        self.assert_matches(from, (self.rows(), self.columns()));
+        // SAFETY: by the contract and the assertion.
+        self.on_engine(|engine| unsafe { engine.copy(self, from, region) })
+    }
+
+    /// The matrix, the row and the column of the first NaN or infinity, row after row. This waits.
+    pub fn first_not_finite(self, region: Region) -> Result<Option<[usize; 3]>> {
+        // SAFETY: nothing is written.
+        let first = self.on_engine(|engine| unsafe { engine.first_not_finite(self, region) })?;
+        Ok(first.map(|k| {
+            [k / self.columns() / self.rows(), k / self.columns() % self.rows(), k % self.columns()]
+        }))
+    }
+}

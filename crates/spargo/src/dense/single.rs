@@ -1,0 +1,104 @@
+//! The factor of one matrix, which is a batch of one whose failure is an error.
+
+use super::{
+    BatchFactor, Triangle,
+    batch::{check, require_square},
+    engine::Region,
+    view::View,
+};
+use crate::{Batch, Dense, Device, Error, Result, Scalar, error::require};
+
+/// The Cholesky factor of a matrix, in its place.
+#[derive(Debug)]
+pub struct Factor<'a, T>(BatchFactor<'a, T>);
+
+impl<'a, T: Scalar> Factor<'a, T> {
+    /// Factors `a` in place, on its device.
+    ///
+    /// A matrix that is not positive definite, or holds a NaN or an infinity, gives [`Error::NotPositiveDefinite`]
+    /// with the first failing row, and is left with NaN in its triangle.
+    pub fn new(a: Dense<'a, T>, triangle: Triangle) -> Result<Self> {
+        let factor = BatchFactor::new(a.into(), triangle)?;
+        factor.check().map(|()| Self(factor))
+    }
+
+    /// Copies the same triangle of another matrix over the factor, and factors that. After a failure,
+    /// every other method returns its error until a refactor succeeds.
+    pub fn refactor(&mut self, a: &Dense<T>) -> Result<()> {
+        self.0.refactor(&a.view().into())?;
+        self.0.check()
+    }
+
+    fn sound(&self) -> Result<&BatchFactor<'a, T>> {
+        self.0.check().map(|()| &self.0)
+    }
+
+    /// Where the factor is.
+    pub fn device(&self) -> &Device {
+        self.0.device()
+    }
+
+    /// The matrix that was given, with the factor in its triangle.
+    pub fn into_storage(self) -> Dense<'a, T> {
+        self.0.into_storage().into_single()
+    }
+
+    /// `A⁻¹ B`, with a right-hand side in each column. This waits, and refuses a NaN or an infinity in `b`.
+    pub fn solve(&self, b: &Dense<T>) -> Result<Dense<'static, T>> {
+        self.sound()?.solve(&b.view().into()).map(Batch::into_single)
+    }
+
+    /// `B = A⁻¹ B`. This does not wait, and looks at no value.
+    pub fn solve_in_place(&self, b: &mut Dense<T>) -> Result<()> {
+        self.sound()?.solve_in_place(&mut b.view_mut().into())
+    }
+
+    /// `B = L⁻¹ B`, the first half of a solve. It turns draws from N(0, A) into white noise.
+    pub fn solve_forward_in_place(&self, b: &mut Dense<T>) -> Result<()> {
+        self.sound()?.solve_forward_in_place(&mut b.view_mut().into())
+    }
+
+    /// `B = L⁻ᴴ B`, the second half of a solve. It turns white noise into draws from N(0, A⁻¹).
+    pub fn solve_backward_in_place(&self, b: &mut Dense<T>) -> Result<()> {
+        self.sound()?.solve_backward_in_place(&mut b.view_mut().into())
+    }
+
+    /// `ln det A = 2 Σ ln L[i,i]`.
+    pub fn log_determinant(&self) -> Result<f64> {
+        Ok(self.sound()?.log_determinants()?[0])
+    }
+
+    /// `L`, with zeros above, in new memory.
+    pub fn lower(&self) -> Result<Dense<'static, T>> {
+        self.sound()?.lower().map(Batch::into_single)
+    }
+
+    /// `A⁻¹`, whole and exactly Hermitian, in new memory. A solve is cheaper and more accurate than a product with it.
+    pub fn inverse(&self) -> Result<Dense<'static, T>> {
+        self.sound()?.inverse().map(Batch::into_single)
+    }
+}
+
+/// Stops a factorization after `pivots` columns, and leaves the Schur complement in the rest of the triangle:
+///
+/// ```text
+/// A₁₁            L₁₁                             A₁₁ = L₁₁ L₁₁ᴴ
+/// A₂₁  A₂₂   →   L₂₁  A₂₂ − L₂₁ L₂₁ᴴ             A₂₁ = L₂₁ L₁₁ᴴ
+/// ```
+///
+/// Only `A₁₁` must be positive definite; see [`Factor::new`]. A Schur complement that is not finite gives [`Error::NotFinite`].
+pub fn factor_partly<T: Scalar>(a: &mut Dense<T>, triangle: Triangle, pivots: usize) -> Result<()> {
+    require_square(a.shape())?;
+    require!(pivots <= a.shape().0, "a matrix of {} rows has no {pivots} pivots", a.shape().0);
+    let mut a = a.view_mut().into();
+    let a = View::of_mut(&mut a)?.lower_of(triangle);
+    // SAFETY: `a` is borrowed mutably.
+    check(&unsafe { a.factor(pivots) }?, 1)?;
+    let Some([_, i, j]) = a.trailing(pivots).first_not_finite(Region::Lower)? else { return Ok(()) };
+    let (row, column) = if triangle == Triangle::Lower { (i, j) } else { (j, i) };
+    Err(Error::NotFinite {
+        operand: "the Schur complement",
+        row: pivots + row,
+        column: Some(pivots + column),
+    })
+}
