@@ -216,6 +216,7 @@ fn compare_in<T: Float>(name: &str, case: &Case, setting: &Setting) -> Result<()
     setting.for_each_thread_count(|| {
         let mut factors = a.to(device)?;
         for variant in std::env::var("XV").unwrap_or_default().split_whitespace() {
+            std::thread::sleep(std::time::Duration::from_millis(if n > 8192 { 300 } else { 0 }));
             let set: Vec<_> = variant.split(',').filter_map(|p| p.split_once('=')).collect();
             // SAFETY: XHACK
             set.iter().for_each(|(k, v)| unsafe { std::env::set_var(k, v) });

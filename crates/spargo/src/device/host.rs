@@ -53,20 +53,25 @@ fn prefer_huge_pages<T>(array: &[T]) {
     }
 }
 
+/// Asks for `len` elements to be brought into the cache. Any address will do.
+#[inline(always)]
+pub(crate) fn prefetch<T>(start: *const T, len: usize) {
+    #[cfg(target_arch = "x86_64")]
+    for offset in (0..len * size_of::<T>()).step_by(64) {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        // SAFETY: a prefetch is a hint, and faults at no address.
+        unsafe { _mm_prefetch::<_MM_HINT_T0>(start.wrapping_byte_add(offset).cast()) };
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = (start, len);
+}
+
 /// Asks for the memory some way past `current`, in an array that is read from start to end.
 ///
 /// One core's own prefetcher stops at each page, and keeps too few lines in flight to reach its bandwidth.
 #[inline(always)]
 pub(crate) fn prefetch_past<T>(current: *const T) {
-    #[cfg(target_arch = "x86_64")]
-    for offset in (0..size_of::<T>()).step_by(64) {
-        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-        const DISTANCE: usize = 1024;
-        // SAFETY: a prefetch is a hint, and faults at no address.
-        unsafe { _mm_prefetch::<_MM_HINT_T0>(current.wrapping_byte_add(DISTANCE + offset).cast()) };
-    }
-    #[cfg(not(target_arch = "x86_64"))]
-    let _ = current;
+    prefetch(current.wrapping_byte_add(1024), 1);
 }
 
 fn available_memory() -> usize {

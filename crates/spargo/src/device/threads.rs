@@ -63,6 +63,10 @@ impl<'a, T: Copy> SharedSlice<'a, T> {
         Self { start: slice.as_mut_ptr(), len: slice.len(), borrow: PhantomData }
     }
 
+    pub fn as_ptr(self) -> *const T {
+        self.start
+    }
+
     /// The same elements, `N` at a time.
     #[inline(always)]
     pub fn chunked<const N: usize>(self) -> SharedSlice<'a, [T; N]> {

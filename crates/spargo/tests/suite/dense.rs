@@ -96,8 +96,19 @@ fn any_condition_and_scale_is_accurate(device: &Device) -> Result<()> {
 fn solves_invert_their_products(device: &Device) -> Result<()> {
     fn check<T: Number>(device: &Device) -> Result<()> {
         let mut seed = Random(1);
-        let cases =
-            [(0, 0), (1, 1), (5, 40), (16, 1), (17, 3), (32, 17), (33, 1), (64, 64), (100, 67), (290, 2)];
+        let cases = [
+            (0, 0),
+            (1, 1),
+            (5, 40),
+            (16, 1),
+            (17, 3),
+            (32, 17),
+            (33, 1),
+            (64, 64),
+            (100, 67),
+            (290, 2),
+            (330, 5),
+        ];
         for (k, (n, width)) in cases.into_iter().flat_map(|case| [case; 4]).enumerate() {
             let (storage, whole) = (STORAGES[k % 4], STORAGES[(k + k / 4) % 4].whole());
             let (a, x) = (positive_definite::<T>(n, 10.0, 3.0, &mut seed), random::<T>(n, width, &mut seed));
@@ -207,7 +218,7 @@ fn a_batch_survives_its_bad_matrices(device: &Device) -> Result<()> {
         for (k, n) in [1, 3, 8, 8, 9, 16, 25, 32, 40, 64, 70].into_iter().enumerate() {
             let (storage, whole, count) = (STORAGES[k % 4], STORAGES[k / 2 % 4].whole(), 19);
             let mut a: Vec<_> = (0..count).map(|_| positive_definite::<T>(n, 10.0, 1.0, &mut seed)).collect();
-            let x: Vec<_> = (0..count).map(|_| random::<T>(n, 1 + k % 3, &mut seed)).collect();
+            let x: Vec<_> = (0..count).map(|_| random::<T>(n, 1 + k % 5, &mut seed)).collect();
             let mut b =
                 whole.batch(&a.iter().zip(&x).map(|(a, x)| product(a, x)).collect::<Vec<_>>(), device)?;
             (a[2][n / 2][n / 2], a[17][n - 1][0]) = (-T::ONE, T::round(f64::NAN.into()));
@@ -297,9 +308,9 @@ fn staircase<T: Number>(i: usize, j: usize) -> T {
 
 fn large_matrices_go_in_panels(device: &Device) -> Result<()> {
     fn check<T: Number>(device: &Device) -> Result<()> {
-        let n = 6201;
+        let n = 10_301;
         let mut a = tabulate(n, n, staircase::<T>);
-        for (storage, pivots) in [(STORAGES[0], n), (STORAGES[1], 1500)] {
+        for (storage, pivots) in [(STORAGES[0], n), (STORAGES[1], 2100)] {
             let mut stored = storage.dense(&a, device)?;
             factor_partly(&mut stored, triangle(storage), pivots)?;
             let expected =
@@ -311,7 +322,7 @@ fn large_matrices_go_in_panels(device: &Device) -> Result<()> {
                 T::NAME
             );
         }
-        let row = if T::IS_COMPLEX { 1500 } else { 6000 };
+        let row = if T::IS_COMPLEX { 2070 } else { 10_000 };
         a[row][3] = T::round(f64::NAN.into());
         assert_eq!(failing_row(factor(&a, STORAGES[2], device)), row);
         Ok(())

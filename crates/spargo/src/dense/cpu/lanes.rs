@@ -1,21 +1,30 @@
 //! Small matrices, several at once, each in a lane of the vector registers.
 
-use std::{array::from_fn, ops::Range};
+use std::{ops::Range, slice};
 
 use crate::{
     Scalar,
     dense::{Failure, view::View},
+    device::host,
 };
 
 /// One register of AVX-512 in f64.
 pub(super) const LANES: usize = 8;
 
-/// Past this size, a group no longer stays near the core, and one matrix fills the lanes well enough.
-pub(super) const MAX_ROWS: usize = 64;
+/// The matrices in a task, of which all but the first group are prefetched.
+pub(super) const RUN: usize = 16 * LANES;
+
+/// Past 64 rows, a group no longer stays near the core. Past 16, idle lanes cost more than a call to faer.
+pub(super) fn suit(rows: usize, count: usize) -> bool {
+    rows <= if 2 * count >= LANES { 64 } else { 16 }
+}
+
+/// The rows whose sums run at once, so that no addition waits for another.
+const ROWS: usize = 4;
 
 /// An entry of each matrix of a group.
 #[derive(Clone, Copy)]
-#[repr(align(32))]
+#[repr(align(64))]
 struct Lanes<T>([T; LANES]);
 
 /// Where a row starts in a lower triangle that is packed row after row.
@@ -24,66 +33,123 @@ fn packed(row: usize) -> usize {
     row * (row + 1) / 2
 }
 
-/// Factors these groups of [`LANES`] matrices. The last may be short.
+/// Calls `work` with each entry of a matrix's lower triangle and its place in the packed one, in the order of memory.
+/// Meanwhile it asks for the same entries of the matrix `ahead`.
 ///
 /// # Safety
-/// As for the engine, and no other thread works on these groups.
-pub(super) unsafe fn factor<T: Scalar>(a: View<T>, groups: Range<usize>) -> Vec<Failure> {
-    let (n, mut failures) = (a.rows(), Vec::new());
-    // For each entry, in the order of memory: its place in the packed triangle, and in the first matrix.
-    let mut places: Vec<_> =
-        (0..n).flat_map(|i| (0..=i).map(move |j| (packed(i) + j, a.at(0, i, j)))).collect();
-    places.sort_unstable_by_key(|place| place.1);
-    let mut group = vec![Lanes([T::ONE; LANES]); packed(n)];
-    for first in groups.map(|group| group * LANES) {
-        let matrices = (first..a.count().min(first + LANES)).enumerate();
-        let shift = |matrix: usize| matrix * a.raw.matrix_step as usize;
-        for (lane, matrix) in matrices.clone() {
-            // SAFETY: the entry is in this group.
-            places.iter().for_each(|&(k, at)| group[k].0[lane] = unsafe { at.add(shift(matrix)).read() });
+/// Nothing else uses these entries.
+#[inline(always)]
+unsafe fn for_each_entry<T: Scalar>(
+    a: View<T>,
+    matrix: usize,
+    ahead: Option<usize>,
+    mut work: impl FnMut(usize, &mut T),
+) {
+    let (n, by_rows) = (a.rows(), a.by_rows());
+    for line in 0..n {
+        let (column, length) = if by_rows { (0, line + 1) } else { (line, n - line) };
+        ahead.inspect(|&ahead| host::prefetch(a.at(ahead, line, column), length));
+        // SAFETY: by the contract, and a line's entries are consecutive.
+        let entries = unsafe { slice::from_raw_parts_mut(a.at(matrix, line, column), length) };
+        let mut place = packed(line) + column;
+        for (k, entry) in entries.iter_mut().enumerate() {
+            work(place, entry);
+            place += if by_rows { 1 } else { line + k + 1 };
         }
-        let rows = pulp::Arch::new().dispatch(
-            #[inline(always)]
-            || factor_group(&mut group, n),
-        );
-        for (lane, matrix) in matrices {
-            // SAFETY: the entry is in this group.
-            places.iter().for_each(|&(k, at)| unsafe { at.add(shift(matrix)).write(group[k].0[lane]) });
+    }
+}
+
+/// Factors these matrices, [`LANES`] at a time.
+///
+/// # Safety
+/// As for the engine, and no other thread works on these matrices.
+pub(super) unsafe fn factor<T: Scalar>(a: View<T>, matrices: Range<usize>) -> Vec<Failure> {
+    let (n, mut failures) = (a.rows(), Vec::new());
+    let mut group = vec![Lanes([T::ONE; LANES]); packed(n)];
+    for first in matrices.clone().step_by(LANES) {
+        let members = (first..matrices.end).take(LANES).enumerate();
+        for (lane, matrix) in members.clone() {
+            // SAFETY: by the contract.
+            unsafe { for_each_entry(a, matrix, None, |place, entry| group[place].0[lane] = *entry) };
+        }
+        let rows = pulp::Arch::new().dispatch(Group { entries: &mut group, n });
+        for (lane, matrix) in members {
+            // SAFETY: by the contract.
+            unsafe {
+                for_each_entry(a, matrix, Some(matrix + LANES), |place, entry| *entry = group[place].0[lane])
+            };
             failures.extend((rows[lane] < n).then_some(Failure { matrix, row: rows[lane] }));
         }
     }
     failures
 }
 
-/// `L[i,j] = (A[i,j] − Σ L[i,k] conj(L[j,k])) / L[j,j]`, column after column. Returns each lane's first failing row, or `n`.
-#[inline(always)]
-fn factor_group<T: Scalar>(group: &mut [Lanes<T>], n: usize) -> [usize; LANES] {
-    let mut failing = [n; LANES];
-    for j in 0..n {
-        let pivots = remainder(group, j, j).map(|pivot| pivot.widen().re);
-        for lane in 0..LANES {
-            failing[lane] =
-                failing[lane].min(if pivots[lane] > 0.0 && pivots[lane] < f64::INFINITY { n } else { j });
+struct Group<'a, T> {
+    entries: &'a mut [Lanes<T>],
+    n: usize,
+}
+
+impl<T: Scalar> pulp::WithSimd for Group<'_, T> {
+    /// Each lane's first failing row, or `n`.
+    type Output = [usize; LANES];
+
+    /// `L[i,j] = (A[i,j] − Σ L[i,k] conj(L[j,k])) / L[j,j]`, column after column.
+    #[inline(always)]
+    fn with_simd<S: pulp::Simd>(self, _: S) -> Self::Output {
+        let Self { entries, n } = self;
+        let mut failing = [n; LANES];
+        for j in 0..n {
+            let ([pivots], mut reciprocals) = (remainders(entries, j, j), [T::ONE; LANES]);
+            for lane in 0..LANES {
+                let pivot = pivots[lane].widen().re;
+                failing[lane] =
+                    failing[lane].min(if (pivot > 0.0) & (pivot < f64::INFINITY) { n } else { j });
+                entries[packed(j) + j].0[lane] = T::narrow(pivot.sqrt().into());
+                reciprocals[lane] = T::narrow(pivot.sqrt().recip().into());
+            }
+            let rest = j + 1 + (n - j - 1) % ROWS;
+            for i in j + 1..rest {
+                finish::<T, 1>(entries, i, j, reciprocals);
+            }
+            for i in (rest..n).step_by(ROWS) {
+                finish::<T, ROWS>(entries, i, j, reciprocals);
+            }
         }
-        let roots: [f64; LANES] = from_fn(|lane| pivots[lane].sqrt());
-        let reciprocals: [T; LANES] = from_fn(|lane| T::narrow((1.0 / roots[lane]).into()));
-        group[packed(j) + j].0 = from_fn(|lane| T::narrow(roots[lane].into()));
-        for i in j + 1..n {
-            let rest = remainder(group, i, j);
-            group[packed(i) + j].0 = from_fn(|lane| rest[lane] * reciprocals[lane]);
-        }
+        failing
     }
-    failing
+}
+
+/// Finishes column `j` of `R` rows from `i` on.
+#[inline(always)]
+fn finish<T: Scalar, const R: usize>(entries: &mut [Lanes<T>], i: usize, j: usize, reciprocals: [T; LANES]) {
+    let mut rests = remainders::<T, R>(entries, i, j);
+    for r in 0..R {
+        for lane in 0..LANES {
+            rests[r][lane] = rests[r][lane] * reciprocals[lane];
+        }
+        entries[packed(i + r) + j].0 = rests[r];
+    }
 }
 
 #[inline(always)]
-fn remainder<T: Scalar>(group: &[Lanes<T>], i: usize, j: usize) -> [T; LANES] {
-    let mut sum = [T::default(); LANES];
-    for (left, right) in group[packed(i)..][..j].iter().zip(&group[packed(j)..][..j]) {
-        for lane in 0..LANES {
-            sum[lane] += left.0[lane] * right.0[lane].conj();
+fn remainders<T: Scalar, const R: usize>(entries: &[Lanes<T>], i: usize, j: usize) -> [[T; LANES]; R] {
+    let (mut sums, pivot_row) = ([[T::default(); LANES]; R], &entries[packed(j)..][..j]);
+    let mut rows = [pivot_row; R];
+    for r in 0..R {
+        rows[r] = &entries[packed(i + r)..][..j];
+    }
+    for k in 0..j {
+        for r in 0..R {
+            for lane in 0..LANES {
+                sums[r][lane] += rows[r][k].0[lane] * pivot_row[k].0[lane].conj();
+            }
         }
     }
-    let given = group[packed(i) + j].0;
-    from_fn(|lane| given[lane] - sum[lane])
+    for r in 0..R {
+        let given = entries[packed(i + r) + j].0;
+        for lane in 0..LANES {
+            sums[r][lane] = given[lane] - sums[r][lane];
+        }
+    }
+    sums
 }

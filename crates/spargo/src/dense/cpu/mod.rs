@@ -64,9 +64,10 @@ impl<T: Scalar + ComplexField> Engine<T> for Kernels<T> {
         let (n, nan) = (a.rows(), T::narrow(f64::NAN.into()));
         // SAFETY: by the contract, and each matrix is in one task.
         unsafe {
-            let failures: Vec<_> = if n <= lanes::MAX_ROWS && pivots == n {
-                let groups = tasks(a.count().div_ceil(lanes::LANES), lanes::LANES * n * n);
-                groups.flat_map_iter(|groups| lanes::factor(a, groups)).collect()
+            let failures: Vec<_> = if pivots == n && lanes::suit(n, a.count()) {
+                let runs = (0..a.count()).into_par_iter().step_by(lanes::RUN);
+                runs.flat_map_iter(|first| lanes::factor(a, first..a.count().min(first + lanes::RUN)))
+                    .collect()
             } else {
                 let factor = |matrix| {
                     whole::factor(a, matrix, pivots, threads_for(a)).err().map(|row| Failure { matrix, row })

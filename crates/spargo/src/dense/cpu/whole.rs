@@ -1,10 +1,10 @@
 //! One matrix at a time, through faer.
 
 use faer::{
-    Accum, Conj, MatMut, MatRef, Par,
+    Accum, Auto, Conj, MatMut, MatRef, Par,
     dyn_stack::{MemBuffer, MemStack},
     linalg::{
-        cholesky::llt::factor::{LltError, cholesky_in_place, cholesky_in_place_scratch},
+        cholesky::llt::factor::{LltError, LltParams, cholesky_in_place, cholesky_in_place_scratch},
         matmul::triangular::{BlockStructure::*, matmul},
         triangular_solve::solve_lower_triangular_in_place_with_conj as solve_lower,
     },
@@ -13,6 +13,12 @@ use faer::{
 };
 
 use crate::{Scalar, dense::view::View};
+
+/// Within a leaf, faer subtracts term after term from the pivot. With its usual 64, the error nears four times LAPACK's.
+const LEAF_COLUMNS: usize = 16;
+
+/// The trailing matrix is read and written once for this many columns.
+const PANEL_COLUMNS: usize = 256;
 
 /// # Safety
 /// Nothing else uses the entries that are written through the result, or writes those that are read.
@@ -32,17 +38,22 @@ pub(super) unsafe fn factor<T: Scalar + ComplexField>(
     pivots: usize,
     threads: Par,
 ) -> Result<(), usize> {
+    // faer would pass an imaginary part of the diagonal on, and leaves rounding errors there.
+    // SAFETY: by the contract.
+    let make_diagonal_real = || {
+        (0..a.rows() * usize::from(T::IS_COMPLEX))
+            .map(|i| a.at(matrix, i, i))
+            .for_each(|at| unsafe { *at = T::narrow((*at).widen().re.into()) })
+    };
+    make_diagonal_real();
     // SAFETY: by the contract.
     let (mut top, _, mut below, rest) = unsafe { as_faer(a, matrix) }.split_at_mut(pivots, pivots);
-    let mut scratch = MemBuffer::new(cholesky_in_place_scratch::<T>(pivots, threads, Default::default()));
-    cholesky_in_place(
-        top.rb_mut(),
-        Default::default(),
-        threads,
-        MemStack::new(&mut scratch),
-        Default::default(),
-    )
-    .map_err(|LltError::NonPositivePivot { index }| index)?;
+    let params =
+        LltParams { recursion_threshold: LEAF_COLUMNS, block_size: PANEL_COLUMNS, ..Auto::<T>::auto() }
+            .into();
+    let mut scratch = MemBuffer::new(cholesky_in_place_scratch::<T>(pivots, threads, params));
+    cholesky_in_place(top.rb_mut(), Default::default(), threads, MemStack::new(&mut scratch), params)
+        .map_err(|LltError::NonPositivePivot { index }| index)?;
     solve_lower(top.rb(), Conj::Yes, below.rb_mut().transpose_mut(), threads);
     matmul(
         rest,
@@ -55,6 +66,7 @@ pub(super) unsafe fn factor<T: Scalar + ComplexField>(
         -T::ONE,
         threads,
     );
+    make_diagonal_real();
     Ok(())
 }
 

@@ -1,5 +1,6 @@
 //! Dense matrices on a GPU: a warp for small ones, a thread block for each tile of others, and cuBLAS for large updates.
 
+mod chain;
 mod panels;
 mod small;
 mod tiled;
@@ -43,7 +44,7 @@ struct Status {
 impl Status {
     /// The status of a part that starts at this matrix and this row.
     fn starting_at(self, matrix: usize, row: usize) -> Self {
-        Self { codes: self.codes.add::<u32>(matrix), first_row: row as u64, ..self }
+        Self { codes: self.codes.add::<u32>(matrix), first_row: self.first_row + row as u64, ..self }
     }
 }
 
@@ -68,29 +69,42 @@ impl<T: Scalar> Kernels<T> {
 
 impl<T: Scalar> Engine<T> for Kernels<T> {
     unsafe fn factor(&self, a: View<T>, pivots: usize) -> Result<Vec<Failure>> {
-        let flags = Vector::<u32>::zeros(1 + a.count(), &self.device)?;
-        let status =
-            Status { any: Address::of(&flags), codes: Address::of(&flags).add::<u32>(1), first_row: 0 };
-        // SAFETY: by the contract, and `status` has an element for each matrix.
+        // Every call into the driver counts for a small matrix, so the codes and the counters are zeroed as one.
+        let is_small = a.rows() <= small::MAX_ROWS && pivots == a.rows();
+        let (any, counters) = (self.gpu.flag()?, if is_small { 0 } else { self.counters_for(a, pivots) });
+        let zeros = Vector::<u32>::zeros(a.count() + counters, &self.device)?;
+        let status = Status { any: any.address(), codes: Address::of(&zeros), first_row: 0 };
+        // SAFETY: by the contract, and there is a code for each matrix.
         unsafe {
-            if a.rows() <= small::MAX_ROWS && pivots == a.rows() {
+            if is_small {
                 self.factor_small(a, status)?;
+            } else if a.rows() <= xv("XDIRECT", panels::DIRECT_ROWS) {
+                self.factor_tiled(a, pivots, Address::of(&zeros).add::<u32>(a.count()), status)?;
             } else {
                 self.factor_in_panels(a, pivots, status)?;
             }
-            if flags.slice(0..1)?.to_vec()? == [0] {
+            if !any.was_set()? {
                 return Ok(Vec::new());
             }
             let (spoil, grid) = self.over_entries(c"spoil", a)?;
             spoil.launch(grid, [&a.raw, &status])?;
         }
-        let failed = flags.into_vec()?.into_iter().skip(1).enumerate().filter(|&(_, code)| code != 0);
+        let failed =
+            zeros.slice(0..a.count())?.to_vec()?.into_iter().enumerate().filter(|&(_, code)| code != 0);
         Ok(failed.map(|(matrix, code)| Failure { matrix, row: !code as usize }).collect())
     }
 
     unsafe fn solve(&self, b: View<T>, l: View<T>) -> Result<()> {
         // SAFETY: by the contract.
-        unsafe { if l.rows() <= small::MAX_ROWS { self.solve_small(b, l) } else { self.solve_tiled(b, l) } }
+        unsafe {
+            if l.rows() <= small::MAX_ROWS {
+                self.solve_small(b, l)
+            } else if b.columns() <= chain::MAX_COLUMNS {
+                self.solve_chains(b, l)
+            } else {
+                self.solve_tiled(b, l)
+            }
+        }
     }
 
     unsafe fn copy(&self, to: View<T>, from: View<T>, region: Region) -> Result<()> {
@@ -131,6 +145,7 @@ mod tests {
             &each_type!(entry_defines()),
             &["copy", "spoil", "first_not_finite"],
         );
+        compile_for_every_chip(&chain::PROGRAM, &each_type!(chain::defines()), &["solve"]);
         let sizes = [4, 8, 16, 32].map(|n| each_type!(small::defines(n)));
         compile_for_every_chip(&small::PROGRAM, sizes.as_flattened(), &["factor", "solve"]);
         for chip in CHIPS {

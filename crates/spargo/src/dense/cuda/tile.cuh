@@ -22,7 +22,7 @@ template <int COLUMNS> struct Columns {
     Wide& operator()(int row, int column) { return entries[column * PITCH + row]; }
 };
 
-// A thread's share of TILE × PIECE entries of a view, chosen so that neither global nor shared memory sees a stride.
+// A thread's share of TILE × PIECE entries of a view. Consecutive threads have consecutive addresses.
 struct Walk {
     static constexpr int STEPS = TILE * PIECE / THREADS, DOWN = THREADS / PIECE, ACROSS = THREADS / TILE;
     bool by_rows;
@@ -30,8 +30,8 @@ struct Walk {
 
     explicit Walk(const View& view) : by_rows(view.by_rows()) {
         const u32 t = threadIdx.x;
-        row = by_rows ? t / 4 % 4 + t / 64 * 4 : t % TILE;
-        column = by_rows ? t % 4 + t / 16 % 4 * 4 : t / TILE;
+        row = by_rows ? t / PIECE : t % TILE;
+        column = by_rows ? t % PIECE : t / TILE;
     }
 
     // Calls work(step, address) for the entries that are in the view, or in its lower triangle.
@@ -115,7 +115,9 @@ struct Shared {
     Columns<4 * PIECE> other;
     WideReal reciprocals[TILE];
     u32 messages[2];
+    u32 stamps[16];
 };
+#define STAMP(k) if (XA && threadIdx.x == THREADS - 1) asm volatile("mov.u32 %0, %globaltimer_lo;" : "=r"(shared.stamps[k]) :: "memory");
 
 static_assert(sizeof(Shared) <= SHARED_BYTES);
 
@@ -161,12 +163,15 @@ struct Tile {
         UNROLL for (int f = 0; f < FRAGMENTS; ++f) fragments[f].subtract(shared.own, shared.own, 8 * f), fragments[f] = {};
     }
 
-    // With the columns first..+8 finished, adds their products to the sums of the later ones, which each move one fragment down.
-    template <class Diagonal> void pass_on(Diagonal& diagonal, int first, int end) {
-        UNROLL for (int f = 0; f + 1 < FRAGMENTS; ++f) {
-            fragments[f] = fragments[f + 1];
-            if (first + 8 + 8 * f >= end) continue;
-            UNROLL for (int c = 0; c < 8; c += 4) fragments[f].add(shared.own, first + c, diagonal, first + 8 + 8 * f, first + c);
+    // With the eight columns before `first` finished, adds their products to the sums of all later ones, and leaves
+    // the next eight, less their sums, in `next`. Each case is straight code, in which the products overlap.
+    template <int F = 0, class Diagonal, class Next> void advance(int first, Diagonal& diagonal, Next& next) {
+        if (first == 8 * F) {
+            UNROLL for (int c = 8 * F - 8; F > 0 && c < 8 * F; c += 4)
+                UNROLL for (int f = F; f < FRAGMENTS; ++f) fragments[f].add(shared.own, c, diagonal, 8 * f, c);
+            fragments[F].subtract(next, shared.own, 8 * F);
+        } else if constexpr (F + 1 < FRAGMENTS) {
+            advance<F + 1>(first, diagonal, next);
         }
     }
 
@@ -178,9 +183,12 @@ struct Tile {
         u32 failure = NONE;
         __syncthreads();
         NO_UNROLL for (int first = 0; first < home.columns; first += 8) {
-            if (first < end) fragments[0].subtract(shared.other, shared.own, first);
+            if (first == 8) STAMP(8)
+            if (first == 16) STAMP(11)
+            if (first < end) advance(first, shared.own, shared.other);
             __syncthreads();
             if (first < end) {
+                if (first == 8) STAMP(9)
                 Wide top[8][8], x[8];
                 UNROLL for (int c = 0; c < 8; ++c) {
                     UNROLL for (int r = c; r < 8; ++r) top[r][c] = shared.other(first + r, first + c);
@@ -197,7 +205,7 @@ struct Tile {
                 UNROLL for (int c = 0; c < 8; ++c) if (lane() < 16) shared.own(row, first + c) = x[c];
             }
             __syncthreads();
-            pass_on(shared.own, first, min(end, int(home.columns)));
+            if (first == 8) STAMP(10)
         }
         return failure < home.columns ? failure : NONE;
     }
@@ -210,9 +218,10 @@ struct Tile {
         load(shared.other, l, true);
         if (threadIdx.x < TILE) shared.reciprocals[threadIdx.x] = 1 / WideReal(real(pivot));
         __syncthreads();
+        STAMP(4)
         if (first_row() >= home.rows) return;
         NO_UNROLL for (int first = 0; first < home.columns; first += 8) {
-            fragments[0].subtract(shared.own, shared.own, first);
+            advance(first, shared.other, shared.own);
             __syncwarp();
             if (lane() < 16) {
                 Wide x[8];
@@ -224,7 +233,6 @@ struct Tile {
                 UNROLL for (int c = 0; c < 8; ++c) shared.own(row, first + c) = x[c];
             }
             __syncwarp();
-            pass_on(shared.other, first, home.columns);
         }
     }
 

@@ -35,6 +35,7 @@ struct Board {
     void update(Tile& tile, const View& left, const View& right, const u32* left_finished, const u32* right_finished, u32 tiles) const {
         for (u32 done = 0; done < tiles;) {
             const u32 ready = min(tiles, await(tile.shared, left_finished, right_finished, done));
+            { Shared& shared = tile.shared; STAMP(1) }
             tile.update(left, right, done * TILE, min(ready * TILE, left.columns));
             done = ready;
         }
@@ -66,6 +67,7 @@ KERNEL(THREADS, RESIDENT_BLOCKS) factor(View a, u32 pivots, u32 tickets, Board b
         Tile tile(shared, a.part(matrix, row, column, height, width), i == j);
         const u32 depth = min(column, pivots);
         board.update(tile, a.part(matrix, row, 0, height, depth), a.part(matrix, column, 0, width, depth), finished_i, finished_j, min(j, pivot_tiles));
+        STAMP(2)
         if (j >= pivot_tiles) {
             tile.settle();
         } else if (i == j) {
@@ -73,10 +75,15 @@ KERNEL(THREADS, RESIDENT_BLOCKS) factor(View a, u32 pivots, u32 tickets, Board b
             if (failure != NONE && threadIdx.x == THREADS - 1) status.report(matrix, row + failure);
         } else {
             board.await(shared, finished_j, finished_j, j);
+            STAMP(3)
             tile.solve(a.part(matrix, column, column, width, width));
         }
+        STAMP(5)
         tile.store();
+        STAMP(6)
         if (j < pivot_tiles && j + 1 < tile_rows) board.announce(finished_i, j + 1);
+        if (XA) { __syncthreads(); STAMP(7) __syncthreads(); u32* s = shared.stamps;
+        if (threadIdx.x == 0 && (j == 9 || j == 10) && i - j < 2) printf("S %u %u ready %u updated %u gotL %u loaded %u done %u stored %u announced %u | %u %u %u\n", i, j, s[1] % 1000000, s[2]-s[1], s[3]-s[1], s[4]-s[1], s[5]-s[1], s[6]-s[1], s[7]-s[1], s[9]-s[8], s[10]-s[9], s[11]-s[10]); }
     }
 }
 

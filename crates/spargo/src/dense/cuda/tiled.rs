@@ -43,10 +43,10 @@ fn wide<T: Scalar>(chip: u32) -> (&'static str, usize) {
 
 /// At least the size of `Shared` in tile.cuh.
 fn shared_bytes<T: Scalar>(chip: u32) -> usize {
-    (side::<T>(chip) + 4) * (side::<T>(chip) + 65) * wide::<T>(chip).1
+    (side::<T>(chip) + 4) * (side::<T>(chip) + 66) * wide::<T>(chip).1
 }
 
-pub(super) fn defines<T: Scalar>(chip: u32) -> [Define; 7] {
+pub(super) fn defines<T: Scalar>(chip: u32) -> [Define; 9] {
     [
         Define::Type("T", T::CUDA),
         Define::Type("Wide", wide::<T>(chip).0),
@@ -55,6 +55,8 @@ pub(super) fn defines<T: Scalar>(chip: u32) -> [Define; 7] {
         Define::Int("TENSOR_CORES", has_tensor_cores(chip).into()),
         Define::Int("SHARED_BYTES", shared_bytes::<T>(chip)),
         Define::Int("RESIDENT_BLOCKS", xv("XRES", 3)),
+        Define::Int("XA", xv("XA", 0)),
+        Define::Int("XB", xv("XB", 0)),
     ]
 }
 
@@ -66,42 +68,37 @@ struct Board {
     stalled: Address,
 }
 
-/// A launch over the tiles of some matrices.
-struct Launch {
-    kernel: Kernel,
-    grid: Grid,
-    tickets: u32,
-    board: Board,
-    _counters: Vector<'static, u32>,
-}
-
 impl<T: Scalar> Kernels<T> {
     fn tiles_in(&self, length: usize) -> usize {
         length.div_ceil(side::<T>(self.gpu.acts_as_chip))
     }
 
-    fn launch(&self, name: &CStr, count: usize, tile_rows: usize, tiles: usize) -> Result<Launch> {
-        let (chip, tickets) = (self.gpu.acts_as_chip, count * tiles);
+    /// A kernel, a grid that fills the GPU `depth` blocks deep, and the tickets.
+    fn over_tiles(&self, name: &CStr, tiles: usize, depth: usize) -> Result<(Kernel, Grid, u32)> {
         require!(
-            tickets <= i32::MAX as usize,
-            "these matrices have {tickets} tiles, and the limit is {}",
+            tiles <= i32::MAX as usize,
+            "these matrices have {tiles} tiles, and the limit is {}",
             i32::MAX
         );
+        let chip = self.gpu.acts_as_chip;
         let kernel = self
             .gpu
             .kernel(&PROGRAM, &defines::<T>(chip), name)?
             .with_shared_bytes(shared_bytes::<T>(chip))?;
-        let (threads, counters) = (2 * side::<T>(chip), Vector::zeros(1 + count * tile_rows, &self.device)?);
-        Ok(Launch {
-            grid: Grid {
-                blocks: kernel.resident_blocks(threads)?.min(tickets).min(xv("XGRID", 9999)),
-                threads,
-            },
-            tickets: tickets as u32,
-            board: Board { counters: Address::of(&counters), stalled: self.gpu.stall_flag() },
-            _counters: counters,
+        Ok((
             kernel,
-        })
+            Grid { blocks: tiles.min(depth * self.gpu.multiprocessors), threads: 2 * side::<T>(chip) },
+            tiles as u32,
+        ))
+    }
+
+    fn board(&self, counters: Address) -> Board {
+        Board { counters, stalled: self.gpu.stall_flag() }
+    }
+
+    /// The zeros that [`factor_tiled`](Self::factor_tiled) needs.
+    pub(super) fn counters_for(&self, a: View<T>, pivots: usize) -> usize {
+        1 + a.count() * (self.tiles_in(pivots) + self.tiles_in(a.rows() - pivots))
     }
 
     /// `a` is square, or else has only its `pivots` columns.
@@ -109,24 +106,35 @@ impl<T: Scalar> Kernels<T> {
         &self,
         a: View<T>,
         pivots: usize,
-        most_blocks: usize,
+        counters: Address,
         status: Status,
     ) -> Result<()> {
         let [rows, columns] =
             [a.rows(), a.columns()].map(|length| self.tiles_in(pivots) + self.tiles_in(length - pivots));
-        let Launch { kernel, grid, tickets, board, _counters } =
-            self.launch(c"factor", a.count(), rows, (rows + 1 - columns..=rows).sum())?;
-        let grid = Grid { blocks: grid.blocks.min(most_blocks), ..grid };
-        // SAFETY: by the engine's contract, and the board has a counter for each row of tiles.
-        unsafe { kernel.launch(grid, [&a.raw, &(pivots as u32), &tickets, &board, &status]) }
+        let tiles = a.count() * (rows + 1 - columns..=rows).sum::<usize>();
+        let depth = if a.count() > 1 {
+            3
+        } else if a.rows() == a.columns() {
+            xv("XDEPTH", if rows <= 80 { 1 } else { 2 })
+        } else {
+            xv("XPANEL", 2)
+        };
+        let (factor, grid, tickets) = self.over_tiles(c"factor", tiles, depth)?;
+        // SAFETY: by the engine's contract, and there is a counter for each row of tiles.
+        unsafe { factor.launch(grid, [&a.raw, &(pivots as u32), &tickets, &self.board(counters), &status]) }
     }
 
     /// `L X = B` is `Xᵀ conj(L)ᴴ = Bᵀ`, which is what a factorization solves below the diagonal.
     pub(super) unsafe fn solve_tiled(&self, b: View<T>, l: View<T>) -> Result<()> {
-        let [rows, columns] = [b.columns(), b.rows()].map(|length| self.tiles_in(length));
-        let Launch { kernel, grid, tickets, board, _counters } =
-            self.launch(c"solve", b.count(), rows, rows * columns)?;
-        // SAFETY: by the engine's contract, and the board has a counter for each row of tiles.
-        unsafe { kernel.launch(grid, [&l.conjugated().raw, &b.transposed().raw, &tickets, &board]) }
+        let (rows, columns) = (b.count() * self.tiles_in(b.columns()), self.tiles_in(b.rows()));
+        let ((solve, grid, tickets), counters) =
+            (self.over_tiles(c"solve", rows * columns, 3)?, Vector::<u32>::zeros(1 + rows, &self.device)?);
+        // SAFETY: by the engine's contract, and there is a counter for each row of tiles.
+        unsafe {
+            solve.launch(
+                grid,
+                [&l.conjugated().raw, &b.transposed().raw, &tickets, &self.board(Address::of(&counters))],
+            )
+        }
     }
 }

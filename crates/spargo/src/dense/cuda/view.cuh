@@ -27,7 +27,9 @@ struct Status {
     void report(u32 matrix, u32 row) const { *any = 1, atomicMax(codes + matrix, ~u32(first_row + row)); }
 };
 
-template <class R> bool is_sound_pivot(R pivot) { return pivot > 0 && isfinite(pivot); }
+// Whether a number is positive and finite, by integer arithmetic, which leaves the floating-point units to the factorization.
+inline bool is_sound_pivot(float x) { return __float_as_uint(x) - 1 < 0x7f7fffff; }
+inline bool is_sound_pivot(double x) { return u64(__double_as_longlong(x)) - 1 < 0x7fefffffffffffff; }
 
 inline float reciprocal_root(float x) { return __frsqrt_rn(x); }
 

@@ -2,6 +2,7 @@
 
 mod blas;
 mod compile;
+mod flag;
 mod launch;
 mod libraries;
 mod memory;
@@ -33,6 +34,9 @@ use crate::{Error, Result};
 /// The threads of a warp.
 pub(crate) const WARP: usize = 32;
 
+/// Every byte of a number that is not yet published; see `waiting.cuh`.
+pub(crate) const PENDING_BYTE: u8 = 0xff;
+
 /// The oldest compute capability that the kernels are compiled for, as in `sm_75`.
 const OLDEST_CHIP: u32 = 75;
 
@@ -51,7 +55,8 @@ pub(crate) struct Gpu {
     blas: Mutex<Option<blas::Session>>,
     memory: memory::Pool,
     kernels: Mutex<launch::Loaded>,
-    /// Host memory that a kernel sets when it gives up a wait.
+    flags: flag::Flags,
+    /// Set by a kernel that gives up a wait.
     stalled: &'static AtomicU32,
 }
 
@@ -133,7 +138,7 @@ impl Gpu {
 
     fn new(ordinal: usize) -> Result<Self> {
         // SAFETY: the driver is loaded, the ordinal is in range, and each pointer is to a local of the
-        // size that the call fills. The flag's memory is mapped on both sides and never freed.
+        // size that the call fills.
         unsafe {
             let (mut device, mut name) = (0, [0; 256]);
             driver!(cuDeviceGet(&mut device, ordinal as i32))?;
@@ -151,7 +156,7 @@ impl Gpu {
                 return Err(Error::DeviceUnavailable(message));
             }
 
-            let (mut context, mut flag) = (ptr::null_mut(), ptr::null_mut());
+            let (mut context, flags) = (ptr::null_mut(), flag::Flags::default());
             driver!(cuDevicePrimaryCtxRetain(&mut context, device))?;
             let context = Context(Handle(context));
             let stream = |priority| {
@@ -161,8 +166,7 @@ impl Gpu {
                     .map(|()| Handle(stream))
             };
             let older_chip = env::var("SPARGO_AS_CHIP").ok().and_then(|chip| chip.parse().ok());
-            driver!(context, cuMemHostAlloc(&mut flag, size_of::<u32>(), sys::CU_MEMHOSTALLOC_DEVICEMAP))?;
-            flag.cast::<u32>().write(0);
+
             let has_pools = attribute(CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED)? != 0;
             Ok(Self {
                 ordinal,
@@ -176,7 +180,8 @@ impl Gpu {
                 blas: Mutex::default(),
                 memory: memory::Pool::new(context, ordinal, has_pools)?,
                 kernels: Mutex::default(),
-                stalled: AtomicU32::from_ptr(flag.cast()),
+                stalled: flags.take(context)?,
+                flags,
             })
         }
     }

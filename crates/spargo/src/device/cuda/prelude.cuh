@@ -15,6 +15,9 @@ template <class R> constexpr R EPSILON = sizeof(R) == 4 ? 0x1p-23 : 0x1p-52;
 
 template <class R> struct Complex {
     R re, im;
+    Complex() = default;
+    // As an aggregate, `Complex{x}` would do; but NVRTC 13.0 can then leave the imaginary part undefined.
+    Complex(R re, R im = 0) : re(re), im(im) {}
     Complex operator*(Complex z) const { return {re * z.re - im * z.im, re * z.im + im * z.re}; }
     Complex operator*(R x) const { return {re * x, im * x}; }
     Complex operator-(Complex z) const { return {re - z.re, im - z.im}; }

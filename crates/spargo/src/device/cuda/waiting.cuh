@@ -1,8 +1,9 @@
 // Passing numbers between the warps of one launch, with no flags and no barriers.
 //
 // An array starts full of one reserved NaN, whose bits are all set. A reader polls an element until it
-// holds anything else. The launch is cooperative, and a warp waits only for work that comes before its
-// own, so every wait ends. One that lasts about a minute all the same is given up and reported.
+// holds anything else. The launch is cooperative or hands out work by ticket, and a warp waits only for
+// work that comes before its own, so every wait ends.
+// One that lasts about a minute all the same is given up and reported.
 
 constexpr u32 PATIENCE = 1 << 27;
 

@@ -9,11 +9,17 @@ use super::{
 };
 use crate::{
     MAX_BLOCK_SIZE, Real,
-    device::{host::prefetch_past, threads::SharedSlice},
+    device::{
+        host::{prefetch, prefetch_past},
+        threads::SharedSlice,
+    },
     ilu::{Stage, tune::Shapes},
     matrix::for_each_block_size,
     scalar::table_of,
 };
+
+/// With large blocks, a run is too short for the processor to learn where in the vectors it is going.
+const ROWS_AHEAD: usize = 12;
 
 pub(super) struct Solve<'a, T> {
     pub plan: &'a Plan,
@@ -62,7 +68,7 @@ impl<T: Real> Solve<'_, T> {
 impl<T: Real, S: Real> Sweep<'_, T, S> {
     /// Calls `work` with each slot, its row, and that row's columns and blocks.
     #[inline(always)]
-    fn for_each_row<const B: usize>(
+    fn for_each_row<const B: usize, const READS_R: bool>(
         &self,
         slots: Range<usize>,
         work: impl Fn(usize, usize, &[u32], &[Block<S, B>]),
@@ -70,12 +76,19 @@ impl<T: Real, S: Real> Sweep<'_, T, S> {
         let Schedule { rows, blocks, .. } = self.schedule;
         let (columns, values) =
             (&blocks.columns[..], &block::blocks::<S, B>(self.values)[..blocks.columns.len()]);
+        let ahead = |slot: usize| rows.get(slot + ROWS_AHEAD).map_or(0, |&row| row as usize * B);
         let rows = rows[slots.clone()].iter().zip(blocks.offsets[slots.start..].windows(2));
         for (slot, (&row, ends)) in slots.zip(rows) {
             let stored = ends[0] as usize..ends[1] as usize;
             let (columns, values) = (&columns[stored.clone()], &values[stored]);
             prefetch_past(columns.as_ptr());
             prefetch_past(values.as_ptr());
+            if B > 2 {
+                prefetch(self.z.as_ptr().wrapping_add(ahead(slot)), B);
+                if READS_R {
+                    prefetch(self.r.as_ptr().wrapping_add(ahead(slot)), B);
+                }
+            }
             work(slot, row as usize, columns, values);
         }
     }
@@ -108,7 +121,7 @@ unsafe fn subtract_terms<'a, T: Real, S: Real, const B: usize>(
 unsafe fn forward<T: Real, S: Real, const B: usize>(sweep: &Sweep<T, S>, slots: Range<usize>) {
     let (r, z, pivots) =
         (sweep.r.as_chunks::<B>().0, sweep.z.chunked::<B>(), block::blocks::<T, B>(sweep.pivots));
-    sweep.for_each_row(
+    sweep.for_each_row::<B, true>(
         slots,
         #[inline(always)]
         move |slot, i, columns, blocks| {
@@ -128,7 +141,7 @@ unsafe fn forward<T: Real, S: Real, const B: usize>(sweep: &Sweep<T, S>, slots: 
 /// As for [`forward`].
 unsafe fn backward<T: Real, S: Real, const B: usize>(sweep: &Sweep<T, S>, slots: Range<usize>) {
     let z = sweep.z.chunked::<B>();
-    sweep.for_each_row(
+    sweep.for_each_row::<B, false>(
         slots,
         #[inline(always)]
         move |_, i, columns, blocks| {

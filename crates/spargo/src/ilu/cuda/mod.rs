@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     Real, Result, Vector,
-    device::cuda::{Address, Define, Grid, Kernel, Program, WARP},
+    device::cuda::{Address, Define, Grid, Kernel, PENDING_BYTE, Program, WARP},
 };
 use plan::{Layout, TriangleArgument};
 
@@ -171,14 +171,11 @@ impl<T: Real> Factors<T> {
     }
 }
 
-/// Every byte of a number that is not yet published, and of "no fault".
-const PENDING_BYTE: u8 = 0xff;
-
 impl<T: Real> Engine<T> for Factors<T> {
     fn factor(&mut self, values: &Vector<T>, shapes: Shapes) -> Result<u32> {
         let matrix = self.matrix(values)?;
         self.pivots.fill_bytes(PENDING_BYTE)?;
-        self.fault.fill_bytes(PENDING_BYTE)?;
+        self.fault.fill_bytes(u8::MAX)?;
         let Self { plan, pivots, fault, .. } = &*self;
         let ([lower, upper], plane, tasks) =
             (self.triangles(), self.pivot_plane(), plan.tasks.len() as u32 / 2);
