@@ -215,18 +215,6 @@ fn compare_in<T: Float>(name: &str, case: &Case, setting: &Setting) -> Result<()
 
     setting.for_each_thread_count(|| {
         let mut factors = a.to(device)?;
-        for variant in std::env::var("XV").unwrap_or_default().split_whitespace() {
-            std::thread::sleep(std::time::Duration::from_millis(if n > 8192 { 300 } else { 0 }));
-            let set: Vec<_> = variant.split(',').filter_map(|p| p.split_once('=')).collect();
-            // SAFETY: XHACK
-            set.iter().for_each(|(k, v)| unsafe { std::env::set_var(k, v) });
-            let ms = in_place_ms(&a, &mut factors, |a| {
-                Ok(BatchFactor::new(a.view_mut(), Triangle::Lower)?.check()?)
-            })?;
-            eprintln!("X {name} {variant} {ms:.4}");
-            // SAFETY: XHACK
-            set.iter().for_each(|(k, _)| unsafe { std::env::remove_var(k) });
-        }
         let ms =
             in_place_ms(&a, &mut factors, |a| Ok(BatchFactor::new(a.view_mut(), Triangle::Lower)?.check()?))?;
         let error = case.error(&factors)?;

@@ -90,6 +90,18 @@ fn any_condition_and_scale_is_accurate(device: &Device) -> Result<()> {
         }
         Ok(())
     }
+    // Subnormal pivots, and the largest.
+    for (a, l) in [
+        (f64::from_bits(1), 2f64.powi(-537)),
+        (f64::from_bits(9 << 40), 3.0 * 2f64.powi(-517)),
+        (f64::MAX, f64::MAX.sqrt()),
+    ] {
+        let found = Factor::new(Dense::new((1, 1), Layout::RowMajor, vec![a])?.to(device)?, Triangle::Lower)?
+            .lower()?
+            .values()
+            .to_vec()?[0];
+        assert!((found / l - 1.0).abs() <= f64::EPSILON, "{found:e} is not {l:e}");
+    }
     for_each_type!(check, device)
 }
 
@@ -308,7 +320,7 @@ fn staircase<T: Number>(i: usize, j: usize) -> T {
 
 fn large_matrices_go_in_panels(device: &Device) -> Result<()> {
     fn check<T: Number>(device: &Device) -> Result<()> {
-        let n = 10_301;
+        let n = 8301;
         let mut a = tabulate(n, n, staircase::<T>);
         for (storage, pivots) in [(STORAGES[0], n), (STORAGES[1], 2100)] {
             let mut stored = storage.dense(&a, device)?;
@@ -322,7 +334,7 @@ fn large_matrices_go_in_panels(device: &Device) -> Result<()> {
                 T::NAME
             );
         }
-        let row = if T::IS_COMPLEX { 2070 } else { 10_000 };
+        let row = if T::IS_COMPLEX { 2070 } else { 8000 };
         a[row][3] = T::round(f64::NAN.into());
         assert_eq!(failing_row(factor(&a, STORAGES[2], device)), row);
         Ok(())

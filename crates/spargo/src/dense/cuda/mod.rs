@@ -24,10 +24,6 @@ static ENTRIES: Program =
 
 const ENTRY_THREADS: usize = 256;
 
-pub(crate) fn xv(name: &str, default: usize) -> usize {
-    std::env::var(name).ok().and_then(|v| v.parse().ok()).unwrap_or(default)
-}
-
 fn entry_defines<T: Scalar>() -> [Define; 2] {
     [Define::Type("T", T::CUDA), Define::Int("THREADS", ENTRY_THREADS)]
 }
@@ -78,10 +74,16 @@ impl<T: Scalar> Engine<T> for Kernels<T> {
         unsafe {
             if is_small {
                 self.factor_small(a, status)?;
-            } else if a.rows() <= xv("XDIRECT", panels::DIRECT_ROWS) {
+            } else if a.rows() <= self.direct_rows() {
                 self.factor_tiled(a, pivots, Address::of(&zeros).add::<u32>(a.count()), status)?;
             } else {
-                self.factor_in_panels(a, pivots, status)?;
+                for matrix in 0..a.count() {
+                    self.factor_in_panels(
+                        a.matrices(matrix..matrix + 1),
+                        pivots,
+                        status.starting_at(matrix, 0),
+                    )?;
+                }
             }
             if !any.was_set()? {
                 return Ok(Vec::new());
@@ -149,7 +151,8 @@ mod tests {
         let sizes = [4, 8, 16, 32].map(|n| each_type!(small::defines(n)));
         compile_for_every_chip(&small::PROGRAM, sizes.as_flattened(), &["factor", "solve"]);
         for chip in CHIPS {
-            compile_for(chip, &tiled::PROGRAM, &each_type!(tiled::defines(chip)), &["factor", "solve"]);
+            let variants = [false, true].map(|is_batch| each_type!(tiled::defines(chip, is_batch)));
+            compile_for(chip, &tiled::PROGRAM, variants.as_flattened(), &["factor", "solve"]);
         }
     }
 }

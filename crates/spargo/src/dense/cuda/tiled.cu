@@ -1,19 +1,18 @@
 // A whole factorization, or a whole triangular solve, in one launch.
 //
-// Thread blocks take tiles by ticket, column after column. A block applies each update to its tile as soon as the tiles to
-// its left are there, so the next columns are well under way while one is finished: the look-ahead is as deep as the GPU
-// is wide. A block waits only for lower tickets, which running blocks hold, so every wait ends.
+// Thread blocks take tiles by ticket, column after column. A block uses the columns that its tile needs as soon as they are
+// there, so the next tiles are well under way while one is finished: the look-ahead is as deep as the GPU is wide. A block
+// waits only for lower tickets, which running blocks hold, so every wait ends.
 
 struct Board {
-    // The next ticket; then, for each row of tiles of each matrix, how many of its tiles are finished.
+    // The next ticket; then, for each row of tiles of each matrix, how many of its columns are finished.
     u32* counters;
     u32* stalled;
 
     u32* finished(u32 matrix, u32 tile_rows, u32 i) const { return counters + 1 + u64(matrix) * tile_rows + i; }
 
-    // What the first two threads find out, for all.
+    // The lesser of what the first two threads find out, for all. There is another barrier between any two calls.
     template <class Ask> static u32 tell(Shared& shared, Ask ask) {
-        __syncthreads();
         if (threadIdx.x < 2) shared.messages[threadIdx.x] = ask();
         __syncthreads();
         return from_lane(min(shared.messages[0], shared.messages[1]), 0);
@@ -21,29 +20,26 @@ struct Board {
 
     u32 ticket(Shared& shared) const { return tell(shared, [&] { return threadIdx.x == 0 ? atomicAdd(counters, 1) : NONE; }); }
 
-    // The lesser of two counts, once it is above `floor`.
-    u32 await(Shared& shared, const u32* first, const u32* second, u32 floor) const {
-        return tell(shared, [&] {
-            u32 count = 0, polls = 0;
-            do InGrid::acquire(count, threadIdx.x == 0 ? first : second);
-            while (__any_sync(0b11, count <= floor) && ++polls < PATIENCE);
-            return count > floor ? count : (*stalled = 1, NONE);
-        });
-    }
-
-    // Updates a tile with the first `tiles` tiles of two rows, as they come.
-    void update(Tile& tile, const View& left, const View& right, const u32* left_finished, const u32* right_finished, u32 tiles) const {
-        for (u32 done = 0; done < tiles;) {
-            const u32 ready = min(tiles, await(tile.shared, left_finished, right_finished, done));
-            { Shared& shared = tile.shared; STAMP(1) }
-            tile.update(left, right, done * TILE, min(ready * TILE, left.columns));
+    // Calls work(begin, end) for the columns done..all, as two rows of tiles finish them.
+    template <class Work> void follow(Shared& shared, const u32* first, const u32* second, u32 done, u32 all, Work work) const {
+        while (done < all) {
+            const u32 ready = tell(shared, [&] {
+                u32 count = 0, polls = 0;
+                do InGrid::acquire(count, threadIdx.x == 0 ? first : second);
+                while (__any_sync(0b11, count <= done) && ++polls < PATIENCE);
+                return count > done ? min(count, all) : (*stalled = 1, all);
+            });
+            work(done, ready);
             done = ready;
         }
     }
 
-    static void announce(u32* finished, u32 tiles) {
+    static void release(u32* finished, u32 columns) { asm volatile("st.release.gpu.global.u32 [%0], %1;" : : "l"(finished), "r"(columns) : "memory"); }
+
+    // The second warp does it, so that the first can go on to its next wait.
+    static void announce(u32* finished, u32 columns) {
         __syncthreads();
-        if (threadIdx.x == 0) asm volatile("st.release.gpu.global.u32 [%0], %1;" : : "l"(finished), "r"(tiles) : "memory");
+        if (threadIdx.x == WARP) release(finished, columns);
     }
 };
 
@@ -65,25 +61,24 @@ KERNEL(THREADS, RESIDENT_BLOCKS) factor(View a, u32 pivots, u32 tickets, Board b
         u32 *finished_i = board.finished(matrix, tile_rows, i), *finished_j = board.finished(matrix, tile_rows, j);
 
         Tile tile(shared, a.part(matrix, row, column, height, width), i == j);
-        const u32 depth = min(column, pivots);
-        board.update(tile, a.part(matrix, row, 0, height, depth), a.part(matrix, column, 0, width, depth), finished_i, finished_j, min(j, pivot_tiles));
-        STAMP(2)
+        board.follow(shared, finished_i, finished_j, 0, min(column, pivots), [&](u32 begin, u32 end) {
+            tile.update(a.part(matrix, row, 0, height, end), a.part(matrix, column, 0, width, end), begin);
+        });
         if (j >= pivot_tiles) {
             tile.settle();
+            __syncthreads();
+            tile.store(0, width);
         } else if (i == j) {
-            const u32 failure = tile.factor();
+            const bool is_needed = j + 1 < tile_rows;
+            const u32 failure = tile.factor([&](u32 columns) { if (is_needed) board.release(finished_j, column + columns); });
+            if (is_needed) board.announce(finished_j, column + width);
             if (failure != NONE && threadIdx.x == THREADS - 1) status.report(matrix, row + failure);
         } else {
-            board.await(shared, finished_j, finished_j, j);
-            STAMP(3)
-            tile.solve(a.part(matrix, column, column, width, width));
+            board.follow(shared, finished_j, finished_j, column, column + width, [&](u32 begin, u32 end) {
+                tile.solve(a.part(matrix, column, column, width, width), begin - column, end - column);
+                board.announce(finished_i, end);
+            });
         }
-        STAMP(5)
-        tile.store();
-        STAMP(6)
-        if (j < pivot_tiles && j + 1 < tile_rows) board.announce(finished_i, j + 1);
-        if (XA) { __syncthreads(); STAMP(7) __syncthreads(); u32* s = shared.stamps;
-        if (threadIdx.x == 0 && (j == 9 || j == 10) && i - j < 2) printf("S %u %u ready %u updated %u gotL %u loaded %u done %u stored %u announced %u | %u %u %u\n", i, j, s[1] % 1000000, s[2]-s[1], s[3]-s[1], s[4]-s[1], s[5]-s[1], s[6]-s[1], s[7]-s[1], s[9]-s[8], s[10]-s[9], s[11]-s[10]); }
     }
 }
 
@@ -97,9 +92,11 @@ KERNEL(THREADS, RESIDENT_BLOCKS) solve(View l, View w, u32 tickets, Board board)
         u32* finished = board.finished(matrix, tile_rows, i);
 
         Tile tile(shared, w.part(matrix, row, column, height, width), false);
-        board.update(tile, w.part(matrix, row, 0, height, column), l.part(matrix, column, 0, width, column), finished, finished, j);
-        tile.solve(l.part(matrix, column, column, width, width));
-        tile.store();
-        if (column + width < w.columns) board.announce(finished, j + 1);
+        board.follow(shared, finished, finished, 0, column, [&](u32 begin, u32 end) {
+            tile.update(w.part(matrix, row, 0, height, end), l.part(matrix, column, 0, width, end), begin);
+        });
+        __syncthreads();
+        tile.solve(l.part(matrix, column, column, width, width), 0, width);
+        if (column + width < w.columns) board.announce(finished, column + width);
     }
 }

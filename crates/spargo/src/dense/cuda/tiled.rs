@@ -4,11 +4,11 @@ use std::ffi::CStr;
 
 use bytemuck::{Pod, Zeroable};
 
-use super::{Kernels, Status, xv};
+use super::{Kernels, Status};
 use crate::{
     Result, Scalar, Vector,
     dense::view::View,
-    device::cuda::{Address, Define, Grid, Kernel, Program},
+    device::cuda::{Address, Define, Gpu, Grid, Kernel, Program},
     error::require,
 };
 
@@ -43,10 +43,18 @@ fn wide<T: Scalar>(chip: u32) -> (&'static str, usize) {
 
 /// At least the size of `Shared` in tile.cuh.
 fn shared_bytes<T: Scalar>(chip: u32) -> usize {
-    (side::<T>(chip) + 4) * (side::<T>(chip) + 66) * wide::<T>(chip).1
+    (side::<T>(chip) + 4) * (side::<T>(chip) + 65) * wide::<T>(chip).1
 }
 
-pub(super) fn defines<T: Scalar>(chip: u32) -> [Define; 9] {
+/// The blocks on a multiprocessor. A batch needs all that fit, to hide its latencies; one matrix runs faster on more registers.
+fn resident_blocks(is_batch: bool) -> usize {
+    if is_batch { 3 } else { 2 }
+}
+
+/// With so few tiles to a multiprocessor, a second block there only slows the chain from one diagonal tile to the next.
+const LONE_TILES: usize = 12;
+
+pub(super) fn defines<T: Scalar>(chip: u32, is_batch: bool) -> [Define; 7] {
     [
         Define::Type("T", T::CUDA),
         Define::Type("Wide", wide::<T>(chip).0),
@@ -54,9 +62,7 @@ pub(super) fn defines<T: Scalar>(chip: u32) -> [Define; 9] {
         Define::Int("CHIP", chip as usize),
         Define::Int("TENSOR_CORES", has_tensor_cores(chip).into()),
         Define::Int("SHARED_BYTES", shared_bytes::<T>(chip)),
-        Define::Int("RESIDENT_BLOCKS", xv("XRES", 3)),
-        Define::Int("XA", xv("XA", 0)),
-        Define::Int("XB", xv("XB", 0)),
+        Define::Int("RESIDENT_BLOCKS", resident_blocks(is_batch)),
     ]
 }
 
@@ -73,21 +79,27 @@ impl<T: Scalar> Kernels<T> {
         length.div_ceil(side::<T>(self.gpu.acts_as_chip))
     }
 
-    /// A kernel, a grid that fills the GPU `depth` blocks deep, and the tickets.
-    fn over_tiles(&self, name: &CStr, tiles: usize, depth: usize) -> Result<(Kernel, Grid, u32)> {
+    /// A kernel, its grid and its tickets, for `count` matrices of so many tiles each.
+    fn over_tiles(&self, name: &CStr, count: usize, each: usize) -> Result<(Kernel, Grid, u32)> {
+        let (&Gpu { acts_as_chip: chip, multiprocessors, .. }, tiles) = (self.gpu, count * each);
         require!(
             tiles <= i32::MAX as usize,
             "these matrices have {tiles} tiles, and the limit is {}",
             i32::MAX
         );
-        let chip = self.gpu.acts_as_chip;
         let kernel = self
             .gpu
-            .kernel(&PROGRAM, &defines::<T>(chip), name)?
+            .kernel(&PROGRAM, &defines::<T>(chip, count > 1), name)?
             .with_shared_bytes(shared_bytes::<T>(chip))?;
+        let depth = match has_tensor_cores(chip) {
+            true if count == 1 && tiles <= LONE_TILES * multiprocessors => 1,
+            true if !T::IS_COMPLEX => resident_blocks(count > 1),
+            // Small tiles have blocks of half the size.
+            _ => 2 * resident_blocks(count > 1),
+        };
         Ok((
             kernel,
-            Grid { blocks: tiles.min(depth * self.gpu.multiprocessors), threads: 2 * side::<T>(chip) },
+            Grid { blocks: tiles.min(depth * multiprocessors), threads: 2 * side::<T>(chip) },
             tiles as u32,
         ))
     }
@@ -111,24 +123,19 @@ impl<T: Scalar> Kernels<T> {
     ) -> Result<()> {
         let [rows, columns] =
             [a.rows(), a.columns()].map(|length| self.tiles_in(pivots) + self.tiles_in(length - pivots));
-        let tiles = a.count() * (rows + 1 - columns..=rows).sum::<usize>();
-        let depth = if a.count() > 1 {
-            3
-        } else if a.rows() == a.columns() {
-            xv("XDEPTH", if rows <= 80 { 1 } else { 2 })
-        } else {
-            xv("XPANEL", 2)
-        };
-        let (factor, grid, tickets) = self.over_tiles(c"factor", tiles, depth)?;
+        let (factor, grid, tickets) =
+            self.over_tiles(c"factor", a.count(), (rows + 1 - columns..=rows).sum())?;
         // SAFETY: by the engine's contract, and there is a counter for each row of tiles.
         unsafe { factor.launch(grid, [&a.raw, &(pivots as u32), &tickets, &self.board(counters), &status]) }
     }
 
     /// `L X = B` is `Xᵀ conj(L)ᴴ = Bᵀ`, which is what a factorization solves below the diagonal.
     pub(super) unsafe fn solve_tiled(&self, b: View<T>, l: View<T>) -> Result<()> {
-        let (rows, columns) = (b.count() * self.tiles_in(b.columns()), self.tiles_in(b.rows()));
-        let ((solve, grid, tickets), counters) =
-            (self.over_tiles(c"solve", rows * columns, 3)?, Vector::<u32>::zeros(1 + rows, &self.device)?);
+        let (rows, columns) = (self.tiles_in(b.columns()), self.tiles_in(b.rows()));
+        let ((solve, grid, tickets), counters) = (
+            self.over_tiles(c"solve", b.count(), rows * columns)?,
+            Vector::<u32>::zeros(1 + b.count() * rows, &self.device)?,
+        );
         // SAFETY: by the engine's contract, and there is a counter for each row of tiles.
         unsafe {
             solve.launch(
