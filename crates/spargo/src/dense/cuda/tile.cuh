@@ -3,129 +3,12 @@
 // A thread block owns the tile, and a warp 16 of its rows. The tile stays in shared memory. The products to take from
 // it are summed apart, in registers, which keeps the rounding errors small. All arithmetic is in the type Wide.
 
-constexpr int THREADS = 2 * TILE;
 constexpr int FRAGMENTS = TILE / 8;
-
-// The columns that go from global to shared memory at once.
-constexpr int PIECE = 16;
 
 // A sum is taken from its tile and started anew after this many terms.
 constexpr int TERMS = 256;
 
 using WideReal = decltype(real(Wide{}));
-
-// Columns in shared memory. With this padding, half a warp hits no bank twice along a column, or in a square of 4 × 4.
-constexpr int PITCH = TILE + 4;
-
-// Signed indices let the compiler fold their constant parts into the address.
-template <int COLUMNS> struct Columns {
-    Wide entries[COLUMNS * PITCH];
-    Wide& operator()(int row, int column) { return entries[column * PITCH + row]; }
-};
-
-// A thread's share of TILE × PIECE entries of a view. Consecutive threads have consecutive addresses.
-struct Walk {
-    static constexpr int STEPS = TILE * PIECE / THREADS, DOWN = THREADS / PIECE, ACROSS = THREADS / TILE;
-    bool by_rows;
-    int row, column;
-
-    explicit Walk(const View& view) : by_rows(view.by_rows()) {
-        const u32 t = threadIdx.x;
-        row = by_rows ? t / PIECE : t % TILE;
-        column = by_rows ? t % PIECE : t / TILE;
-    }
-
-    // Calls work(step, address) for the piece that starts at the column `first`.
-    template <class Work> void everywhere(const View& view, int first, Work work) const {
-        const long long stride = by_rows ? DOWN * view.row_step : ACROSS * view.column_step;
-        T* at = view.at(row, first + column);
-        UNROLL for (int step = 0; step < STEPS; ++step, at += stride) work(step, at);
-    }
-
-    // The same for the entries that are in the view, or in its lower triangle.
-    template <class Work> void in_view(const View& view, int first, bool lower, Work work) const {
-        const int c = first + column, rows = view.rows - row, columns = (lower ? min(int(view.columns), row + 1) : int(view.columns)) - c;
-        const int begin = by_rows && lower ? (c - row + DOWN - 1) / DOWN : 0;
-        const int end = by_rows ? (c < view.columns) * (rows + DOWN - 1) / DOWN : (rows > 0) * (columns + ACROSS - 1) / ACROSS;
-        everywhere(view, first, [&](int step, T* at) { if (step >= begin && step < end) work(step, at); });
-    }
-
-    template <class Target> Wide& in(Target& columns, int first, int step) const {
-        return (&columns(row, first + column))[step * (by_rows ? DOWN : ACROSS * PITCH)];
-    }
-};
-
-// TILE × PIECE entries on their way through the registers. What lies outside their view counts as zero.
-struct Piece {
-    T entries[Walk::STEPS];
-
-    void fetch(const View& from, int first, bool lower = false) {
-        UNROLL for (T& entry : entries) entry = {};
-        Walk(from).in_view(from, first, lower, [&](int step, const T* at) { entries[step] = load_fresh(at); });
-    }
-
-    void fetch_full(const View& from, int first) {
-        Walk(from).everywhere(from, first, [&](int step, const T* at) { entries[step] = load_fresh(at); });
-    }
-
-    template <class Target> void put(Target& to, int first, const View& from) const {
-        UNROLL for (int step = 0; step < Walk::STEPS; ++step) Walk(from).in(to, first, step) = from.meaning(as<Wide>(entries[step]));
-    }
-};
-
-// Where a lane's first entries are within Columns, in the layouts of the tensor cores: of the warp's 16 × 4 on the left of a
-// product, of the 8 × 4 on its right, and of the 16 × 8 sums. The plain path has all that its own sums need.
-struct Places {
-    int left, right, sums;
-
-    Places() {
-        const int row = threadIdx.x / WARP * 16 + lane() / 4, k = lane() % 4;
-        left = TENSOR_CORES ? k * PITCH + row : row, right = TENSOR_CORES ? k * PITCH + lane() / 4 : 2 * k, sums = 2 * k * PITCH + row;
-        // Left to itself, the compiler would work these out anew before each use.
-        asm volatile("" : "+r"(left), "+r"(right), "+r"(sums));
-    }
-};
-
-// 16 × 8 sums. A lane has two consecutive columns of its row, and of the row 8 below.
-struct Fragment {
-    Wide sums[4];
-
-    static void mma(double& c0, double& c1, double& c2, double& c3, double upper, double lower, double b) {
-        if constexpr (CHIP >= 90) {
-            asm("mma.sync.aligned.m16n8k4.row.col.f64.f64.f64.f64 {%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"
-                : "+d"(c0), "+d"(c1), "+d"(c2), "+d"(c3) : "d"(upper), "d"(lower), "d"(b));
-        } else {
-            asm("mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%0, %1}, {%2}, {%3}, {%0, %1};" : "+d"(c0), "+d"(c1) : "d"(upper), "d"(b));
-            asm("mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%0, %1}, {%2}, {%3}, {%0, %1};" : "+d"(c2), "+d"(c3) : "d"(lower), "d"(b));
-        }
-    }
-
-    static void mma(double (&c)[4], double upper, double lower, double b) { mma(c[0], c[1], c[2], c[3], upper, lower, b); }
-
-    static void mma(Complex<double> (&c)[4], Complex<double> upper, Complex<double> lower, Complex<double> b) {
-        mma(c[0].re, c[1].re, c[2].re, c[3].re, upper.re, lower.re, b.re);
-        mma(c[0].im, c[1].im, c[2].im, c[3].im, upper.re, lower.re, b.im);
-        mma(c[0].re, c[1].re, c[2].re, c[3].re, upper.im, lower.im, -b.im);
-        mma(c[0].im, c[1].im, c[2].im, c[3].im, upper.im, lower.im, b.re);
-    }
-
-    // Adds a bᴴ over four columns, given the lane's places in both.
-    template <class W> void add(const W* a, const W* b) {
-        if constexpr (TENSOR_CORES && sizeof(W) > 0) {
-            mma(sums, a[0], a[8], conj(b[0]));
-        } else {
-            UNROLL for (int k = 0; k < 4; ++k)
-                UNROLL for (int e = 0; e < 4; ++e) sums[e] += a[k * PITCH + e / 2 * 8] * conj(b[k * PITCH + e % 2]);
-        }
-    }
-
-    // to = from − sums, given the lane's places in both.
-    void subtract(Wide* to, const Wide* from) const {
-        Wide rests[4];
-        UNROLL for (int e = 0; e < 4; ++e) rests[e] = from[e % 2 * PITCH + e / 2 * 8] - sums[e];
-        UNROLL for (int e = 0; e < 4; ++e) to[e % 2 * PITCH + e / 2 * 8] = rests[e];
-    }
-};
 
 struct Shared {
     Columns<TILE> own;
@@ -234,8 +117,8 @@ struct Tile {
         return failure < home.columns ? failure : NONE;
     }
 
-    // The columns begin..end of tile × L⁻ᴴ, which need only the same columns of L, stored. This is by substitution, since
-    // multiplying by an inverse would lose accuracy with L's condition. The update has ended in every warp.
+    // Finds and stores the columns begin..end of tile × L⁻ᴴ, which need no later ones of L. This is by substitution, since
+    // multiplying by an inverse would lose accuracy with L's condition. A barrier must come between this and an update.
     void solve(const View& l, int begin, int end) {
         const int row = first_row() + lane() % 16, column = begin + threadIdx.x;
         const T pivot = column < end ? load_fresh(l.at(column, column)) : T{1};

@@ -17,6 +17,8 @@ pub(super) static PROGRAM: Program = Program {
     files: &[
         include_str!("../../device/cuda/waiting.cuh"),
         include_str!("view.cuh"),
+        include_str!("pieces.cuh"),
+        include_str!("fragment.cuh"),
         include_str!("tile.cuh"),
         include_str!("tiled.cu"),
     ],
