@@ -94,7 +94,7 @@ impl<T: Number> Matrices<T> {
         }
         let flaw = |matrix, row| {
             let known = self.flaws.binary_search_by_key(&matrix, |flaw| flaw.0);
-            known.map_or((matrix, Flaw::NotPositiveDefinite { row }), |known| self.flaws[known])
+            known.map_or((matrix, Flaw::Indefinite { row }), |known| self.flaws[known])
         };
         Ok(Factored {
             flaws: factors.failures().iter().map(|failure| flaw(failure.matrix, failure.row)).collect(),

@@ -38,29 +38,27 @@ pub enum Flaw {
         column: usize,
     },
     /// The pair that differs most, below the diagonal and then above.
-    NotHermitian {
+    Asymmetric {
         row: usize,
         column: usize,
         values: [Complex64; 2],
     },
-    NotPositiveDefinite {
+    Indefinite {
         row: usize,
     },
 }
 
 impl Flaw {
     pub fn row(self) -> usize {
-        let (Self::NotFinite { row, .. }
-        | Self::NotHermitian { row, .. }
-        | Self::NotPositiveDefinite { row }) = self;
+        let (Self::NotFinite { row, .. } | Self::Asymmetric { row, .. } | Self::Indefinite { row }) = self;
         row
     }
 
     pub fn name(self) -> &'static str {
         match self {
             Self::NotFinite { .. } => "not_finite",
-            Self::NotHermitian { .. } => "not_symmetric",
-            Self::NotPositiveDefinite { .. } => "not_positive_definite",
+            Self::Asymmetric { .. } => "not_symmetric",
+            Self::Indefinite { .. } => "not_positive_definite",
         }
     }
 
@@ -74,7 +72,7 @@ impl Flaw {
             Self::NotFinite { row, column } => {
                 format!("{which} holds a NaN or an infinity in row {}, column {}", row + base, column + base)
             }
-            Self::NotHermitian { row, column, values } => {
+            Self::Asymmetric { row, column, values } => {
                 let (i, j, [below, above]) = (row + base, column + base, values.map(show));
                 let word = if values.iter().all(|z| z.im == 0.0) { "symmetric" } else { "Hermitian" };
                 match i == j {
@@ -86,7 +84,7 @@ impl Flaw {
                     ),
                 }
             }
-            Self::NotPositiveDefinite { .. } => return None,
+            Self::Indefinite { .. } => return None,
         }))
     }
 }
@@ -131,8 +129,10 @@ fn flaw(n: usize, tolerance: f64, entry: impl Fn(usize, usize) -> Complex64 + Sy
     // A NaN or an infinity differs from its mirror image by NaN, which has counted as the worst.
     let not_finite = (0..n * n).find(|k| !entry(k / n, k % n).is_finite());
     let values = [entry(row, column), entry(column, row)];
-    Some(not_finite.map_or(Flaw::NotHermitian { row, column, values }, |k| Flaw::NotFinite {
-        row: k / n,
-        column: k % n,
-    }))
+    Some(
+        not_finite.map_or(Flaw::Asymmetric { row, column, values }, |k| Flaw::NotFinite {
+            row: k / n,
+            column: k % n,
+        }),
+    )
 }

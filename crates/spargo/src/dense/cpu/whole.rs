@@ -39,11 +39,11 @@ pub(super) unsafe fn factor<T: Scalar + ComplexField>(
     threads: Par,
 ) -> Result<(), usize> {
     // faer would pass an imaginary part of the diagonal on, and leaves rounding errors there.
-    // SAFETY: by the contract.
     let make_diagonal_real = || {
-        (0..a.rows() * usize::from(T::IS_COMPLEX))
-            .map(|i| a.at(matrix, i, i))
-            .for_each(|at| unsafe { *at = T::narrow((*at).widen().re.into()) })
+        for at in (0..if T::IS_COMPLEX { a.rows() } else { 0 }).map(|i| a.at(matrix, i, i)) {
+            // SAFETY: by the contract.
+            unsafe { *at = T::narrow((*at).widen().re.into()) };
+        }
     };
     make_diagonal_real();
     // SAFETY: by the contract.
