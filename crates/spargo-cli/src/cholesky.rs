@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 use spargo::{
-    Batch, Device, Result,
+    Batch, Device, Error, Result,
     dense::{BatchFactor, Triangle},
 };
 
@@ -33,11 +33,16 @@ pub struct Factored<T> {
 impl<T: Number> Matrices<T> {
     pub fn new(input: Input, report: &mut Report) -> Result<Self> {
         let (is_batch, base) = (input.batch_size().is_some(), input.index_base());
+        let was_single_precision = input.is_single_precision();
         if input.is_sparse() {
             report.note("the matrix is sparse, but is factored as a dense one");
         }
         let values = input.into_batch::<T>()?;
-        Ok(Self { flaws: hermitian::flaws(&values)?, values, is_batch, base })
+        Ok(Self { flaws: hermitian::flaws(&values, was_single_precision)?, values, is_batch, base })
+    }
+
+    pub fn is_flawed(&self, matrix: usize) -> bool {
+        self.flaws.binary_search_by_key(&matrix, |flaw| flaw.0).is_ok()
     }
 
     /// Whether the only matrix is Hermitian with a positive diagonal, and so worth a try.
@@ -49,8 +54,8 @@ impl<T: Number> Matrices<T> {
 
     pub fn describe(&self, report: &mut Report) {
         let (matrices, n) = (self.values.count(), self.values.shape().0);
-        report.fields(json!({ "n": n, "nnz": n * n, "type": T::NAME }));
-        let each = format!("{0} × {0}, dense, {1}", count(n), T::NAME);
+        report.fields(json!({ "n": n, "nnz": n * n, "type": T::DTYPE }));
+        let each = format!("{0} × {0}, dense, {1}", count(n), T::DTYPE);
         if self.is_batch {
             report.fields(json!({ "batch": matrices }));
         }
@@ -64,10 +69,8 @@ impl<T: Number> Matrices<T> {
         repeat: usize,
         report: &mut Report,
     ) -> Result<Factored<T>> {
-        if let Some(error) =
-            self.flaws.first().filter(|_| !self.is_batch).and_then(|first| first.1.refusal(None, self.base))
-        {
-            return Err(error);
+        if !self.is_batch {
+            self.conclude(&self.flaws, report)?;
         }
         // A flaw may be in the triangle that is not read, so the matrix is made to fail at once.
         let (spacing, mut values) = (self.values.spacing(), self.values.values_mut());
@@ -102,22 +105,23 @@ impl<T: Number> Matrices<T> {
         })
     }
 
-    /// Lists a batch's failures. Its error is that of the first flawed input, or else of the first failure.
-    pub fn conclude(&self, Factored { factors, flaws }: &Factored<T>, report: &mut Report) -> Result<()> {
+    /// Lists a batch's failures. The error is that of the first flawed input, or else of the first failure.
+    pub fn conclude(&self, flaws: &[(usize, Flaw)], report: &mut Report) -> Result<()> {
         if self.is_batch {
             let entry = |&(matrix, flaw): &(usize, Flaw)| json!({ "matrix": matrix, "row": flaw.row(), "cause": flaw.name() });
-            report.fields(json!({ "failures": Value::from_iter(flaws.iter().map(entry)) }));
+            report.field("failures", Value::from_iter(flaws.iter().map(entry)));
         }
-        if !flaws.is_empty() {
+        let Some(&(matrix, flaw)) = flaws.iter().find(|flaw| flaw.1.is_of_input()).or(flaws.first()) else {
+            return Ok(());
+        };
+        if self.is_batch {
             report.note(format!(
                 "{} of {} matrices failed, and their results are NaN",
                 count(flaws.len()),
                 count(self.values.count())
             ));
         }
-        flaws
-            .iter()
-            .find_map(|&(matrix, flaw)| flaw.refusal(Some(matrix), self.base))
-            .map_or_else(|| factors.check(), Err)
+        let message = flaw.message(self.is_batch.then_some(matrix), self.base);
+        Err(if flaw.is_of_input() { Error::Invalid(message) } else { report.mathematical_failure(message) })
     }
 }

@@ -14,12 +14,14 @@ pub fn run(arguments: &Convert, report: &mut Report, console: &Console) -> Resul
     let output = &arguments.output;
     io::check_output(output)?;
     let input = Input::open(&arguments.input, report, console)?;
-    let (rows, columns) = input.shape();
+    let ((rows, columns), batch) = (input.shape(), input.batch_size());
     match input {
         Input::File(file) => file.write(output, &console.progress)?,
         Input::Gallery(matrix) => io::write_sparse(output, &matrix)?,
     }
     report.fields(json!({ "rows": rows, "columns": columns, "output": output.to_string_lossy() }));
-    report.line("wrote", format_args!("{}, {} × {}", output.display(), count(rows), count(columns)));
+    batch.inspect(|&batch| report.field("batch", batch));
+    let batch = batch.map_or(String::new(), |batch| format!("{} of ", count(batch)));
+    report.line("wrote", format_args!("{}, {batch}{} × {}", output.display(), count(rows), count(columns)));
     Ok(())
 }

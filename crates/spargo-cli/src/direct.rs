@@ -6,9 +6,17 @@ use serde_json::json;
 use spargo::{Batch, Dense, Device, Error, Layout, Result, io};
 
 use crate::{
-    arguments::Solve, cholesky::Matrices, devices, hermitian::Number, input, plot, report::Report,
+    arguments::Solve,
+    cholesky::Matrices,
+    devices,
+    hermitian::{Flaw, Number},
+    input, plot,
+    report::Report,
     timing::Times,
 };
+
+/// A stable solve leaves a relative residual of up to ε times the condition number. Past this, that is nearly 1 / ε.
+const USELESS_RESIDUAL: f64 = 1e-2;
 
 /// The types that a solve computes in.
 pub trait Double: Number + ComplexField<Real = f64> {}
@@ -38,16 +46,17 @@ impl<T: Double> Sides<T> {
         let (count, n) = (a.values.count(), a.values.shape().0);
         let Some(file) = file else {
             report.note(input::NO_RIGHT_HAND_SIDE);
-            // A matrix that is not finite is refused for itself.
-            let (a, finite) =
-                (as_faer(&a.values)?, |sum: T| if spargo::Scalar::is_finite(sum) { sum } else { T::ONE });
+            // A flawed matrix is refused for itself.
+            let matrix = as_faer(&a.values)?;
             let sum =
-                |k: usize| finite(a(k / n).row(k % n).iter().fold(T::default(), |sum, &entry| sum + entry));
-            let sums: Vec<_> = (0..count * n).into_par_iter().map(sum).collect();
-            return Ok(Self {
-                values: Batch::new(count, (n, 1), Layout::RowMajor, sums)?,
-                are_vectors: true,
-            });
+                |k: usize| matrix(k / n).row(k % n).iter().fold(T::default(), |sum, &entry| sum + entry);
+            let sums: Vec<_> = (0..count * n)
+                .into_par_iter()
+                .map(|k| if a.is_flawed(k / n) { T::ONE } else { sum(k) })
+                .collect();
+            let values = Batch::new(count, (n, 1), Layout::RowMajor, sums)?;
+            values.check_finite("A times a vector of ones").map_err(|error| error.counting_from(a.base))?;
+            return Ok(Self { values, are_vectors: true });
         };
         let ((rows, columns), given, base) = (file.shape(), file.batch_size(), file.index_base());
         let are_vectors = match (a.is_batch, given) {
@@ -116,26 +125,37 @@ pub fn solve<T: Double>(
     report.time("solve", times.typical());
     devices::report_memory(device, report)?;
 
-    let x = devices::download(x)?;
-    let mut residuals = residuals(&a.values, &b.values, &x)?;
-    factored.flaws.iter().for_each(|&(matrix, _)| residuals[matrix] = 0.0);
-    let residual = residuals.into_iter().fold(0.0, f64::max);
-    if residual.is_infinite() {
-        return Err(Error::Invalid("the solution overflows f64; scale the system".into()));
+    let (mut x, mut flaws, mut worst) = (devices::download(x)?, factored.flaws, None::<f64>);
+    let (factoring_failures, area) = (flaws.len(), x.shape().0 * x.shape().1);
+    for (matrix, residual) in residuals(&a.values, &b.values, &x)?.into_iter().enumerate() {
+        if residual <= USELESS_RESIDUAL.max(arguments.rtol) {
+            worst = Some(residual.max(worst.unwrap_or(0.0)));
+        } else if flaws[..factoring_failures].binary_search_by_key(&matrix, |flaw| flaw.0).is_err() {
+            flaws.push((matrix, Flaw::Unsolved { residual }));
+            x.values_mut().as_mut_slice()?[matrix * area..][..area].fill(T::NAN);
+        }
     }
-    report.fields(
-        json!({ "converged": factored.flaws.is_empty(), "iterations": 0, "relative_residual": residual }),
-    );
-    report.line("result", "solved by Cholesky factorization");
-    report.line("residual", format_args!("‖b − Ax‖ / ‖b‖ = {residual:.2e}"));
-    if residual > arguments.rtol {
-        report.note(format!(
-            "rounding leaves the residual above {:e}, since the matrix is badly conditioned",
-            arguments.rtol
-        ));
+    flaws.sort_by_key(|flaw| flaw.0);
+    report.fields(json!({ "converged": flaws.is_empty(), "iterations": 0, "relative_residual": worst }));
+    let outcome = a.conclude(&flaws, report);
+    if outcome.is_err() && !a.is_batch {
+        return outcome;
+    }
+    if let Some(residual) = worst {
+        report.line("result", "solved by Cholesky factorization");
+        report.line("residual", format_args!("‖b − Ax‖ / ‖b‖ = {residual:.2e}"));
+        if residual > arguments.rtol {
+            report.note(format!(
+                "rounding leaves the residual above {:e}; the matrix may be badly conditioned",
+                arguments.rtol
+            ));
+        }
+    }
+    if arguments.guess.is_some() {
+        report.note("a direct solve has no use for --guess");
     }
     if let Some(path) = &arguments.plot {
-        plot::direct(path, &input::title(&arguments.matrix), residual, arguments.rtol)?;
+        plot::direct(path, &input::title(&arguments.matrix), worst.unwrap_or(1.0), arguments.rtol)?;
     }
     if let Some(path) = &arguments.output {
         match (a.is_batch, b.are_vectors) {
@@ -149,5 +169,5 @@ pub fn solve<T: Double>(
         }?;
         report.line("solution", path.display());
     }
-    a.conclude(&factored, report)
+    outcome
 }

@@ -2,7 +2,6 @@
 
 use std::time::Instant;
 
-use serde_json::json;
 use spargo::{Complex32, Complex64, Device, Result, io};
 
 use crate::{
@@ -40,14 +39,14 @@ fn factor<T: Number>(
 
     let logarithms = factored.factors.log_determinants()?;
     if a.is_batch {
-        report.fields(json!({ "log_determinant": logarithms }));
         let (least, most) =
             (logarithms.iter().copied().reduce(f64::min), logarithms.iter().copied().reduce(f64::max));
         least
             .zip(most)
             .inspect(|(least, most)| report.line("ln det", format_args!("from {least} to {most}")));
+        report.field("log_determinant", logarithms);
     } else {
-        report.fields(json!({ "log_determinant": logarithms[0] }));
+        report.field("log_determinant", logarithms[0]);
         report.line("ln det", logarithms[0]);
     }
     if let Some(path) = &arguments.output {
@@ -55,5 +54,5 @@ fn factor<T: Number>(
         if a.is_batch { io::write_batch(path, &lower) } else { io::write_dense(path, &lower.matrix(0)?) }?;
         report.line("factor", path.display());
     }
-    a.conclude(&factored, report)
+    a.conclude(&factored.flaws, report)
 }

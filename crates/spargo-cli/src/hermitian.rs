@@ -2,35 +2,35 @@
 
 use faer::traits::ComplexField;
 use rayon::prelude::*;
-use spargo::{Batch, Complex32, Complex64, Error, Layout, Result, Scalar};
+use spargo::{Batch, Complex32, Complex64, Layout, Result, Scalar};
 
 /// The side of the squares in which a triangle is compared with its mirror image, so that both are read in whole cache lines.
 const SQUARE: usize = 64;
 
 pub trait Number: Scalar + ComplexField {
-    /// Mirrored entries may differ by this share, about √ε, which a computed inverse often needs.
-    const TOLERANCE: f64;
+    /// As NumPy calls it.
+    const DTYPE: &str;
     const NAN: Self;
     fn wide(self) -> Complex64;
 }
 
 macro_rules! numbers {
-    ($($Real:ident, $Complex:ident, $tolerance:literal;)+) => {$(
+    ($($Real:ident, $Complex:ident, $real:literal, $complex:literal;)+) => {$(
         impl Number for $Real {
-            const TOLERANCE: f64 = $tolerance;
+            const DTYPE: &str = $real;
             const NAN: Self = $Real::NAN;
             fn wide(self) -> Complex64 { f64::from(self).into() }
         }
         impl Number for $Complex {
-            const TOLERANCE: f64 = $tolerance;
+            const DTYPE: &str = $complex;
             const NAN: Self = Self::new($Real::NAN, 0.0);
             fn wide(self) -> Complex64 { Complex64::new(self.re.into(), self.im.into()) }
         }
     )+};
 }
-numbers!(f32, Complex32, 3e-4; f64, Complex64, 1e-8;);
+numbers!(f32, Complex32, "float32", "complex64"; f64, Complex64, "float64", "complex128";);
 
-/// What keeps a matrix from being factored.
+/// What keeps a matrix from being factored, or its system from being solved.
 #[derive(Clone, Copy)]
 pub enum Flaw {
     NotFinite {
@@ -46,12 +46,25 @@ pub enum Flaw {
     Indefinite {
         row: usize,
     },
+    /// It has a factor, but the solution is of no use.
+    Unsolved {
+        residual: f64,
+    },
 }
 
 impl Flaw {
-    pub fn row(self) -> usize {
-        let (Self::NotFinite { row, .. } | Self::Asymmetric { row, .. } | Self::Indefinite { row }) = self;
-        row
+    pub fn row(self) -> Option<usize> {
+        match self {
+            Self::NotFinite { row, .. } | Self::Asymmetric { row, .. } | Self::Indefinite { row } => {
+                Some(row)
+            }
+            Self::Unsolved { .. } => None,
+        }
+    }
+
+    /// Whether the input is to blame, and not the mathematics.
+    pub fn is_of_input(self) -> bool {
+        matches!(self, Self::NotFinite { .. } | Self::Asymmetric { .. })
     }
 
     pub fn name(self) -> &'static str {
@@ -59,16 +72,16 @@ impl Flaw {
             Self::NotFinite { .. } => "not_finite",
             Self::Asymmetric { .. } => "not_symmetric",
             Self::Indefinite { .. } => "not_positive_definite",
+            Self::Unsolved { .. } => "unsolved",
         }
     }
 
-    /// The error for a flaw of the input, or `None` for one that the factorization found.
-    pub fn refusal(self, matrix: Option<usize>, base: usize) -> Option<Error> {
+    pub fn message(self, matrix: Option<usize>, base: usize) -> String {
         let which = matrix.map_or("the matrix".into(), |matrix| format!("matrix {matrix} of the batch"));
         let show = |z: Complex64| {
             if z.im == 0.0 { format!("{:?}", z.re) } else { format!("{:?}{:+?}j", z.re, z.im) }
         };
-        Some(Error::Invalid(match self {
+        match self {
             Self::NotFinite { row, column } => {
                 format!("{which} holds a NaN or an infinity in row {}, column {}", row + base, column + base)
             }
@@ -84,20 +97,33 @@ impl Flaw {
                     ),
                 }
             }
-            Self::Indefinite { .. } => return None,
-        }))
+            Self::Indefinite { row } => format!(
+                "{which} is not positive definite: the pivot in row {} is not a positive number",
+                row + base
+            ),
+            Self::Unsolved { residual } => format!(
+                "{which} is singular to working precision, or its solution is beyond the range of f64: the relative residual is {residual:.2e}"
+            ),
+        }
     }
 }
 
 /// The flaws of a batch of square matrices on the host, each with its matrix.
-pub fn flaws<T: Number>(a: &Batch<T>) -> Result<Vec<(usize, Flaw)>> {
+pub fn flaws<T: Number>(a: &Batch<T>, was_single_precision: bool) -> Result<Vec<(usize, Flaw)>> {
+    // Mirrored entries may differ by about √ε, which a computed inverse often needs.
+    let tolerance = if was_single_precision { 3e-4 } else { 1e-8 };
     let (values, n, by_rows) = (a.values().as_slice()?, a.shape().0, a.layout() == Layout::RowMajor);
     let of_matrix = |matrix: usize| {
         let (values, stride) = (&values[matrix * a.spacing()..], a.stride());
-        flaw(n, T::TOLERANCE, |i, j| values[if by_rows { i * stride + j } else { j * stride + i }].wide())
+        flaw(n, tolerance, |i, j| values[if by_rows { i * stride + j } else { j * stride + i }].wide())
             .map(|flaw| (matrix, flaw))
     };
     Ok((0..a.count()).into_par_iter().filter_map(of_matrix).collect())
+}
+
+/// A norm that cannot overflow. It is NaN if either part is.
+fn size(z: Complex64) -> f64 {
+    z.re.abs() / 2.0 + z.im.abs() / 2.0
 }
 
 /// A difference counts against `√|A[i,i] A[j,j]|`, which no scaling of the unknowns changes.
@@ -107,11 +133,10 @@ fn flaw(n: usize, tolerance: f64, entry: impl Fn(usize, usize) -> Complex64 + Sy
         for left in (0..end).step_by(SQUARE) {
             for (i, j) in (first..end).flat_map(|i| (left..(i + 1).min(left + SQUARE)).map(move |j| (i, j))) {
                 let (below, above) = (entry(i, j), entry(j, i).conj());
-                let difference = (below - above).l1_norm();
+                let difference = size(below - above);
                 if difference != 0.0 {
-                    let scale = entry(i, i).l1_norm().sqrt() * entry(j, j).l1_norm().sqrt();
-                    let share =
-                        (difference / scale.max(below.l1_norm()).max(above.l1_norm())).min(f64::INFINITY);
+                    let scale = size(entry(i, i)).sqrt() * size(entry(j, j)).sqrt();
+                    let share = (difference / scale.max(size(below)).max(size(above))).min(f64::INFINITY);
                     worst = if share > worst.0 { (share, i, j) } else { worst };
                 }
             }

@@ -17,12 +17,26 @@ pub struct Report {
     lines: Vec<String>,
     times: Vec<(&'static str, Duration)>,
     notes: Vec<String>,
+    /// Whether an [`Error::Invalid`] is the fault of the mathematics, and not of the input.
+    input_is_sound: bool,
 }
 
 impl Report {
     /// Adds the keys of an object to the JSON.
     pub fn fields(&mut self, object: Value) {
-        self.fields.extend(object.as_object().cloned().unwrap_or_default());
+        if let Value::Object(object) = object {
+            self.fields.extend(object);
+        }
+    }
+
+    pub fn field(&mut self, key: &str, value: impl Into<Value>) {
+        self.fields.insert(key.into(), value.into());
+    }
+
+    /// An error with the exit status 1, for a failure that the library has no name for.
+    pub fn mathematical_failure(&mut self, message: String) -> Error {
+        self.input_is_sound = true;
+        Error::Invalid(message)
     }
 
     /// Adds a line to the text.
@@ -66,6 +80,7 @@ impl Report {
         };
         writeln!(io::stderr(), "error: {error}").ok();
         match error {
+            Error::Invalid(_) if self.input_is_sound => ExitCode::FAILURE,
             Error::Invalid(_) | Error::NotFinite { .. } | Error::Format { .. } | Error::Io { .. } => {
                 ExitCode::from(2)
             }

@@ -66,21 +66,18 @@ fn solve<T: Double>(
     let (a, b) = if must_factor || (arguments.method == Method::Auto && !matrix.is_sparse()) {
         let mut a = Matrices::<T>::new(matrix, report)?;
         let b = Sides::new(rhs, &a, report)?;
+        // Only a direct solve takes several right-hand sides.
+        let must_factor = must_factor || b.values.shape().1 != 1;
         if must_factor || a.looks_definite()? {
             let before = report.clone();
             report.time("read", started.elapsed());
             match direct::solve(&mut a, &b, arguments, device.clone(), report) {
-                Err(error @ Error::NotPositiveDefinite { .. }) if !must_factor && b.values.shape().1 == 1 => {
+                Err(error @ Error::NotPositiveDefinite { .. }) if !must_factor => {
                     *report = before;
                     report.note(format!("{error}, so an iterative method took over"));
                 }
                 outcome => return outcome,
             }
-        }
-        if b.values.shape().1 != 1 {
-            return Err(Error::Invalid(
-                "several right-hand sides need a symmetric positive definite matrix".into(),
-            ));
         }
         (checked(a.values.matrix(0)?.to_csr()?.to_bsr(block_size)?, base)?, b.values.into_values())
     } else {

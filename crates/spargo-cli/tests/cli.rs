@@ -144,6 +144,9 @@ fn factors_and_solves_dense_files(shell: &Shell, device: &str) {
         run("solve gallery:plane-10 --method cholesky", 0)["relative_residual"].as_f64().unwrap() < 1e-12
     );
 
+    shell.write("minute.csv", "1e-308,0\n0,1\n");
+    shell.write("vast.csv", "1.5e308,1e308\n1e308,1.5e308\n");
+    shell.write("skewed.csv", "1.7e308,1e308+1e308j\n1e308+0.5e308j,1.7e308\n");
     shell.write("indefinite.csv", "1,2\n2,1\n");
     shell.write("lopsided.csv", "4,1,2\n1.001,4,0\n2.5,0,4\n");
     shell.write("nan.csv", "1,nan\n0,1\n");
@@ -155,6 +158,10 @@ fn factors_and_solves_dense_files(shell: &Shell, device: &str) {
         ("factor lopsided.csv", 2, "(3, 1) is 2.5, but (1, 3) is 2.0"),
         ("factor nan.csv", 2, "row 1, column 2"),
         ("factor sides.csv", 2, "square"),
+        ("solve minute.csv b.csv", 1, "beyond the range"),
+        ("solve nan.csv sides.csv", 2, "row 1, column 2"),
+        ("solve vast.csv", 2, "A times a vector of ones holds a NaN or an infinity in row 1"),
+        ("factor skewed.csv", 2, "not Hermitian"),
         ("solve spd.csv lopsided.csv", 2, "must be 2 × any"),
         ("solve spd.csv nan.csv", 2, "row 1, column 2"),
     ] {
@@ -177,12 +184,28 @@ fn factors_and_solves_batches(shell: &Shell, device: &str) {
     };
     let (sound, diagonal) = ([4.0, 2.0, 2.0, 5.0], [1.0, 0.0, 0.0, 16.0]);
     write("a.npy", &[sound, diagonal]);
-    assert_has(&run("factor a.npy -o l.npy", 0), json!({ "batch": 2, "type": "f32", "failures": [] }));
+    assert_has(&run("factor a.npy -o l.npy", 0), json!({ "batch": 2, "type": "float32", "failures": [] }));
     assert_eq!(read("l.npy"), "[2.0, 0.0, 1.0, 2.0, 1.0, 0.0, 0.0, 4.0]");
     run("solve a.npy a.npy -o x.npy", 0);
     assert_eq!(read("x.npy"), "[1.0, 0.0, 0.0, 1.0, 1.0, 0.0, 0.0, 1.0]");
     shell.fails("factor a.npy -o l.csv", 2, "only .npy");
     shell.fails("solve a.npy --method cg", 2, "batch");
+    assert_has(&shell.json("info a.npy", 0), json!({ "batch": 2, "rows": 2 }));
+
+    // The first is symmetric to single precision. The second is singular, though rounding may leave it a pivot.
+    write("a.npy", &[[4.0, 2.000001, 2.0, 5.0], [2.0; 4]]);
+    shell.write("b.csv", "8,12\n1,0\n");
+    let report = run("solve a.npy b.csv -o x.npy", 1);
+    assert_eq!(
+        (report["failures"].as_array().unwrap().len(), read("x.npy")),
+        (1, "[1.0, 2.0, NaN, NaN]".into())
+    );
+    spargo::io::write_batch(
+        shell.0.path().join("a.npy"),
+        &spargo::Batch::<f32>::new(1 << 40, (0, 0), spargo::Layout::RowMajor, vec![]).unwrap(),
+    )
+    .unwrap();
+    shell.fails("factor a.npy", 2, "implausible");
 
     write("a.npy", &[[1.0, 2.0, 2.0, 1.0], sound]);
     let report = run("solve a.npy -o x.npy", 1);

@@ -152,7 +152,7 @@ fn which(matrix: Option<usize>) -> String {
 fn singular_pivot(row: usize, block_size: usize) -> String {
     match block_size {
         1 => format!(
-            "singular pivot in row {row}; if unknowns come in groups, a larger block size may avoid it"
+            "singular pivot in row {row}; try a larger block size if unknowns come in groups, or no preconditioner"
         ),
         _ => format!("singular pivot block in rows {row} to {}", row + block_size - 1),
     }

@@ -1,9 +1,7 @@
 //! The factors of a batch.
 
-use rayon::prelude::*;
-
 use super::{Failure, Triangle, engine::Region, view::View};
-use crate::{Batch, Device, Error, Layout, Result, Scalar, Vector, error::require};
+use crate::{Batch, Device, Error, Layout, Result, Scalar, Vector, device::host, error::require};
 
 /// The inverse is found in this many strips of columns. Each leaves out the rows above it, which saves most of two thirds of the work.
 const INVERSE_STRIPS: usize = 8;
@@ -142,7 +140,7 @@ impl<'a, T: Scalar> BatchFactor<'a, T> {
         let of_matrix = |matrix: usize| {
             diagonals[matrix * n..][..n].iter().fold(0.0, |sum, l| sum + 2.0 * l.widen().re.ln())
         };
-        Ok((0..count).into_par_iter().map(of_matrix).collect())
+        host::tabulate(count, of_matrix)
     }
 
     /// Each `L`, with zeros above, in new memory.

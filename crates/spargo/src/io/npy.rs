@@ -10,6 +10,9 @@ use super::{
 };
 use crate::{Batch, Complex32, Complex64, Dense, Element, Layout, Scalar, device::host};
 
+/// The sides of an empty array cost its file nothing, and would each cost time and memory. Their product may be this much.
+const EMPTY_EXTENT: usize = 1 << 20;
+
 /// An array whose header has been read.
 pub(super) struct Array<R: Read> {
     file: NpyFile<BufReader<R>>,
@@ -115,6 +118,11 @@ pub(super) fn read(reader: impl Read) -> Outcome<Contents> {
             )));
         }
     };
+    if array.shape.contains(&0)
+        && array.shape.iter().map(|&side| side.max(1)).product::<usize>() > EMPTY_EXTENT
+    {
+        return Err(Failure::new(format!("the shape {:?} is implausible for an empty array", array.shape)));
+    }
     let (one_dimensional, single_precision) = (array.shape.len() == 1, array.is_single_precision());
     let batch = (array.shape.len() == 3).then(|| (array.shape[0], array.shape[1]));
     let values = match array.is_complex() {
