@@ -68,21 +68,22 @@ fn table(records: &[&Record], columns: &[&str]) -> Result<String> {
 
 fn cell(record: &Record, figure: &str) -> Result<String> {
     let Record { ms, peer_ms, iterations, peer_iterations, bandwidth_share, memory_ratio, .. } = *record;
-    let cell =
-        match figure {
-            "" => Some(peer_ms.map_or(digits(ms), |peer| {
-                format!("{} / {} = **{:.1}×**", digits(peer), digits(ms), peer / ms)
-            })),
-            "iterations" => iterations
-                .map(|ours| peer_iterations.map_or(ours.to_string(), |peer| format!("{peer} / {ours}"))),
-            "per_iteration" => iterations.map(|iterations| digits(ms / iterations)),
-            "bandwidth" => bandwidth_share.map(|share| format!("{:.0}%", 100.0 * share)),
-            "memory" => memory_ratio.map(|ratio| format!("{ratio:.2}×")),
-            "error" => record.error.map(|ours| {
-                record.peer_error.map_or(format!("{ours:.1e}"), |peer| format!("{peer:.1e} / {ours:.1e}"))
-            }),
-            _ => bail!("a record has no figure {figure:?}"),
-        };
+    let cell = match figure {
+        "" => Some(peer_ms.map_or(digits(ms), |peer| {
+            let decimals = if peer < 1.5 * ms { 2 } else { 1 };
+            format!("{} / {} = **{:.decimals$}×**", digits(peer), digits(ms), peer / ms)
+        })),
+        "iterations" => {
+            iterations.map(|ours| peer_iterations.map_or(ours.to_string(), |peer| format!("{peer} / {ours}")))
+        }
+        "per_iteration" => iterations.map(|iterations| digits(ms / iterations)),
+        "bandwidth" => bandwidth_share.map(|share| format!("{:.0}%", 100.0 * share)),
+        "memory" => memory_ratio.map(|ratio| format!("{ratio:.2}×")),
+        "error" => record.error.map(|ours| {
+            record.peer_error.map_or(format!("{ours:.1e}"), |peer| format!("{peer:.1e} / {ours:.1e}"))
+        }),
+        _ => bail!("a record has no figure {figure:?}"),
+    };
     Ok(cell.unwrap_or_default())
 }
 
