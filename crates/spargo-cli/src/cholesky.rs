@@ -41,8 +41,12 @@ impl<T: Number> Matrices<T> {
         Ok(Self { flaws: hermitian::flaws(&values, was_single_precision)?, values, is_batch, base })
     }
 
-    pub fn is_flawed(&self, matrix: usize) -> bool {
-        self.flaws.binary_search_by_key(&matrix, |flaw| flaw.0).is_ok()
+    fn flaw_of(&self, matrix: usize) -> Option<Flaw> {
+        self.flaws.binary_search_by_key(&matrix, |flaw| flaw.0).ok().map(|found| self.flaws[found].1)
+    }
+
+    pub fn is_finite(&self, matrix: usize) -> bool {
+        !matches!(self.flaw_of(matrix), Some(Flaw::NotFinite { .. }))
     }
 
     /// Whether the only matrix is Hermitian with a positive diagonal, and so worth a try.
@@ -95,10 +99,7 @@ impl<T: Number> Matrices<T> {
         if !self.is_batch {
             factors.check().map_err(|error| error.counting_from(self.base))?;
         }
-        let flaw = |matrix, row| {
-            let known = self.flaws.binary_search_by_key(&matrix, |flaw| flaw.0);
-            known.map_or((matrix, Flaw::Indefinite { row }), |known| self.flaws[known])
-        };
+        let flaw = |matrix, row| (matrix, self.flaw_of(matrix).unwrap_or(Flaw::Indefinite { row }));
         Ok(Factored {
             flaws: factors.failures().iter().map(|failure| flaw(failure.matrix, failure.row)).collect(),
             factors,

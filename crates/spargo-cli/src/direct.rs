@@ -46,13 +46,13 @@ impl<T: Double> Sides<T> {
         let (count, n) = (a.values.count(), a.values.shape().0);
         let Some(file) = file else {
             report.note(input::NO_RIGHT_HAND_SIDE);
-            // A flawed matrix is refused for itself.
+            // A matrix that is not finite is refused for itself, by every method.
             let matrix = as_faer(&a.values)?;
             let sum =
                 |k: usize| matrix(k / n).row(k % n).iter().fold(T::default(), |sum, &entry| sum + entry);
             let sums: Vec<_> = (0..count * n)
                 .into_par_iter()
-                .map(|k| if a.is_flawed(k / n) { T::ONE } else { sum(k) })
+                .map(|k| if a.is_finite(k / n) { sum(k) } else { T::ONE })
                 .collect();
             let values = Batch::new(count, (n, 1), Layout::RowMajor, sums)?;
             values.check_finite("A times a vector of ones").map_err(|error| error.counting_from(a.base))?;

@@ -152,6 +152,9 @@ fn factors_and_solves_dense_files(shell: &Shell, device: &str) {
     shell.write("nan.csv", "1,nan\n0,1\n");
     assert!(run("solve indefinite.csv", 0)["notes"].to_string().contains("took over"));
     assert_has(&run("solve lopsided.csv", 0), json!({ "method": "bicgstab" }));
+    shell.write("upper.csv", "4,1\n0,2\n");
+    run("solve upper.csv -o x.txt", 0);
+    assert_eq!(shell.read("x.txt"), b"1.0\n1.0\n");
     for (arguments, status, words) in [
         ("factor indefinite.csv", 1, "not positive definite: the pivot in row 2"),
         ("solve indefinite.csv --method cholesky", 1, "row 2"),
