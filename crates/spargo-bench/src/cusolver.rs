@@ -30,7 +30,7 @@ fn addresses<T: Float>(batch: &Batch<T>) -> Result<Vector<'static, u64>> {
     Ok(Vector::from((0..batch.count()).map(address).collect::<Vec<_>>()).to(batch.device())?)
 }
 
-/// cuSOLVER is given its faster case, the lower triangle by columns, whatever the layout of `a`, which is symmetric.
+/// cuSOLVER is given the lower triangle by columns, whatever the layout of `a`, which is symmetric.
 pub fn measure<T: Float>(a: &Batch<T>, widths: &[usize]) -> Result<Peer<T>> {
     let (device, count, n, lower) = (a.device(), a.count(), a.shape().0, CUBLAS_FILL_MODE_LOWER);
     ensure!(count == 1 || size_of::<T>() == 8, "batches are timed in f64");

@@ -12,8 +12,10 @@ const GPU_ENTRIES: usize = 2_000_000;
 /// A GPU spends as long on a level of a triangular solve as one core does on this many entries.
 const GPU_ENTRIES_PER_LEVEL: usize = 1000;
 
-/// The same for dense factorizations, in flops. Smaller matrices take as long to send as the CPU takes to factor them.
+/// The CPU does about this many flops of a dense factorization while a GPU starts.
 const GPU_FLOPS: f64 = 1e11;
+
+/// A smaller dense matrix takes as long to send as the CPU takes to factor it.
 const GPU_ROWS: usize = 1024;
 
 fn describe(device: &Device) -> String {

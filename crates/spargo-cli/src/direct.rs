@@ -1,6 +1,6 @@
 //! `spargo solve` by dense Cholesky factorization.
 
-use faer::{Accum, Mat, MatRef, Par, linalg::matmul::matmul, traits::ComplexField};
+use faer::{Accum, Mat, Par, linalg::matmul::matmul, traits::ComplexField};
 use rayon::prelude::*;
 use serde_json::json;
 use spargo::{Batch, Dense, Device, Error, Layout, Result, io};
@@ -9,7 +9,7 @@ use crate::{
     arguments::Solve,
     cholesky::Matrices,
     devices,
-    hermitian::{Flaw, Number},
+    hermitian::{Flaw, Number, as_faer},
     input, plot,
     report::Report,
     timing::Times,
@@ -28,17 +28,6 @@ pub struct Sides<T> {
     pub values: Batch<'static, T>,
     /// Whether each was given as a vector, as the solutions then are.
     are_vectors: bool,
-}
-
-fn as_faer<'a, T: Double>(batch: &'a Batch<T>) -> Result<impl Fn(usize) -> MatRef<'a, T> + Sync> {
-    let (values, (rows, columns)) = (batch.values().as_slice()?, batch.shape());
-    Ok(move |matrix: usize| {
-        let values = &values[matrix * batch.spacing()..][..rows * columns];
-        match batch.layout() {
-            Layout::RowMajor => MatRef::from_row_major_slice(values, rows, columns),
-            Layout::ColumnMajor => MatRef::from_column_major_slice(values, rows, columns),
-        }
-    })
 }
 
 impl<T: Double> Sides<T> {
@@ -118,9 +107,12 @@ pub fn solve<T: Double>(
     let factored = a.factor(device, arguments.computing.repeat, report)?;
     let device = factored.factors.device();
     let (mut x, mut times) = (b.values.to(device)?, Times::default());
-    while times.len() <= arguments.computing.repeat {
-        x.values_mut().copy_from(b.values.values())?;
+    loop {
         times.run(device, || factored.factors.solve_in_place(&mut x))?;
+        if times.len() > arguments.computing.repeat {
+            break;
+        }
+        x.values_mut().copy_from(b.values.values())?;
     }
     report.time("solve", times.typical());
     devices::report_memory(device, report)?;

@@ -1,6 +1,6 @@
 //! Checking that dense matrices are what a Cholesky factorization takes them for.
 
-use faer::traits::ComplexField;
+use faer::{MatRef, traits::ComplexField};
 use rayon::prelude::*;
 use spargo::{Batch, Complex32, Complex64, Layout, Result, Scalar};
 
@@ -108,15 +108,26 @@ impl Flaw {
     }
 }
 
+/// Each matrix of a batch that is on the host and has no gaps.
+pub fn as_faer<'a, T: Number>(batch: &'a Batch<T>) -> Result<impl Fn(usize) -> MatRef<'a, T> + Sync> {
+    let (values, (rows, columns)) = (batch.values().as_slice()?, batch.shape());
+    Ok(move |matrix: usize| {
+        let values = &values[matrix * batch.spacing()..][..rows * columns];
+        match batch.layout() {
+            Layout::RowMajor => MatRef::from_row_major_slice(values, rows, columns),
+            Layout::ColumnMajor => MatRef::from_column_major_slice(values, rows, columns),
+        }
+    })
+}
+
 /// The flaws of a batch of square matrices on the host, each with its matrix.
 pub fn flaws<T: Number>(a: &Batch<T>, was_single_precision: bool) -> Result<Vec<(usize, Flaw)>> {
     // Mirrored entries may differ by about √ε, which a computed inverse often needs.
     let tolerance = if was_single_precision { 3e-4 } else { 1e-8 };
-    let (values, n, by_rows) = (a.values().as_slice()?, a.shape().0, a.layout() == Layout::RowMajor);
+    let (matrices, n) = (as_faer(a)?, a.shape().0);
     let of_matrix = |matrix: usize| {
-        let (values, stride) = (&values[matrix * a.spacing()..], a.stride());
-        flaw(n, tolerance, |i, j| values[if by_rows { i * stride + j } else { j * stride + i }].wide())
-            .map(|flaw| (matrix, flaw))
+        let entries = matrices(matrix);
+        flaw(n, tolerance, |i, j| entries[(i, j)].wide()).map(|flaw| (matrix, flaw))
     };
     Ok((0..a.count()).into_par_iter().filter_map(of_matrix).collect())
 }

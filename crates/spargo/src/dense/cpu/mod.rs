@@ -75,7 +75,8 @@ impl<T: Scalar + ComplexField> Engine<T> for Kernels<T> {
                 (0..a.count()).into_par_iter().filter_map(factor).collect()
             };
             for &Failure { matrix, .. } in &failures {
-                (0..n).for_each(|row| (0..=row).for_each(|column| a.at(matrix, row, column).write(nan)));
+                let failed = a.matrices(matrix..matrix + 1);
+                for_each_entry(failed, Region::Lower, |_, row, column| failed.at(0, row, column).write(nan));
             }
             Ok(failures)
         }
