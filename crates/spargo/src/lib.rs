@@ -20,6 +20,7 @@
 //! Work runs where its operands are, and data moves only through an explicit `to`. The same input on the
 //! same device gives the same bits, whatever the number of threads.
 
+pub mod cholesky;
 pub mod dense;
 mod device;
 mod error;
@@ -29,6 +30,7 @@ pub mod io;
 pub mod krylov;
 mod matrix;
 mod names;
+mod ordering;
 mod progress;
 mod random;
 mod scalar;

@@ -34,8 +34,16 @@ pub(crate) fn tabulate<T: Zeroable + Send>(
     len: usize,
     element: impl Fn(usize) -> T + Sync,
 ) -> Result<Vec<T>> {
+    const PIECE: usize = 1 << 12;
     let mut table = zeros(len)?;
-    table.par_iter_mut().enumerate().with_min_len(1 << 12).for_each(|(i, slot)| *slot = element(i));
+    let fill = |(piece, slots): (usize, &mut [T])| {
+        slots.iter_mut().enumerate().for_each(|(i, slot)| *slot = element(piece * PIECE + i));
+    };
+    if len <= PIECE {
+        fill((0, &mut table))
+    } else {
+        table.par_chunks_mut(PIECE).enumerate().for_each(fill)
+    }
     Ok(table)
 }
 

@@ -5,9 +5,6 @@ use std::{cmp::Ordering, ops::Range};
 use super::Kind;
 use crate::{Pattern, Result, device::host, matrix::Rows};
 
-/// Marks an index that is absent.
-pub(super) const NONE: u32 = u32::MAX;
-
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Triangle {
     Lower,
@@ -132,29 +129,6 @@ pub(super) fn common<'a>(a: &'a [u32], b: &'a [u32]) -> impl Iterator<Item = (us
             }
         }
     })
-}
-
-/// Sorts `0..keys.len()` by key, stably. Returns where each key's items start, with the end, and the items.
-pub(super) fn group_by_key(keys: &[u32]) -> Result<Rows> {
-    let groups = keys.iter().max().map_or(0, |&last| last as usize + 1);
-    let mut offsets = host::zeros::<u32>(groups + 2)?;
-    keys.iter().for_each(|&key| offsets[key as usize + 2] += 1);
-    (1..=groups).for_each(|group| offsets[group + 1] += offsets[group]);
-    let mut items = host::zeros(keys.len())?;
-    for (item, &key) in keys.iter().enumerate() {
-        let next = &mut offsets[key as usize + 1];
-        items[*next as usize] = item as u32;
-        *next += 1;
-    }
-    offsets.pop();
-    Ok(Rows { width: keys.len(), offsets, columns: items })
-}
-
-/// The inverse of a permutation.
-pub(super) fn invert_permutation(order: &[u32]) -> Result<Vec<u32>> {
-    let mut inverse = host::zeros(order.len())?;
-    order.iter().enumerate().for_each(|(place, &item)| inverse[item as usize] = place as u32);
-    Ok(inverse)
 }
 
 /// Patterns that strain a schedule, for the tests of both devices' plans.

@@ -12,6 +12,7 @@ mod npy;
 mod npz;
 mod number;
 mod output;
+mod permutation;
 mod table;
 mod text;
 
@@ -23,6 +24,7 @@ pub use self::{
         check_batch_output, check_output, check_writable, write_batch, write_dense, write_sparse,
         write_vector, write_whole,
     },
+    permutation::{check_permutation_output, read_permutation, write_permutation},
 };
 use crate::{Batch, Csr, Dense, Progress, Result, Scalar, Vector};
 

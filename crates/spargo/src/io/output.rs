@@ -111,7 +111,11 @@ pub(super) fn densify<T: Scalar>(matrix: &Bsr<T>) -> Outcome<Dense<'static, T>> 
     Ok(matrix.to_dense()?)
 }
 
-fn as_text(file: &mut File, gzip: bool, write: impl FnOnce(&mut dyn Write) -> Outcome<()>) -> Outcome<()> {
+pub(super) fn as_text(
+    file: &mut File,
+    gzip: bool,
+    write: impl FnOnce(&mut dyn Write) -> Outcome<()>,
+) -> Outcome<()> {
     if !gzip {
         return write(file);
     }
@@ -121,7 +125,7 @@ fn as_text(file: &mut File, gzip: bool, write: impl FnOnce(&mut dyn Write) -> Ou
     Ok(encoder.try_finish()?)
 }
 
-fn replace(path: &Path, write: impl FnOnce(&mut File) -> Outcome<()>) -> Result<()> {
+pub(super) fn replace(path: &Path, write: impl FnOnce(&mut File) -> Outcome<()>) -> Result<()> {
     let attempt = || -> Outcome<()> {
         let mut draft = draft(path)?;
         write(draft.as_file_mut())?;

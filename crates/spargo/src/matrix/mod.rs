@@ -11,6 +11,7 @@ mod cpu;
 mod csr;
 mod cuda;
 mod dense;
+pub(crate) mod indices;
 mod pattern;
 
 pub use self::{

@@ -224,6 +224,19 @@ impl Pattern {
         &self.host
     }
 
+    /// The places of the scalars.
+    pub(crate) fn scalar_rows(&self) -> Result<Arc<Rows>> {
+        let (blocks, b, (len, width)) = (&self.host, self.block_size, self.shape());
+        if b == 1 {
+            return Ok(blocks.clone());
+        }
+        let mut rows = Rows::with_lengths(len, width, |i| blocks.range(i / b).len() * b)?;
+        let columns =
+            (0..len).flat_map(|i| blocks.row(i / b)).flat_map(|&j| j * b as u32..(j + 1) * b as u32);
+        columns.enumerate().for_each(|(k, column)| rows.columns[k] = column);
+        Ok(Arc::new(rows))
+    }
+
     /// The offsets and the columns, on the pattern's device.
     pub(crate) fn arrays(&self) -> [Vector<'_, u32>; 2] {
         match &self.gpu {

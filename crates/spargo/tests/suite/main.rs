@@ -3,6 +3,7 @@
 //! A test that takes a device runs on the CPU and on the GPU. What this machine cannot run, for want of a GPU
 //! or of the folder `SPARGO_DATA`, is listed as ignored.
 
+mod analysis;
 mod dense;
 mod device;
 mod formats;
@@ -48,6 +49,7 @@ fn main() {
         ("ilu", ilu::TESTS, true),
         ("krylov", krylov::TESTS, true),
         ("dense", dense::TESTS, true),
+        ("analysis", analysis::TESTS, true),
         ("real_data", real_data::TESTS, has_data),
     ] {
         for (name, test) in tests {

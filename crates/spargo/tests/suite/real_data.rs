@@ -3,7 +3,7 @@
 use std::{env, fs, path::PathBuf};
 
 use spargo::{
-    Bsr, Complex64, Device, Error, Report, Result, Vector, ilu,
+    Bsr, Complex64, Device, Error, Report, Result, Vector, cholesky, ilu,
     io::{self, MatrixFile},
     krylov::Method,
 };
@@ -11,7 +11,7 @@ use spargo::{
 use crate::{reference, support::*};
 
 crate::tests! {
-    Host: every_spelling_reads_as_its_reference_says;
+    Host: every_spelling_reads_as_its_reference_says, dissection_fills_about_as_metis_does;
     EachDevice: iterations_match_the_reference, spe9_follows_flows_history, published_solutions_are_found, hard_systems_end_well;
 }
 
@@ -152,4 +152,20 @@ fn hard_systems_end_well(device: &Device) -> Result<()> {
     let breaks_down = solve(&system("DK01R", 1)?, &spargo::Options::default(), device)?.0;
     assert!(breaks_down.attempts()[0].breakdowns > 0);
     breaks_down.check()
+}
+
+/// The flops are those of METIS 5.1.
+fn dissection_fills_about_as_metis_does() -> Result<()> {
+    let mut product = 1.0;
+    for (name, metis) in
+        [("bcsstk16", 1.45e8), ("bcsstk17", 1.75e8), ("bcsstk18", 8.08e7), ("cvxbqp1", 4.37e8)]
+    {
+        let a = io::read_sparse::<f64>(data(&format!("spd/{name}.mtx.gz")))?;
+        let options = cholesky::Options::default().ordering(cholesky::Ordering::Dissection);
+        let ratio = cholesky::Analysis::new(a.pattern(), &options)?.factor_flops() / metis;
+        assert!(ratio < 1.25, "{name}: {ratio}");
+        product *= ratio;
+    }
+    assert!(product.powf(0.25) < 1.05);
+    Ok(())
 }

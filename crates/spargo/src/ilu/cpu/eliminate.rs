@@ -14,9 +14,10 @@ use crate::{
     device::threads::SharedSlice,
     ilu::{
         Fault,
-        structure::{NONE, Structure, Triangle, common},
+        structure::{Structure, Triangle, common},
     },
     matrix::for_each_block_size,
+    matrix::indices::NONE,
     scalar::table_of,
 };
 

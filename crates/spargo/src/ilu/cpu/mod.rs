@@ -14,13 +14,14 @@ use rayon::prelude::*;
 
 use super::{
     Engine, Precision, Stage,
-    structure::{NONE, Structure, Triangle},
+    structure::{Structure, Triangle},
     tune::Shapes,
 };
 use crate::{
     Real, Result, Vector,
     device::{host, threads::SharedSlice},
     matrix::find,
+    matrix::indices::NONE,
 };
 use schedule::Schedule;
 

@@ -21,8 +21,9 @@ use crate::{
         host,
         threads::{SharedSlice, run_tasks},
     },
-    ilu::structure::{Structure, Triangle, group_by_key, invert_permutation},
+    ilu::structure::{Structure, Triangle},
     matrix::Rows,
+    matrix::indices::{group_by_key, invert_permutation},
 };
 
 /// The values in a task: about ten microseconds of work, against a fraction of one to hand it over.

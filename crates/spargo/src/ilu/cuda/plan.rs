@@ -9,7 +9,8 @@ use crate::{
         cuda::{Address, Gpu},
         host,
     },
-    ilu::structure::{NONE, Structure, Triangle},
+    ilu::structure::{Structure, Triangle},
+    matrix::indices::NONE,
 };
 
 /// Set in a slot's row if that row is coupled.

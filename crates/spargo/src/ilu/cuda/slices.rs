@@ -12,8 +12,9 @@ use rayon::prelude::*;
 use crate::{
     Result,
     device::{cuda::WARP, host, threads::SharedSlice},
-    ilu::structure::{NONE, Structure, Triangle, group_by_key, invert_permutation},
+    ilu::structure::{Structure, Triangle},
     matrix::check_entry_count,
+    matrix::indices::{NONE, group_by_key, invert_permutation},
 };
 
 /// The blocks that a group of lanes holds in registers at once.

@@ -1,0 +1,84 @@
+use std::{fmt, str::FromStr};
+
+use crate::{Error, Progress, Result};
+
+/// How the rows and columns are permuted before the factorization.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Ordering {
+    /// Dissection, unless AMD is quick to try and saves a tenth of the flops.
+    #[default]
+    Auto,
+    /// Nested dissection, on all threads. It is the best for meshes.
+    Dissection,
+    /// Approximate minimum degree, on one thread. It can be better for small problems and for networks.
+    Amd,
+    /// The matrix's own order.
+    Natural,
+    /// Row `p[k]` of the matrix is eliminated as the `k`-th.
+    Given(Vec<u32>),
+}
+
+impl fmt::Display for Ordering {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.pad(match self {
+            Self::Auto => "auto",
+            Self::Dissection => "dissection",
+            Self::Amd => "amd",
+            Self::Natural => "natural",
+            Self::Given(_) => "given",
+        })
+    }
+}
+
+impl FromStr for Ordering {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        let mut named = [Self::Auto, Self::Dissection, Self::Amd, Self::Natural].into_iter();
+        named.find(|ordering| ordering.to_string() == name).ok_or_else(|| {
+            Error::Invalid(format!("unknown ordering {name:?}; use one of auto, dissection, amd, natural"))
+        })
+    }
+}
+
+/// The choices for an [`Analysis`](super::Analysis).
+#[derive(Clone, Debug)]
+pub struct Options {
+    pub(super) ordering: Ordering,
+    pub(super) seed: u64,
+    pub(super) relax: bool,
+    pub(super) progress: Progress,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self { ordering: Ordering::Auto, seed: 0, relax: true, progress: Progress::default() }
+    }
+}
+
+impl Options {
+    /// Sets the ordering.
+    #[must_use]
+    pub fn ordering(self, ordering: Ordering) -> Self {
+        Self { ordering, ..self }
+    }
+
+    /// Sets the seed of the dissection, which is 0 by default. Another gives another permutation, about as good.
+    #[must_use]
+    pub fn seed(self, seed: u64) -> Self {
+        Self { seed, ..self }
+    }
+
+    /// Sets whether supernodes may store a few zeros, so that there are fewer and larger ones. By default they may.
+    #[must_use]
+    pub fn relax(self, relax: bool) -> Self {
+        Self { relax, ..self }
+    }
+
+    /// Sets the callback that hears how the dissection is going, and can cancel it.
+    #[must_use]
+    pub fn progress(self, progress: Progress) -> Self {
+        Self { progress, ..self }
+    }
+}

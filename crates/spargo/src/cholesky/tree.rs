@@ -1,0 +1,178 @@
+//! The elimination tree, and the number of entries in each column of the factor.
+
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+
+use rayon::prelude::*;
+
+use crate::{
+    Result,
+    device::{host, threads::SharedSlice},
+    matrix::indices::{NONE, gather, invert_permutation},
+    ordering::graph::{GRAIN, Graph, grains},
+};
+
+/// A graph's vertices in a postorder of their elimination tree, which leaves the factor's entries as they are.
+pub(super) struct Tree {
+    /// The vertex in each place.
+    pub order: Vec<u32>,
+    /// With its vertices numbered by their places.
+    pub graph: Graph,
+    /// The first row below the diagonal in each column of the factor, or [`NONE`].
+    pub parents: Vec<u32>,
+    /// The weight of each column of the factor, with its diagonal.
+    counts: Vec<u32>,
+    /// The sum of the scalar columns' counts.
+    pub entries: u64,
+    /// The sum of their squares.
+    pub flops: f64,
+}
+
+impl Tree {
+    pub fn new(graph: &Graph, order: &[u32]) -> Result<Self> {
+        let graph = graph.renumbered(order)?;
+        let parents = elimination_tree(&graph)?;
+        let moves = postorder(&parents)?;
+        let origins = invert_permutation(&moves)?;
+        let parents = host::tabulate(order.len(), |j| {
+            moves.get(parents[origins[j] as usize] as usize).map_or(NONE, |&p| p)
+        })?;
+        let graph = graph.select(&origins, |v| graph.weight(v), |u| moves[u as usize])?;
+        let counts = column_counts(&graph, &parents)?;
+        let nodes = counts.par_iter().zip(&graph.weights).with_min_len(GRAIN);
+        let (entries, flops) = nodes
+            .map(|(&count, &weight)| sums(count.into(), weight.into()))
+            .reduce(|| (0, 0), |a, b| (a.0 + b.0, a.1 + b.1));
+        Ok(Self { order: gather(order, &origins)?, graph, parents, counts, entries, flops: flops as f64 })
+    }
+
+    /// The weight of a column below its own vertex.
+    pub fn below(&self, j: usize) -> u32 {
+        self.counts[j] - self.graph.weights[j]
+    }
+}
+
+/// The sum of `count`, `count − 1`, ... over so many columns, and the sum of their squares.
+fn sums(count: u64, columns: u64) -> (u64, u128) {
+    (count - columns + 1..=count).fold((0, 0), |(sum, squares), k| (sum + k, squares + u128::from(k * k)))
+}
+
+/// Row `i` of the factor is the union of the paths to `i` from the entries `j₁ < j₂ < ...` in row `i` of the matrix.
+///
+/// Put the row's weight on each `jₖ`, take it off at the common ancestor of each `jₖ` and `jₖ₊₁`, and at the parent
+/// of `i`. Then a subtree's sum is that weight just if its root is in the union (Gilbert, Ng and Peyton, 1994).
+/// The rows are independent, since ancestors are found along heavy paths and not by merging sets.
+fn column_counts(graph: &Graph, parents: &[u32]) -> Result<Vec<u32>> {
+    let n = graph.len();
+    // The largest child comes last, so a heavy path is a run of consecutive places.
+    let mut summits = host::zeros::<u32>(n)?;
+    (0..n)
+        .rev()
+        .for_each(|j| summits[j] = if parents[j] == j as u32 + 1 { summits[j + 1] } else { j as u32 });
+    let common_ancestor = |mut a: u32, b: u32| {
+        while summits[a as usize] < b {
+            a = parents[summits[a as usize] as usize];
+        }
+        a.max(b)
+    };
+
+    let changes = host::zeros::<AtomicU32>(n)?;
+    (0..n).into_par_iter().with_min_len(GRAIN).for_each_init(Vec::<u32>::new, |row, i| {
+        row.clear();
+        row.extend(graph.neighbours(i as u32).iter().filter(|&&j| j < i as u32));
+        row.sort_unstable();
+        let weight = graph.weights[i];
+        changes[row.first().map_or(i, |&j| j as usize)].fetch_add(weight, Relaxed);
+        for pair in row.windows(2) {
+            let ancestor = common_ancestor(pair[0], pair[1]);
+            if ancestor != pair[1] {
+                changes[pair[1] as usize].fetch_add(weight, Relaxed);
+                changes[ancestor as usize].fetch_sub(weight, Relaxed);
+            }
+        }
+    });
+    let mut counts: Vec<u32> = changes.into_iter().map(AtomicU32::into_inner).collect();
+    for (j, &parent) in parents.iter().enumerate().filter(|(_, parent)| **parent != NONE) {
+        counts[parent as usize] = counts[parent as usize].wrapping_add(counts[j] - graph.weights[j]);
+    }
+    Ok(counts)
+}
+
+/// Liu's algorithm (1986): row `i` becomes the parent of the root of each tree that it has an entry in.
+fn elimination_tree(graph: &Graph) -> Result<Vec<u32>> {
+    let (n, row) = (graph.len(), |i: usize| graph.neighbours(i as u32).iter().copied());
+    let (mut parents, mut shortcuts) = (host::tabulate(n, |_| NONE)?, host::tabulate(n, |_| NONE)?);
+    let (shared_parents, shortcuts) = (SharedSlice::new(&mut parents), SharedSlice::new(&mut shortcuts));
+    in_dependent_order(
+        n,
+        GRAIN,
+        |i| row(i).fold(i as u32, u32::min),
+        |(), i| {
+            for mut j in row(i) {
+                while j < i as u32 {
+                    // SAFETY: `j` lies between the row's first entry and the row, where no other thread is at work.
+                    unsafe {
+                        let next = shortcuts.read(j as usize);
+                        shortcuts.write(j as usize, i as u32);
+                        if next == NONE {
+                            shared_parents.write(j as usize, i as u32);
+                        }
+                        j = next;
+                    }
+                }
+            }
+        },
+    );
+    Ok(parents)
+}
+
+/// Calls `work(scratch, i)` for each item, after all the items from `earliest(i)` to `i − 1`.
+///
+/// Each thread takes a stretch of at least `grain` items, and puts off those that need one which it has not done itself.
+/// In a dissection, these are the few separators that reach past the stretch.
+pub(super) fn in_dependent_order<Scratch: Default>(
+    len: usize,
+    grain: usize,
+    earliest: impl Fn(usize) -> u32 + Sync,
+    work: impl Fn(&mut Scratch, usize) + Sync,
+) {
+    let stretches = grains(len, grain.max(len / (2 * rayon::current_num_threads())));
+    let put_off = stretches.map(|stretch| {
+        let (mut scratch, mut done_from, mut put_off) = (Scratch::default(), stretch.start, Vec::new());
+        for i in stretch {
+            if earliest(i) as usize >= done_from {
+                work(&mut scratch, i);
+            } else {
+                put_off.push(i as u32);
+                done_from = i + 1;
+            }
+        }
+        put_off
+    });
+    let mut scratch = Scratch::default();
+    put_off.collect::<Vec<_>>().iter().flatten().for_each(|&i| work(&mut scratch, i as usize));
+}
+
+/// The place of each vertex of a forest in a postorder, in which the largest child comes last and the others keep their order.
+fn postorder(parents: &[u32]) -> Result<Vec<u32>> {
+    let n = parents.len();
+    let above = |j: usize| (parents[j] as usize).min(n);
+    let (mut sizes, mut largest) = (host::tabulate(n + 1, |_| 1u32)?, host::zeros::<(u32, u32)>(n + 1)?);
+    for j in 0..n {
+        sizes[above(j)] += sizes[j];
+        largest[above(j)] = largest[above(j)].max((sizes[j], j as u32));
+    }
+    // Once a vertex is placed, its size gives way to the place before which its next smaller child ends.
+    let (mut places, mut ends) = (host::zeros(n + 1)?, sizes);
+    (places[n], ends[n]) = (n as u32, n as u32 - largest[n].0);
+    for j in (0..n).rev() {
+        if largest[above(j)].1 == j as u32 {
+            places[j] = places[above(j)] - 1;
+        } else {
+            places[j] = ends[above(j)] - 1;
+            ends[above(j)] -= ends[j];
+        }
+        ends[j] = places[j] - largest[j].0;
+    }
+    places.pop();
+    Ok(places)
+}

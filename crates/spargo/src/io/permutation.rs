@@ -1,0 +1,74 @@
+//! Permutations, which count from 0 in `.npy` and from 1 in text.
+
+use std::path::Path;
+
+use super::{
+    MatrixFile, check_writable,
+    failure::{Failure, Outcome},
+    format::Format,
+    npy,
+    number::write_whole,
+    output::{as_text, replace},
+    text::write_items,
+};
+use crate::{Progress, Result, matrix::indices::checked_inverse};
+
+/// Reads a row or a column that holds a permutation, counted from 0 or from 1. The result counts from 0.
+pub fn read_permutation(path: impl AsRef<Path>) -> Result<Vec<u32>> {
+    let file = MatrixFile::read(&path, &Progress::default())?;
+    let first_entry = file.index_base();
+    let entries = file.into_vector::<f64>()?.into_vec()?;
+    let (base, n) = (u32::from(!entries.contains(&0.0)), entries.len());
+    let parse = || -> Outcome<_> {
+        if let Some(k) = entries.iter().position(|&entry| f64::from(entry as u32) != entry) {
+            let message = format!("entry {} is {}, which is not a row's number", k + first_entry, entries[k]);
+            return Err(Failure::new(message));
+        }
+        let permutation: Vec<_> = entries.iter().map(|&entry| entry as u32 - base).collect();
+        checked_inverse(&permutation, n, first_entry, base as usize)
+            .map_err(|error| Failure::new(error.to_string()))?;
+        Ok(permutation)
+    };
+    parse().map_err(|failure| failure.in_file(path.as_ref()))
+}
+
+/// Writes a permutation as a column of integers: from 0 in an `.npy`, and from 1 in text.
+pub fn write_permutation(path: impl AsRef<Path>, permutation: &[u32]) -> Result<()> {
+    let (path, n) = (path.as_ref(), permutation.len());
+    check_permutation_output(path)?;
+    replace(path, |file| {
+        let (gzip, header) = match Format::of(path)? {
+            Format::MatrixMarket { gzip } => {
+                (gzip, format!("%%MatrixMarket matrix array integer general\n{n} 1\n"))
+            }
+            Format::Table { gzip, .. } => (gzip, String::new()),
+            _ => {
+                return npy::write_array(
+                    file,
+                    'i',
+                    &[n],
+                    &Vec::from_iter(permutation.iter().map(|&row| i64::from(row))),
+                );
+            }
+        };
+        as_text(file, gzip, |out| {
+            out.write_all(header.as_bytes())?;
+            write_items(out, n, &Progress::default(), &|places, text| {
+                for &row in &permutation[places] {
+                    write_whole(text, row as usize + 1);
+                    text.push(b'\n');
+                }
+            })
+        })
+    })
+}
+
+/// [`check_output`](super::check_output) for [`write_permutation`].
+pub fn check_permutation_output(path: impl AsRef<Path>) -> Result<()> {
+    match Format::of(path.as_ref()) {
+        Ok(Format::Npz) => Err(Failure::new("an .npz holds a sparse matrix; use .npy for a permutation")),
+        Ok(_) => return check_writable(path),
+        Err(failure) => Err(failure),
+    }
+    .map_err(|failure| failure.in_file(path.as_ref()))
+}

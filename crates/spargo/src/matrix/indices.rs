@@ -1,0 +1,74 @@
+//! Small tools for arrays of indices.
+
+use super::Rows;
+use crate::{Result, device::host, error::require};
+
+/// Marks an index that is absent.
+pub(crate) const NONE: u32 = u32::MAX;
+
+/// Sorts `0..keys.len()` by key, stably. Returns where each key's items start, with the end, and the items.
+pub(crate) fn group_by_key(keys: &[u32]) -> Result<Rows> {
+    let groups = keys.iter().max().map_or(0, |&last| last as usize + 1);
+    let mut offsets = host::zeros::<u32>(groups + 2)?;
+    keys.iter().for_each(|&key| offsets[key as usize + 2] += 1);
+    (1..=groups).for_each(|group| offsets[group + 1] += offsets[group]);
+    let mut items = host::zeros(keys.len())?;
+    for (item, &key) in keys.iter().enumerate() {
+        let next = &mut offsets[key as usize + 1];
+        items[*next as usize] = item as u32;
+        *next += 1;
+    }
+    offsets.pop();
+    Ok(Rows { width: keys.len(), offsets, columns: items })
+}
+
+/// The inverse of a permutation.
+pub(crate) fn invert_permutation(order: &[u32]) -> Result<Vec<u32>> {
+    let mut inverse = host::zeros(order.len())?;
+    order.iter().enumerate().for_each(|(place, &item)| inverse[item as usize] = place as u32);
+    Ok(inverse)
+}
+
+/// The inverse of a caller's permutation of `n` rows. Messages count its entries and the rows from these numbers.
+pub(crate) fn checked_inverse(
+    order: &[u32],
+    n: usize,
+    first_entry: usize,
+    first_row: usize,
+) -> Result<Vec<u32>> {
+    require!(order.len() == n, "the permutation has {} entries, but the matrix has {n} rows", order.len());
+    let mut places = host::tabulate(n, |_| NONE)?;
+    for (place, &item) in order.iter().enumerate() {
+        let (entry, row, last) = (place + first_entry, item as usize + first_row, n - 1 + first_row);
+        require!(
+            row <= last,
+            "entry {entry} of the permutation is {row}, but its rows run from {first_row} to {last}"
+        );
+        let earlier = std::mem::replace(&mut places[item as usize], place as u32);
+        require!(
+            earlier == NONE,
+            "entries {} and {entry} of the permutation are both {row}",
+            earlier as usize + first_entry
+        );
+    }
+    Ok(places)
+}
+
+/// The indices below `len` that are kept, in ascending order.
+pub(crate) fn indices_where(len: usize, keep: impl Fn(usize) -> bool + Sync) -> Result<Vec<u32>> {
+    let (mut kept, mut count) = (host::zeros(len + 1)?, 0);
+    for i in 0..len {
+        kept[count] = i as u32;
+        count += usize::from(keep(i));
+    }
+    kept.truncate(count);
+    Ok(kept)
+}
+
+/// `values[indices[0]], values[indices[1]], ...`
+pub(crate) fn gather<T: bytemuck::Zeroable + Copy + Send + Sync>(
+    values: &[T],
+    indices: &[u32],
+) -> Result<Vec<T>> {
+    host::tabulate(indices.len(), |k| values[indices[k] as usize])
+}

@@ -1,0 +1,99 @@
+//! A piece of the graph, and the search for its separator.
+//!
+//! Two kinds of cut compete. One is grown on the coarsest graph and refined on each finer one (Hendrickson and Leland,
+//! 1995; Karypis and Kumar, 1998). The other is a slice at one distance from a landmark.
+
+use rayon::prelude::*;
+
+use super::{
+    cut::{Cut, Side},
+    hierarchy::{self, Level},
+    landmarks::{self, Point},
+    refine::Refiner,
+};
+use crate::{
+    Result,
+    matrix::indices::gather,
+    ordering::graph::{GRAIN, Graph},
+    random,
+};
+
+/// Domains with more than this share of the graph have the separators that cost nearly all flops.
+const LARGE_SHARE: f64 = 0.02;
+
+/// The cuts that are grown on the coarsest graph of a large domain, and of any other.
+const TRIES: [u64; 2] = [8, 2];
+
+/// Once slices have won so often in a row, the graph is a grid, and its small domains try nothing else.
+const CONVINCING_WINS: u32 = 3;
+
+/// A slice that costs more than this many times the grown cut is not worth refining.
+const HOPELESS: f32 = 1.3;
+
+pub(super) struct Domain {
+    pub graph: Graph,
+    pub seed: u64,
+    pub has_hubs: bool,
+    levels: Vec<Level>,
+    points: Vec<Point>,
+    /// The vertices above which a domain is large.
+    large: usize,
+    /// The slices that have won in a row, in the domains from which this one was cut.
+    wins: u32,
+}
+
+impl Domain {
+    /// For a connected part of a graph of `whole` vertices.
+    pub fn new(graph: Graph, whole: usize, seed: u64) -> Result<Self> {
+        let levels = hierarchy::build(&graph)?;
+        let (points, large) = (landmarks::locate(&graph, &levels)?, (LARGE_SHARE * whole as f64) as usize);
+        Ok(Self { has_hubs: graph.has_hubs(), graph, seed, levels, points, large, wins: 0 })
+    }
+
+    /// The domain of the `listed` vertices, which lie on this side of a cut.
+    pub fn part(&self, side: Side, listed: &[u32]) -> Result<Self> {
+        let is_in_grid = self.wins >= CONVINCING_WINS && listed.len() <= self.large;
+        let levels = if self.has_hubs || is_in_grid { &[][..] } else { &self.levels };
+        let (graph, levels) = hierarchy::restrict(&self.graph, levels, listed)?;
+        let (points, seed) = (gather(&self.points, listed)?, random::bits(self.seed, side as u64));
+        Ok(Self { graph, seed, levels, points, ..*self })
+    }
+
+    pub fn separate(&mut self) -> Result<Cut> {
+        let (grown, slice) = (self.grow()?, landmarks::slice(&self.graph, &self.points)?);
+        let to_beat = grown.as_ref().map_or(f32::INFINITY, Cut::cost);
+        self.wins = if slice.cost() <= to_beat { self.wins + 1 } else { 0 };
+        let slice = if slice.cost() <= HOPELESS * to_beat { refined(&self.graph, slice)? } else { slice };
+        Ok(grown.filter(|grown| grown.cost() <= slice.cost()).unwrap_or(slice))
+    }
+
+    /// Grows cuts from random vertices of the coarsest graph. Fewer of them go on to each finer graph, where work costs more.
+    fn grow(&self) -> Result<Option<Cut>> {
+        let Some(Level { graph: coarsest, .. }) = self.levels.last() else { return Ok(None) };
+        let from_root = |k| {
+            let root = (random::bits(!self.seed, k) % coarsest.len() as u64) as usize;
+            let mut cut = Cut::new(coarsest, |v| if v == root { Side::Separator } else { Side::Right })?;
+            let mut refiner = Refiner::new(coarsest)?;
+            refiner.pass(&mut cut, Side::Left, coarsest.len());
+            refiner.refine(&mut cut);
+            Ok(cut)
+        };
+        let is_large = self.graph.len() > self.large;
+        let mut cuts = (0..TRIES[usize::from(!is_large)]).map(from_root).collect::<Result<Vec<_>>>()?;
+        for (depth, level) in self.levels.iter().enumerate().rev() {
+            let finer = hierarchy::graph_at(&self.graph, &self.levels, depth);
+            let affordable = (self.graph.len() / finer.len() / if is_large { 1 } else { 4 }).isqrt();
+            cuts.sort_by(|a, b| a.cost().total_cmp(&b.cost()));
+            cuts.dedup_by_key(|cut| cut.weights);
+            cuts.truncate(affordable.max(1));
+            let each = cuts.par_iter().with_min_len(GRAIN / finer.len() + 1);
+            cuts = each.map(|cut| refined(finer, cut.project(&level.parents)?)).collect::<Result<_>>()?;
+        }
+        Ok(cuts.pop())
+    }
+}
+
+fn refined(graph: &Graph, mut cut: Cut) -> Result<Cut> {
+    Refiner::new(graph)?.refine(&mut cut);
+    Ok(cut)
+}
