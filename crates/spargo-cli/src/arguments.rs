@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum, builder::TypedValueParser, value_parser};
-use spargo::{Device, Result, ilu, krylov};
+use spargo::{Device, Result, cholesky::Ordering, ilu, krylov};
 
 /// Fast, reproducible sparse linear algebra on NVIDIA GPUs and CPUs.
 ///
@@ -91,8 +91,33 @@ pub struct Factor {
     /// Write the lower triangular factor here, with zeros above
     #[arg(short, long, value_name = "L")]
     pub output: Option<PathBuf>,
+    /// Write p here, with L Lᴴ = A[p][:, p]. It counts from 0 in .npy, and from 1 in text
+    #[arg(long, value_name = "FILE")]
+    pub permutation: Option<PathBuf>,
+    /// Only analyze: print the factor's entries and flops, and the memory that it needs
+    #[arg(long)]
+    pub dry_run: bool,
+    /// auto, dissection, amd or natural [default: auto]
+    #[arg(long, requires = "dry_run", value_parser = |name: &str| name.to_lowercase().parse::<Ordering>())]
+    pub ordering: Option<Ordering>,
+    /// Eliminate the rows in the order that this file lists, counted from 0 or from 1
+    #[arg(long, value_name = "FILE", requires = "dry_run", conflicts_with = "ordering")]
+    pub ordering_file: Option<PathBuf>,
+    /// The seed of the dissection
+    #[arg(long, value_name = "S", default_value_t = 0)]
+    pub seed: u64,
+    /// Draw the permuted pattern and the factor's fill, as .png or .svg
+    #[arg(long, value_name = "FILE", requires = "dry_run")]
+    pub plot: Option<PathBuf>,
     #[command(flatten)]
     pub computing: Computing,
+}
+
+impl Factor {
+    /// Whether an option asks for the analysis of the pattern, even of a dense file.
+    pub fn is_about_sparsity(&self) -> bool {
+        self.ordering.is_some() || self.ordering_file.is_some() || self.plot.is_some()
+    }
 }
 
 /// The options of every command that computes.

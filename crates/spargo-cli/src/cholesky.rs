@@ -66,6 +66,11 @@ impl<T: Number> Matrices<T> {
         report.line("matrix", if self.is_batch { format!("{} of {each}", count(matrices)) } else { each });
     }
 
+    /// Fails if a matrix is not finite and Hermitian.
+    pub fn check(&self, report: &mut Report) -> Result<()> {
+        self.conclude(&self.flaws, report)
+    }
+
     /// Factors the lower triangles `1 + repeat` times. A single matrix that fails is an error.
     pub fn factor(
         &mut self,
@@ -74,7 +79,7 @@ impl<T: Number> Matrices<T> {
         report: &mut Report,
     ) -> Result<Factored<T>> {
         if !self.is_batch {
-            self.conclude(&self.flaws, report)?;
+            self.check(report)?;
         }
         // A flaw may be in the triangle that is not read, so the matrix is made to fail at once.
         let (spacing, mut values) = (self.values.spacing(), self.values.values_mut());

@@ -65,6 +65,11 @@ impl Input {
         }
     }
 
+    /// The block size at which the matrix keeps just its own entries.
+    pub fn gallery_block_size(&self) -> usize {
+        if let Self::Gallery(matrix) = self { matrix.block_size() } else { 1 }
+    }
+
     /// The number of the first row, in messages.
     pub fn index_base(&self) -> usize {
         match self {

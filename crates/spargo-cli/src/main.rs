@@ -1,5 +1,6 @@
 //! The `spargo` command: arguments in, reports out.
 
+mod analysis;
 mod arguments;
 mod cholesky;
 mod console;

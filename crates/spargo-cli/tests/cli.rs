@@ -255,6 +255,52 @@ fn describes_converts_and_plots(shell: &Shell, _: &str) {
     assert_eq!(shell.json("devices", 0)["devices"][0]["device"], "cpu");
 }
 
+fn analyzes_on_a_dry_run(shell: &Shell, _: &str) {
+    let entries = "4 4 7\n1 1 9\n2 2 9\n3 3 9\n4 4 9\n2 1 1\n3 1 1\n4 1 1\n";
+    shell.write("arrow.mtx", &format!("%%MatrixMarket matrix coordinate real symmetric\n{entries}"));
+    let run = |options: &str| shell.json(&format!("factor arrow.mtx --dry-run {options}"), 0);
+    let report = run("--ordering Natural --permutation p.txt --repeat 1");
+    assert_has(
+        &report,
+        json!({ "n": 4, "device": "cpu", "factor_nnz": 10, "factor_flops": 30, "notes": [] }),
+    );
+    assert!(report["times_ms"]["analyze"].is_f64() && report["factor_memory_bytes"].as_u64() > Some(80));
+    assert!(report.get("log_determinant").is_none());
+    assert_eq!(shell.read("p.txt"), b"1\n2\n3\n4\n");
+    for ordering in ["auto", "dissection", "amd"] {
+        assert_has(&run(&format!("--ordering {ordering}")), json!({ "factor_nnz": 7, "factor_flops": 13 }));
+    }
+
+    shell.write("from_0.csv", "3,1,2,0\n");
+    for (from, to) in [("from_0.csv", "p.npy"), ("p.npy", "p.mtx.gz"), ("p.mtx.gz", "p.txt")] {
+        let report = run(&format!("--ordering-file {from} --permutation {to}"));
+        assert_has(&report, json!({ "ordering": "given", "factor_nnz": 7 }));
+    }
+    assert_eq!(shell.read("p.txt"), b"4\n2\n3\n1\n");
+    assert!(shell.read("p.npy").ends_with([3i64, 1, 2, 0].map(i64::to_ne_bytes).as_flattened()));
+    for (text, words) in [
+        ("1\n2\n2\n4\n", "entries 2 and 3 of the permutation are both 2"),
+        ("1\n2\n5\n4\n", "entry 3 of the permutation is 5, but its rows run from 1 to 4"),
+        ("1\n-2\n3\n4\n", "entry 2 is -2"),
+        ("1\n2\n", "has 2 entries, but the matrix has 4 rows"),
+    ] {
+        shell.write("bad.txt", text);
+        shell.fails("factor arrow.mtx --dry-run --ordering-file bad.txt", 2, words);
+    }
+    shell.fails("factor arrow.mtx --dry-run --ordering metis", 2, "auto, dissection, amd, natural");
+    shell.fails("factor arrow.mtx --dry-run --permutation p.npz", 2, "use .npy");
+
+    // The factor is one run of dots in each row.
+    run("--ordering natural --plot fill.svg");
+    assert_eq!(String::from_utf8(shell.read("fill.svg")).unwrap().matches("#F4B26A").count(), 4);
+    assert!(
+        shell.json("factor a.mtx --dry-run", 0)["notes"][0].to_string().contains("not exactly symmetric")
+    );
+    shell.write("dense.csv", "4,1\n1,4\n");
+    let dense = json!({ "factor_nnz": 3, "factor_flops": 5, "factor_memory_bytes": 32 });
+    assert_has(&shell.json("factor dense.csv --dry-run", 0), dense);
+}
+
 fn main() {
     let (has_gpu, has_data) = (spargo::Device::cuda(0).is_ok(), env::var_os("SPARGO_DATA").is_some());
     let trial = |name: &str, test: fn(&Shell, &str), device: &'static str, runnable: bool| {
@@ -265,6 +311,7 @@ fn main() {
         Trial::test(format!("{name}::{device}"), run).with_ignored_flag(!runnable)
     };
     let mut trials = vec![trial("describes_converts_and_plots", describes_converts_and_plots, "cpu", true)];
+    trials.push(trial("analyzes_on_a_dry_run", analyzes_on_a_dry_run, "cpu", true));
     for (device, present) in [("cpu", true), ("cuda:0", has_gpu)] {
         trials.push(trial("solves_files", solves_files, device, present));
         trials.push(trial("solves_with_every_option", solves_with_every_option, device, present));

@@ -10,7 +10,7 @@ use spargo::{Error, Result, io};
 
 pub use self::{
     convergence::{convergence, direct},
-    pattern::{Picture, pattern},
+    pattern::{Picture, factor, pattern},
 };
 
 const FONT: &str = "sans-serif";

@@ -1,7 +1,11 @@
-use std::path::Path;
+use std::{collections::BTreeSet, path::Path};
 
+use indicatif::HumanCount;
 use plotters::{coord::Shift, prelude::*};
-use spargo::{Pattern, Result};
+use spargo::{
+    Pattern, Result,
+    cholesky::{Analysis, Options, Ordering},
+};
 
 use super::{Drawn, FONT, Figure, INK, save};
 use crate::report::count;
@@ -9,9 +13,12 @@ use crate::report::count;
 /// The side of a plot's picture, in dots.
 const PLOT_DOTS: usize = 360;
 
+/// The colour of the entries that a factor has and its matrix lacks.
+const FILL: RGBColor = RGBColor(244, 178, 106);
+
 /// A pattern at low resolution: a dot is set if any entry falls in it.
 pub struct Picture {
-    /// The side of a dot, in rows or columns of blocks.
+    /// The side of a dot, in rows and in columns.
     step: [usize; 2],
     dots: Vec<Vec<bool>>,
 }
@@ -19,15 +26,18 @@ pub struct Picture {
 impl Picture {
     /// At most `side` dots high and wide.
     pub fn new(pattern: &Pattern, side: usize) -> Self {
-        let size = [pattern.shape().0, pattern.shape().1].map(|scalars| scalars / pattern.block_size());
-        let step = size.map(|blocks| blocks.div_ceil(side).max(1));
-        let mut dots = vec![vec![false; size[1].div_ceil(step[1])]; size[0].div_ceil(step[0])];
-        for (row, range) in pattern.row_ranges().enumerate() {
-            pattern.columns()[range]
-                .iter()
-                .for_each(|&column| dots[row / step[0]][column as usize / step[1]] = true);
-        }
-        Self { step, dots }
+        let mut picture = Self::blank(pattern.shape(), side);
+        for_each_entry(pattern, |i, j| picture.set(i, j));
+        picture
+    }
+
+    fn blank((rows, columns): (usize, usize), side: usize) -> Self {
+        let step = [rows, columns].map(|len| len.div_ceil(side).max(1));
+        Self { step, dots: vec![vec![false; columns.div_ceil(step[1])]; rows.div_ceil(step[0])] }
+    }
+
+    fn set(&mut self, row: usize, column: usize) {
+        self.dots[row / self.step[0]][column / self.step[1]] = true;
     }
 
     /// Lines of Braille characters, each of which shows 4 × 2 dots.
@@ -44,31 +54,66 @@ impl Picture {
     }
 }
 
-struct Spy<'a> {
+fn for_each_entry(pattern: &Pattern, mut visit: impl FnMut(usize, usize)) {
+    let b = pattern.block_size();
+    for (i, range) in pattern.row_ranges().enumerate() {
+        for &j in &pattern.columns()[range] {
+            (0..b).for_each(|r| (0..b).for_each(|c| visit(i * b + r, j as usize * b + c)));
+        }
+    }
+}
+
+struct Spy {
     title: String,
-    pattern: &'a Pattern,
+    shape: (usize, usize),
     base: usize,
+    /// Each is drawn over those before it.
+    layers: Vec<(Picture, RGBColor)>,
 }
 
 /// Draws where a matrix's entries are, with its rows and columns counted from `base`.
 pub fn pattern(path: &Path, name: &str, pattern: &Pattern, base: usize) -> Result<()> {
-    save(path, &Spy { title: format!("{name}, {} entries", count(pattern.nnz())), pattern, base })
+    let (title, shape) = (format!("{name}, {} entries", count(pattern.nnz())), pattern.shape());
+    save(path, &Spy { title, shape, base, layers: vec![(Picture::new(pattern, PLOT_DOTS), INK)] })
 }
 
-impl Figure for Spy<'_> {
+/// Draws the permuted matrix, over the entries of its factor.
+pub fn factor(path: &Path, name: &str, analysis: &Analysis, base: usize) -> Result<()> {
+    let (pattern, order) = (analysis.pattern(), analysis.permutation());
+    let (shape, mut places) = (pattern.shape(), vec![0; order.len()]);
+    order.iter().enumerate().for_each(|(place, &row)| places[row as usize] = place);
+    let [mut matrix, mut fill] = [(); 2].map(|()| Picture::blank(shape, PLOT_DOTS));
+    for_each_entry(pattern, |i, j| {
+        matrix.set(places[i], places[j]);
+        matrix.set(places[j], places[i]);
+    });
+
+    // Supernodes that are not relaxed hold no zeros.
+    let exact = Options::default().ordering(Ordering::Given(order.into())).relax(false);
+    let step = fill.step[0];
+    let dots = |rows: &mut dyn Iterator<Item = u32>| {
+        BTreeSet::from_iter(rows.map(|row| places[row as usize] / step))
+    };
+    for supernode in Analysis::new(pattern, &exact)?.supernodes() {
+        let front = dots(&mut supernode.columns().chain(supernode.rows()));
+        for j in dots(&mut supernode.columns()) {
+            front.range(j..).for_each(|&i| fill.dots[i][j] = true);
+        }
+    }
+    let title =
+        format!("{name}, by {}: {} entries in L", analysis.ordering(), HumanCount(analysis.factor_nnz()));
+    save(path, &Spy { title, shape, base, layers: vec![(fill, FILL), (matrix, INK)] })
+}
+
+impl Figure for Spy {
     fn size(&self) -> (u32, u32) {
         (880, 870)
     }
 
     fn draw<B: DrawingBackend<ErrorType: 'static>>(&self, area: &DrawingArea<B, Shift>) -> Drawn {
-        let (Picture { step, dots }, (rows, columns)) =
-            (Picture::new(self.pattern, PLOT_DOTS), self.pattern.shape());
+        let (rows, columns) = self.shape;
         // An entry is a square around its own index. Rows are negated so that they run downwards.
         let edge = |index: usize| (index + self.base) as f64 - 0.5;
-        let corner = |i: usize, j: usize| {
-            let b = self.pattern.block_size();
-            (edge(columns.min(j * step[1] * b)), -edge(rows.min(i * step[0] * b)))
-        };
         let mut chart = ChartBuilder::on(area)
             .caption(&self.title, (FONT, 22))
             .margin(20)
@@ -81,14 +126,15 @@ impl Figure for Spy<'_> {
         mesh.disable_mesh().label_style((FONT, 16)).x_desc("column").y_desc("row").x_labels(7).y_labels(7);
         mesh.x_label_formatter(&whole).y_label_formatter(&whole).draw()?;
 
-        for (i, row) in dots.iter().enumerate() {
-            let mut j = 0;
-            for run in row.chunk_by(|left, right| left == right) {
-                chart
-                    .draw_series(run[0].then(|| {
-                        Rectangle::new([corner(i, j), corner(i + 1, j + run.len())], INK.filled())
-                    }))?;
-                j += run.len();
+        for (Picture { step, dots }, colour) in &self.layers {
+            let corner = |i: usize, j: usize| (edge(columns.min(j * step[1])), -edge(rows.min(i * step[0])));
+            for (i, row) in dots.iter().enumerate() {
+                let mut j = 0;
+                for run in row.chunk_by(|left, right| left == right) {
+                    let corners = [corner(i, j), corner(i + 1, j + run.len())];
+                    chart.draw_series(run[0].then(|| Rectangle::new(corners, colour.filled())))?;
+                    j += run.len();
+                }
             }
         }
         Ok(())
