@@ -1,7 +1,9 @@
 """The CPU peers of spargo-bench, which runs this as `cpu.py PART PATH` and reads the JSON it prints."""
 
+import ctypes
 import json
 import statistics
+import struct
 import sys
 import time
 from collections.abc import Callable
@@ -10,6 +12,7 @@ from pathlib import Path
 import numpy as np
 import scipy.io
 import scipy.linalg
+import scipy.sparse
 
 
 def wall_ms(run: Callable[[], object]) -> float:
@@ -91,6 +94,44 @@ def cholesky(folder: Path) -> tuple[float, list[float | None]]:
     return ms, [solve_ms(1), solve_ms(1024)]
 
 
+def cholmod(folder: Path) -> tuple[float, float, int]:
+    """The time and the flops of CHOLMOD 5's analysis with METIS alone, and its count of entries in spargo's order."""
+    a, given = scipy.sparse.load_npz(folder / "a.npz").tocsc(), np.load(folder / "p.npy").astype(np.int32)
+    n, offsets, rows = a.shape[0], a.indptr.astype(np.int32), a.indices.astype(np.int32)
+    pattern = struct.pack("3N5P6i", n, n, a.nnz, offsets.ctypes.data, rows.ctypes.data, 0, 0, 0, -1, 0, 0, 0, 1, 1)
+    library, common = ctypes.CDLL(f"{sys.prefix}/lib/libcholmod.so.5"), ctypes.create_string_buffer(1 << 16)
+    library.cholmod_analyze_p.restype = ctypes.POINTER(ctypes.c_size_t)
+    library.cholmod_start(common)
+    counts = np.zeros(n)
+
+    def analyze(permutation: ctypes.c_void_p | None) -> None:
+        struct.pack_into("i", common, 168, 1)  # nmethods
+        struct.pack_into("i", common, 316, 1 if permutation else 3)  # method[0].ordering: given, or METIS
+        factor = library.cholmod_analyze_p(pattern, permutation, None, ctypes.c_size_t(0), common)
+        counts[:] = np.frombuffer((ctypes.c_int * n).from_address(factor[3]), np.int32)
+        library.cholmod_free_factor(ctypes.byref(factor), common)
+
+    ms, flops = median_ms(lambda: analyze(None)), float(counts @ counts)
+    analyze(ctypes.c_void_p(given.ctypes.data))
+    return ms, flops, int(counts.sum())
+
+
+def pardiso(folder: Path) -> float:
+    """The analysis of MKL's PARDISO, with its threaded nested dissection."""
+    from pypardiso import PyPardisoSolver
+
+    a, solver = scipy.sparse.csr_matrix(scipy.sparse.load_npz(folder / "a.npz").T), PyPardisoSolver(mtype=2)
+    b = np.ones(a.shape[0])
+
+    def reset() -> None:
+        solver.free_memory(everything=True)
+        solver.set_iparm(1, 1)
+        solver.set_iparm(2, 3)
+        solver.set_phase(11)
+
+    return median_ms(lambda: solver._call_pardiso(a, b), reset)
+
+
 def mmread(path: Path) -> dict[str, object]:
     """SciPy's parser, which uses every core, and the conversion to CSR."""
     ms = median_ms(lambda: scipy.io.mmread(path, spmatrix=False).tocsr())
@@ -99,5 +140,5 @@ def mmread(path: Path) -> dict[str, object]:
 
 
 if __name__ == "__main__":
-    parts: dict[str, Callable[[Path], object]] = {"petsc": petsc, "cholesky": cholesky, "mmread": mmread}
+    parts = {part.__name__: part for part in (petsc, cholesky, cholmod, pardiso, mmread)}
     print(json.dumps(parts[sys.argv[1]](Path(sys.argv[2]))))

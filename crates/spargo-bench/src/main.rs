@@ -1,6 +1,7 @@
 //! Times spargo beside its peers, checks the results, and renders the tables of docs/performance.md.
 
 mod cases;
+mod cholesky;
 mod cusolver;
 mod cusparse;
 mod dense;
@@ -24,6 +25,8 @@ enum Command {
     /// Times dense Cholesky beside cuSOLVER, OpenBLAS or NumPy. A case is f64:N or f64:COUNTxN, or the same in f32, and
     /// may end in :rows for row-major storage, or in a condition number such as :1e12.
     Dense(Setting),
+    /// Times the analysis for sparse Cholesky beside PARDISO and CHOLMOD, or beside the recorded times of cuDSS.
+    Cholesky(Setting),
     /// Times reading a Matrix Market file into CSR beside SciPy, and prints a JSON line.
     Read(Setting),
     /// Prints the time of each launch shape that the autotuner tries.
@@ -43,7 +46,7 @@ struct Setting {
     /// The thread counts to run spargo with. The default is one for each core.
     #[arg(long, value_delimiter = ',')]
     threads: Vec<usize>,
-    /// A Python that has the CPU peers, SciPy and petsc4py. Without it, spargo is timed alone.
+    /// A Python that has the CPU peers. Without it, spargo is timed alone.
     #[arg(long)]
     python: Option<PathBuf>,
 }
@@ -65,6 +68,7 @@ fn main() -> Result<()> {
     match Command::parse() {
         Command::Ilu(setting) => each_case(setting, ilu::compare),
         Command::Dense(setting) => each_case(setting, dense::compare),
+        Command::Cholesky(setting) => each_case(setting, cholesky::compare),
         Command::Read(setting) => each_case(setting, reading::compare),
         Command::Tune(setting) => each_case(setting, ilu::tune),
         Command::Render { page, results } => render::rewrite(&page, &results),

@@ -40,6 +40,11 @@ pub struct Record {
     pub error: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub peer_error: Option<f64>,
+    /// What a factorization costs in our ordering, and in that of METIS.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub flops: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub peer_flops: Option<f64>,
 }
 
 impl Record {
@@ -67,6 +72,8 @@ impl Record {
             &mut self.memory_ratio,
             &mut self.error,
             &mut self.peer_error,
+            &mut self.flops,
+            &mut self.peer_flops,
         ];
         for figure in figures.into_iter().flatten().chain([&mut self.ms]) {
             *figure = format!("{figure:.3e}").parse()?;

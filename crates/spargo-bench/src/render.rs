@@ -82,6 +82,10 @@ fn cell(record: &Record, figure: &str) -> Result<String> {
         "error" => record.error.map(|ours| {
             record.peer_error.map_or(format!("{ours:.1e}"), |peer| format!("{peer:.1e} / {ours:.1e}"))
         }),
+        "flops" => record
+            .flops
+            .zip(record.peer_flops)
+            .map(|(ours, peer)| format!("{ours:.2e} / {peer:.2e} = **{:.2}**", ours / peer)),
         _ => bail!("a record has no figure {figure:?}"),
     };
     Ok(cell.unwrap_or_default())
