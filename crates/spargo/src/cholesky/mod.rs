@@ -32,8 +32,8 @@ use crate::{
 /// AMD orders a graph with this many ends of edges in some milliseconds.
 const SMALL: usize = 200_000;
 
-/// AMD is slow on a graph with hubs once the factor has more entries than this for each end of an edge.
-const MODEST_FILL: u64 = 50;
+/// On a graph with hubs, AMD takes some nanoseconds for each entry of the factor. So this many take a second or two.
+const MODEST_FILL: u64 = 500_000_000;
 
 /// Dissection gives the bushier tree, so AMD must leave less than this share of its flops.
 const AMD_MARGIN: f64 = 0.9;
@@ -174,11 +174,8 @@ fn order(graph: &Graph, options: &Options) -> Result<(Tree, Ordering)> {
     let order = ordering::by_dissection(graph, options.seed, &options.progress)?;
     let dissected = Tree::new(graph, &order)?;
     let ends = graph.ends.len();
-    let is_network = || {
-        ends <= ordering::MAX_AMD_SIZE / 2
-            && dissected.entries <= MODEST_FILL * ends as u64
-            && graph.has_hubs()
-    };
+    let is_network =
+        || ends <= ordering::MAX_AMD_SIZE / 2 && dissected.entries <= MODEST_FILL && graph.has_hubs();
     if options.ordering == Ordering::Auto && (graph.len() + ends <= SMALL || is_network()) {
         let other = by_amd()?;
         if other.0.flops < AMD_MARGIN * dissected.flops {

@@ -1,5 +1,7 @@
 //! The host's memory and processor.
 
+use std::mem::MaybeUninit;
+
 use bytemuck::Zeroable;
 use rayon::prelude::*;
 use sysinfo::{CpuRefreshKind, MemoryRefreshKind, System};
@@ -11,53 +13,52 @@ const CHECKED_BYTES: usize = 1 << 30;
 
 /// Zeros, or an error where the system would otherwise end the process on first touching them.
 pub(crate) fn zeros<T: Zeroable>(len: usize) -> Result<Vec<T>> {
-    let needed = len.saturating_mul(size_of::<T>());
-    let refusal = || Error::OutOfMemory { device: "cpu".into(), needed, available: available_memory() };
-    if needed >= CHECKED_BYTES && needed > available_memory() {
-        return Err(refusal());
-    }
-    let zeros = bytemuck::try_zeroed_vec(len).map_err(|()| refusal())?;
-    #[cfg(target_os = "linux")]
-    prefer_huge_pages(&zeros);
-    Ok(zeros)
+    allocate(len, || bytemuck::try_zeroed_vec(len).ok())
 }
 
 /// An empty vector with this capacity.
-pub(crate) fn room<T: Zeroable>(capacity: usize) -> Result<Vec<T>> {
-    let mut room = zeros(capacity)?;
-    room.clear();
-    Ok(room)
+pub(crate) fn room<T>(capacity: usize) -> Result<Vec<T>> {
+    let mut room = Vec::new();
+    allocate(capacity, || room.try_reserve_exact(capacity).ok().map(|()| room))
+}
+
+fn allocate<T>(len: usize, attempt: impl FnOnce() -> Option<Vec<T>>) -> Result<Vec<T>> {
+    let needed = len.saturating_mul(size_of::<T>());
+    let fits = needed < CHECKED_BYTES || needed <= available_memory();
+    let refusal = || Error::OutOfMemory { device: "cpu".into(), needed, available: available_memory() };
+    let vector = fits.then(attempt).flatten().ok_or_else(refusal)?;
+    #[cfg(target_os = "linux")]
+    prefer_huge_pages(vector.as_ptr().cast(), needed);
+    Ok(vector)
 }
 
 /// `[element(0), element(1), ...]`, computed in parallel.
-pub(crate) fn tabulate<T: Zeroable + Send>(
-    len: usize,
-    element: impl Fn(usize) -> T + Sync,
-) -> Result<Vec<T>> {
+pub(crate) fn tabulate<T: Send>(len: usize, element: impl Fn(usize) -> T + Sync) -> Result<Vec<T>> {
     const PIECE: usize = 1 << 12;
-    let mut table = zeros(len)?;
-    let fill = |(piece, slots): (usize, &mut [T])| {
-        slots.iter_mut().enumerate().for_each(|(i, slot)| *slot = element(piece * PIECE + i));
+    let mut table = room(len)?;
+    let fill = |(piece, slots): (usize, &mut [MaybeUninit<T>])| {
+        slots.iter_mut().enumerate().for_each(|(i, slot)| _ = slot.write(element(piece * PIECE + i)));
     };
+    let slots = &mut table.spare_capacity_mut()[..len];
     if len <= PIECE {
-        fill((0, &mut table))
+        fill((0, slots))
     } else {
-        table.par_chunks_mut(PIECE).enumerate().for_each(fill)
+        slots.par_chunks_mut(PIECE).enumerate().for_each(fill)
     }
+    // SAFETY: every slot has been written.
+    unsafe { table.set_len(len) };
     Ok(table)
 }
 
 /// Large arrays are first touched several times faster, and gathered from faster, in 2 MiB pages.
 #[cfg(target_os = "linux")]
-fn prefer_huge_pages<T>(array: &[T]) {
+fn prefer_huge_pages(start: *const u8, bytes: usize) {
     const HUGE_PAGE: usize = 2 << 20;
-    let skipped = array.as_ptr().addr().wrapping_neg() % HUGE_PAGE;
-    let bytes = size_of_val(array).saturating_sub(skipped) / HUGE_PAGE * HUGE_PAGE;
+    let skipped = start.addr().wrapping_neg() % HUGE_PAGE;
+    let bytes = bytes.saturating_sub(skipped) / HUGE_PAGE * HUGE_PAGE;
     if bytes > 0 {
-        // SAFETY: the range lies within the array, and the advice changes no contents.
-        unsafe {
-            libc::madvise(array.as_ptr().byte_add(skipped).cast_mut().cast(), bytes, libc::MADV_HUGEPAGE)
-        };
+        // SAFETY: the range lies within an allocation, and the advice changes no contents.
+        unsafe { libc::madvise(start.byte_add(skipped).cast_mut().cast(), bytes, libc::MADV_HUGEPAGE) };
     }
 }
 

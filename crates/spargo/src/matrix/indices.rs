@@ -1,10 +1,17 @@
 //! Small tools for arrays of indices.
 
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+
+use rayon::prelude::*;
+
 use super::Rows;
 use crate::{Result, device::host, error::require};
 
 /// Marks an index that is absent.
 pub(crate) const NONE: u32 = u32::MAX;
+
+/// The items that a thread takes at a time.
+const PIECE: usize = 1 << 14;
 
 /// Sorts `0..keys.len()` by key, stably. Returns where each key's items start, with the end, and the items.
 pub(crate) fn group_by_key(keys: &[u32]) -> Result<Rows> {
@@ -24,9 +31,7 @@ pub(crate) fn group_by_key(keys: &[u32]) -> Result<Rows> {
 
 /// The inverse of a permutation.
 pub(crate) fn invert_permutation(order: &[u32]) -> Result<Vec<u32>> {
-    let mut inverse = host::zeros(order.len())?;
-    order.iter().enumerate().for_each(|(place, &item)| inverse[item as usize] = place as u32);
-    Ok(inverse)
+    places_in(order, order.len())
 }
 
 /// The inverse of a caller's permutation of `n` rows. Messages count its entries and the rows from these numbers.
@@ -56,19 +61,42 @@ pub(crate) fn checked_inverse(
 
 /// The indices below `len` that are kept, in ascending order.
 pub(crate) fn indices_where(len: usize, keep: impl Fn(usize) -> bool + Sync) -> Result<Vec<u32>> {
-    let (mut kept, mut count) = (host::zeros(len + 1)?, 0);
-    for i in 0..len {
-        kept[count] = i as u32;
-        count += usize::from(keep(i));
+    let sift = |first: usize| {
+        let (mut kept, mut count) = (vec![0; PIECE.min(len - first)], 0);
+        for i in first..first + kept.len() {
+            kept[count] = i as u32;
+            count += usize::from(keep(i));
+        }
+        kept.truncate(count);
+        kept
+    };
+    if len <= PIECE {
+        return Ok(sift(0));
     }
-    kept.truncate(count);
+    let pieces: Vec<_> = (0..len).into_par_iter().step_by(PIECE).map(sift).collect();
+    let mut kept = host::room(pieces.iter().map(Vec::len).sum::<usize>())?;
+    pieces.iter().for_each(|piece| kept.extend_from_slice(piece));
     Ok(kept)
 }
 
+/// For each of `len` items, its place in a list of distinct ones, or else the list's length.
+pub(crate) fn places_in(listed: &[u32], len: usize) -> Result<Vec<u32>> {
+    let places = host::tabulate(len, |_| AtomicU32::new(listed.len() as u32))?;
+    let note = |(piece, items): (usize, &[u32])| {
+        items
+            .iter()
+            .zip(piece * PIECE..)
+            .for_each(|(&item, place)| places[item as usize].store(place as u32, Relaxed));
+    };
+    if listed.len() <= PIECE {
+        note((0, listed))
+    } else {
+        listed.par_chunks(PIECE).enumerate().for_each(note)
+    }
+    Ok(places.into_iter().map(AtomicU32::into_inner).collect())
+}
+
 /// `values[indices[0]], values[indices[1]], ...`
-pub(crate) fn gather<T: bytemuck::Zeroable + Copy + Send + Sync>(
-    values: &[T],
-    indices: &[u32],
-) -> Result<Vec<T>> {
+pub(crate) fn gather<T: Copy + Send + Sync>(values: &[T], indices: &[u32]) -> Result<Vec<T>> {
     host::tabulate(indices.len(), |k| values[indices[k] as usize])
 }

@@ -7,7 +7,10 @@ use rayon::prelude::*;
 use crate::{
     Result,
     device::{host, threads::SharedSlice},
-    matrix::{Rows, indices::NONE},
+    matrix::{
+        Rows,
+        indices::{NONE, places_in},
+    },
 };
 
 /// The vertices that a thread takes at a time.
@@ -118,9 +121,7 @@ impl Graph {
 
     /// The place of each vertex in a list. Those that are not listed, and the outside, get the list's length.
     pub fn places(&self, listed: &[u32]) -> Result<Vec<u32>> {
-        let mut places = host::tabulate(self.len() + 1, |_| listed.len() as u32)?;
-        listed.iter().zip(0..).for_each(|(&v, place)| places[v as usize] = place);
-        Ok(places)
+        places_in(listed, self.len() + 1)
     }
 
     /// The subgraph whose vertex `k` is `listed[k]`. `place` gives the new name of an edge's end.

@@ -1,7 +1,5 @@
 //! A split of a graph into two parts and the separator between them.
 
-use bytemuck::Zeroable;
-
 use crate::{
     Result,
     device::host,
@@ -12,10 +10,9 @@ use crate::{
 /// A part may weigh three times the other. No vertex can then be too heavy for a part and too light for the separator.
 const MAX_IMBALANCE: f32 = 0.5;
 
-#[derive(Clone, Copy, PartialEq, Zeroable)]
-#[repr(u8)]
+#[derive(Clone, Copy, PartialEq)]
 pub(super) enum Side {
-    Left = 0,
+    Left,
     Right,
     Separator,
     Outside,
@@ -71,13 +68,9 @@ pub(super) struct Cut {
 }
 
 impl Cut {
-    pub fn new(graph: &Graph, side: impl Fn(usize) -> Side + Sync) -> Result<Self> {
+    pub fn new(graph: &Graph, weights: Weights, side: impl Fn(usize) -> Side + Sync) -> Result<Self> {
         let sides =
             host::tabulate(graph.len() + 1, |v| if v < graph.len() { side(v) } else { Side::Outside })?;
-        let weight = |side| {
-            sides.iter().zip(&graph.weights).map(|(&at, &weight)| if at == side { weight } else { 0 }).sum()
-        };
-        let weights = Weights([Side::Left, Side::Right, Side::Separator].map(weight));
         Ok(Self { separator: members(&sides, Side::Separator)?, sides, weights })
     }
 

@@ -6,7 +6,7 @@
 use rayon::prelude::*;
 
 use super::{
-    cut::{Cut, Side},
+    cut::{Cut, Side, Weights},
     hierarchy::{self, Level},
     landmarks::{self, Point},
     refine::Refiner,
@@ -60,7 +60,8 @@ impl Domain {
     }
 
     pub fn separate(&mut self) -> Result<Cut> {
-        let (grown, slice) = (self.grow()?, landmarks::slice(&self.graph, &self.points)?);
+        let (grown, slice) = rayon::join(|| self.grow(), || landmarks::slice(&self.graph, &self.points));
+        let (grown, slice) = (grown?, slice?);
         let to_beat = grown.as_ref().map_or(f32::INFINITY, Cut::cost);
         self.wins = if slice.cost() <= to_beat { self.wins + 1 } else { 0 };
         let slice = if slice.cost() <= HOPELESS * to_beat { refined(&self.graph, slice)? } else { slice };
@@ -70,9 +71,12 @@ impl Domain {
     /// Grows cuts from random vertices of the coarsest graph. Fewer of them go on to each finer graph, where work costs more.
     fn grow(&self) -> Result<Option<Cut>> {
         let Some(Level { graph: coarsest, .. }) = self.levels.last() else { return Ok(None) };
+        let total: u32 = coarsest.weights.iter().sum();
         let from_root = |k| {
             let root = (random::bits(!self.seed, k) % coarsest.len() as u64) as usize;
-            let mut cut = Cut::new(coarsest, |v| if v == root { Side::Separator } else { Side::Right })?;
+            let weights = Weights([0, total - coarsest.weights[root], coarsest.weights[root]]);
+            let mut cut =
+                Cut::new(coarsest, weights, |v| if v == root { Side::Separator } else { Side::Right })?;
             let mut refiner = Refiner::new(coarsest)?;
             refiner.pass(&mut cut, Side::Left, coarsest.len());
             refiner.refine(&mut cut);

@@ -85,27 +85,31 @@ fn standardized(distances: &[u32]) -> Vec<f32> {
 
 /// The best cut at one distance from a landmark.
 pub(super) fn slice(graph: &Graph, points: &[Point]) -> Result<Cut> {
-    let (low, high) = points.iter().fold(([u16::MAX; AXES], [0; AXES]), |(low, high), point| {
-        (std::array::from_fn(|k| low[k].min(point[k])), std::array::from_fn(|k| high[k].max(point[k])))
-    });
+    let (mut low, mut high) = ([u16::MAX; AXES], [0; AXES]);
+    for point in points {
+        for axis in 0..AXES {
+            (low[axis], high[axis]) = (low[axis].min(point[axis]), high[axis].max(point[axis]));
+        }
+    }
     let span = (0..AXES).map(|axis| usize::from(high[axis] - low[axis]) + 1).max().unwrap_or_default();
     let mut layers = vec![[0u32; AXES]; span];
     for (point, weight) in points.iter().zip(&graph.weights) {
         (0..AXES).for_each(|axis| layers[usize::from(point[axis] - low[axis])][axis] += weight);
     }
     let total: u32 = layers.iter().map(|layer| layer[0]).sum();
-    let (mut least, mut best) = (f32::INFINITY, (0, 0));
+    let (mut least, mut best) = (f32::INFINITY, (0, 0, Weights([0; 3])));
     for axis in 0..AXES {
         let mut left = 0;
         for (layer, distance) in layers.iter().zip(low[axis]..=high[axis]) {
-            let cost = Weights([left, total - left - layer[axis], layer[axis]]).cost();
-            if cost < least {
-                (least, best) = (cost, (axis, distance));
+            let weights = Weights([left, total - left - layer[axis], layer[axis]]);
+            if weights.cost() < least {
+                (least, best) = (weights.cost(), (axis, distance, weights));
             }
             left += layer[axis];
         }
     }
-    Cut::new(graph, |v| match points[v][best.0].cmp(&best.1) {
+    let (axis, distance, weights) = best;
+    Cut::new(graph, weights, |v| match points[v][axis].cmp(&distance) {
         Ordering::Less => Side::Left,
         Ordering::Equal => Side::Separator,
         Ordering::Greater => Side::Right,
