@@ -15,9 +15,16 @@ pub(super) fn order(graph: &Graph) -> Result<Vec<u32>> {
     let (n, ends) = (graph.len(), graph.ends.len());
     require!(n + ends <= MAX_SIZE, "{} entries are past AMD's limit of {MAX_SIZE}; use dissection", n + ends);
     let pattern = SymbolicSparseColMatRef::new_checked(n, n, &graph.offsets, None, &graph.ends);
-    let mut scratch = host::room::<u8>(amd::order_scratch::<u32>(n, ends.div_ceil(2)).unaligned_bytes_required())?;
+    let mut scratch =
+        host::room::<u8>(amd::order_scratch::<u32>(n, ends.div_ceil(2)).unaligned_bytes_required())?;
     let (mut order, mut inverse) = (host::zeros(n)?, host::zeros(n)?);
-    amd::order(&mut order, &mut inverse, pattern, amd::Control::default(), MemStack::new(scratch.spare_capacity_mut()))
-        .map_err(|error| Error::Invalid(format!("AMD failed: {error}")))?;
+    amd::order(
+        &mut order,
+        &mut inverse,
+        pattern,
+        amd::Control::default(),
+        MemStack::new(scratch.spare_capacity_mut()),
+    )
+    .map_err(|error| Error::Invalid(format!("AMD failed: {error}")))?;
     Ok(order)
 }

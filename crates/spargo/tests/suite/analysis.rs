@@ -17,7 +17,7 @@ use crate::support::*;
 crate::tests! {
     Host: an_arrow_by_hand, random_patterns_match_a_plain_elimination, larger_patterns_match_a_plain_elimination,
         either_triangle_gives_the_same_analysis, nodes_are_found_however_they_are_numbered,
-        the_threads_change_nothing, grids_fill_less_than_by_metis, odd_graphs_get_their_least_fill,
+        the_threads_change_nothing, grids_fill_less_than_by_metis, an_unstructured_mesh_is_cut_short, odd_graphs_get_their_least_fill,
         auto_takes_the_better_ordering, bad_input_is_named, an_ordering_reports_and_can_be_cancelled;
 }
 
@@ -216,6 +216,22 @@ fn grids_fill_less_than_by_metis() -> Result<()> {
     for (name, metis) in [("plane-300", 2.99e8), ("cube-50", 6.62e10)] {
         assert!(analyze(gallery::matrix::<f32>(name)?.pattern(), Ordering::Auto)?.factor_flops() < metis);
     }
+    Ok(())
+}
+
+/// Random points in a square, each tied to those within a radius. METIS leaves 4.31e7 flops.
+fn an_unstructured_mesh_is_cut_short() -> Result<()> {
+    const CELLS: usize = 110;
+    let (mut random, mut cells, mut edges) = (Random(6), vec![Vec::new(); (CELLS + 2).pow(2)], Edges::new());
+    for v in 0..40_000 {
+        let [x, y] = [(); 2].map(|()| 1.0 + (random.signed() + 1.0) * CELLS as f64 / 2.0);
+        let cell = |k: usize| (x as usize + k / 3 - 1) * (CELLS + 2) + y as usize + k % 3 - 1;
+        let near = (0..9).flat_map(|k| &cells[cell(k)]).filter(|(_, a, b)| (x - a).hypot(y - b) < 1.0);
+        edges.extend(near.map(|&(u, _, _): &(usize, f64, f64)| (v, u)));
+        cells[cell(4)].push((v, x, y));
+    }
+    let analysis = check(&pattern(40_000, edges.iter().copied())?, &edges, Ordering::Dissection, true)?;
+    assert!(analysis.factor_flops() < 0.8 * 4.31e7);
     Ok(())
 }
 

@@ -35,11 +35,14 @@ impl Weights {
         self.0[to as usize] += weight;
     }
 
+    pub fn total(self) -> u32 {
+        self.0.iter().sum()
+    }
+
     /// `|left − right|`, as a share of the whole.
     #[inline]
     pub fn imbalance(self) -> f32 {
-        let [left, right, separator] = self.0;
-        left.abs_diff(right) as f32 / (left + right + separator) as f32
+        self.0[0].abs_diff(self.0[1]) as f32 / self.total() as f32
     }
 
     #[inline]
@@ -76,6 +79,10 @@ impl Cut {
 
     pub fn cost(&self) -> f32 {
         self.weights.cost()
+    }
+
+    pub fn or_cheaper(self, other: Self) -> Self {
+        if other.cost() < self.cost() { other } else { self }
     }
 
     /// The same cut of the next finer graph.

@@ -1,11 +1,13 @@
 //! A piece of the graph, and the search for its separator.
 //!
 //! Two kinds of cut compete. One is grown on the coarsest graph and refined on each finer one (Hendrickson and Leland,
-//! 1995; Karypis and Kumar, 1998). The other is a slice at one distance from a landmark.
+//! 1995; Karypis and Kumar, 1998). The other is a slice at one distance from a landmark. In a large domain that is no grid,
+//! the better one is then straightened.
 
 use rayon::prelude::*;
 
 use super::{
+    band,
     cut::{Cut, Side, Weights},
     hierarchy::{self, Level},
     landmarks::{self, Point},
@@ -21,8 +23,8 @@ use crate::{
 /// Domains with more than this share of the graph have the separators that cost nearly all flops.
 const LARGE_SHARE: f64 = 0.02;
 
-/// The cuts that are grown on the coarsest graph of a large domain, and of any other.
-const TRIES: [u64; 2] = [8, 2];
+/// The cuts that are grown on the coarsest graph of a large domain. Any other grows one.
+const TRIES: u64 = 8;
 
 /// Once slices have won so often in a row, the graph is a grid, and its small domains try nothing else.
 const CONVINCING_WINS: u32 = 3;
@@ -65,7 +67,11 @@ impl Domain {
         let to_beat = grown.as_ref().map_or(f32::INFINITY, Cut::cost);
         self.wins = if slice.cost() <= to_beat { self.wins + 1 } else { 0 };
         let slice = if slice.cost() <= HOPELESS * to_beat { refined(&self.graph, slice)? } else { slice };
-        Ok(grown.filter(|grown| grown.cost() <= slice.cost()).unwrap_or(slice))
+        let best = grown.into_iter().fold(slice, |slice, grown| grown.or_cheaper(slice));
+        if self.graph.len() <= self.large || self.wins > 0 || self.has_hubs {
+            return Ok(best);
+        }
+        refined(&self.graph, band::straightened(&self.graph, best)?)
     }
 
     /// Grows cuts from random vertices of the coarsest graph. Fewer of them go on to each finer graph, where work costs more.
@@ -82,14 +88,13 @@ impl Domain {
             refiner.refine(&mut cut);
             Ok(cut)
         };
-        let is_large = self.graph.len() > self.large;
-        let mut cuts = (0..TRIES[usize::from(!is_large)]).map(from_root).collect::<Result<Vec<_>>>()?;
+        let tries = if self.graph.len() > self.large { TRIES } else { 1 };
+        let mut cuts = (0..tries).map(from_root).collect::<Result<Vec<_>>>()?;
         for (depth, level) in self.levels.iter().enumerate().rev() {
             let finer = hierarchy::graph_at(&self.graph, &self.levels, depth);
-            let affordable = (self.graph.len() / finer.len() / if is_large { 1 } else { 4 }).isqrt();
             cuts.sort_by(|a, b| a.cost().total_cmp(&b.cost()));
             cuts.dedup_by_key(|cut| cut.weights);
-            cuts.truncate(affordable.max(1));
+            cuts.truncate((self.graph.len() / finer.len()).isqrt());
             let each = cuts.par_iter().with_min_len(GRAIN / finer.len() + 1);
             cuts = each.map(|cut| refined(finer, cut.project(&level.parents)?)).collect::<Result<_>>()?;
         }

@@ -2,6 +2,7 @@
 //!
 //! Each piece of work has a seed that follows from its place in the recursion, so the threads' timing changes nothing.
 
+mod band;
 mod coarsen;
 mod cut;
 mod domain;

@@ -54,7 +54,7 @@ impl<'a> Refiner<'a> {
     pub fn pass(&mut self, cut: &mut Cut, to: Side, patience: usize) {
         let Self { graph, gains, queue, log, sifted: [pulls, relieved] } = self;
         let (sides, weights, from) = (&mut cut.sides[..], &graph.weights[..], to.opposite());
-        queue.reset(cut.weights.0.iter().sum::<u32>() as f32 / graph.len() as f32);
+        queue.reset(cut.weights.total() as f32 / graph.len() as f32);
         for &v in &cut.separator {
             let pulled = graph
                 .neighbours(v)
