@@ -54,11 +54,7 @@ impl Weights {
     #[inline]
     pub fn cost(self) -> f32 {
         let (separator, imbalance) = (self.0[Side::Separator as usize] as f32, self.imbalance());
-        if self.is_balanced() {
-            (separator + 0.5) * (1.0 + 2.0 * imbalance * imbalance)
-        } else {
-            1e12 * imbalance
-        }
+        if self.is_balanced() { (separator + 0.5) * (1.0 + imbalance * imbalance) } else { 1e12 * imbalance }
     }
 }
 

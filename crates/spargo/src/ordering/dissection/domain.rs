@@ -23,8 +23,8 @@ use crate::{
 /// Domains with more than this share of the graph have the separators that cost nearly all flops.
 const LARGE_SHARE: f64 = 0.02;
 
-/// The cuts that are grown on the coarsest graph of a large domain. Any other grows one.
-const TRIES: u64 = 8;
+/// A domain grows a cut for each such share that it has, up to this many.
+const MAX_TRIES: usize = 8;
 
 /// Once slices have won so often in a row, the graph is a grid, and its small domains try nothing else.
 const CONVINCING_WINS: u32 = 3;
@@ -88,7 +88,7 @@ impl Domain {
             refiner.refine(&mut cut);
             Ok(cut)
         };
-        let tries = if self.graph.len() > self.large { TRIES } else { 1 };
+        let tries = (self.graph.len() / (self.large + 1)).clamp(1, MAX_TRIES) as u64;
         let mut cuts = (0..tries).map(from_root).collect::<Result<Vec<_>>>()?;
         for (depth, level) in self.levels.iter().enumerate().rev() {
             let finer = hierarchy::graph_at(&self.graph, &self.levels, depth);
