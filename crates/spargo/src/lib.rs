@@ -11,7 +11,8 @@
 //! ```
 //!
 //! [`solve`] does everything at once, and a [`Solver`] does the same in steps. Below them, [`ilu`] and
-//! [`krylov`] give full control, and [`dense`] factors dense matrices. Sparse work has three steps:
+//! [`krylov`] give full control, [`dense`] factors dense matrices, and [`cholesky`] orders and analyzes
+//! sparse ones. Sparse work has three steps:
 //!
 //! 1. **Analyze** a [`Pattern`] once.
 //! 2. **Factor** a matrix's values, and refactor in place when they change.
@@ -49,5 +50,5 @@ pub use self::{
 
 /// The manual's examples run as tests.
 #[cfg(doctest)]
-#[doc = concat!(include_str!("../../../README.md"), include_str!("../../../docs/iterative.md"), include_str!("../../../docs/dense.md"))]
+#[doc = concat!(include_str!("../../../README.md"), include_str!("../../../docs/iterative.md"), include_str!("../../../docs/dense.md"), include_str!("../../../docs/sparse-cholesky.md"))]
 struct Manual;

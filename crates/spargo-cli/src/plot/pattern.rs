@@ -88,13 +88,14 @@ pub fn factor(path: &Path, name: &str, analysis: &Analysis, base: usize) -> Resu
         matrix.set(places[j], places[i]);
     });
 
-    // Supernodes that are not relaxed hold no zeros.
-    let exact = Options::default().ordering(Ordering::Given(order.into())).relax(false);
-    let step = fill.step[0];
+    // The zeros in relaxed supernodes would show only where a dot is a few rows.
+    let (step, unrelaxed) =
+        (fill.step[0], Options::default().ordering(Ordering::Given(order.into())).relax(false));
+    let exact = if step <= 32 { &Analysis::new(pattern, &unrelaxed)? } else { analysis };
     let dots = |rows: &mut dyn Iterator<Item = u32>| {
         BTreeSet::from_iter(rows.map(|row| places[row as usize] / step))
     };
-    for supernode in Analysis::new(pattern, &exact)?.supernodes() {
+    for supernode in exact.supernodes() {
         let front = dots(&mut supernode.columns().chain(supernode.rows()));
         for j in dots(&mut supernode.columns()) {
             front.range(j..).for_each(|&i| fill.dots[i][j] = true);

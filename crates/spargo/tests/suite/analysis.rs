@@ -222,12 +222,13 @@ fn grids_fill_less_than_by_metis() -> Result<()> {
 /// Random points in a square, each tied to those within a radius. METIS leaves 4.31e7 flops.
 fn an_unstructured_mesh_is_cut_short() -> Result<()> {
     const CELLS: usize = 110;
-    let (mut random, mut cells, mut edges) = (Random(6), vec![Vec::new(); (CELLS + 2).pow(2)], Edges::new());
+    let (mut random, mut cells, mut edges) =
+        (Random(6), vec![Vec::<(usize, f64, f64)>::new(); (CELLS + 2).pow(2)], Edges::new());
     for v in 0..40_000 {
         let [x, y] = [(); 2].map(|()| 1.0 + (random.signed() + 1.0) * CELLS as f64 / 2.0);
         let cell = |k: usize| (x as usize + k / 3 - 1) * (CELLS + 2) + y as usize + k % 3 - 1;
         let near = (0..9).flat_map(|k| &cells[cell(k)]).filter(|(_, a, b)| (x - a).hypot(y - b) < 1.0);
-        edges.extend(near.map(|&(u, _, _): &(usize, f64, f64)| (v, u)));
+        edges.extend(near.map(|&(u, _, _)| (v, u)));
         cells[cell(4)].push((v, x, y));
     }
     let analysis = check(&pattern(40_000, edges.iter().copied())?, &edges, Ordering::Dissection, true)?;
