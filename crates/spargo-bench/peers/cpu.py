@@ -1,6 +1,7 @@
 """The CPU peers of spargo-bench, which runs this as `cpu.py PART PATH` and reads the JSON it prints."""
 
 import ctypes
+import functools
 import json
 import statistics
 import struct
@@ -13,6 +14,9 @@ import numpy as np
 import scipy.io
 import scipy.linalg
 import scipy.sparse
+from numpy.typing import NDArray
+
+Array = NDArray[np.float64]
 
 
 def wall_ms(run: Callable[[], object]) -> float:
@@ -94,42 +98,105 @@ def cholesky(folder: Path) -> tuple[float, list[float | None]]:
     return ms, [solve_ms(1), solve_ms(1024)]
 
 
-def cholmod(folder: Path) -> tuple[float, float, int]:
-    """The time and the flops of CHOLMOD 5's analysis with METIS alone, and its count of entries in spargo's order."""
-    a, given = scipy.sparse.load_npz(folder / "a.npz").tocsc(), np.load(folder / "p.npy").astype(np.int32)
-    n, offsets, rows = a.shape[0], a.indptr.astype(np.int32), a.indices.astype(np.int32)
-    pattern = struct.pack("3N5P6i", n, n, a.nnz, offsets.ctypes.data, rows.ctypes.data, 0, 0, 0, -1, 0, 0, 0, 1, 1)
-    library, common = ctypes.CDLL(f"{sys.prefix}/lib/libcholmod.so.5"), ctypes.create_string_buffer(1 << 16)
-    library.cholmod_analyze_p.restype = ctypes.POINTER(ctypes.c_size_t)
-    library.cholmod_start(common)
-    counts = np.zeros(n)
+class Cholmod:
+    """The C interface of CHOLMOD 5, on the lower triangle in FOLDER/a.npz."""
 
-    def analyze(permutation: ctypes.c_void_p | None) -> None:
-        struct.pack_into("i", common, 168, 1)  # nmethods
-        struct.pack_into("i", common, 316, 1 if permutation else 3)  # method[0].ordering: given, or METIS
-        factor = library.cholmod_analyze_p(pattern, permutation, None, ctypes.c_size_t(0), common)
-        counts[:] = np.frombuffer((ctypes.c_int * n).from_address(factor[3]), np.int32)
-        library.cholmod_free_factor(ctypes.byref(factor), common)
+    GIVEN, METIS = 1, 3
 
-    ms, flops = median_ms(lambda: analyze(None)), float(counts @ counts)
-    analyze(ctypes.c_void_p(given.ctypes.data))
-    return ms, flops, int(counts.sum())
+    def __init__(self, folder: Path) -> None:
+        a = self.a = scipy.sparse.load_npz(folder / "a.npz").tocsc()
+        self.n, a.indptr, a.indices = a.shape[0], a.indptr.astype(np.int32), a.indices.astype(np.int32)
+        arrays = (a.indptr.ctypes.data, a.indices.ctypes.data, 0, a.data.ctypes.data, 0)
+        self.matrix = struct.pack("3N5P6i", self.n, self.n, a.nnz, *arrays, -1, 0, 1, 0, 1, 1)
+        self.c, self.common = ctypes.CDLL(f"{sys.prefix}/lib/libcholmod.so.5"), ctypes.create_string_buffer(1 << 16)
+        self.factor = ctypes.POINTER(ctypes.c_size_t)()
+        self.c.cholmod_analyze_p.restype = self.c.cholmod_solve.restype = type(self.factor)
+        self.c.cholmod_start(self.common)
+
+    def use_only(self, ordering: int) -> None:
+        struct.pack_into("i", self.common, 168, 1)  # nmethods
+        struct.pack_into("i", self.common, 316, ordering)  # method[0].ordering
+
+    def analyze(self, permutation: int | None = None) -> None:
+        self.c.cholmod_free_factor(ctypes.byref(self.factor), self.common)
+        given = ctypes.c_void_p(permutation)
+        self.factor = self.c.cholmod_analyze_p(self.matrix, given, None, ctypes.c_size_t(0), self.common)
+
+    def counts(self) -> Array:
+        return np.array((ctypes.c_int * self.n).from_address(self.factor[3]), float)
+
+    def solve(self, b: Array) -> float:
+        """Returns the first unknown."""
+        dense = struct.pack("4N2P2i", *b.shape, b.size, self.n, b.ctypes.data, 0, 1, 0)
+        x = self.c.cholmod_solve(0, self.factor, dense, self.common)
+        first = ctypes.c_double.from_address(x[4]).value
+        self.c.cholmod_free_dense(ctypes.byref(x), self.common)
+        return first
 
 
-def pardiso(folder: Path) -> float:
-    """The analysis of MKL's PARDISO, with its threaded nested dissection."""
-    from pypardiso import PyPardisoSolver
+def cholmod_analysis(folder: Path) -> tuple[float, float, int]:
+    """The time and the flops of the analysis with METIS alone, and the count of entries in spargo's order."""
+    peer, given = Cholmod(folder), np.load(folder / "p.npy").astype(np.int32)
+    peer.use_only(peer.METIS)
+    ms, flops = median_ms(peer.analyze), float(peer.counts() @ peer.counts())
+    peer.use_only(peer.GIVEN)
+    peer.analyze(given.ctypes.data)
+    return ms, flops, int(peer.counts().sum())
 
-    a, solver = scipy.sparse.csr_matrix(scipy.sparse.load_npz(folder / "a.npz").T), PyPardisoSolver(mtype=2)
-    b = np.ones(a.shape[0])
 
-    def reset() -> None:
-        solver.free_memory(everything=True)
-        solver.set_iparm(1, 1)
-        solver.set_iparm(2, 3)
-        solver.set_phase(11)
+def direct_times(
+    a: scipy.sparse.sparray, analyze: float, factor: Callable[[], object], solve: Callable[[Array], float]
+) -> list[float]:
+    """Times a factorization, and solves whose unknowns are all 1. `a` is a triangle."""
+    times, sums = [analyze, median_ms(factor)], np.ravel(a.sum(0)) + np.ravel(a.sum(1)) - a.diagonal()
+    for width in (1, 32):
+        b = np.asfortranarray(np.tile(sums[:, None], width))
+        times.append(median_ms(functools.partial(solve, b)))
+        if not abs(solve(b) - 1) < 1e-4:
+            sys.exit("the peer's solution is wrong")
+    return times
 
-    return median_ms(lambda: solver._call_pardiso(a, b), reset)
+
+def cholmod(folder: Path) -> list[float]:
+    """With METIS, which leaves less work on these cases than the default does."""
+    peer = Cholmod(folder)
+    peer.use_only(peer.METIS)
+    analyze = median_ms(peer.analyze)
+    return direct_times(peer.a, analyze, lambda: peer.c.cholmod_factorize(peer.matrix, peer.factor, peer.common), peer.solve)
+
+
+class Pardiso:
+    """MKL's PARDISO, with its threaded nested dissection, on the triangle in FOLDER/a.npz."""
+
+    def __init__(self, folder: Path) -> None:
+        a = self.a = scipy.sparse.csr_array(scipy.sparse.load_npz(folder / "a.npz").T)
+        self.arrays = (a.data, a.indptr.astype(np.int32), a.indices.astype(np.int32))
+        self.c = ctypes.CDLL(str(next(Path(sys.prefix).glob("lib/libmkl_rt.so*"))))
+        self.handle, self.settings = np.zeros(64, np.int64), np.zeros(64, np.int32)
+        self.settings[[0, 1, 34]] = 1, 3, 1  # these settings; threaded dissection; indices from 0
+        self.ones, self.x = np.ones(a.shape[0]), np.zeros(32 * a.shape[0])
+
+    def run(self, phase: int, b: Array) -> float:
+        """Returns the first unknown."""
+        n, error = len(b), np.zeros(1, np.int32)
+        one, definite, code, rows, width, quiet = (np.array([k], np.int32) for k in (1, 2, phase, n, b.size // n, 0))
+        arrays = (self.handle, one, one, definite, code, rows, *self.arrays, quiet, width, self.settings, quiet)
+        self.c.pardiso(*(ctypes.c_void_p(array.ctypes.data) for array in (*arrays, b, self.x, error)))
+        if error[0]:
+            sys.exit(f"PARDISO failed with {error[0]}")
+        return float(self.x[0])
+
+    def analysis_ms(self) -> float:
+        return median_ms(lambda: self.run(11, self.ones), lambda: self.run(-1, self.ones))
+
+
+def pardiso_analysis(folder: Path) -> float:
+    return Pardiso(folder).analysis_ms()
+
+
+def pardiso(folder: Path) -> list[float]:
+    peer = Pardiso(folder)
+    return direct_times(peer.a, peer.analysis_ms(), lambda: peer.run(22, peer.ones), lambda b: peer.run(33, b))
 
 
 def mmread(path: Path) -> dict[str, object]:
@@ -140,5 +207,5 @@ def mmread(path: Path) -> dict[str, object]:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (petsc, cholesky, cholmod, pardiso, mmread)}
+    parts = {part.__name__: part for part in (petsc, cholesky, cholmod_analysis, cholmod, pardiso_analysis, pardiso, mmread)}
     print(json.dumps(parts[sys.argv[1]](Path(sys.argv[2]))))

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::Result;
-use spargo::{Bsr, Coo, Vector, gallery, io};
+use spargo::{Bsr, Coo, Csr, Vector, gallery, io};
 
 pub struct Case {
     pub name: String,
@@ -41,6 +41,13 @@ impl Case {
             false => (0..a.shape().0).map(scattered).collect::<Vec<_>>().into(),
         };
         Ok(Self { name: short_name(case).into(), a, b })
+    }
+
+    /// What every side of a Cholesky factorization gets: one triangle, with no word of its blocks.
+    pub fn lower_triangle(&self) -> Result<Csr<'static, f64>> {
+        let mut lower = Coo::new(self.a.shape())?;
+        self.a.entries()?.filter(|(i, j, _)| i >= j).try_for_each(|(i, j, value)| lower.push(i, j, value))?;
+        Ok(lower.into_csr()?)
     }
 
     /// The bytes of the values and their column indices.

@@ -1,80 +1,95 @@
-//! The analysis for sparse Cholesky, beside PARDISO's, CHOLMOD's with METIS, and cuDSS's.
+//! Sparse Cholesky factorizations and solves, beside cuDSS or the faster of CHOLMOD and PARDISO.
 
 use anyhow::{Result, ensure};
 use spargo::{
-    Coo, Csr,
-    cholesky::{Analysis, Options, Ordering},
+    Dense, Layout, Vector,
+    cholesky::{Analysis, Options},
     io,
 };
 
 use crate::{
     Setting,
-    cases::Case,
+    cases::{Case, scattered},
     python,
-    record::{Record, median, wall_ms},
+    record::{Record, kernel_ms, median, wall_ms},
+    recorded,
 };
 
-/// The flops that the ordering of METIS 5.1 leaves, and the milliseconds of the analysis of cuDSS 0.7.1, which was given
-/// an H100 and the 16 cores of its host.
-const RECORDED: [(&str, f64, Option<f64>); 12] = [
-    ("plane-300", 2.99e8, Some(171.0)),
-    ("plane-1000", 1.34e10, Some(1839.0)),
-    ("plane-2000", 1.18e11, Some(8066.0)),
-    ("cube-50", 6.62e10, Some(501.0)),
-    ("cube-100", 5.39e12, Some(4200.0)),
-    ("shell-400", 2.64e11, Some(1099.0)),
-    ("solid-50", 2.73e12, Some(1572.0)),
-    ("spe10", 4.00e12, None),
-    ("bcsstk16", 1.45e8, None),
-    ("bcsstk17", 1.75e8, None),
-    ("bcsstk18", 8.08e7, None),
-    ("cvxbqp1", 4.37e8, None),
-];
+const WIDTH: usize = 32;
 
-/// Every side gets one triangle, with no word of its blocks.
-fn lower_triangle(case: &Case) -> Result<Csr<'static, f64>> {
-    let mut lower = Coo::new(case.a.shape())?;
-    case.a.entries()?.filter(|(i, j, _)| i >= j).try_for_each(|(i, j, value)| lower.push(i, j, value))?;
-    Ok(lower.into_csr()?)
+/// The name of a peer, and its milliseconds to analyze, factor, solve once, and solve [`WIDTH`] times at once.
+type Peer = (&'static str, [Option<f64>; 4]);
+
+/// `‖b − Ax‖ / (‖A‖ ‖x‖ + ‖b‖)` in the maximum norm, which must be that of a stable solve.
+fn backward_error(case: &Case, b: &[f64], x: &[f64]) -> Result<f64> {
+    let (product, mut sums) = (case.a.apply(&x.into())?.into_vec()?, vec![0.0; b.len()]);
+    case.a.entries()?.for_each(|(i, _, value)| sums[i] += value.abs());
+    let rest: Vec<_> = product.iter().zip(b).map(|(product, b)| b - product).collect();
+    let norm = |x: &[f64]| x.iter().map(|x| x.abs().min(f64::INFINITY)).fold(0.0, f64::max);
+    let error = norm(&rest) / (norm(&sums) * norm(x) + norm(b));
+    ensure!(error <= 1e-14, "the backward error of {} is {error:e}", case.name);
+    Ok(error)
 }
 
 pub fn compare(case: &str, setting: &Setting) -> Result<()> {
     let (case, device) = (Case::load(case)?, &setting.device);
-    let (a, options) = (lower_triangle(&case)?, Options::default().ordering(Ordering::Dissection));
-    let first = Analysis::new(a.pattern(), &options)?;
-    let recorded = RECORDED.iter().find(|recorded| recorded.0 == case.name);
-    let (mut peer, mut metis) =
-        (("cuDSS", recorded.and_then(|it| it.2).filter(|_| device.cuda_ordinal().is_some())), None);
+    let (a, n) = (case.lower_triangle()?, case.b.len());
+    let mut peers = Vec::<Peer>::new();
+    peers.extend(
+        recorded::cudss(&case.name, device).map(|[a, f, s]| ("cuDSS", [Some(a), Some(f), Some(s), None])),
+    );
     if let Some(python) = &setting.python {
         let folder = tempfile::tempdir()?;
         io::write_sparse(folder.path().join("a.npz"), &a)?;
-        io::write_permutation(folder.path().join("p.npy"), first.permutation())?;
-        let (ms, flops, our_entries): (f64, f64, u64) = python::run(python, "cholmod", folder.path())?;
-        ensure!(
-            our_entries == first.factor_nnz(),
-            "CHOLMOD counts {our_entries} entries, not those of {first:?}"
-        );
-        (peer, metis) =
-            (("PARDISO", Some(python::run(python, "pardiso", folder.path())?)), Some((ms, flops)));
+        for (name, part) in [("CHOLMOD", "cholmod"), ("PARDISO", "pardiso")] {
+            peers.push((name, python::run(python, part, folder.path())?));
+        }
     }
+    let record = |phase, ms, time: fn([Option<f64>; 4]) -> Option<f64>| {
+        let fastest =
+            peers.iter().filter_map(|peer| Some((peer.0, time(peer.1)?))).min_by(|a, b| a.1.total_cmp(&b.1));
+        Record::new(&case.name, phase, ms, device)
+            .beside(fastest.map_or("", |it| it.0), fastest.map(|it| it.1))
+    };
 
-    let pattern = a.pattern().to(device)?;
+    let (a, b, options) = (a.to(device)?, case.b.to(device)?, Options::default());
+    let many = Dense::new((n, WIDTH), Layout::ColumnMajor, Vec::from_iter((0..n * WIDTH).map(scattered)))?;
     setting.for_each_thread_count(|| {
-        let ms = median(|| {
-            let mut analysis = None;
-            let ms = wall_ms(device, || Ok(_ = analysis.insert(Analysis::new(&pattern, &options)?)))?;
-            ensure!(
-                analysis.is_some_and(|it| it.permutation() == first.permutation()),
-                "the permutation changed"
-            );
-            Ok(ms)
+        let mut x = Vector::zeros(n, device)?;
+        let mut first_solution =
+            || Ok(Analysis::new(a.pattern(), &options)?.factor(&a)?.solve_into(&b, &mut x)?);
+        let whole = median(|| wall_ms(device, &mut first_solution))?;
+
+        let analysis = Analysis::new(a.pattern(), &options)?;
+        device.reset_peak_memory();
+        let before = device.memory()?;
+        let mut factor = analysis.factor(&a)?;
+        let numeric = median(|| wall_ms(device, || Ok(factor.refactor(&a)?)))?;
+        let one = kernel_ms(device, || Ok(factor.solve_into(&b, &mut x)?))?;
+        let peak = device.memory()?.zip(before).map(|(after, before)| (after.peak - before.held) as f64);
+        let error = Some(backward_error(&case, case.b.as_slice()?, &x.to_vec()?)?);
+        let (given, mut solved) = (many.to(device)?, many.to(device)?);
+        let wide = kernel_ms(device, || {
+            solved.values_mut().copy_from(given.values())?;
+            Ok(factor.solve_in_place(&mut solved)?)
         })?;
-        let record = |phase, peer_flops| Record {
-            flops: Some(first.factor_flops()),
-            peer_flops,
-            ..Record::new(&case.name, phase, ms, device)
-        };
-        record("analysis", recorded.map(|it| it.1)).beside(peer.0, peer.1).print()?;
-        metis.map_or(Ok(()), |(ms, flops)| record("metis", Some(flops)).beside("CHOLMOD", Some(ms)).print())
+        let last = (WIDTH - 1) * n..WIDTH * n;
+        backward_error(
+            &case,
+            &many.values().as_slice()?[last.clone()],
+            &solved.values().slice(last)?.to_vec()?,
+        )?;
+
+        Record {
+            memory_ratio: peak.map(|peak| peak / (8 * analysis.factor_nnz()) as f64),
+            prediction_ratio: peak
+                .zip(analysis.memory::<f64>(device).ok())
+                .map(|(peak, predicted)| peak / predicted as f64),
+            ..record("numeric", numeric, |times| times[1])
+        }
+        .print()?;
+        Record { error, ..record("substitution", one, |times| times[2]) }.print()?;
+        record("substitution-32", wide, |times| times[3]).print()?;
+        record("first-solution", whole, |times| times[..3].iter().copied().sum()).print()
     })
 }

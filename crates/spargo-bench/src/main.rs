@@ -1,5 +1,6 @@
 //! Times spargo beside its peers, checks the results, and renders the tables of docs/performance.md.
 
+mod analysis;
 mod cases;
 mod cholesky;
 mod cusolver;
@@ -9,6 +10,7 @@ mod ilu;
 mod python;
 mod reading;
 mod record;
+mod recorded;
 mod render;
 
 use std::path::PathBuf;
@@ -26,6 +28,8 @@ enum Command {
     /// may end in :rows for row-major storage, or in a condition number such as :1e12.
     Dense(Setting),
     /// Times the analysis for sparse Cholesky beside PARDISO and CHOLMOD, or beside the recorded times of cuDSS.
+    Analysis(Setting),
+    /// Times sparse Cholesky factorizations and solves beside the same peers.
     Cholesky(Setting),
     /// Times reading a Matrix Market file into CSR beside SciPy, and prints a JSON line.
     Read(Setting),
@@ -68,6 +72,7 @@ fn main() -> Result<()> {
     match Command::parse() {
         Command::Ilu(setting) => each_case(setting, ilu::compare),
         Command::Dense(setting) => each_case(setting, dense::compare),
+        Command::Analysis(setting) => each_case(setting, analysis::compare),
         Command::Cholesky(setting) => each_case(setting, cholesky::compare),
         Command::Read(setting) => each_case(setting, reading::compare),
         Command::Tune(setting) => each_case(setting, ilu::tune),

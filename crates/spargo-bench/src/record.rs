@@ -32,10 +32,13 @@ pub struct Record {
     /// The least bytes that the phase must move, over what the device copies in the same time.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub bandwidth_share: Option<f64>,
-    /// The peak of device memory, less the Krylov vectors, over the matrix's size.
+    /// The peak of device memory, less the Krylov vectors, over the matrix's size; or of a sparse factorization, over the factor's.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub memory_ratio: Option<f64>,
-    /// `‖A − L Lᴴ‖ / ‖A‖`.
+    /// That peak, over what the analysis predicted.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub prediction_ratio: Option<f64>,
+    /// `‖A − L Lᴴ‖ / ‖A‖`, or the backward error of a solve.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -70,6 +73,7 @@ impl Record {
             &mut self.peer_ms,
             &mut self.bandwidth_share,
             &mut self.memory_ratio,
+            &mut self.prediction_ratio,
             &mut self.error,
             &mut self.peer_error,
             &mut self.flops,

@@ -79,6 +79,7 @@ fn cell(record: &Record, figure: &str) -> Result<String> {
         "per_iteration" => iterations.map(|iterations| digits(ms / iterations)),
         "bandwidth" => bandwidth_share.map(|share| format!("{:.0}%", 100.0 * share)),
         "memory" => memory_ratio.map(|ratio| format!("{ratio:.2}×")),
+        "of_predicted" => record.prediction_ratio.map(|ratio| format!("{:.0}%", 100.0 * ratio)),
         "error" => record.error.map(|ours| {
             record.peer_error.map_or(format!("{ours:.1e}"), |peer| format!("{peer:.1e} / {ours:.1e}"))
         }),

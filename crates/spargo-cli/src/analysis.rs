@@ -54,7 +54,12 @@ pub fn run<T: Number>(
     let (ordering, supernodes) = (analysis.ordering(), analysis.supernodes().len());
     report.fields(json!({ "ordering": ordering.to_string(), "supernodes": supernodes }));
     report.line("ordering", format_args!("{ordering}, {} supernodes", count(supernodes)));
-    describe_cost(analysis.factor_nnz(), analysis.factor_flops(), analysis.memory::<T>(), report);
+    describe_cost(
+        analysis.factor_nnz(),
+        analysis.factor_flops(),
+        analysis.memory::<T>(&Device::cpu())? as u64,
+        report,
+    );
 
     arguments
         .plot

@@ -27,6 +27,22 @@ pub enum Error {
     #[error("the matrix's pattern or block size differs from the analyzed one; analyze it anew")]
     PatternChanged,
 
+    /// A sparse matrix that stores both triangles differs from its conjugate transpose by more than rounding.
+    #[error(
+        "the matrix is not symmetric, or Hermitian: its entry ({row}, {column}) is {value}, but ({column}, {row}) is {mirror}"
+    )]
+    #[non_exhaustive]
+    NotHermitian {
+        /// The row of the first such entry.
+        row: usize,
+        /// Its column.
+        column: usize,
+        /// Its value, as text.
+        value: String,
+        /// That of its mirror image.
+        mirror: String,
+    },
+
     /// A pivot is zero, or a pivot block singular, to working precision.
     #[error("{}", singular_pivot(*row, *block_size))]
     #[non_exhaustive]
@@ -41,7 +57,7 @@ pub enum Error {
     #[error("{} is not positive definite: the pivot in row {row} is not a positive number", which(*matrix))]
     #[non_exhaustive]
     NotPositiveDefinite {
-        /// The first row that fails. The rows and columns before it are positive definite.
+        /// The first row that fails. The rows and columns that were eliminated before it are positive definite.
         row: usize,
         /// The matrix's place in its batch, if that has several.
         matrix: Option<usize>,
@@ -132,6 +148,7 @@ impl Error {
     pub fn counting_from(mut self, base: usize) -> Self {
         match &mut self {
             Self::NotFinite { row, column, .. } => (*row, *column) = (*row + base, column.map(|j| j + base)),
+            Self::NotHermitian { row, column, .. } => (*row, *column) = (*row + base, *column + base),
             Self::SingularPivot { row, .. }
             | Self::NotPositiveDefinite { row, .. }
             | Self::FactorOverflow { row, .. } => *row += base,

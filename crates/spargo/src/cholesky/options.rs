@@ -1,6 +1,6 @@
 use std::{fmt, str::FromStr};
 
-use crate::{Error, Progress, Result};
+use crate::{Error, Layout, Progress, Result};
 
 /// How the rows and columns are permuted before the factorization.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -42,18 +42,27 @@ impl FromStr for Ordering {
     }
 }
 
-/// The choices for an [`Analysis`](super::Analysis).
+/// The choices for an [`Analysis`](super::Analysis) and its factors.
 #[derive(Clone, Debug)]
 pub struct Options {
     pub(super) ordering: Ordering,
     pub(super) seed: u64,
     pub(super) relax: bool,
+    pub(super) layout: Layout,
+    pub(super) refinement: usize,
     pub(super) progress: Progress,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { ordering: Ordering::Auto, seed: 0, relax: true, progress: Progress::default() }
+        Self {
+            ordering: Ordering::Auto,
+            seed: 0,
+            relax: true,
+            layout: Layout::RowMajor,
+            refinement: 0,
+            progress: Progress::default(),
+        }
     }
 }
 
@@ -76,7 +85,19 @@ impl Options {
         Self { relax, ..self }
     }
 
-    /// Sets the callback that hears how the dissection is going, and can cancel it.
+    /// Sets whether the pattern's rows are the matrix's rows, as by default, or its columns. That matters only for complex values.
+    #[must_use]
+    pub fn layout(self, layout: Layout) -> Self {
+        Self { layout, ..self }
+    }
+
+    /// Sets the steps of iterative refinement in each whole solve, which are none by default. With any, a factor keeps a copy of its matrix.
+    #[must_use]
+    pub fn refinement(self, refinement: usize) -> Self {
+        Self { refinement, ..self }
+    }
+
+    /// Sets the callback that follows the dissection and a factorization on the CPU, and can cancel them. Any thread may call it.
     #[must_use]
     pub fn progress(self, progress: Progress) -> Self {
         Self { progress, ..self }

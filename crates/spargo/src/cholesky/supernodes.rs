@@ -33,6 +33,9 @@ pub(super) struct Supernodes {
     column_starts: Vec<u32>,
     /// The supernode that has the first row among its columns, or [`NONE`].
     pub parents: Vec<u32>,
+    /// The first supernode of each one's subtree.
+    subtree_starts: Vec<u32>,
+    panel_starts: Vec<usize>,
     row_starts: Vec<usize>,
     /// They ascend within a supernode.
     rows: Vec<u32>,
@@ -57,13 +60,20 @@ impl Supernodes {
         let parents = host::tabulate(tops.len(), |s| {
             owners.get(tree.parents[tops[s] as usize] as usize).map_or(NONE, |&p| p)
         })?;
-        let mut row_starts = host::zeros(tops.len() + 1)?;
-        tops.iter()
-            .enumerate()
-            .for_each(|(s, &top)| row_starts[s + 1] = row_starts[s] + tree.below(top as usize) as usize);
+        let (mut row_starts, mut panel_starts) = (host::zeros(tops.len() + 1)?, host::zeros(tops.len() + 1)?);
+        let mut subtree_starts = host::tabulate(tops.len() + 1, |s| s as u32)?;
+        for (s, &top) in tops.iter().enumerate() {
+            let (rows, columns) =
+                (tree.below(top as usize) as usize, (column_starts[s + 1] - column_starts[s]) as usize);
+            (row_starts[s + 1], panel_starts[s + 1]) =
+                (row_starts[s] + rows, panel_starts[s] + columns * (columns + rows));
+            let parent = tops.len().min(parents[s] as usize);
+            subtree_starts[parent] = subtree_starts[parent].min(subtree_starts[s]);
+        }
 
+        let (rows, relative) = (Vec::new(), Vec::new());
         let mut supernodes =
-            Self { order, column_starts, parents, row_starts, rows: Vec::new(), relative: Vec::new() };
+            Self { order, column_starts, parents, subtree_starts, panel_starts, row_starts, rows, relative };
         let (mut vertices, lengths) = supernodes.unite(tree, &members)?;
         let mut rows = host::zeros(vertices.len())?;
         supernodes.fill(&mut rows, |s, rows| {
@@ -94,28 +104,59 @@ impl Supernodes {
         &self.relative[self.row_range(s)]
     }
 
-    /// The scalars in all panels, and the most that the updates hold at once while they wait for their parents.
-    pub fn storage(&self) -> (u64, u64) {
-        let (mut panels, mut held, mut peak, mut waiting) = (0, 0u64, 0, Vec::new());
-        for s in 0..self.len() {
-            let (columns, rows) = (self.columns(s).len() as u64, self.rows(s).len() as u64);
-            panels += columns * (columns + rows);
-            held = held.saturating_add(rows * rows);
-            peak = peak.max(held);
-            while let Some((_, update)) = waiting.pop_if(|(parent, _)| *parent == s as u32) {
-                held = held.saturating_sub(update);
-            }
-            waiting.extend((rows > 0).then_some((self.parents[s], rows * rows)));
-        }
-        (panels, peak)
+    /// The rows of every supernode, one after the other.
+    pub fn all_rows(&self) -> &[u32] {
+        &self.rows
     }
 
-    pub fn index_bytes(&self) -> usize {
-        let narrow = [&self.order, &self.column_starts, &self.parents, &self.rows, &self.relative];
-        narrow.iter().map(|array| size_of_val(&array[..])).sum::<usize>() + size_of_val(&self.row_starts[..])
+    /// The rows of the front.
+    pub fn height(&self, s: usize) -> usize {
+        self.columns(s).len() + self.row_range(s).len()
     }
 
-    fn row_range(&self, s: usize) -> Range<usize> {
+    /// Where a row is in the front.
+    pub fn place_of(&self, s: usize, row: usize) -> usize {
+        let columns = self.columns(s);
+        let below = || self.rows(s).partition_point(|&other| (other as usize) < row);
+        if row < columns.end { row - columns.start } else { columns.len() + below() }
+    }
+
+    /// Where the panel is, among all.
+    pub fn panel(&self, s: usize) -> Range<usize> {
+        self.panel_starts[s]..self.panel_starts[s + 1]
+    }
+
+    pub fn panels_len(&self) -> usize {
+        self.panel_starts[self.len()]
+    }
+
+    pub fn subtree(&self, s: usize) -> Range<usize> {
+        self.subtree_starts[s] as usize..s + 1
+    }
+
+    /// From the last to the first.
+    pub fn children(&self, s: usize) -> impl Iterator<Item = usize> {
+        let before = move |end: usize| (end > self.subtree(s).start).then(|| end - 1);
+        std::iter::successors(before(s), move |&child| before(self.subtree(child).start))
+    }
+
+    /// The supernode of each column.
+    pub fn owners(&self) -> Result<Vec<u32>> {
+        let mut owners = host::room(self.order.len())?;
+        (0..self.len()).for_each(|s| owners.resize(self.columns(s).end, s as u32));
+        Ok(owners)
+    }
+
+    /// The ancestors of each supernode.
+    pub fn depths(&self) -> Result<Vec<u32>> {
+        let mut depths = host::zeros::<u32>(self.len())?;
+        (0..self.len())
+            .rev()
+            .for_each(|s| depths[s] = depths.get(self.parents[s] as usize).map_or(0, |depth| depth + 1));
+        Ok(depths)
+    }
+
+    pub fn row_range(&self, s: usize) -> Range<usize> {
         self.row_starts[s]..self.row_starts[s + 1]
     }
 
@@ -134,16 +175,12 @@ impl Supernodes {
     /// They are the union of the children's rows and of the matrix's entries in its columns, less those columns.
     fn unite(&self, tree: &Tree, members: &Rows) -> Result<(Vec<u32>, Vec<u32>)> {
         let len = self.len();
-        let mut sizes = host::tabulate(len + 1, |_| 1u32)?;
-        (0..len).for_each(|s| sizes[len.min(self.parents[s] as usize)] += sizes[s]);
-        let first_descendant = |s: usize| s + 1 - sizes[s] as usize;
-
         let (mut vertices, mut lengths) = (host::zeros(self.row_starts[len])?, host::zeros(len)?);
         let (lists, counts) = (SharedSlice::new(&mut vertices), SharedSlice::new(&mut lengths));
         in_dependent_order(
             len,
             GRAIN,
-            |s| first_descendant(s) as u32,
+            |s| self.subtree_starts[s],
             |union: &mut Vec<u32>, s| {
                 let top = members.row(s)[members.row(s).len() - 1];
                 union.clear();
@@ -151,13 +188,10 @@ impl Supernodes {
                     .row(s)
                     .iter()
                     .for_each(|&j| union.extend(tree.graph.neighbours(j).iter().filter(|&&i| i > top)));
-                let mut end = s;
-                while end > first_descendant(s) {
+                for child in self.children(s) {
                     // SAFETY: a child is done, and only its parent reads it.
-                    let rows =
-                        unsafe { &lists.part(self.row_range(end - 1))[..counts.read(end - 1) as usize] };
+                    let rows = unsafe { &lists.part(self.row_range(child))[..counts.read(child) as usize] };
                     union.extend_from_slice(&rows[rows.partition_point(|&i| i <= top)..]);
-                    end = first_descendant(end - 1);
                 }
                 union.sort_unstable();
                 union.dedup();

@@ -9,13 +9,14 @@ use bytemuck::{Pod, Zeroable};
 
 use super::Triangle;
 use crate::{
-    Batch, Layout, MAX_DIMENSION, Result, Scalar, device::cuda::Gpu, error::require, matrix::check_dimensions,
+    Batch, Layout, MAX_DIMENSION, Result, Scalar, Vector, device::cuda::Gpu, error::require,
+    matrix::check_dimensions,
 };
 
 /// A view as plain data; `View` in `view.cuh`.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-pub(super) struct Raw {
+pub(crate) struct Raw {
     pub start: u64,
     pub row_step: i64,
     pub column_step: i64,
@@ -30,7 +31,7 @@ pub(super) struct Raw {
 /// Equally shaped matrices. Views may alias, so whoever writes through one is unsafe.
 #[derive(Clone, Copy)]
 pub(crate) struct View<'a, T> {
-    pub(super) raw: Raw,
+    pub raw: Raw,
     pub(super) gpu: Option<&'static Gpu>,
     borrow: PhantomData<&'a T>,
 }
@@ -59,6 +60,22 @@ impl<'a, T: Scalar> View<'a, T> {
     pub fn of_mut(batch: &'a mut Batch<T>) -> Result<Self> {
         batch.values_mut().as_mut_ptr()?;
         Self::of(batch)
+    }
+
+    /// One matrix, at the start of a vector.
+    pub fn by_columns(values: &'a Vector<T>, rows: usize, columns: usize) -> Self {
+        assert!(rows * columns <= values.len());
+        let (start, column_step) = (values.as_ptr().expose_provenance() as u64, rows as i64);
+        let raw = Raw {
+            start,
+            row_step: 1,
+            column_step,
+            rows: rows as u32,
+            columns: columns as u32,
+            count: 1,
+            ..Raw::zeroed()
+        };
+        Self { raw, gpu: values.device().gpu(), borrow: PhantomData }
     }
 
     pub fn rows(self) -> usize {

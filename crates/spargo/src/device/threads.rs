@@ -92,6 +92,15 @@ impl<'a, T: Copy> SharedSlice<'a, T> {
     }
 
     /// # Safety
+    /// Nothing writes in `range` while the result lives.
+    #[inline(always)]
+    pub unsafe fn shared(self, range: Range<usize>) -> &'a [T] {
+        assert!(range.start <= range.end && range.end <= self.len);
+        // SAFETY: in bounds by the assertion, and unchanging by the contract.
+        unsafe { std::slice::from_raw_parts(self.start.add(range.start), range.len()) }
+    }
+
+    /// # Safety
     /// Nothing else reads or writes in `range` while the result lives.
     #[inline(always)]
     pub unsafe fn part(self, range: Range<usize>) -> &'a mut [T] {

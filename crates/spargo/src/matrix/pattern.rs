@@ -62,14 +62,19 @@ impl Rows {
 
     /// Rows of the given lengths, with their columns still to be written.
     pub fn with_lengths(len: usize, width: usize, length: impl Fn(usize) -> usize + Sync) -> Result<Self> {
+        let offsets = Self::offsets(len, length)?;
+        Ok(Self { width, columns: host::zeros(offsets[len] as usize)?, offsets })
+    }
+
+    /// Where rows of the given lengths start, and where the last one ends.
+    pub fn offsets(len: usize, length: impl Fn(usize) -> usize + Sync) -> Result<Vec<u32>> {
         let mut offsets = host::tabulate(len + 1, |i| if i == 0 { 0 } else { length(i - 1) as u32 })?;
         let mut total = 0;
         for offset in &mut offsets {
             total += *offset as usize;
             *offset = total as u32;
         }
-        check_entry_count(total)?;
-        Ok(Self { width, offsets, columns: host::zeros(total)? })
+        check_entry_count(total).map(|()| offsets)
     }
 }
 

@@ -7,7 +7,7 @@ use std::{
 };
 
 use spargo::{
-    Complex64, Coo, Error, Pattern, Progress, Result,
+    Complex64, Coo, Device, Error, Pattern, Progress, Result,
     cholesky::{Analysis, Options, Ordering},
     gallery,
 };
@@ -21,7 +21,7 @@ crate::tests! {
         auto_takes_the_better_ordering, bad_input_is_named, an_ordering_reports_and_can_be_cancelled;
 }
 
-type Edges = Vec<(usize, usize)>;
+pub type Edges = Vec<(usize, usize)>;
 
 const COMPUTED: [Ordering; 4] = [Ordering::Auto, Ordering::Dissection, Ordering::Amd, Ordering::Natural];
 
@@ -35,19 +35,19 @@ fn analyze(pattern: &Pattern, ordering: Ordering) -> Result<Analysis> {
     Analysis::new(pattern, &Options::default().ordering(ordering))
 }
 
-fn edges_of(name: &str) -> Result<(usize, Edges)> {
+pub fn edges_of(name: &str) -> Result<(usize, Edges)> {
     let a = gallery::matrix::<f32>(name)?;
     Ok((a.shape().0, a.entries()?.map(|(i, j, _)| (i, j)).collect()))
 }
 
-fn shuffled(n: usize, random: &mut Random) -> Vec<u32> {
+pub fn shuffled(n: usize, random: &mut Random) -> Vec<u32> {
     let mut order = Vec::from_iter(0..n as u32);
     (1..n).for_each(|k| order.swap(k, random.below(k + 1)));
     order
 }
 
 /// Each vertex is tied to a few earlier ones, by preference to those that have many ties.
-fn network(n: usize, ties: usize, random: &mut Random) -> Edges {
+pub fn network(n: usize, ties: usize, random: &mut Random) -> Edges {
     let mut edges = vec![(1, 0)];
     for v in (2..n).flat_map(|v| [v].repeat(ties)) {
         let (a, b) = edges[random.below(edges.len())];
@@ -116,7 +116,7 @@ fn an_arrow_by_hand() -> Result<()> {
     let arrow = pattern(4, [(1, 0), (2, 0), (3, 0)])?;
     let full = analyze(&arrow, Ordering::Natural)?;
     assert_eq!((full.factor_nnz(), full.factor_flops(), full.supernodes().len()), (10, 30.0, 1));
-    assert_eq!(full.memory::<Complex64>() - full.memory::<f64>(), 16 * 8);
+    assert_eq!(full.memory::<Complex64>(&Device::cpu())? - full.memory::<f64>(&Device::cpu())?, (16 + 4) * 8);
     let reversed = analyze(&arrow, Ordering::Given(vec![3, 2, 1, 0]))?;
     assert_eq!((reversed.factor_nnz(), reversed.factor_flops()), (7, 13.0));
     assert_eq!(analyze(&arrow, Ordering::Dissection)?.factor_nnz(), 7);
@@ -177,7 +177,7 @@ fn either_triangle_gives_the_same_analysis() -> Result<()> {
     for keep in [usize::ge, usize::le, usize::gt, usize::ne] {
         let part = analyze(&pattern(n, edges.iter().copied().filter(|(i, j)| keep(i, j)))?, Ordering::Auto)?;
         assert_eq!(part.permutation(), whole.permutation());
-        assert_eq!(part.memory::<f64>(), whole.memory::<f64>());
+        assert_eq!(part.factor_flops(), whole.factor_flops());
     }
     Ok(())
 }

@@ -4,6 +4,7 @@
 //! or of the folder `SPARGO_DATA`, is listed as ignored.
 
 mod analysis;
+mod cholesky;
 mod dense;
 mod device;
 mod formats;
@@ -26,7 +27,7 @@ enum Test {
     LargeGpu(fn(&Device) -> Result<()>),
 }
 
-const LARGE_BYTES: usize = 10 << 30;
+const LARGE_BYTES: usize = 24 << 30;
 
 /// Lists a module's tests, by kind.
 #[macro_export]
@@ -50,6 +51,7 @@ fn main() {
         ("krylov", krylov::TESTS, true),
         ("dense", dense::TESTS, true),
         ("analysis", analysis::TESTS, true),
+        ("cholesky", cholesky::TESTS, true),
         ("real_data", real_data::TESTS, has_data),
     ] {
         for (name, test) in tests {

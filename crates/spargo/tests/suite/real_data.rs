@@ -8,11 +8,16 @@ use spargo::{
     krylov::Method,
 };
 
-use crate::{reference, support::*};
+use crate::{
+    hermitian::{self, Number},
+    reference,
+    support::*,
+};
 
 crate::tests! {
     Host: every_spelling_reads_as_its_reference_says, dissection_fills_about_as_metis_does;
-    EachDevice: iterations_match_the_reference, spe9_follows_flows_history, published_solutions_are_found, hard_systems_end_well;
+    EachDevice: iterations_match_the_reference, spe9_follows_flows_history, published_solutions_are_found, hard_systems_end_well,
+        definite_matrices_are_factored, others_are_reported;
 }
 
 fn data(name: &str) -> PathBuf {
@@ -28,18 +33,20 @@ fn table(name: &str) -> Vec<Vec<String>> {
         .collect()
 }
 
-fn general(name: &str) -> Option<PathBuf> {
+fn matrix_file(folder: &str, name: &str) -> Option<PathBuf> {
     [".mtx", ".mtx.gz"]
-        .map(|extension| data(&format!("general/{name}{extension}")))
+        .map(|extension| data(&format!("{folder}/{name}{extension}")))
         .into_iter()
         .find(|path| path.exists())
 }
 
 /// The matrix, with its own right-hand side or else `A` times ones.
 fn system(name: &str, block_size: usize) -> Result<(Bsr<'static, f64>, Vec<f64>)> {
-    let a = io::read_sparse(general(name).unwrap())?.to_bsr(block_size)?;
+    let a = io::read_sparse(matrix_file("general", name).unwrap())?.to_bsr(block_size)?;
     let ones = || Ok(reference::product(&a, &vec![1.0; a.shape().0]));
-    general(&format!("{name}_b")).map_or_else(ones, |path| io::read_vector(path)?.into_vec()).map(|b| (a, b))
+    matrix_file("general", &format!("{name}_b"))
+        .map_or_else(ones, |path| io::read_vector(path)?.into_vec())
+        .map(|b| (a, b))
 }
 
 fn solve(
@@ -136,7 +143,8 @@ fn spe9_follows_flows_history(device: &Device) -> Result<()> {
 fn published_solutions_are_found(device: &Device) -> Result<()> {
     for (name, block_size) in [("opm_matr33", 3), ("DK01R", 7)] {
         let x = solve(&system(name, block_size)?, &spargo::Options::default(), device)?.1;
-        let error = distance(&x, io::read_vector(general(&format!("{name}_x")).unwrap())?.as_slice()?);
+        let error =
+            distance(&x, io::read_vector(matrix_file("general", &format!("{name}_x")).unwrap())?.as_slice()?);
         assert!(error < 1e-4, "{name} is off by {error:e}");
     }
     Ok(())
@@ -167,5 +175,35 @@ fn dissection_fills_about_as_metis_does() -> Result<()> {
         product *= ratio;
     }
     assert!(product.powf(0.25) < 1.05);
+    Ok(())
+}
+
+fn definite_matrices_are_factored(device: &Device) -> Result<()> {
+    fn run<T: Number>(file: MatrixFile, device: &Device) -> Result<f64> {
+        let a = file.into_sparse::<T>()?;
+        let mut factor =
+            cholesky::Analysis::new(a.pattern(), &Default::default())?.factor(&*a.to(device)?)?;
+        let b = hermitian::random::<T>(1, a.shape().0, &mut Random(1)).remove(0);
+        assert!(reference::backward_error(&a, &b, &factor.solve(&upload(&b, device))?.into_vec()?) <= 1e-14);
+        factor.log_determinant()
+    }
+    for row in table("spd/reference.tsv") {
+        let file = MatrixFile::read(matrix_file("spd", &row[0]).unwrap(), &Default::default())?;
+        let found =
+            if file.is_complex() { run::<Complex64>(file, device) } else { run::<f64>(file, device) }?;
+        let tolerance = if ["ex15", "plat362"].contains(&&*row[0]) { 1e-7 } else { 1e-10 };
+        assert!((found / row[3].parse::<f64>().unwrap() - 1.0).abs() <= tolerance, "{}: {found}", row[0]);
+    }
+    Ok(())
+}
+
+fn others_are_reported(device: &Device) -> Result<()> {
+    for file in fs::read_dir(data("not-spd")).unwrap() {
+        let a = io::read_sparse::<f64>(file.unwrap().path())?.to(device)?;
+        match cholesky::Analysis::new(a.pattern(), &Default::default())?.factor(&a) {
+            Ok(factor) => assert!(factor.nearly_singular_row().is_some()),
+            refused => assert_fails(refused, "not positive definite"),
+        }
+    }
     Ok(())
 }

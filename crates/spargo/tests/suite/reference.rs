@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use spargo::{Bsr, Scalar, ilu::Kind};
 
+use crate::hermitian::Number;
 use crate::support::distance;
 
 pub fn product<T: Scalar>(a: &Bsr<T>, x: &[T]) -> Vec<T> {
@@ -83,4 +84,18 @@ pub fn precondition(a: &Bsr<f64>, kind: Kind, r: &[f64]) -> Vec<f64> {
         z[i] = solve(&rows[i][&i], &z[i]);
     }
     z.concat().concat()
+}
+
+/// `‖b − Ax‖ / (‖A‖ ‖x‖ + ‖b‖)` in the maximum norm, in double precision. A NaN counts as infinite.
+pub fn backward_error<T: Number>(a: &Bsr<T>, b: &[T], x: &[T]) -> f64 {
+    let (mut rest, mut sums): (Vec<_>, _) = (b.iter().map(|b| b.wide()).collect(), vec![0.0; b.len()]);
+    for (i, j, value) in a.entries().unwrap() {
+        rest[i] -= value.wide() * x[j].wide();
+        sums[i] += value.wide().norm();
+    }
+    let most =
+        |sizes: &mut dyn Iterator<Item = f64>| sizes.map(|size| size.min(f64::INFINITY)).fold(0.0, f64::max);
+    let norm = |x: &[T]| most(&mut x.iter().map(|x| x.wide().norm()));
+    most(&mut rest.iter().map(|rest| rest.norm()))
+        / (most(&mut sums.into_iter()) * norm(x) + norm(b)).max(f64::MIN_POSITIVE)
 }

@@ -3,7 +3,7 @@
 mod chain;
 mod panels;
 mod small;
-mod tiled;
+pub(crate) mod tiled;
 
 use std::{ffi::CStr, marker::PhantomData};
 
@@ -127,17 +127,7 @@ impl<T: Scalar> Engine<T> for Kernels<T> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{
-        Complex32, Complex64,
-        device::cuda::{CHIPS, compile_for, compile_for_every_chip},
-    };
-
-    /// The result of a generic function for each scalar type.
-    macro_rules! each_type {
-        ($($part:ident)::+($($argument:expr),*)) => {
-            [$($part)::+::<f32>($($argument),*), $($part)::+::<f64>($($argument),*), $($part)::+::<Complex32>($($argument),*), $($part)::+::<Complex64>($($argument),*)].map(Vec::from)
-        };
-    }
+    use crate::device::cuda::{CHIPS, compile_for, compile_for_every_chip, each_type};
 
     #[test]
     #[ignore = "needs NVRTC"]

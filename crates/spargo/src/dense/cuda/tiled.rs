@@ -12,14 +12,20 @@ use crate::{
     error::require,
 };
 
+/// What a kernel over tiles needs, after waiting.cuh and view.cuh.
+pub const HEADERS: &str = concat!(
+    include_str!("pieces.cuh"),
+    include_str!("fragment.cuh"),
+    include_str!("tile.cuh"),
+    include_str!("board.cuh")
+);
+
 pub(super) static PROGRAM: Program = Program {
     name: "tiled",
     files: &[
         include_str!("../../device/cuda/waiting.cuh"),
         include_str!("view.cuh"),
-        include_str!("pieces.cuh"),
-        include_str!("fragment.cuh"),
-        include_str!("tile.cuh"),
+        HEADERS,
         include_str!("tiled.cu"),
     ],
 };
@@ -30,7 +36,7 @@ pub(super) fn has_tensor_cores(chip: u32) -> bool {
 }
 
 /// The side of a tile: the most whose sums fit the registers of a block.
-fn side<T: Scalar>(chip: u32) -> usize {
+pub fn side<T: Scalar>(chip: u32) -> usize {
     if has_tensor_cores(chip) && !T::IS_COMPLEX { 64 } else { 32 }
 }
 
@@ -56,7 +62,7 @@ fn resident_blocks(is_batch: bool) -> usize {
 /// With so few tiles to a multiprocessor, a second block there only slows the chain from one diagonal tile to the next.
 const LONE_TILES: usize = 12;
 
-pub(super) fn defines<T: Scalar>(chip: u32, is_batch: bool) -> [Define; 7] {
+pub fn defines<T: Scalar>(chip: u32, is_batch: bool) -> [Define; 7] {
     [
         Define::Type("T", T::CUDA),
         Define::Type("Wide", wide::<T>(chip).0),
@@ -68,12 +74,41 @@ pub(super) fn defines<T: Scalar>(chip: u32, is_batch: bool) -> [Define; 7] {
     ]
 }
 
-/// `Board` in tiled.cu.
+/// `Board` in board.cuh.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-struct Board {
+pub struct Board {
     counters: Address,
     stalled: Address,
+}
+
+impl Board {
+    pub fn new(gpu: &Gpu, counters: Address) -> Self {
+        Self { counters, stalled: gpu.stall_flag() }
+    }
+}
+
+/// A kernel of a program that has the [`HEADERS`].
+pub fn kernel<T: Scalar>(
+    gpu: &'static Gpu,
+    program: &Program,
+    name: &CStr,
+    is_batch: bool,
+) -> Result<Kernel> {
+    let chip = gpu.acts_as_chip;
+    gpu.kernel(program, &defines::<T>(chip, is_batch), name)?.with_shared_bytes(shared_bytes::<T>(chip))
+}
+
+/// The thread blocks for so many tiles.
+pub fn grid<T: Scalar>(gpu: &Gpu, is_batch: bool, tiles: usize) -> Grid {
+    let Gpu { acts_as_chip: chip, multiprocessors, .. } = *gpu;
+    let depth = match has_tensor_cores(chip) {
+        true if !is_batch && tiles <= LONE_TILES * multiprocessors => 1,
+        true if !T::IS_COMPLEX => resident_blocks(is_batch),
+        // Small tiles have blocks of half the size.
+        _ => 2 * resident_blocks(is_batch),
+    };
+    Grid { blocks: tiles.min(depth * multiprocessors), threads: 2 * side::<T>(chip) }
 }
 
 impl<T: Scalar> Kernels<T> {
@@ -83,31 +118,13 @@ impl<T: Scalar> Kernels<T> {
 
     /// A kernel, its grid and its tickets, for `count` matrices of so many tiles each.
     fn over_tiles(&self, name: &CStr, count: usize, each: usize) -> Result<(Kernel, Grid, u32)> {
-        let (&Gpu { acts_as_chip: chip, multiprocessors, .. }, tiles) = (self.gpu, count * each);
+        let (gpu, tiles) = (self.gpu, count * each);
         require!(
             tiles <= i32::MAX as usize,
             "these matrices have {tiles} tiles, and the limit is {}",
             i32::MAX
         );
-        let kernel = self
-            .gpu
-            .kernel(&PROGRAM, &defines::<T>(chip, count > 1), name)?
-            .with_shared_bytes(shared_bytes::<T>(chip))?;
-        let depth = match has_tensor_cores(chip) {
-            true if count == 1 && tiles <= LONE_TILES * multiprocessors => 1,
-            true if !T::IS_COMPLEX => resident_blocks(count > 1),
-            // Small tiles have blocks of half the size.
-            _ => 2 * resident_blocks(count > 1),
-        };
-        Ok((
-            kernel,
-            Grid { blocks: tiles.min(depth * multiprocessors), threads: 2 * side::<T>(chip) },
-            tiles as u32,
-        ))
-    }
-
-    fn board(&self, counters: Address) -> Board {
-        Board { counters, stalled: self.gpu.stall_flag() }
+        Ok((kernel::<T>(gpu, &PROGRAM, name, count > 1)?, grid::<T>(gpu, count > 1, tiles), tiles as u32))
     }
 
     /// The zeros that [`factor_tiled`](Self::factor_tiled) needs.
@@ -128,7 +145,10 @@ impl<T: Scalar> Kernels<T> {
         let (factor, grid, tickets) =
             self.over_tiles(c"factor", a.count(), (rows + 1 - columns..=rows).sum())?;
         // SAFETY: by the engine's contract, and there is a counter for each row of tiles.
-        unsafe { factor.launch(grid, [&a.raw, &(pivots as u32), &tickets, &self.board(counters), &status]) }
+        unsafe {
+            factor
+                .launch(grid, [&a.raw, &(pivots as u32), &tickets, &Board::new(self.gpu, counters), &status])
+        }
     }
 
     /// `L X = B` is `Xᵀ conj(L)ᴴ = Bᵀ`, which is what a factorization solves below the diagonal.
@@ -142,7 +162,12 @@ impl<T: Scalar> Kernels<T> {
         unsafe {
             solve.launch(
                 grid,
-                [&l.conjugated().raw, &b.transposed().raw, &tickets, &self.board(Address::of(&counters))],
+                [
+                    &l.conjugated().raw,
+                    &b.transposed().raw,
+                    &tickets,
+                    &Board::new(self.gpu, Address::of(&counters)),
+                ],
             )
         }
     }

@@ -130,6 +130,16 @@ pub(crate) fn compile_for_every_chip(program: &Program, variants: &[Vec<Define>]
     CHIPS.into_iter().for_each(|chip| compile_for(chip, program, variants, kernels));
 }
 
+/// The result of a generic function for each scalar type.
+#[cfg(test)]
+macro_rules! each_type {
+    ($($part:ident)::+($($argument:expr),*)) => {
+        [$($part)::+::<f32>($($argument),*), $($part)::+::<f64>($($argument),*), $($part)::+::<$crate::Complex32>($($argument),*), $($part)::+::<$crate::Complex64>($($argument),*)].map(Vec::from)
+    };
+}
+#[cfg(test)]
+pub(crate) use each_type;
+
 #[cfg(test)]
 mod tests {
     use super::*;

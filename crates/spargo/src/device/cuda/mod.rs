@@ -22,7 +22,7 @@ use std::{
 use cudarc::driver::sys::{self, CUdevice_attribute::*, CUresult};
 
 #[cfg(test)]
-pub(crate) use self::compile::{CHIPS, compile_for, compile_for_every_chip};
+pub(crate) use self::compile::{CHIPS, compile_for, compile_for_every_chip, each_type};
 pub(crate) use self::{
     blas::{Operand, Update},
     compile::{Define, Program},

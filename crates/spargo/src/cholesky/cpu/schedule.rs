@@ -1,0 +1,101 @@
+//! Who eliminates which fronts on the CPU, and where their updates wait.
+//!
+//! The lower part of the tree is cut into forests, each of which one thread takes in postorder, with a small stack that stays
+//! in its cache. The rest, the crown, goes level by level, with the threads shared among the fronts and within them.
+
+use std::{cmp::Reverse, ops::Range};
+
+use crate::{
+    Result,
+    cholesky::{levels::Levels, supernodes::Supernodes},
+    device::host,
+    matrix::indices::{NONE, indices_where},
+};
+
+/// No subtree in a forest has more than one part in so many of the work. The crown costs more, and fewer parts balance worse.
+const PARTS: f64 = 96.0;
+
+/// The flops that are worth waking a thread for.
+const LEAST_WORK: f64 = 1e6;
+
+pub(super) struct Schedule {
+    /// Runs of supernodes, the most work first.
+    pub forests: Vec<Range<usize>>,
+    pub crown: Levels,
+    /// Each supernode's share of the work.
+    pub shares: Vec<f32>,
+    is_in_crown: Vec<bool>,
+}
+
+/// Where a supernode leaves something for its parent.
+#[derive(Clone, Copy)]
+pub(super) enum Place {
+    Stack(usize),
+    Shared(usize),
+}
+
+pub(super) struct Places {
+    pub of: Vec<Place>,
+    /// The lengths of each thread's stack, and of the array that they share.
+    pub stack: usize,
+    pub shared: usize,
+}
+
+impl Schedule {
+    pub fn new(supernodes: &Supernodes) -> Result<Self> {
+        let len = supernodes.len();
+        // An entry of a front costs about as much to move as fifty flops.
+        let work = |s| (supernodes.height(s) as f64).powi(2) * (supernodes.columns(s).len() + 50) as f64;
+        let mut below = host::zeros::<f64>(len + 1)?;
+        for s in 0..len {
+            below[s] += work(s);
+            below[len.min(supernodes.parents[s] as usize)] += below[s];
+        }
+        let most = LEAST_WORK.max(below[len] / PARTS);
+        let is_in_crown = host::tabulate(len, |s| below[s] > most)?;
+
+        let mut forests = Vec::<(Range<usize>, f64)>::new();
+        for s in (0..len)
+            .filter(|&s| !is_in_crown[s] && is_in_crown.get(supernodes.parents[s] as usize) != Some(&false))
+        {
+            let subtree = supernodes.subtree(s);
+            match forests.last_mut() {
+                Some((last, sum)) if last.end == subtree.start && *sum + below[s] <= most => {
+                    (last.end, *sum) = (s + 1, *sum + below[s])
+                }
+                _ => forests.push((subtree, below[s])),
+            }
+        }
+        forests.sort_by_key(|forest| Reverse(forest.1 as u64));
+        Ok(Self {
+            forests: forests.into_iter().map(|forest| forest.0).collect(),
+            crown: Levels::new(supernodes, &indices_where(len, |s| is_in_crown[s])?)?,
+            shares: host::tabulate(len, |s| (work(s) / below[len]) as f32)?,
+            is_in_crown,
+        })
+    }
+
+    /// A stack is used from both ends, by even and odd depths. So a parent never overlaps its children, and nothing is moved.
+    pub fn places(&self, supernodes: &Supernodes, size: impl Fn(usize) -> usize) -> Result<Places> {
+        let (offsets, mut shared) = self.crown.lay_out(supernodes.len(), &size)?;
+        let (mut of, depths) =
+            (host::tabulate(offsets.len(), |s| Place::Shared(offsets[s]))?, supernodes.depths()?);
+        let (mut tops, mut stack) = ([0, 0], 0);
+        let end_of = |s: usize| depths[s] as usize % 2;
+        for s in self.forests.iter().cloned().flatten() {
+            if supernodes.parents[s] == NONE || self.is_in_crown[supernodes.parents[s] as usize] {
+                (of[s], shared) = (Place::Shared(shared), shared + size(s));
+            } else {
+                (of[s], tops[end_of(s)]) = (Place::Stack(tops[end_of(s)]), tops[end_of(s)] + size(s));
+            }
+            stack = stack.max(tops[0] + tops[1]);
+            supernodes.children(s).for_each(|child| tops[end_of(child)] -= size(child));
+        }
+        for (s, place) in of.iter_mut().enumerate() {
+            if let (Place::Stack(offset), 1) = (place, end_of(s)) {
+                *offset = stack - *offset - size(s);
+            }
+        }
+        Ok(Places { of, stack, shared })
+    }
+}

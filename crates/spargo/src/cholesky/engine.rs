@@ -1,0 +1,58 @@
+//! What each device does for a factor.
+
+use crate::{Result, Vector, dense::View};
+
+/// Which triangular solves to run: with `G = Pᵀ L P`, and then with `Gᴴ`.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Halves {
+    Forward,
+    Backward,
+    Both,
+}
+
+/// How a factorization ended. Columns are in the supernodes' numbering.
+pub(super) enum Outcome {
+    /// With the column whose pivot is the least share of the matrix's diagonal entry, and that share.
+    Factored(Option<(usize, f64)>),
+    /// The first column whose pivot is not a positive number.
+    Indefinite(usize),
+    /// With the position of a value that its mirror image does not match.
+    Asymmetric(usize),
+}
+
+/// A pivot's share of its diagonal entry, above its column. Positive numbers order as their bits do, so the weakest is the least.
+pub(super) fn weakness(share: f64, column: usize) -> u64 {
+    u64::from((share as f32).to_bits()) << 32 | column as u64
+}
+
+impl Outcome {
+    /// Given the least [`weakness`], which has all its bits set if there is no pivot.
+    pub fn factored(least: u64) -> Self {
+        Self::Factored(
+            (least != u64::MAX).then(|| (least as u32 as usize, f32::from_bits((least >> 32) as u32).into())),
+        )
+    }
+}
+
+pub(super) trait Engine<T>: Send + Sync {
+    /// Factors `A + shift I`, given the values of the analyzed pattern on the engine's device. This waits.
+    fn factor(&mut self, values: &Vector<T>, shift: f64) -> Result<Outcome>;
+
+    /// # Safety
+    /// `b` is on the engine's device, has the factor's rows, and may be written.
+    unsafe fn solve(&mut self, b: View<T>, halves: Halves) -> Result<()>;
+
+    /// Each supernode's front in its own columns, by columns, one after the other. What is above the diagonal is arbitrary.
+    fn panels(&self) -> Result<Vector<'_, T>>;
+
+    /// `Σ ln L[j,j]`.
+    fn log_diagonal(&self) -> Result<f64>;
+}
+
+/// With the rounding errors carried along (Kahan, 1965), since a million nearly equal terms would all err the same way.
+pub(super) fn sum_of_logarithms(numbers: impl Iterator<Item = f64>) -> f64 {
+    let add = |(sum, lost): (f64, f64), term: f64| {
+        (sum + (term + lost), (term + lost) - ((sum + (term + lost)) - sum))
+    };
+    numbers.map(f64::ln).fold((0.0, 0.0), add).0
+}

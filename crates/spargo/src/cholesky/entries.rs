@@ -1,0 +1,166 @@
+//! Which of a matrix's values count, and where they go.
+
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
+
+use rayon::prelude::*;
+
+use crate::{
+    Error, Layout, Pattern, Result, Scalar,
+    device::{host, threads::SharedSlice},
+    matrix::{Rows, check_entry_count},
+};
+
+/// The rows of blocks that a thread takes at a time.
+const GRAIN: usize = 256;
+
+/// How a pattern stands for a Hermitian matrix; `Reading` in values.cu.
+#[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C)]
+pub(super) struct Reading {
+    /// 1 if the upper triangle counts, and 0 if the lower.
+    is_upper: u32,
+    /// 1 if the other triangle is stored too, and must agree.
+    is_whole: u32,
+    /// 1 if the rows are the matrix's columns, so that each value stands for its conjugate.
+    is_transposed: u32,
+}
+
+impl Reading {
+    pub fn of(pattern: &Pattern, layout: Layout) -> Self {
+        let rows = pattern.rows();
+        let any = |test: fn(&[u32], u32) -> bool| {
+            (0..rows.len()).into_par_iter().with_min_len(16 * GRAIN).any(|i| test(rows.row(i), i as u32))
+        };
+        let below = any(|row, i| row.first().is_some_and(|&j| j < i));
+        let above = any(|row, i| row.last() > Some(&i));
+        Self {
+            is_upper: (above && !below).into(),
+            is_whole: (above == below).into(),
+            is_transposed: (layout == Layout::ColumnMajor).into(),
+        }
+    }
+
+    pub fn is_whole(self) -> bool {
+        self.is_whole == 1
+    }
+
+    /// The first position of a value that differs from its mirror image by more than rounding.
+    pub fn first_asymmetry<T: Scalar>(self, pattern: &Pattern, values: &[T]) -> Option<usize> {
+        let entry = |i, j| entry(pattern, values, i, j);
+        let size = |value: T| value.widen().re.abs() / 2.0 + value.widen().im.abs() / 2.0;
+        let agrees = |(i, j): (usize, usize), value: T| {
+            let mirror = entry(j, i).conj();
+            // A difference counts against √|A[i,i] A[j,j]|, which no scaling of the unknowns changes.
+            let scale = || size(entry(i, i)).sqrt() * size(entry(j, j)).sqrt();
+            value == mirror || size(value - mirror) <= tolerance::<T>() * scale().max(size(value))
+        };
+        let pieces = if self.is_whole() { values } else { &[] }.par_chunks(16 * GRAIN).enumerate();
+        pieces.find_map_first(|(piece, values)| {
+            let first = piece * 16 * GRAIN;
+            let places = pattern.places(first..first + values.len());
+            Some(first + places.zip(values).position(|(place, &value)| !agrees(place, value))?)
+        })
+    }
+}
+
+/// Mirrored entries may differ by about √ε, which a computed inverse often needs.
+pub(super) fn tolerance<T: Scalar>() -> f64 {
+    T::EPSILON.sqrt()
+}
+
+fn entry<T: Scalar>(pattern: &Pattern, values: &[T], i: usize, j: usize) -> T {
+    let b = pattern.block_size();
+    pattern.rows().find(i / b, j / b).map_or(T::default(), |block| values[(block * b + i % b) * b + j % b])
+}
+
+pub(super) fn asymmetry<T: Scalar>(pattern: &Pattern, values: &[T], position: usize) -> Error {
+    let (row, column) = pattern.place(position);
+    let [value, mirror] =
+        [values[position], entry(pattern, values, column, row)].map(|value| value.to_string());
+    Error::NotHermitian { row, column, value, mirror }
+}
+
+/// An entry in a line of the Hermitian matrix: its index there, and the position of its value.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(transparent)]
+pub(super) struct Entry(u64);
+
+impl Entry {
+    /// The high word has the index, and below it whether the value is to be conjugated.
+    fn new(index: u32, conjugate: bool, position: usize) -> Self {
+        Self(u64::from(index) << 33 | u64::from(conjugate) << 32 | position as u64)
+    }
+
+    pub fn index(self) -> usize {
+        (self.0 >> 33) as usize
+    }
+
+    pub fn with_index(self, index: usize) -> Self {
+        Self((index as u64) << 33 | self.0 & ((1 << 33) - 1))
+    }
+
+    #[inline(always)]
+    pub fn value<T: Scalar>(self, values: &[T]) -> T {
+        let value = values[self.0 as u32 as usize];
+        if self.0 >> 32 & 1 == 0 { value } else { value.conj() }
+    }
+}
+
+/// Entries, grouped in lines, in each of which they ascend.
+pub(super) struct Lines {
+    pub offsets: Vec<u32>,
+    pub entries: Vec<Entry>,
+}
+
+impl Lines {
+    /// `destination(i, j)` is the line and the index of the entry `(i, j)` of the whole matrix, if it is wanted.
+    pub fn new(
+        pattern: &Pattern,
+        reading: Reading,
+        destination: impl Fn(usize, usize) -> Option<(u32, u32)> + Sync,
+    ) -> Result<Self> {
+        check_entry_count(pattern.nnz())?;
+        let (n, is_transposed) = (pattern.shape().0, reading.is_transposed == 1);
+        let for_each = |visit: &(dyn Fn(usize, Entry) + Sync)| {
+            (0..pattern.nnz()).into_par_iter().step_by(16 * GRAIN).for_each(|first| {
+                let positions = first..pattern.nnz().min(first + 16 * GRAIN);
+                for ((i, j), position) in pattern.places(positions.clone()).zip(positions) {
+                    let offer = |i, j, conjugate| {
+                        destination(i, j).inspect(|&(line, index)| {
+                            visit(line as usize, Entry::new(index, conjugate, position))
+                        })
+                    };
+                    if i == j || (i < j) == (reading.is_upper == 1) {
+                        offer(i, j, is_transposed);
+                        (i != j).then(|| offer(j, i, !is_transposed));
+                    }
+                }
+            });
+        };
+        let counts = host::zeros::<AtomicU32>(n)?;
+        for_each(&|line, _| _ = counts[line].fetch_add(1, Relaxed));
+        let offsets = Rows::offsets(n, |line| counts[line].load(Relaxed) as usize)?;
+        let entries = host::zeros::<AtomicU64>(offsets[n] as usize)?;
+        for_each(&|line, entry| {
+            entries[(offsets[line + 1] - counts[line].fetch_sub(1, Relaxed)) as usize]
+                .store(entry.0, Relaxed);
+        });
+        let entries = entries.into_iter().map(|entry| Entry(entry.into_inner())).collect();
+        let mut lines = Self { offsets, entries };
+        lines.change(|_, line| line.sort_unstable());
+        Ok(lines)
+    }
+
+    pub fn line(&self, line: usize) -> &[Entry] {
+        &self.entries[self.offsets[line] as usize..self.offsets[line + 1] as usize]
+    }
+
+    /// Calls `change` with each line, in parallel.
+    pub fn change(&mut self, change: impl Fn(usize, &mut [Entry]) + Sync) {
+        let entries = SharedSlice::new(&mut self.entries);
+        self.offsets.par_windows(2).enumerate().with_min_len(GRAIN).for_each(|(line, ends)| {
+            // SAFETY: the lines are disjoint.
+            change(line, unsafe { entries.part(ends[0] as usize..ends[1] as usize) });
+        });
+    }
+}
