@@ -18,8 +18,8 @@ use crate::{
 crate::tests! {
     EachDevice: a_factor_by_hand, random_matrices_match_the_textbook, meshes_and_networks_are_solved,
         every_storage_gives_the_same_bits, many_right_hand_sides_are_solved, a_refactor_takes_new_values_and_a_shift,
-        refinement_lowers_the_residual, failures_name_their_row, a_lost_pivot_is_reported, the_bits_are_the_same_every_time,
-        too_much_memory_is_refused;
+        refinement_lowers_the_residual, failures_name_their_row, every_unsound_pivot_fails, a_lost_pivot_is_reported,
+        the_bits_are_the_same_every_time, too_much_memory_is_refused;
     Host: a_factorization_can_be_cancelled;
     Gpu: values_come_from_the_host;
     LargeGpu: huge_matrices_are_factored;
@@ -179,9 +179,12 @@ fn many_right_hand_sides_are_solved(device: &Device) -> Result<()> {
     fn run<T: Number>(device: &Device) -> Result<()> {
         let (n, edges) = edges_of("cube-12")?;
         let a = matrix::<T>(n, &edges, &mut Random(5))?;
-        for (width, layout, steps) in
-            [(0, Layout::RowMajor, 0), (3, Layout::RowMajor, 1), (37, Layout::ColumnMajor, 0)]
-        {
+        for (width, layout, steps) in [
+            (0, Layout::RowMajor, 0),
+            (2, Layout::RowMajor, 0),
+            (5, Layout::RowMajor, 1),
+            (33, Layout::ColumnMajor, 0),
+        ] {
             let mut factor = factor(&a, &Options::default().refinement(steps), device)?;
             let (lines, stride) = if layout == Layout::RowMajor { (n, width + 2) } else { (width, n + 2) };
             let b = Dense::with_stride((n, width), layout, stride, noise::<T>(lines * stride, 6))?;
@@ -263,6 +266,22 @@ fn failures_name_their_row(device: &Device) -> Result<()> {
     factor.refactor(&lopsided(1.0 + 1e-12)?)?;
     assert_eq!(solve(&mut factor, &b)?, expected);
     Ok(())
+}
+
+fn every_unsound_pivot_fails(device: &Device) -> Result<()> {
+    fn run<T: Number>(device: &Device) -> Result<()> {
+        // Many small fronts take another path on a GPU than one does.
+        for (n, pivot) in
+            [1, 600].into_iter().flat_map(|n| [0.0, -0.0, -1e-310, -1e-40, -0.5, -1e30].map(|x| (n, x)))
+        {
+            let ones = matrix::<T>(n, &[], &mut Random(0))?;
+            let a =
+                filtered(&ones, |i, _, value| Some(if i == n / 2 { T::round(pivot.into()) } else { value }))?;
+            assert_fails(factor(&a, &Options::default(), device), &format!("the pivot in row {} ", n / 2));
+        }
+        Ok(())
+    }
+    for_each_type!(run, device)
 }
 
 fn a_lost_pivot_is_reported(device: &Device) -> Result<()> {

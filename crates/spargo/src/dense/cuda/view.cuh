@@ -35,7 +35,7 @@ inline float reciprocal_root(float x) { return __frsqrt_rn(x); }
 
 // The library's has a branch, across which nothing else is scheduled. The hardware's estimate has 22 bits, and takes no subnormal.
 inline double reciprocal_root(double x) {
-    const bool subnormal = __double2hiint(x) < 1 << 20;
+    const bool subnormal = u32(__double2hiint(x)) < 1 << 20;
     double y;
     asm("rsqrt.approx.ftz.f64 %0, %1;" : "=d"(y) : "d"(subnormal ? x * 0x1p54 : x));
     y = __hiloint2double(__double2hiint(y) + (subnormal ? 27 << 20 : 0), 0);
@@ -43,7 +43,7 @@ inline double reciprocal_root(double x) {
     return fma(y * e, fma(e, 0.375, 0.5), y);
 }
 
-// √pivot and its reciprocal. Only the reciprocal is on the chain from one column to the next.
+// √pivot and its reciprocal. Only the reciprocal is on the chain from one column to the next. The root is sound only if the pivot is.
 template <class R> struct Root {
     R value, reciprocal;
 
