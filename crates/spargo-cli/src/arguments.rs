@@ -1,7 +1,11 @@
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum, builder::TypedValueParser, value_parser};
-use spargo::{Device, Result, cholesky::Ordering, ilu, krylov};
+use spargo::{Device, Result, cholesky, ilu, io, krylov};
+
+use crate::console::Console;
+
+const MAX_ITERATIONS: usize = 10_000;
 
 /// Fast, reproducible sparse linear algebra on NVIDIA GPUs and CPUs.
 ///
@@ -50,7 +54,7 @@ pub struct Solve {
     /// Write the solution here, if the solve converges
     #[arg(short, long, value_name = "X")]
     pub output: Option<PathBuf>,
-    /// For a symmetric matrix with a positive diagonal, auto takes Cholesky if it is dense, else CG; then BiCGSTAB and GMRES
+    /// auto takes Cholesky for a symmetric matrix with a positive diagonal, and else iterative: CG, BiCGSTAB and GMRES in turn
     #[arg(long, default_value = "auto", ignore_case = true)]
     pub method: Method,
     /// The preconditioner, which works on blocks
@@ -66,7 +70,7 @@ pub struct Solve {
     #[arg(long, value_name = "X", default_value = "1e-8", allow_hyphen_values = true)]
     pub rtol: f64,
     /// Give up after this many iterations
-    #[arg(long, value_name = "N", default_value_t = 10_000)]
+    #[arg(long, value_name = "N", default_value_t = MAX_ITERATIONS)]
     pub max_iterations: usize,
     /// Restart GMRES after this many iterations
     #[arg(long, value_name = "N", default_value_t = 30)]
@@ -77,11 +81,30 @@ pub struct Solve {
     /// Time the preconditioner's launch shapes on this matrix, and use the fastest
     #[arg(long)]
     pub autotune: bool,
+    /// Improve a direct solution by this many steps of iterative refinement
+    #[arg(long, value_name = "N", default_value_t = 0, value_parser = value_parser!(u8).range(..=100).map(usize::from))]
+    pub refine: usize,
     /// Plot the convergence, as .png or .svg
     #[arg(long, value_name = "FILE")]
     pub plot: Option<PathBuf>,
     #[command(flatten)]
+    pub ordering: Ordering,
+    #[command(flatten)]
     pub computing: Computing,
+}
+
+impl Solve {
+    /// The options that were set for an iterative solve.
+    pub fn iterative_options(&self) -> Vec<&'static str> {
+        let options = [
+            ("--preconditioner", self.preconditioner != Preconditioner::Ilu0),
+            ("--factor-precision", self.factor_precision != Precision::F64),
+            ("--max-iterations", self.max_iterations != MAX_ITERATIONS),
+            ("--guess", self.guess.is_some()),
+            ("--autotune", self.autotune),
+        ];
+        options.iter().filter(|option| option.1).map(|option| option.0).collect()
+    }
 }
 
 #[derive(Args)]
@@ -97,26 +120,41 @@ pub struct Factor {
     /// Only analyze: print the factor's entries and flops, and the memory that it needs
     #[arg(long)]
     pub dry_run: bool,
-    /// auto, dissection, amd or natural [default: auto]
-    #[arg(long, requires = "dry_run", value_parser = |name: &str| name.to_lowercase().parse::<Ordering>())]
-    pub ordering: Option<Ordering>,
-    /// Eliminate the rows in the order that this file lists, counted from 0 or from 1
-    #[arg(long, value_name = "FILE", requires = "dry_run", conflicts_with = "ordering")]
-    pub ordering_file: Option<PathBuf>,
-    /// The seed of the dissection
-    #[arg(long, value_name = "S", default_value_t = 0)]
-    pub seed: u64,
     /// Draw the permuted pattern and the factor's fill, as .png or .svg
-    #[arg(long, value_name = "FILE", requires = "dry_run")]
+    #[arg(long, value_name = "FILE")]
     pub plot: Option<PathBuf>,
+    #[command(flatten)]
+    pub ordering: Ordering,
     #[command(flatten)]
     pub computing: Computing,
 }
 
-impl Factor {
-    /// Whether an option asks for the analysis of the pattern, even of a dense file.
-    pub fn is_about_sparsity(&self) -> bool {
-        self.ordering.is_some() || self.ordering_file.is_some() || self.plot.is_some()
+/// How a sparse Cholesky factorization orders the rows.
+#[derive(Args)]
+pub struct Ordering {
+    /// auto, dissection, amd or natural [default: auto]
+    #[arg(long, value_parser = |name: &str| name.to_lowercase().parse::<cholesky::Ordering>())]
+    ordering: Option<cholesky::Ordering>,
+    /// Eliminate the rows in the order that this file lists, counted from 0 or from 1
+    #[arg(long, value_name = "FILE", conflicts_with = "ordering")]
+    ordering_file: Option<PathBuf>,
+    /// The seed of the dissection
+    #[arg(long, value_name = "S", default_value_t = 0)]
+    seed: u64,
+}
+
+impl Ordering {
+    /// Whether one is asked for, so that even a dense file is taken as sparse.
+    pub fn is_given(&self) -> bool {
+        self.ordering.is_some() || self.ordering_file.is_some()
+    }
+
+    pub fn options(&self, console: &Console) -> Result<cholesky::Options> {
+        let ordering = match &self.ordering_file {
+            Some(path) => cholesky::Ordering::Given(io::read_permutation(path)?),
+            None => self.ordering.clone().unwrap_or_default(),
+        };
+        Ok(cholesky::Options::default().ordering(ordering).seed(self.seed).progress(console.progress.clone()))
     }
 }
 
@@ -142,6 +180,7 @@ impl Computing {
 pub enum Method {
     Auto,
     Cholesky,
+    Iterative,
     Cg,
     Bicgstab,
     Gmres,
@@ -150,7 +189,7 @@ pub enum Method {
 impl Method {
     pub fn krylov(self) -> Option<krylov::Method> {
         match self {
-            Self::Auto | Self::Cholesky => None,
+            Self::Auto | Self::Cholesky | Self::Iterative => None,
             Self::Cg => Some(krylov::Method::Cg),
             Self::Bicgstab => Some(krylov::Method::BiCgStab),
             Self::Gmres => Some(krylov::Method::Gmres),
@@ -177,7 +216,7 @@ pub struct Convert {
     pub output: PathBuf,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Preconditioner {
     Ilu0,
     Dilu,

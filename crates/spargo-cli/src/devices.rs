@@ -12,11 +12,8 @@ const GPU_ENTRIES: usize = 2_000_000;
 /// A GPU spends as long on a level of a triangular solve as one core does on this many entries.
 const GPU_ENTRIES_PER_LEVEL: usize = 1000;
 
-/// The CPU does about this many flops of a dense factorization while a GPU starts.
+/// The CPU does about this many flops of a factorization while a GPU starts.
 const GPU_FLOPS: f64 = 1e11;
-
-/// A smaller dense matrix takes as long to send as the CPU takes to factor it.
-const GPU_ROWS: usize = 1024;
 
 fn describe(device: &Device) -> String {
     match (device.cuda_ordinal(), device.threads()) {
@@ -42,10 +39,29 @@ pub fn choose(pattern: &Pattern, has_sweeps: bool, report: &mut Report) -> Resul
     Ok(gpu_or_cpu(report))
 }
 
-/// The GPU if there is one, and if factoring `count` dense matrices of `n` rows would gain from it.
-pub fn choose_dense(count: usize, n: usize, report: &mut Report) -> Device {
-    let gains = n >= GPU_ROWS && count as f64 * (n as f64).powi(3) / 3.0 >= GPU_FLOPS;
-    if gains && Device::cuda_count().is_ok() { gpu_or_cpu(report) } else { Device::cpu() }
+/// Factors on the given device. Without one, that is the GPU if so many flops gain from it and the factor fits, or else the CPU.
+pub fn factor_on<F>(
+    given: Option<Device>,
+    flops: f64,
+    report: &mut Report,
+    factor: impl Fn(&Device, &mut Report) -> Result<F>,
+) -> Result<F> {
+    let run = |device: &Device, report: &mut Report| {
+        announce(device, report);
+        factor(device, report)
+    };
+    if given.is_some() || flops < GPU_FLOPS || Device::cuda_count().is_err() {
+        return run(&given.unwrap_or_else(Device::cpu), report);
+    }
+    let (device, before) = (gpu_or_cpu(report), report.clone());
+    match run(&device, report) {
+        Err(error @ Error::OutOfMemory { .. }) if device.cuda_ordinal().is_some() => {
+            *report = before;
+            report.note(format!("the GPU is not used: {error}"));
+            run(&Device::cpu(), report)
+        }
+        outcome => outcome,
+    }
 }
 
 fn gpu_or_cpu(report: &mut Report) -> Device {

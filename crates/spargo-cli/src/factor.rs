@@ -2,11 +2,22 @@
 
 use std::time::Instant;
 
-use spargo::{Complex32, Complex64, Device, Result, io};
+use spargo::{
+    Complex32, Complex64, Device, Result,
+    cholesky::{Analysis, Options},
+    io,
+};
 
 use crate::{
-    analysis, arguments::Factor, cholesky::Matrices, console::Console, devices, hermitian::Number,
-    input::Input, plot, report::Report,
+    arguments::Factor,
+    console::Console,
+    dense::Matrices,
+    devices,
+    hermitian::Number,
+    input::{self, Input},
+    plot,
+    report::Report,
+    sparse,
 };
 
 pub fn run(arguments: &Factor, report: &mut Report, console: &Console) -> Result<()> {
@@ -14,6 +25,7 @@ pub fn run(arguments: &Factor, report: &mut Report, console: &Console) -> Result
     arguments.permutation.iter().try_for_each(io::check_permutation_output)?;
     arguments.plot.as_deref().into_iter().try_for_each(plot::check_output)?;
     let (device, started) = (arguments.computing.device()?, Instant::now());
+    let options = arguments.ordering.options(console)?;
     let input = Input::open(&arguments.matrix, report, console)?;
     input.require_square(&arguments.matrix, "a factorization")?;
     let factor = match (input.is_complex(), input.is_single_precision()) {
@@ -25,22 +37,76 @@ pub fn run(arguments: &Factor, report: &mut Report, console: &Console) -> Result
     if arguments.dry_run && arguments.output.is_some() {
         report.note("a dry run writes no factor");
     }
-    factor(input, arguments, device, started, report, console)
+    factor(input, arguments, &options, device, started, report)
 }
 
 fn factor<T: Number>(
     input: Input,
     arguments: &Factor,
+    options: &Options,
     device: Option<Device>,
     started: Instant,
     report: &mut Report,
-    console: &Console,
 ) -> Result<()> {
-    if arguments.dry_run && (input.is_sparse() || arguments.is_about_sparsity()) {
-        return analysis::run::<T>(input, arguments, started, report, console);
+    if input.is_sparse() || arguments.ordering.is_given() || arguments.plot.is_some() {
+        let (base, block_size) = (input.index_base(), input.gallery_block_size());
+        let a = sparse::Matrix::new(input.into_bsr::<T>(block_size)?, base)?;
+        report.time("read", started.elapsed());
+        factor_sparse(&a, arguments, options, device, report)
+    } else {
+        let a = Matrices::<T>::new(input)?;
+        report.time("read", started.elapsed());
+        factor_dense(a, arguments, device, report)
     }
-    let mut a = Matrices::<T>::new(input, report)?;
-    report.time("read", started.elapsed());
+}
+
+fn factor_sparse<T: Number>(
+    a: &sparse::Matrix<T>,
+    arguments: &Factor,
+    options: &Options,
+    device: Option<Device>,
+    report: &mut Report,
+) -> Result<()> {
+    let write_analysis = |analysis: &Analysis| {
+        let title = input::title(&arguments.matrix);
+        arguments.plot.iter().try_for_each(|path| plot::factor(path, &title, analysis, a.base))?;
+        arguments.permutation.iter().try_for_each(|path| io::write_permutation(path, analysis.permutation()))
+    };
+    if arguments.dry_run {
+        if !a.is_triangle()? && !a.values.is_hermitian()? {
+            report.note("the matrix is not exactly symmetric; the figures are for the pattern of A + Aᵀ");
+        }
+        let (analysis, time) = a.analyze(options, arguments.computing.repeat, report)?;
+        report.time("analyze", time);
+        sparse::describe_memory(analysis.memory::<T>(&device.unwrap_or_else(Device::cpu))? as u64, report);
+        devices::announce(&Device::cpu(), report);
+        return write_analysis(&analysis);
+    }
+    let factor = a.factor(options, device, arguments.computing.repeat, report)?;
+    devices::report_memory(factor.device(), report)?;
+    describe_determinant(factor.log_determinant()?, report);
+    if let Some(path) = &arguments.output {
+        io::write_sparse(path, &factor.lower()?.into())?;
+        report.line("written", path.display());
+        let is_permuted = factor.analysis().permutation().iter().zip(0..).any(|(&row, place)| row != place);
+        if is_permuted && arguments.permutation.is_none() {
+            report.note("L is the factor of the permuted matrix; --permutation writes the order");
+        }
+    }
+    write_analysis(factor.analysis())
+}
+
+fn describe_determinant(logarithm: f64, report: &mut Report) {
+    report.field("log_determinant", logarithm);
+    report.line("ln det", logarithm);
+}
+
+fn factor_dense<T: Number>(
+    mut a: Matrices<T>,
+    arguments: &Factor,
+    device: Option<Device>,
+    report: &mut Report,
+) -> Result<()> {
     a.describe(report);
     let (count, n) = (a.values.count() as u64, a.values.shape().0 as u64);
     let write_identity = || {
@@ -53,7 +119,8 @@ fn factor<T: Number>(
         devices::announce(&Device::cpu(), report);
         let entries = count * n * (n + 1) / 2;
         let flops = entries as f64 * (2 * n + 1) as f64 / 3.0;
-        analysis::describe_cost(entries, flops, count * n * n * size_of::<T>() as u64, report);
+        sparse::describe_factor(entries, flops, report);
+        sparse::describe_memory(count * n * n * size_of::<T>() as u64, report);
         return a.check(report).and_then(|()| write_identity());
     }
     arguments.output.iter().filter(|_| a.is_batch).try_for_each(io::check_batch_output)?;
@@ -69,13 +136,12 @@ fn factor<T: Number>(
             .inspect(|(least, most)| report.line("ln det", format_args!("from {least} to {most}")));
         report.field("log_determinant", logarithms);
     } else {
-        report.field("log_determinant", logarithms[0]);
-        report.line("ln det", logarithms[0]);
+        describe_determinant(logarithms[0], report);
     }
     if let Some(path) = &arguments.output {
         let lower = devices::download(factored.factors.lower()?)?;
         if a.is_batch { io::write_batch(path, &lower) } else { io::write_dense(path, &lower.matrix(0)?) }?;
-        report.line("factor", path.display());
+        report.line("written", path.display());
     }
     write_identity()?;
     a.conclude(&factored.flaws, report)

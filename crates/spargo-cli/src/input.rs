@@ -6,8 +6,6 @@ use spargo::{Batch, Bsr, Csr, Error, Result, Scalar, gallery, io::MatrixFile};
 
 use crate::{console::Console, report::Report};
 
-pub const NO_RIGHT_HAND_SIDE: &str = "no right-hand side was given, so b is A times a vector of ones";
-
 pub enum Input {
     File(MatrixFile),
     Gallery(Bsr<'static, f64>),

@@ -48,7 +48,7 @@ pub fn options(arguments: &Solve, console: &Console) -> Result<Options> {
     let preconditioner =
         arguments.preconditioner.kind().map(|kind| ilu::Options::default().kind(kind).precision(precision));
     Ok(Options::default()
-        .method(arguments.method.krylov().map_or(Method::Auto, Method::from))
+        .method(arguments.method.krylov().map_or(Method::Iterative, Method::from))
         .preconditioner(preconditioner)
         .krylov(krylov))
 }

@@ -1,10 +1,9 @@
 //! The `spargo` command: arguments in, reports out.
 
-mod analysis;
 mod arguments;
-mod cholesky;
 mod console;
 mod convert;
+mod dense;
 mod devices;
 mod direct;
 mod factor;
@@ -14,7 +13,9 @@ mod input;
 mod iterative;
 mod plot;
 mod report;
+mod sides;
 mod solve;
+mod sparse;
 mod timing;
 
 use std::{env, process::ExitCode};

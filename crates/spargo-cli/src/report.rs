@@ -17,6 +17,7 @@ pub struct Report {
     lines: Vec<String>,
     times: Vec<(&'static str, Duration)>,
     notes: Vec<String>,
+    warnings: Vec<String>,
     /// Whether an [`Error::Invalid`] is the fault of the mathematics, and not of the input.
     input_is_sound: bool,
 }
@@ -52,6 +53,11 @@ impl Report {
         self.notes.push(note.into());
     }
 
+    /// A note that also goes to standard error, since the result may be meaningless.
+    pub fn warn(&mut self, warning: String) {
+        self.warnings.push(warning);
+    }
+
     /// Prints the report, and returns the exit status.
     pub fn finish(mut self, outcome: Result<()>, json: bool) -> ExitCode {
         let milliseconds = |time: Duration| time.as_micros() as f64 / 1e3;
@@ -62,7 +68,8 @@ impl Report {
                 self.times.iter().map(|(phase, time)| format!("{phase} {time:.1?}")).collect();
             self.line("time", times.join(", "));
         }
-        self.fields(json!({ "notes": self.notes }));
+        let notes = [&self.notes[..], &self.warnings].concat();
+        self.fields(json!({ "notes": notes }));
         std::mem::take(&mut self.notes).iter().for_each(|note| self.line("note", note));
         if let Err(error) = &outcome {
             self.fields(json!({ "error": error.to_string() }));
@@ -70,6 +77,7 @@ impl Report {
 
         let lines = if json { vec![Value::Object(self.fields).to_string()] } else { self.lines };
         let printed = lines.iter().try_for_each(|line| writeln!(io::stdout(), "{line}"));
+        self.warnings.iter().for_each(|warning| _ = writeln!(io::stderr(), "warning: {warning}"));
         // A reader that has seen enough, such as `head`, is no failure.
         let printed = printed
             .or_else(|cause| if cause.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(cause) });
@@ -81,9 +89,11 @@ impl Report {
         writeln!(io::stderr(), "error: {error}").ok();
         match error {
             Error::Invalid(_) if self.input_is_sound => ExitCode::FAILURE,
-            Error::Invalid(_) | Error::NotFinite { .. } | Error::Format { .. } | Error::Io { .. } => {
-                ExitCode::from(2)
-            }
+            Error::Invalid(_)
+            | Error::NotFinite { .. }
+            | Error::NotHermitian { .. }
+            | Error::Format { .. }
+            | Error::Io { .. } => ExitCode::from(2),
             _ => ExitCode::FAILURE,
         }
     }

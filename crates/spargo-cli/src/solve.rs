@@ -2,17 +2,19 @@
 
 use std::{path::Path, time::Instant};
 
-use spargo::{Bsr, Complex64, Device, Error, MAX_BLOCK_SIZE, Options, Result, Scalar, Vector, io};
+use spargo::{Complex64, Device, Error, MAX_BLOCK_SIZE, Result, Scalar, cholesky, io};
 
 use crate::{
     arguments::{Method, Solve},
-    cholesky::Matrices,
     console::Console,
-    direct::{self, Double, Sides},
+    dense::Matrices,
+    direct::{self, Double},
     input::{self, Input},
     iterative::{self, System},
     plot,
     report::Report,
+    sides::{self, Sides},
+    sparse,
 };
 
 /// The files of a solve, as they were read.
@@ -25,7 +27,10 @@ struct Files {
 
 pub fn run(arguments: &Solve, report: &mut Report, console: &Console) -> Result<()> {
     // Whatever can be refused without the matrix is refused before it is read.
-    let options = iterative::options(arguments, console)?;
+    let options = (
+        iterative::options(arguments, console)?,
+        arguments.ordering.options(console)?.refinement(arguments.refine),
+    );
     arguments.output.iter().try_for_each(io::check_output)?;
     arguments.plot.as_deref().into_iter().try_for_each(plot::check_output)?;
     let device = arguments.computing.device()?;
@@ -51,65 +56,79 @@ pub fn run(arguments: &Solve, report: &mut Report, console: &Console) -> Result<
 fn solve<T: Double>(
     files: Files,
     arguments: &Solve,
-    options: &Options,
+    (options, cholesky): &(spargo::Options, cholesky::Options),
     device: Option<Device>,
     report: &mut Report,
 ) -> Result<()> {
     let Files { matrix, rhs, guess, started } = files;
-    let (n, base) = (matrix.shape().0, matrix.index_base());
-    let block_size = arguments.block_size.unwrap_or_else(|| default_block_size::<T>(&matrix, report));
-    let must_factor = arguments.method == Method::Cholesky || matrix.batch_size().is_some();
-    if must_factor && arguments.method.krylov().is_some() {
-        return Err(Error::Invalid("a batch is solved only with --method cholesky".into()));
+    let (n, base, batch_size) = (matrix.shape().0, matrix.index_base(), matrix.batch_size());
+    let given = rhs.map(|file| Sides::<T>::read(file, n, batch_size)).transpose()?;
+    let is_several = given.as_ref().is_some_and(|b| !b.is_single());
+    let may_factor = matches!(arguments.method, Method::Auto | Method::Cholesky);
+    let must_factor = arguments.method == Method::Cholesky || batch_size.is_some() || is_several;
+    if must_factor && !may_factor {
+        let what = if batch_size.is_some() { "a batch is" } else { "several right-hand sides are" };
+        return Err(Error::Invalid(format!("{what} solved only with --method cholesky")));
     }
-
-    let (a, b) = if must_factor || (arguments.method == Method::Auto && !matrix.is_sparse()) {
-        let mut a = Matrices::<T>::new(matrix, report)?;
-        let b = Sides::new(rhs, &a, report)?;
-        // Only a direct solve takes several right-hand sides.
-        let must_factor = must_factor || b.values.shape().1 != 1;
-        if must_factor || a.looks_definite()? {
-            let before = report.clone();
-            report.time("read", started.elapsed());
-            match direct::solve(&mut a, &b, arguments, device.clone(), report) {
-                Err(error @ Error::NotPositiveDefinite { .. }) if !must_factor => {
-                    *report = before;
-                    report.note(format!("{error}, so an iterative method took over"));
-                }
-                outcome => return outcome,
-            }
-        }
-        (checked(a.values.matrix(0)?.to_csr()?.to_bsr(block_size)?, base)?, b.values.into_values())
-    } else {
-        let a = checked(matrix.into_bsr::<T>(block_size)?, base)?;
-        let b = match rhs {
-            Some(file) => vector(file, n, "the right-hand side")?,
-            None => {
-                report.note(input::NO_RIGHT_HAND_SIDE);
-                a.apply(&vec![T::ONE; n].into())?
-            }
-        };
-        (a, b)
+    let block_size = match arguments.block_size {
+        _ if must_factor => matrix.gallery_block_size(),
+        None => default_block_size::<T>(&matrix, report),
+        Some(block_size) => block_size,
     };
-    let guess = guess
-        .map_or_else(|| Vector::zeros(n, &Device::cpu()), |file| vector(file, n, "the starting guess"))?;
-    report.time("read", started.elapsed());
-    iterative::solve(System { a, b, guess, base }, arguments, options, device, report)
-}
+    // Whether the system is solved, or else left to an iterative method.
+    let try_direct = |report: &mut Report, solve: &mut dyn FnMut(&mut Report) -> Result<()>| {
+        let before = report.clone();
+        report.time("read", started.elapsed());
+        let why = match solve(report) {
+            Err(error @ Error::NotPositiveDefinite { .. }) if !must_factor => error.to_string(),
+            Err(error @ Error::OutOfMemory { .. }) if !must_factor => {
+                format!("the Cholesky factor does not fit ({error})")
+            }
+            outcome => return outcome.map(|()| true),
+        };
+        *report = before;
+        report.note(format!("{why}, so an iterative method took over"));
+        Ok(false)
+    };
 
-fn checked<T: Scalar>(a: Bsr<T>, base: usize) -> Result<Bsr<T>> {
-    a.check_finite().map(|()| a).map_err(|error| error.counting_from(base))
-}
-
-fn vector<T: Scalar>(file: io::MatrixFile, n: usize, operand: &'static str) -> Result<Vector<'static, T>> {
-    let (base, vector) = (file.index_base(), file.into_vector::<T>()?);
-    if vector.len() != n {
-        return Err(Error::Invalid(format!(
-            "{operand} has {} entries, but the matrix has {n} rows",
-            vector.len()
-        )));
-    }
-    vector.check_finite(operand).map(|()| vector).map_err(|error| error.counting_from(base))
+    let (a, b, read) = if may_factor
+        && !matrix.is_sparse()
+        && !arguments.ordering.is_given()
+        && arguments.refine == 0
+    {
+        let mut a = Matrices::<T>::new(matrix)?;
+        let (b, read) = (given.map_or_else(|| Sides::of_dense(&a, report), Ok)?, started.elapsed());
+        if (must_factor || a.looks_definite()?)
+            && try_direct(report, &mut |report| {
+                direct::solve_dense(&mut a, &b, arguments, device.clone(), report)
+            })?
+        {
+            return Ok(());
+        }
+        (sparse::Matrix::new(a.values.matrix(0)?.to_csr()?.to_bsr(block_size)?, base)?, b, read)
+    } else {
+        let mut a = sparse::Matrix::new(matrix.into_bsr::<T>(block_size)?, base)?;
+        if must_factor && a.is_triangle()? {
+            // Under `auto`, a triangle is the whole matrix.
+            if arguments.method == Method::Auto {
+                return Err(Error::Invalid("several right-hand sides need a symmetric matrix; with --method cholesky, one triangle stands for it".into()));
+            }
+            report.note("the matrix has one triangle, which stands for the symmetric whole");
+            a = a.mirrored()?;
+        }
+        let (b, read) = (given.map_or_else(|| Sides::of_sparse(&a, report), Ok)?, started.elapsed());
+        if (must_factor || (may_factor && a.values.looks_definite()?))
+            && try_direct(report, &mut |report| {
+                direct::solve_sparse(&a, &b, arguments, cholesky, device.clone(), report)
+            })?
+        {
+            return Ok(());
+        }
+        (a, b, read)
+    };
+    report.time("read", read);
+    let system = System { a: a.values, b: b.values.into_values(), guess: sides::guess(guess, n)?, base };
+    iterative::solve(system, arguments, options, device, report)
 }
 
 /// The matrix's own block size, or its largest divisor that is supported.

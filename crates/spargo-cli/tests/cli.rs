@@ -79,11 +79,12 @@ fn solves_files(shell: &Shell, device: &str) {
 
 fn solves_with_every_option(shell: &Shell, device: &str) {
     for (options, method) in [
-        ("--autotune", "cg"),
+        ("--method iterative --autotune", "cg"),
         ("--method gmres --restart 5 --preconditioner dilu", "gmres"),
         ("--method bicgstab --factor-precision f32 --block-size 2", "bicgstab"),
-        ("--preconditioner jacobi --block-size 8", "cg"),
-        ("--preconditioner none", "cg"),
+        ("--method cg --preconditioner jacobi --block-size 8", "cg"),
+        ("--method iterative --preconditioner none", "cg"),
+        ("--ordering amd --refine 2", "cholesky"),
     ] {
         let report = shell
             .json(&format!("solve gallery:cube-10 -o x.npy --rtol 1e-10 --device {device} {options}"), 0);
@@ -101,12 +102,13 @@ fn failures_have_their_status(shell: &Shell, device: &str) {
     shell.write("nan.csv", "1,0\nnan,1\n");
     shell.write("long.csv", "1\n2\n3\n");
     for (arguments, status, words) in [
-        ("gallery:plane-30 --max-iterations 2", 1, "limit of 2 iterations"),
+        ("gallery:plane-30 --method cg --max-iterations 2", 1, "limit of 2 iterations"),
         ("a.mtx --block-size 1", 1, "singular pivot in row 1"),
         ("nan.csv", 2, "row 2, column 1"),
         ("a.mtx long.csv", 2, "3 entries, but the matrix has 2 rows"),
         ("long.csv", 2, "square"),
-        ("a.mtx a.mtx", 2, "one row or one column"),
+        ("a.mtx a.mtx --method gmres", 2, "several right-hand sides"),
+        ("a.mtx --guess a.mtx", 2, "one row or one column"),
         ("gallery:plane-5 --block-size 2", 2, "does not divide"),
         ("absent.mtx", 2, "absent.mtx"),
         ("a.mtx --rtol -1", 2, "rtol"),
@@ -117,7 +119,7 @@ fn failures_have_their_status(shell: &Shell, device: &str) {
     }
     assert_eq!(shell.read("x.txt"), b"earlier");
     assert_has(
-        &shell.json(&format!("solve gallery:plane-30 --max-iterations 2 --device {device}"), 1),
+        &shell.json(&format!("solve gallery:plane-30 --method cg --max-iterations 2 --device {device}"), 1),
         json!({ "converged": false, "iterations": 2 }),
     );
     shell.fails("solve a.mtx --device cuda:99", 1, "");
@@ -171,6 +173,54 @@ fn factors_and_solves_dense_files(shell: &Shell, device: &str) {
         shell.fails(&format!("{arguments} -o l.txt --device {device}"), status, words);
     }
     assert!(shell.read("l.txt").starts_with(b"2.0+0.0j"));
+}
+
+fn factors_and_solves_sparse_files(shell: &Shell, device: &str) {
+    let run = |arguments: &str, status| shell.json(&format!("{arguments} --device {device}"), status);
+    let write = |name: &str, symmetry: &str, entries: &str| {
+        let (size, entries) = (entries.split(',').count(), entries.replace(',', "\n"));
+        shell
+            .write(name, &format!("%%MatrixMarket matrix coordinate real {symmetry}\n3 3 {size}\n{entries}"));
+    };
+    let arrow = "1 1 6,2 1 2,2 2 4,3 1 4,3 3 16";
+    write("arrow.mtx", "symmetric", arrow);
+    write("triangle.mtx", "general", arrow);
+    shell.write("order.txt", "3\n2\n1\n");
+    shell.write("sides.csv", "12,6\n6,2\n20,4\n");
+    for name in ["arrow.mtx", "triangle.mtx"] {
+        let report = run(&format!("factor {name} --ordering-file order.txt -o l.txt --permutation p.txt"), 0);
+        assert_has(&report, json!({ "device": device, "factor_nnz": 5, "nearly_singular_row": null }));
+        assert!((report["log_determinant"].as_f64().unwrap() - 256f64.ln()).abs() < 1e-14);
+        assert_eq!(shell.read("l.txt"), b"4.0 0.0 0.0\n0.0 2.0 0.0\n1.0 1.0 2.0\n");
+        assert_eq!(shell.read("p.txt"), b"3\n2\n1\n");
+        run(&format!("solve {name} sides.csv --method cholesky --ordering-file order.txt -o x.txt"), 0);
+        assert_eq!(shell.read("x.txt"), b"1.0 1.0\n1.0 0.0\n1.0 0.0\n");
+    }
+    let report = run("solve arrow.mtx --repeat 2 --preconditioner dilu", 0);
+    assert_has(&report, json!({ "method": "cholesky", "converged": true, "iterations": 0 }));
+    assert!(report["notes"].to_string().contains("no use for --preconditioner"));
+    assert_has(&run("solve triangle.mtx", 0), json!({ "method": "bicgstab" }));
+
+    write("indefinite.mtx", "symmetric", "1 1 1,2 2 1,3 2 2,3 3 1");
+    let report = run("solve indefinite.mtx --ordering natural", 0);
+    assert!(report["method"] != "cholesky" && report["notes"].to_string().contains("row 3"));
+    write("singular.mtx", "symmetric", "1 1 1,2 2 1,3 2 1,3 3 1.0000000000000002");
+    let report = run("factor singular.mtx --ordering natural", 0);
+    assert!(report["nearly_singular_row"] == 2 && report["notes"].to_string().contains("row 3"));
+
+    write("lopsided.mtx", "general", "1 1 4,2 2 4,3 3 4,3 1 1,1 3 2");
+    write("nan.mtx", "symmetric", "1 1 4,2 2 nan,3 3 4");
+    for (arguments, status, words) in [
+        ("factor indefinite.mtx --ordering natural", 1, "not positive definite: the pivot in row 3"),
+        ("solve indefinite.mtx --ordering natural --method cholesky", 1, "row 3"),
+        ("factor lopsided.mtx", 2, "(3, 1)"),
+        ("solve lopsided.mtx sides.csv", 2, "(3, 1)"),
+        ("solve triangle.mtx sides.csv", 2, "--method cholesky"),
+        ("factor nan.mtx", 2, "row 2, column 2"),
+    ] {
+        shell.fails(&format!("{arguments} -o l.txt --device {device}"), status, words);
+    }
+    assert!(shell.read("l.txt").starts_with(b"4.0"));
 }
 
 fn factors_and_solves_batches(shell: &Shell, device: &str) {
@@ -317,6 +367,12 @@ fn main() {
         trials.push(trial("solves_with_every_option", solves_with_every_option, device, present));
         trials.push(trial("failures_have_their_status", failures_have_their_status, device, present));
         trials.push(trial("factors_and_solves_dense_files", factors_and_solves_dense_files, device, present));
+        trials.push(trial(
+            "factors_and_solves_sparse_files",
+            factors_and_solves_sparse_files,
+            device,
+            present,
+        ));
         trials.push(trial("factors_and_solves_batches", factors_and_solves_batches, device, present));
         trials.push(trial("solves_spe9", solves_spe9, device, present && has_data));
     }

@@ -11,8 +11,8 @@
 //! ```
 //!
 //! [`solve`] does everything at once, and a [`Solver`] does the same in steps. Below them, [`ilu`] and
-//! [`krylov`] give full control, [`dense`] factors dense matrices, and [`cholesky`] orders and analyzes
-//! sparse ones. Sparse work has three steps:
+//! [`krylov`] give full control, and [`cholesky`] and [`dense`] factor sparse and dense
+//! matrices. Sparse work has three steps:
 //!
 //! 1. **Analyze** a [`Pattern`] once.
 //! 2. **Factor** a matrix's values, and refactor in place when they change.

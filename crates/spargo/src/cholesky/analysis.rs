@@ -120,7 +120,7 @@ impl Analysis {
         &self.0.supernodes
     }
 
-    pub(super) fn reading(&self) -> Reading {
+    pub(crate) fn reading(&self) -> Reading {
         self.0.reading
     }
 

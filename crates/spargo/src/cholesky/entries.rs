@@ -7,7 +7,7 @@ use rayon::prelude::*;
 use crate::{
     Error, Layout, Pattern, Result, Scalar,
     device::{host, threads::SharedSlice},
-    matrix::{Rows, check_entry_count},
+    matrix::{Rows, check_entry_count, symmetry},
 };
 
 /// The rows of blocks that a thread takes at a time.
@@ -16,7 +16,7 @@ const GRAIN: usize = 256;
 /// How a pattern stands for a Hermitian matrix; `Reading` in values.cu.
 #[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(C)]
-pub(super) struct Reading {
+pub(crate) struct Reading {
     /// 1 if the upper triangle counts, and 0 if the lower.
     is_upper: u32,
     /// 1 if the other triangle is stored too, and must agree.
@@ -46,37 +46,14 @@ impl Reading {
 
     /// The first position of a value that differs from its mirror image by more than rounding.
     pub fn first_asymmetry<T: Scalar>(self, pattern: &Pattern, values: &[T]) -> Option<usize> {
-        let entry = |i, j| entry(pattern, values, i, j);
-        let size = |value: T| value.widen().re.abs() / 2.0 + value.widen().im.abs() / 2.0;
-        let agrees = |(i, j): (usize, usize), value: T| {
-            let mirror = entry(j, i).conj();
-            // A difference counts against √|A[i,i] A[j,j]|, which no scaling of the unknowns changes.
-            let scale = || size(entry(i, i)).sqrt() * size(entry(j, j)).sqrt();
-            value == mirror || size(value - mirror) <= tolerance::<T>() * scale().max(size(value))
-        };
-        let pieces = if self.is_whole() { values } else { &[] }.par_chunks(16 * GRAIN).enumerate();
-        pieces.find_map_first(|(piece, values)| {
-            let first = piece * 16 * GRAIN;
-            let places = pattern.places(first..first + values.len());
-            Some(first + places.zip(values).position(|(place, &value)| !agrees(place, value))?)
-        })
+        self.is_whole().then(|| symmetry::first_asymmetry(pattern, values, symmetry::rounding::<T>()))?
     }
-}
-
-/// Mirrored entries may differ by about √ε, which a computed inverse often needs.
-pub(super) fn tolerance<T: Scalar>() -> f64 {
-    T::EPSILON.sqrt()
-}
-
-fn entry<T: Scalar>(pattern: &Pattern, values: &[T], i: usize, j: usize) -> T {
-    let b = pattern.block_size();
-    pattern.rows().find(i / b, j / b).map_or(T::default(), |block| values[(block * b + i % b) * b + j % b])
 }
 
 pub(super) fn asymmetry<T: Scalar>(pattern: &Pattern, values: &[T], position: usize) -> Error {
     let (row, column) = pattern.place(position);
     let [value, mirror] =
-        [values[position], entry(pattern, values, column, row)].map(|value| value.to_string());
+        [values[position], symmetry::entry(pattern, values, column, row)].map(|value| value.to_string());
     Error::NotHermitian { row, column, value, mirror }
 }
 

@@ -103,18 +103,6 @@ impl<'a, T: Scalar> Bsr<'a, T> {
         Err(Error::NotFinite { operand: "the matrix", row, column: Some(column) })
     }
 
-    /// Whether the matrix equals its conjugate transpose exactly; for a real one, whether it is symmetric.
-    pub fn is_hermitian(&self) -> Result<bool> {
-        Ok(self.symmetry()?.hermitian)
-    }
-
-    pub(crate) fn symmetry(&self) -> Result<Symmetry> {
-        if self.shape().0 != self.shape().1 {
-            return Ok(Symmetry { hermitian: false, positive_diagonal: false });
-        }
-        cuda::Matrix::of(self).map_or_else(|| cpu::symmetry(self), |on_gpu| on_gpu.symmetry())
-    }
-
     /// Writes each entry `a + ib` as `[a −b; b a]`, in blocks of twice the size. That real matrix acts on a
     /// vector's real and imaginary parts in turn as this one acts on the vector.
     pub(crate) fn write_real_form(&self, real: &mut Bsr<T::Real>) -> Result<()> {
@@ -124,10 +112,4 @@ impl<'a, T: Scalar> Bsr<'a, T> {
             None => cpu::write_real_form(self, real.values.as_mut_slice()?),
         }
     }
-}
-
-/// What a matrix needs to be positive definite, and can be seen without factoring it.
-pub(crate) struct Symmetry {
-    pub hermitian: bool,
-    pub positive_diagonal: bool,
 }

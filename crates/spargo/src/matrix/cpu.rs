@@ -5,7 +5,7 @@ use std::ops::Range;
 use num_complex::{Complex32, Complex64};
 use rayon::prelude::*;
 
-use super::{Bsr, MAX_BLOCK_SIZE, Rows, bsr::Symmetry, for_each_block_size};
+use super::{Bsr, MAX_BLOCK_SIZE, Rows, for_each_block_size};
 use crate::{
     Result, Scalar,
     device::{
@@ -77,20 +77,6 @@ pub(super) fn first_not_finite<T: Scalar>(values: &[T]) -> Option<usize> {
     let sound = |chunk: &[T]| chunk.iter().fold(true, |sound, value| sound & value.is_finite());
     let start = values.par_chunks(TASK_VALUES).position_first(|chunk| !sound(chunk))? * TASK_VALUES;
     values[start..].iter().position(|value| !value.is_finite()).map(|within| start + within)
-}
-
-pub(super) fn symmetry<T: Scalar>(a: &Bsr<T>) -> Result<Symmetry> {
-    let (rows, values, b) = (a.pattern.rows(), a.values.as_slice()?, a.block_size());
-    let entry = |block: Option<usize>, r: usize, c: usize| {
-        block.map_or(T::default(), |k| values[(k * b + r) * b + c])
-    };
-    let mirrored = |i: usize, k: usize| {
-        let mirror = rows.find(rows.columns[k] as usize, i);
-        (0..b).all(|r| (0..b).all(|c| entry(Some(k), r, c) == entry(mirror, c, r).conj()))
-    };
-    let positive = |i: usize| (0..b).all(|r| entry(rows.find(i, i), r, r).widen().re > 0.0);
-    let hermitian = (0..rows.len()).into_par_iter().all(|i| rows.range(i).all(|k| mirrored(i, k)));
-    Ok(Symmetry { hermitian, positive_diagonal: hermitian && (0..rows.len()).into_par_iter().all(positive) })
 }
 
 pub(super) fn write_real_form<T: Scalar>(a: &Bsr<T>, real: &mut [T::Real]) -> Result<()> {

@@ -2,15 +2,20 @@
 
 use std::ffi::CStr;
 
-use super::{Bsr, Rows, bsr::Symmetry};
+use super::{
+    Bsr, Rows,
+    symmetry::{self, Symmetry},
+};
 use crate::{
     Device, Result, Scalar, Vector,
     device::cuda::{Define, Gpu, Grid, Kernel, Program},
-    scalar::sealed::Scalar as _,
+    scalar::sealed::{Real as _, Scalar as _},
 };
 
-static PROGRAM: Program =
-    Program { name: "matrix", files: &[include_str!("product.cu"), include_str!("inspect.cu")] };
+static PROGRAM: Program = Program {
+    name: "matrix",
+    files: &[symmetry::HEADER, include_str!("product.cu"), include_str!("inspect.cu")],
+};
 
 const THREADS: usize = 256;
 
@@ -105,14 +110,12 @@ impl<'a, T: Scalar> Matrix<'a, T> {
         Ok(first.to_vec()?.pop().filter(|&first| first < len).map(|first| first as usize))
     }
 
-    /// The matrix is square.
-    pub fn symmetry(&self) -> Result<Symmetry> {
-        let GpuPattern { offsets, columns, .. } = self.pattern;
-        let (flaws, rows) = (Vector::<u32>::zeros(2, self.values.device())?, offsets.len() as u32 - 1);
+    /// `a` is this matrix, which is square.
+    pub fn symmetry(&self, a: symmetry::Matrix, tolerance: f64) -> Result<Symmetry> {
+        let (flaws, tolerance) =
+            (Vector::<u32>::zeros(2, self.values.device())?, T::Real::from_f64(tolerance));
         // SAFETY: the pattern is valid for the values, and each column is also a row.
-        unsafe {
-            self.kernel(c"symmetry")?.launch(self.whole_gpu(), [&rows, offsets, columns, self.values, &flaws])
-        }?;
+        unsafe { self.kernel(c"symmetry")?.launch(self.whole_gpu(), [&a, &tolerance, &flaws]) }?;
         let flaws = flaws.to_vec()?;
         Ok(Symmetry { hermitian: flaws[0] == 0, positive_diagonal: flaws[1] == 0 })
     }

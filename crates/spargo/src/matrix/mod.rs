@@ -13,6 +13,7 @@ mod cuda;
 mod dense;
 pub(crate) mod indices;
 mod pattern;
+pub(crate) mod symmetry;
 
 pub use self::{
     batch::Batch,

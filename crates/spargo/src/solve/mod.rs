@@ -1,15 +1,25 @@
 //! Solving a system without choosing a method.
 
+mod incomplete;
 mod options;
+mod report;
 
 use std::fmt;
 
-pub use self::options::{Method, Options};
+use self::incomplete::Incomplete;
+pub use self::{
+    options::{Method, Options},
+    report::Report,
+};
 use crate::{
-    Bsr, Error, MAX_BLOCK_SIZE, Pattern, Result, Scalar, Vector,
+    Bsr, Error, Pattern, Result, Scalar, Vector, cholesky,
     error::require,
     ilu,
-    krylov::{self, Preconditioner, Stop},
+    krylov::{
+        self,
+        Method::{BiCgStab, Cg, Gmres},
+        Preconditioner, Stop,
+    },
 };
 
 /// Solves `A x = b` on the device of both, with the default [`Options`]. Failing to converge is an error.
@@ -30,123 +40,107 @@ pub fn solve<T: Scalar>(a: &Bsr<T>, b: &Vector<T>) -> Result<Vector<'static, T>>
 
 /// The steps of [`solve`], to set its options, to reuse its work, or to see its report.
 ///
-/// A complex system is solved as the real one of twice the size and twice the block size, in which
-/// `a + ib` is `[a −b; b a]`. So its block size is at most 4.
+/// A Cholesky factor is used as an exact preconditioner. So the first iteration is a direct solve, whose residual is checked,
+/// and any others refine it. With an incomplete factor, a complex system's block size is at most 4.
 pub struct Solver<T: Scalar> {
     options: Options,
     pattern: Pattern,
-    /// The real form of a complex matrix.
-    real_form: Option<Bsr<'static, T::Real>>,
-    analysis: Option<ilu::Analysis>,
-    factor: Option<ilu::Factor<T::Real>>,
+    analysis: Option<cholesky::Analysis>,
+    /// The factor of the last matrix, if it has one.
+    complete: Option<cholesky::Factor<T>>,
+    cholesky_failure: Option<Error>,
+    incomplete: Option<Incomplete<T>>,
     /// The methods to try in turn. Empty until a matrix has been factored.
     methods: Vec<krylov::Method>,
     krylov: krylov::Solver<T::Real>,
 }
 
-/// How a [`Solver`]'s solve went.
-#[derive(Clone, Debug, PartialEq)]
-#[must_use = "the solve may not have converged"]
-pub struct Report {
-    attempts: Vec<krylov::Report>,
-}
-
-impl Report {
-    /// Whether the true residual met the tolerance.
-    pub fn converged(&self) -> bool {
-        self.attempts.last().is_some_and(krylov::Report::converged)
-    }
-
-    /// Returns [`Error::NotConverged`] unless the solve converged.
-    pub fn check(&self) -> Result<()> {
-        if self.converged() {
-            return Ok(());
-        }
-        let reason = self.attempts.iter().map(ToString::to_string).collect::<Vec<_>>().join("; then ");
-        Err(Error::NotConverged { reason, relative_residual: self.relative_residual() })
-    }
-
-    /// `‖b − Ax‖₂ / ‖b‖₂`, computed from the `x` that was returned. It is 0 if `b` is.
-    pub fn relative_residual(&self) -> f64 {
-        self.attempts.last().map_or(0.0, |last| last.relative_residual)
-    }
-
-    /// The iterations of all attempts together.
-    pub fn iterations(&self) -> f64 {
-        self.attempts.iter().map(|attempt| attempt.iterations).sum()
-    }
-
-    /// The report of each Krylov method that ran, in order.
-    pub fn attempts(&self) -> &[krylov::Report] {
-        &self.attempts
-    }
-}
-
 impl<T: Scalar> Solver<T> {
-    /// Analyzes a square pattern, on its device.
+    /// Analyzes a square pattern, on its device. [`Method::Auto`] depends on the values, so it analyzes in the first [`factor`](Self::factor).
     pub fn new(pattern: &Pattern, options: &Options) -> Result<Self> {
-        let ((rows, columns), b) = (pattern.shape(), pattern.block_size());
+        let (rows, columns) = pattern.shape();
         require!(rows == columns, "only a square system can be solved, not one of {rows} × {columns}");
-        let most = MAX_BLOCK_SIZE / 2;
-        require!(
-            !T::IS_COMPLEX || b <= most,
-            "a complex system's block size must be from 1 to {most}, not {b}"
-        );
-        let krylov = krylov::Solver::new(krylov::Method::BiCgStab, &options.krylov)?;
-        let real_form = T::IS_COMPLEX.then(|| {
-            Bsr::new(
-                pattern.with_block_size(2 * b, pattern.device())?,
-                Vector::for_overwrite(4 * pattern.nnz(), pattern.device())?,
-            )
-        });
-        let real_form = real_form.transpose()?;
-        let real_pattern = real_form.as_ref().map_or(pattern, Bsr::pattern);
-        let analysis = options
-            .preconditioner
-            .as_ref()
-            .map(|options| ilu::Analysis::new(real_pattern, options))
-            .transpose()?;
-        Ok(Self {
+        let mut solver = Self {
             options: options.clone(),
             pattern: pattern.clone(),
-            real_form,
-            analysis,
-            factor: None,
+            analysis: None,
+            complete: None,
+            cholesky_failure: None,
+            incomplete: None,
             methods: Vec::new(),
-            krylov,
-        })
+            krylov: krylov::Solver::new(BiCgStab, &options.krylov)?,
+        };
+        match options.method {
+            Method::Auto => {}
+            Method::Cholesky => require!(
+                solver.complete()?.analysis().reading().is_whole(),
+                "a solve needs the whole matrix, to check its residual; `cholesky::Analysis` takes one triangle"
+            ),
+            Method::Iterative | Method::Krylov(_) => _ = solver.incomplete()?,
+        }
+        Ok(solver)
+    }
+
+    fn complete(&mut self) -> Result<&mut cholesky::Factor<T>> {
+        let Self { options, pattern, analysis, complete, .. } = self;
+        let analysis = get_or_make(analysis, || cholesky::Analysis::new(pattern, &options.cholesky))?;
+        get_or_make(complete, || cholesky::Factor::allocate(analysis, pattern.device()))
+    }
+
+    fn incomplete(&mut self) -> Result<Option<&mut Incomplete<T>>> {
+        let Some(options) = &self.options.preconditioner else { return Ok(None) };
+        get_or_make(&mut self.incomplete, || Incomplete::new(&self.pattern, options)).map(Some)
+    }
+
+    fn expect(&self, a: &Bsr<T>) -> Result<()> {
+        if *a.pattern() != self.pattern {
+            return Err(Error::PatternChanged);
+        }
+        a.device().expect(self.pattern.device(), "the matrix")
     }
 
     /// Prepares for solves with a matrix of the analyzed pattern. Call it again for new values.
     pub fn factor(&mut self, a: &Bsr<T>) -> Result<()> {
-        let real = real_form(a, &self.pattern, &mut self.real_form)?;
-        self.methods.clear();
-        let factored = match (&self.analysis, &mut self.factor) {
-            (None, _) => a.check_finite(),
-            (_, Some(factor)) => factor.refactor(&real),
-            (Some(analysis), none) => analysis.factor(&real).map(|factor| *none = Some(factor)),
-        };
-        factored.map_err(in_own_numbering::<T>)?;
-
-        use krylov::Method::{BiCgStab, Cg, Gmres};
-        self.methods = match self.options.method {
+        self.expect(a)?;
+        (self.methods, self.cholesky_failure) = (Vec::new(), None);
+        let method = self.options.method;
+        let methods = match method {
             Method::Krylov(method) => vec![method],
-            Method::Auto if a.symmetry().map(|it| it.hermitian && it.positive_diagonal)? => {
-                vec![Cg, BiCgStab, Gmres]
-            }
-            Method::Auto => vec![BiCgStab, Gmres],
+            _ if method == Method::Cholesky || a.looks_definite()? => vec![Cg, BiCgStab, Gmres],
+            _ => vec![BiCgStab, Gmres],
         };
+        if method == Method::Cholesky || (method == Method::Auto && methods[0] == Cg) {
+            match self.complete().and_then(|factor| factor.refactor(a)) {
+                Err(error @ (Error::NotPositiveDefinite { .. } | Error::OutOfMemory { .. }))
+                    if method == Method::Auto =>
+                {
+                    self.cholesky_failure = Some(error);
+                }
+                factored => return factored.map(|()| self.methods = methods),
+            }
+        }
+        self.complete = None;
+        self.incomplete()?.map_or_else(|| a.check_finite(), |incomplete| incomplete.refactor(a))?;
+        self.methods = methods;
         Ok(())
     }
 
-    /// Tunes the preconditioner's launch shapes on `a`, after [`factor`](Self::factor).
+    /// The Cholesky factor of the last matrix, if the solves use one. It knows whether the matrix is nearly singular.
+    pub fn cholesky(&self) -> Option<&cholesky::Factor<T>> {
+        self.complete.as_ref().filter(|_| !self.methods.is_empty())
+    }
+
+    /// Why [`Method::Auto`] tried a Cholesky factorization of the last matrix in vain: it is indefinite, or the factor does not fit.
+    pub fn cholesky_failure(&self) -> Option<&Error> {
+        self.cholesky_failure.as_ref()
+    }
+
+    /// Tunes the incomplete factor's launch shapes on `a`, after [`factor`](Self::factor).
     /// See [`ilu::Factor::autotune`].
     pub fn autotune(&mut self, a: &Bsr<T>) -> Result<Vec<ilu::Tuned>> {
-        let real = real_form(a, &self.pattern, &mut self.real_form)?;
-        self.factor
-            .as_mut()
-            .map_or(Ok(Vec::new()), |factor| factor.autotune(&real))
-            .map_err(in_own_numbering::<T>)
+        self.expect(a)?;
+        let used = self.incomplete.as_mut().filter(|_| self.complete.is_none());
+        used.map_or(Ok(Vec::new()), |incomplete| incomplete.autotune(a))
     }
 
     /// Solves `A x = b`, starting from the guess in `x`. Failing to converge is no error here: see [`Report::check`].
@@ -154,51 +148,52 @@ impl<T: Scalar> Solver<T> {
     /// `a` may have other values than the matrix that was factored, which then serves as a preconditioner.
     pub fn solve_into(&mut self, a: &Bsr<T>, b: &Vector<T>, x: &mut Vector<T>) -> Result<Report> {
         require!(!self.methods.is_empty(), "a solve needs a successful `factor` first");
+        self.expect(a)?;
         b.expect(a.shape().0, a.device(), "the right-hand side")?;
         x.expect(a.shape().0, a.device(), "the solution")?;
-        let (a, b, x) = (real_form(a, &self.pattern, &mut self.real_form)?, b.parts(), &mut x.view_mut_as());
-        let mut attempts: Vec<krylov::Report> = Vec::new();
+        let mut report = Report { attempts: Vec::new(), is_direct: self.complete.is_some() };
         for &method in &self.methods {
-            self.krylov.continue_with(method, attempts.iter().map(|attempt| attempt.iterations).sum());
-            let m = self.factor.as_mut().map(|factor| factor as &mut dyn Preconditioner<T::Real>);
-            let report = self.krylov.solve_into(&a, m, &b, x).map_err(in_own_numbering::<T>)?;
-            let done = matches!(report.stop, Stop::Converged | Stop::MaxIterations);
-            attempts.push(report);
+            self.krylov.continue_with(method, report.iterations());
+            let m: Option<&mut dyn Preconditioner<T::Real>> = match (&mut self.complete, &mut self.incomplete)
+            {
+                (Some(factor), _) => Some(factor),
+                (_, Some(Incomplete { factor: Some(factor), .. })) => Some(factor),
+                _ => None,
+            };
+            let attempt = self.krylov.solve_into(&OnParts(a), m, &b.parts(), &mut x.view_mut_as());
+            // An error must name the rows of the entries, and not of their parts.
+            let attempt = attempt.or_else(|error| {
+                b.check_finite("the right-hand side")?;
+                x.check_finite("the starting guess")?;
+                Err(error)
+            })?;
+            let done = matches!(attempt.stop, Stop::Converged | Stop::MaxIterations);
+            report.attempts.push(attempt);
             if done {
                 break;
             }
         }
-        Ok(Report { attempts })
+        Ok(report)
     }
 }
 
-/// The matrix itself if it is real, and otherwise its real form, brought up to date in `storage`.
-fn real_form<'a, T: Scalar>(
-    a: &'a Bsr<T>,
-    pattern: &Pattern,
-    storage: &'a mut Option<Bsr<'static, T::Real>>,
-) -> Result<Bsr<'a, T::Real>> {
-    if a.pattern() != pattern {
-        return Err(Error::PatternChanged);
+fn get_or_make<V>(slot: &mut Option<V>, make: impl FnOnce() -> Result<V>) -> Result<&mut V> {
+    match slot {
+        Some(value) => Ok(value),
+        none => Ok(none.insert(make()?)),
     }
-    a.device().expect(pattern.device(), "the matrix")?;
-    let Some(real) = storage else { return Bsr::new(pattern.clone(), a.values().parts()) };
-    a.write_real_form(real)?;
-    Bsr::new(real.pattern().clone(), real.values().view())
 }
 
-/// Turns the rows that an error names in a real form back into the complex system's.
-fn in_own_numbering<T: Scalar>(error: Error) -> Error {
-    match error {
-        _ if !T::IS_COMPLEX => error,
-        Error::NotFinite { operand, row, column } => {
-            Error::NotFinite { operand, row: row / 2, column: column.map(|j| j / 2) }
-        }
-        Error::SingularPivot { row, block_size } => {
-            Error::SingularPivot { row: row / 2, block_size: block_size / 2 }
-        }
-        Error::FactorOverflow { row, precision } => Error::FactorOverflow { row: row / 2, precision },
-        _ => error,
+/// A matrix as a real map, of vectors that have their real and imaginary parts in turn.
+struct OnParts<'a, T>(&'a Bsr<'a, T>);
+
+impl<T: Scalar> krylov::Operator<T::Real> for OnParts<'_, T> {
+    fn apply_into(&self, x: &Vector<T::Real>, y: &mut Vector<T::Real>) -> Result<()> {
+        self.0.apply_into(&x.view_as(), &mut y.view_mut_as())
+    }
+
+    fn check_finite(&self) -> Result<()> {
+        self.0.check_finite()
     }
 }
 

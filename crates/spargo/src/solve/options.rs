@@ -1,15 +1,20 @@
 use std::{fmt, str::FromStr};
 
-use crate::{Error, Result, ilu, krylov};
+use crate::{Error, Result, cholesky, ilu, krylov};
 
 /// How a [`Solver`](super::Solver) solves.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Method {
-    /// Conjugate gradients if the matrix is Hermitian with a positive diagonal, and otherwise BiCGSTAB.
-    /// If one breaks down or stagnates, the next takes over from there, and GMRES comes last.
+    /// Cholesky if the matrix [looks definite](crate::Bsr::looks_definite). If not, if it proves indefinite, or if the factor
+    /// does not fit in memory, as [`Iterative`](Self::Iterative).
     #[default]
     Auto,
+    /// A sparse Cholesky factorization.
+    Cholesky,
+    /// Conjugate gradients if the matrix looks definite, and otherwise BiCGSTAB.
+    /// If one breaks down or stagnates, the next takes over from there, and GMRES comes last.
+    Iterative,
     /// This method and no other.
     Krylov(krylov::Method),
 }
@@ -24,6 +29,8 @@ impl fmt::Display for Method {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Auto => f.pad("auto"),
+            Self::Cholesky => f.pad("cholesky"),
+            Self::Iterative => f.pad("iterative"),
             Self::Krylov(method) => method.fmt(f),
         }
     }
@@ -35,7 +42,12 @@ impl FromStr for Method {
     fn from_str(name: &str) -> Result<Self> {
         match name {
             "auto" => Ok(Self::Auto),
-            _ => name.parse().map(Self::Krylov).map_err(|error| Error::Invalid(format!("{error}, auto"))),
+            "cholesky" => Ok(Self::Cholesky),
+            "iterative" => Ok(Self::Iterative),
+            _ => name
+                .parse()
+                .map(Self::Krylov)
+                .map_err(|error| Error::Invalid(format!("{error}, iterative, cholesky, auto"))),
         }
     }
 }
@@ -45,6 +57,7 @@ impl FromStr for Method {
 pub struct Options {
     pub(super) method: Method,
     pub(super) preconditioner: Option<ilu::Options>,
+    pub(super) cholesky: cholesky::Options,
     pub(super) krylov: krylov::Options,
 }
 
@@ -53,6 +66,7 @@ impl Default for Options {
         Self {
             method: Method::Auto,
             preconditioner: Some(ilu::Options::default()),
+            cholesky: cholesky::Options::default(),
             krylov: krylov::Options::default(),
         }
     }
@@ -65,7 +79,13 @@ impl Options {
         Self { method: method.into(), ..self }
     }
 
-    /// Sets the preconditioner, or none.
+    /// Sets the ordering and the other choices of a Cholesky factorization.
+    #[must_use]
+    pub fn cholesky(self, cholesky: cholesky::Options) -> Self {
+        Self { cholesky, ..self }
+    }
+
+    /// Sets the preconditioner of an iterative solve, or none.
     #[must_use]
     pub fn preconditioner(self, preconditioner: Option<ilu::Options>) -> Self {
         Self { preconditioner, ..self }

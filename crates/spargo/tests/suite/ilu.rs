@@ -234,7 +234,8 @@ fn threads_change_no_bit() -> Result<()> {
     for name in ["reservoir-2-40x40x20", "solid-14"] {
         let solve = || {
             let a = gallery::matrix::<f64>(name)?;
-            spargo::solve(&a, &Random(13).vector(a.shape().0).into())?.into_vec()
+            let options = spargo::Options::default().method(spargo::Method::Iterative);
+            solve_with(&a, &Random(13).vector(a.shape().0), &options, &Device::cpu()).map(|solved| solved.1)
         };
         let alone = bits(&spargo::with_threads(1, solve)??);
         for threads in [2, 7] {

@@ -14,6 +14,7 @@ mod krylov;
 mod matrix;
 mod real_data;
 mod reference;
+mod solver;
 mod support;
 
 use libtest_mimic::{Arguments, Trial};
@@ -52,6 +53,7 @@ fn main() {
         ("dense", dense::TESTS, true),
         ("analysis", analysis::TESTS, true),
         ("cholesky", cholesky::TESTS, true),
+        ("solver", solver::TESTS, true),
         ("real_data", real_data::TESTS, has_data),
     ] {
         for (name, test) in tests {

@@ -3,7 +3,7 @@
 use std::{env, fs, path::PathBuf};
 
 use spargo::{
-    Bsr, Complex64, Device, Error, Report, Result, Vector, cholesky, ilu,
+    Bsr, Complex64, Device, Error, Report, Result, cholesky, ilu,
     io::{self, MatrixFile},
     krylov::Method,
 };
@@ -54,10 +54,7 @@ fn solve(
     options: &spargo::Options,
     device: &Device,
 ) -> Result<(Report, Vec<f64>)> {
-    let (on_device, mut x) = (a.to(device)?, Vector::zeros(b.len(), device)?);
-    let mut solver = spargo::Solver::new(on_device.pattern(), options)?;
-    solver.factor(&on_device)?;
-    let (report, x) = (solver.solve_into(&on_device, &upload(b, device), &mut x)?, x.into_vec()?);
+    let (report, x) = solve_with(a, b, options, device)?;
     assert!(!report.converged() || reference::residual(a, b, &x) < 1.01e-8);
     Ok((report, x))
 }

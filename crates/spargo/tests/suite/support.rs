@@ -2,7 +2,7 @@
 
 use std::fmt::Debug;
 
-use spargo::{Bsr, Coo, Csr, Device, Result, Scalar, Vector};
+use spargo::{Bsr, Coo, Csr, Device, Options, Report, Result, Scalar, Solver, Vector};
 
 /// A linear congruential generator.
 pub struct Random(pub u64);
@@ -63,6 +63,19 @@ pub fn sparse<T: Scalar, const N: usize>(rows: &[[T; N]]) -> Csr<'static, T> {
 
 pub fn upload<T: Scalar>(values: &[T], device: &Device) -> Vector<'static, T> {
     Vector::from(values).to(device).unwrap()
+}
+
+/// Solves from a zero guess.
+pub fn solve_with<T: Scalar>(
+    a: &Bsr<T>,
+    b: &[T],
+    options: &Options,
+    device: &Device,
+) -> Result<(Report, Vec<T>)> {
+    let (a, mut x) = (a.to(device)?, Vector::zeros(b.len(), device)?);
+    let mut solver = Solver::new(a.pattern(), options)?;
+    solver.factor(&a)?;
+    Ok((solver.solve_into(&a, &upload(b, device), &mut x)?, x.into_vec()?))
 }
 
 /// The same pattern, with each value replaced by `change(row, column, value)`.

@@ -1,4 +1,4 @@
-//! The dense steps within a front. Most fronts are so small that a call into faer would cost more than their arithmetic.
+//! The dense steps within a front, on one thread.
 
 use std::{marker::PhantomData, ops::Range};
 
@@ -28,9 +28,9 @@ pub(super) struct Block<'a, T> {
 unsafe impl<T: Sync> Sync for Block<'_, T> {}
 
 impl<T: Number> Block<'_, T> {
-    /// It may be written only if the slice was borrowed mutably.
+    /// At the start of a slice. It may be written only if the slice was borrowed mutably.
     pub fn new(entries: *const [T], rows: usize, columns: usize) -> Self {
-        assert_eq!(entries.len(), rows * columns);
+        assert!(entries.len() >= rows * columns);
         Self { start: entries.cast_mut().cast(), rows, columns, stride: rows, borrow: PhantomData }
     }
 

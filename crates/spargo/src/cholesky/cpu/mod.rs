@@ -2,8 +2,10 @@
 
 mod front;
 mod kernels;
+mod narrow;
 mod schedule;
 mod sweep;
+mod wide;
 
 use std::{
     ops::Range,
@@ -32,6 +34,9 @@ use crate::{
 
 /// The right-hand sides that share one pass over the factor.
 const WIDTH: usize = 32;
+
+/// Fewer are solved sooner one by one.
+const LEAST_WIDTH: usize = 4;
 
 trait Number: Scalar + ComplexField {}
 
@@ -105,7 +110,7 @@ impl Plan {
         let (supernodes, schedule) = (analysis.fronts(), Schedule::new(analysis.fronts())?);
         let (updates, sums) = rayon::join(
             || schedule.places(supernodes, |s| front::update_len(supernodes.rows(s).len())),
-            || schedule.places(supernodes, |s| supernodes.rows(s).len()),
+            || schedule.places(supernodes, |s| sweep::padded_height(supernodes, s)),
         );
         let workers = rayon::current_num_threads().min(schedule.forests.len());
         Ok(Self { analysis: analysis.clone(), schedule, updates: updates?, sums: sums?, workers })
@@ -116,9 +121,14 @@ impl Plan {
         self.analysis.permutation().len() + self.sums.shared + self.workers * self.sums.stack
     }
 
+    /// With the zeros that a solve reads past the last panel.
+    fn panels_len(&self) -> usize {
+        self.analysis.fronts().panels_len().saturating_add(narrow::LANES)
+    }
+
     fn scalars_len(&self) -> usize {
         let updates = self.updates.shared + self.workers * self.updates.stack;
-        self.analysis.fronts().panels_len().saturating_add(updates.max(self.solve_len()))
+        self.panels_len().saturating_add(updates.max(self.solve_len()))
     }
 
     /// Calls `work` for each forest, with a stack that no other call has meanwhile.
@@ -169,7 +179,7 @@ impl<T: Number> Engine<T> for Fronts<T> {
             return Ok(Outcome::Asymmetric(position));
         }
         let (supernodes, progress) = (analysis.fronts(), &analysis.options().progress);
-        let (panels, workspace) = self.scalars.split_at_mut(supernodes.panels_len());
+        let (panels, workspace) = self.scalars.split_at_mut(plan.panels_len());
         let workspace =
             Workspace { memory: SharedSlice::new(workspace), places: &plan.updates, width: 1, stack: 0 };
         let elimination = front::Elimination {
@@ -215,16 +225,17 @@ impl<T: Number> Engine<T> for Fronts<T> {
 
     unsafe fn solve(&mut self, b: View<T>, halves: Halves) -> Result<()> {
         let (plan @ Plan { analysis, schedule, .. }, n) = (&self.plan, b.rows());
-        let (supernodes, len) = (analysis.fronts(), plan.solve_len() * WIDTH.min(b.columns()));
-        let (panels, mut memory) = self.scalars.split_at_mut(supernodes.panels_len());
+        let most = if b.columns() < LEAST_WIDTH { 1 } else { WIDTH.min(b.columns()) };
+        let (supernodes, len) = (analysis.fronts(), plan.solve_len() * most);
+        let (panels, mut memory) = self.scalars.split_at_mut(plan.panels_len());
         if memory.len() < len {
             if self.wide_workspace.len() < len {
                 self.wide_workspace = host::zeros(len)?;
             }
             memory = &mut self.wide_workspace;
         }
-        for first in (0..b.columns()).step_by(WIDTH) {
-            let width = WIDTH.min(b.columns() - first);
+        for first in (0..b.columns()).step_by(most) {
+            let width = most.min(b.columns() - first);
             let (x, sums) = memory.split_at_mut(n * width);
             let for_each_unknown = |x: &mut [T], visit: fn(&mut T, &mut T)| {
                 x.par_chunks_mut(width).zip(&supernodes.order).with_min_len(1 << 12).for_each(|(x, &row)| {

@@ -10,14 +10,13 @@ use self::plan::{Layout, Plan, Task};
 use super::{
     Analysis,
     engine::{Engine, Halves, Outcome, sum_of_logarithms},
-    entries::tolerance,
     refinement::Refinement,
 };
 use crate::{
     Device, Pattern, Result, Scalar, Vector,
     dense::{View, tiled},
     device::cuda::{Address, Define, Gpu, Grid, Kernel, PENDING_BYTE, Program, WARP},
-    matrix::indices::invert_permutation,
+    matrix::{indices::invert_permutation, symmetry},
     scalar::sealed::{Real as _, Scalar as _},
 };
 
@@ -25,7 +24,8 @@ const WAITING: &str = include_str!("../../device/cuda/waiting.cuh");
 const VIEW: &str = include_str!("../../dense/cuda/view.cuh");
 const FRONTS: &str = include_str!("fronts.cuh");
 
-static VALUES: Program = Program { name: "values", files: &[VIEW, FRONTS, include_str!("values.cu")] };
+static VALUES: Program =
+    Program { name: "values", files: &[VIEW, symmetry::HEADER, FRONTS, include_str!("values.cu")] };
 static THIN: Program = Program { name: "thin", files: &[VIEW, FRONTS, include_str!("thin.cu")] };
 static THICK: Program =
     Program { name: "thick", files: &[WAITING, VIEW, tiled::HEADERS, FRONTS, include_str!("thick.cu")] };
@@ -65,17 +65,6 @@ struct Tree {
     order: Address,
     panels: Address,
     updates: Address,
-}
-
-/// `Matrix` in values.cu.
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
-struct Matrix {
-    offsets: Address,
-    columns: Address,
-    values: Address,
-    block_rows: u32,
-    block_size: u32,
 }
 
 /// `Exchange` in solve.cu.
@@ -226,10 +215,8 @@ impl<T: Scalar> Engine<T> for Fronts<T> {
         self.counters.fill_bytes(0)?;
         self.findings.fill_bytes(0xff)?;
         let Self { tree, pattern, numbers, owners, diagonal, findings, .. } = &*self;
-        let ([offsets, columns], n) = (pattern.arrays().map(|array| Address::of(&array)), diagonal.len());
-        let (block_rows, block_size) = (pattern.block_rows() as u32, pattern.block_size() as u32);
-        let a = Matrix { offsets, columns, values: Address::of(values), block_rows, block_size };
-        let [shift, tolerance] = [shift, tolerance::<T>()].map(T::Real::from_f64);
+        let (a, n) = (symmetry::Matrix::new(pattern, values), diagonal.len());
+        let [shift, tolerance] = [shift, symmetry::rounding::<T>()].map(T::Real::from_f64);
         let (kernel, reading) =
             (|name| self.gpu.kernel(&VALUES, &defines::<T>(1), name), self.analysis.reading());
         // SAFETY: the arrays have the lengths that the plan and the pattern give them.

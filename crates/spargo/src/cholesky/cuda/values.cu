@@ -4,26 +4,12 @@ struct Reading {
     u32 is_upper, is_whole, is_transposed;
 };
 
-struct Matrix {
-    const u32 *__restrict__ offsets, *__restrict__ columns;
-    const T* __restrict__ values;
-    u32 block_rows, b;
-
-    T entry(u32 i, u32 j) const {
-        const u32 block = find(columns, offsets[i / b], offsets[i / b + 1], j / b);
-        return block == NONE ? T{} : values[(u64(block) * b + i % b) * b + j % b];
-    }
-};
-
 // Each starts with all its bits set, and keeps the least that it is told.
 struct Findings {
     u64 asymmetric_position, indefinite_column;
     // The share of its diagonal entry that a pivot keeps, as an f32, above its column.
     u64 weakest;
 };
-
-template <class R> R size(R x) { return abs(x) / 2; }
-template <class R> R size(Complex<R> z) { return size(z.re) + size(z.im); }
 
 inline T& diagonal_of(const Tree& tree, const u32* owners, u32 column) {
     const Front front = tree.fronts[owners[column]];
@@ -33,18 +19,13 @@ inline T& diagonal_of(const Tree& tree, const u32* owners, u32 column) {
 // The panels are zero. Thread v takes the diagonal entry of the factor's column v, and the value at position v.
 KERNEL(THREADS) scatter(Tree tree, Matrix a, Reading reading, const u32* numbers, const u32* owners, Real shift, Real tolerance, Real* diagonal, Findings* findings) {
     const u64 v = thread_in_grid();
-    const u32 b = a.b;
-    if (v < a.block_rows * b) diagonal_of(tree, owners, v) = T{diagonal[v] = real(a.entry(tree.order[v], tree.order[v])) + shift};
-    if (v >= u64(a.offsets[a.block_rows]) * b * b) return;
+    if (v < a.block_rows * a.b) diagonal_of(tree, owners, v) = T{diagonal[v] = real(a.entry(tree.order[v], tree.order[v])) + shift};
+    if (v >= a.len()) return;
 
-    const u32 block = b == 1 ? v : v / (b * b), within = v - u64(block) * b * b;
-    const u32 i = (lower_bound(a.offsets, 0, a.block_rows, block + 1) - 1) * b + within / b, j = a.columns[block] * b + within % b;
+    u32 i, j;
+    a.place_of(v, i, j);
     const T value = a.values[v];
-    if (reading.is_whole) {
-        const T mirror = conj(a.entry(j, i));
-        const auto scale = [&] { return sqrt(size(a.entry(i, i))) * sqrt(size(a.entry(j, j))); };
-        if (!(value == mirror || size(value - mirror) <= tolerance * max(scale(), size(value)))) atomicMin(&findings->asymmetric_position, v);
-    }
+    if (reading.is_whole && !a.is_mirrored(i, j, value, tolerance)) atomicMin(&findings->asymmetric_position, v);
     if (i == j || (i < j) != reading.is_upper) return;
     const u32 row = max(numbers[i], numbers[j]), column = min(numbers[i], numbers[j]);
     const Front front = tree.fronts[owners[column]];

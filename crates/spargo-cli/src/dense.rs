@@ -1,4 +1,4 @@
-//! What `spargo factor` and a direct `spargo solve` share: checked dense matrices, factored on a device.
+//! What `spargo factor` and a direct `spargo solve` share for dense matrices: their checks, and their factors on a device.
 
 use serde_json::{Value, json};
 use spargo::{
@@ -13,6 +13,9 @@ use crate::{
     report::{Report, count},
     timing::{self, Times},
 };
+
+/// A smaller matrix takes as long to send to a GPU as the CPU takes to factor it.
+const GPU_ROWS: usize = 1024;
 
 /// Square matrices on the host.
 pub struct Matrices<T> {
@@ -31,12 +34,9 @@ pub struct Factored<T> {
 }
 
 impl<T: Number> Matrices<T> {
-    pub fn new(input: Input, report: &mut Report) -> Result<Self> {
+    pub fn new(input: Input) -> Result<Self> {
         let (is_batch, base) = (input.batch_size().is_some(), input.index_base());
         let was_single_precision = input.is_single_precision();
-        if input.is_sparse() {
-            report.note("the matrix is sparse, but is factored as a dense one");
-        }
         let values = input.into_batch::<T>()?;
         Ok(Self { flaws: hermitian::flaws(&values, was_single_precision)?, values, is_batch, base })
     }
@@ -86,21 +86,21 @@ impl<T: Number> Matrices<T> {
         self.flaws.iter().try_for_each(|&(matrix, _)| {
             values.as_mut_slice().map(|values| values[matrix * spacing] = T::NAN)
         })?;
-        let device = device
-            .unwrap_or_else(|| devices::choose_dense(self.values.count(), self.values.shape().0, report));
-        devices::announce(&device, report);
-
-        let (mut storage, mut times) =
-            (timing::upload(&device, report, || self.values.to(&device))?, Times::default());
-        let factors = loop {
-            let factors = times.run(&device, || BatchFactor::new(storage, Triangle::Lower))?;
-            if times.len() > repeat {
-                break factors;
+        let (count, n) = (self.values.count(), self.values.shape().0);
+        let flops = if n < GPU_ROWS { 0.0 } else { count as f64 * (n as f64).powi(3) / 3.0 };
+        let factors = devices::factor_on(device, flops, report, |device, report| {
+            let (mut storage, mut times) =
+                (timing::upload(device, report, || self.values.to(device))?, Times::default());
+            loop {
+                let factors = times.run(device, || BatchFactor::new(storage, Triangle::Lower))?;
+                if times.len() > repeat {
+                    report.time("factor", times.typical());
+                    return Ok(factors);
+                }
+                storage = factors.into_storage();
+                storage.values_mut().copy_from(self.values.values())?;
             }
-            storage = factors.into_storage();
-            storage.values_mut().copy_from(self.values.values())?;
-        };
-        report.time("factor", times.typical());
+        })?;
         if !self.is_batch {
             factors.check().map_err(|error| error.counting_from(self.base))?;
         }

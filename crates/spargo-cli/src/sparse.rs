@@ -1,0 +1,116 @@
+//! What `spargo factor` and a direct `spargo solve` share for a sparse matrix: its analysis, and its factor on a device.
+
+use std::time::Duration;
+
+use indicatif::{HumanBytes, HumanCount};
+use serde_json::json;
+use spargo::{
+    Bsr, Device, Result,
+    cholesky::{Analysis, Factor, Options},
+};
+
+use crate::{
+    devices,
+    hermitian::Number,
+    report::{Report, count},
+    timing::{self, Times, timed},
+};
+
+/// A finite square matrix on the host.
+pub struct Matrix<T> {
+    pub values: Bsr<'static, T>,
+    /// The number of the first row, in messages.
+    pub base: usize,
+}
+
+impl<T: Number> Matrix<T> {
+    pub fn new(values: Bsr<'static, T>, base: usize) -> Result<Self> {
+        values.check_finite().map_err(|error| error.counting_from(base))?;
+        Ok(Self { values, base })
+    }
+
+    /// Whether there are entries on just one side of the diagonal.
+    pub fn is_triangle(&self) -> Result<bool> {
+        let has = |side: fn(&usize, &usize) -> bool| {
+            self.values.entries().map(|mut entries| entries.any(|(i, j, _)| side(&i, &j)))
+        };
+        Ok(has(usize::lt)? != has(usize::gt)?)
+    }
+
+    /// The Hermitian matrix that a triangle stands for.
+    pub fn mirrored(self) -> Result<Self> {
+        let mut whole = self.values.to_coo()?;
+        let mut mirror =
+            |(i, j, value): (usize, usize, T)| whole.push(j, i, faer::traits::math_utils::conj(&value));
+        self.values.entries()?.filter(|(i, j, _)| i != j).try_for_each(&mut mirror)?;
+        Ok(Self { values: whole.into_csr()?.into(), ..self })
+    }
+
+    /// Analyzes the pattern `1 + repeat` times.
+    pub fn analyze(
+        &self,
+        options: &Options,
+        repeat: usize,
+        report: &mut Report,
+    ) -> Result<(Analysis, Duration)> {
+        let (n, nnz) = (self.values.shape().0, self.values.nnz());
+        report.fields(json!({ "n": n, "nnz": nnz, "type": T::DTYPE }));
+        report.line("matrix", format_args!("{} unknowns, {} entries, {}", count(n), count(nnz), T::DTYPE));
+        let mut times = Times::default();
+        let analysis = loop {
+            let analysis = times.run(&Device::cpu(), || Analysis::new(self.values.pattern(), options))?;
+            if times.len() > repeat {
+                break analysis;
+            }
+        };
+        let (ordering, supernodes) = (analysis.ordering(), analysis.supernodes().len());
+        report.fields(json!({ "ordering": ordering.to_string(), "supernodes": supernodes }));
+        report.line("ordering", format_args!("{ordering}, {} supernodes", count(supernodes)));
+        describe_factor(analysis.factor_nnz(), analysis.factor_flops(), report);
+        Ok((analysis, times.typical()))
+    }
+
+    /// Factors the matrix `1 + repeat` times, after one analysis.
+    pub fn factor(
+        &self,
+        options: &Options,
+        device: Option<Device>,
+        repeat: usize,
+        report: &mut Report,
+    ) -> Result<Factor<T>> {
+        let (analysis, analyzing) = self.analyze(options, 0, report)?;
+        devices::factor_on(device, analysis.factor_flops(), report, |device, report| {
+            let uploaded = timing::upload(device, report, || {
+                device.cuda_ordinal().map(|_| self.values.to(device)).transpose()
+            })?;
+            let (mut factor, planning) = timed(device, || Factor::allocate(&analysis, device))?;
+            report.time("analyze", analyzing + planning);
+            let mut times = Times::default();
+            while times.len() <= repeat {
+                let refactor = || factor.refactor(uploaded.as_ref().unwrap_or(&self.values));
+                times.run(device, refactor).map_err(|error| error.counting_from(self.base))?;
+            }
+            report.time("factor", times.typical());
+            report.field("nearly_singular_row", factor.nearly_singular_row());
+            if let Some(row) = factor.nearly_singular_row() {
+                report.warn(format!(
+                    "the matrix is singular to working precision: the pivot in row {} is lost in rounding",
+                    row + self.base
+                ));
+            }
+            Ok(factor)
+        })
+    }
+}
+
+pub fn describe_factor(entries: u64, flops: f64, report: &mut Report) {
+    // Scripts get a whole number wherever one can hold it.
+    let whole_flops = if flops < u64::MAX as f64 { json!(flops as u64) } else { json!(flops) };
+    report.fields(json!({ "factor_nnz": entries, "factor_flops": whole_flops }));
+    report.line("factor", format_args!("{} entries, {flops:.2e} flops", HumanCount(entries)));
+}
+
+pub fn describe_memory(bytes: u64, report: &mut Report) {
+    report.field("factor_memory_bytes", bytes);
+    report.line("memory", HumanBytes(bytes));
+}

@@ -1,0 +1,30 @@
+// Looking up a sparse matrix's entries, and comparing them with their mirror images.
+
+template <class R> R size(R x) { return abs(x) / 2; }
+template <class R> R size(Complex<R> z) { return size(z.re) + size(z.im); }
+
+struct Matrix {
+    const u32 *__restrict__ offsets, *__restrict__ columns;
+    const T* __restrict__ values;
+    u32 block_rows, b;
+
+    u64 len() const { return u64(offsets[block_rows]) * b * b; }
+
+    void place_of(u64 position, u32& i, u32& j) const {
+        const u32 block = b == 1 ? position : position / (b * b), within = position - u64(block) * b * b;
+        i = (lower_bound(offsets, 0, block_rows, block + 1) - 1) * b + within / b;
+        j = columns[block] * b + within % b;
+    }
+
+    T entry(u32 i, u32 j) const {
+        const u32 block = find(columns, offsets[i / b], offsets[i / b + 1], j / b);
+        return block == NONE ? T{} : values[(u64(block) * b + i % b) * b + j % b];
+    }
+
+    // As in symmetry.rs.
+    bool is_mirrored(u32 i, u32 j, T value, Real tolerance) const {
+        const T mirror = conj(entry(j, i));
+        const auto scale = [&] { return sqrt(size(entry(i, i))) * sqrt(size(entry(j, j))); };
+        return value == mirror || size(value - mirror) < tolerance * max(scale(), size(value));
+    }
+};

@@ -1,0 +1,69 @@
+//! The choice between a direct and an iterative solve.
+
+use spargo::{Complex64, Device, Error, Method, Options, Result, Solver, Vector, gallery};
+
+use crate::{reference, support::*};
+
+crate::tests! {
+    EachDevice: each_matrix_gets_its_method, hermitian_systems_are_solved_directly, an_old_factor_preconditions,
+        a_demanded_cholesky_has_no_fallback;
+}
+
+fn each_matrix_gets_its_method(device: &Device) -> Result<()> {
+    let (a, b) = (gallery::matrix::<f64>("plane-12")?, Random(1).vector(144));
+    let skewed = |by: f64| changed(&a, |i, j, value| if i < j { value * (1.0 + by) } else { value });
+    let indefinite = changed(&a, |i, j, value| if i == j { 0.9 * value } else { value });
+    let mut solver = Solver::new(a.to(device)?.pattern(), &Options::default())?;
+    for (a, is_direct, is_tried_in_vain) in [
+        (skewed(0.0), true, false),
+        (indefinite, false, true),
+        (skewed(1e-15), true, false),
+        (skewed(-0.1), false, false),
+        (changed(&a, |_, _, value| -value), false, false),
+    ] {
+        let (on_device, mut x) = (a.to(device)?, Vector::zeros(144, device)?);
+        solver.factor(&on_device)?;
+        let report = solver.solve_into(&on_device, &upload(&b, device), &mut x)?;
+        assert_eq!((solver.cholesky().is_some(), report.iterations() == 1.0), (is_direct, is_direct));
+        assert_eq!(
+            matches!(solver.cholesky_failure(), Some(Error::NotPositiveDefinite { .. })),
+            is_tried_in_vain
+        );
+        assert!(reference::residual(&a, &b, &x.into_vec()?) < if is_direct { 1e-13 } else { 1.01e-8 });
+    }
+    Ok(())
+}
+
+fn hermitian_systems_are_solved_directly(device: &Device) -> Result<()> {
+    let (one, i, zero) = (Complex64::ONE, Complex64::I, Complex64::ZERO);
+    let a = sparse(&[[one * 4.0, i, zero], [-i, one * 4.0, one + i], [zero, one - i, one * 4.0]]);
+    let expected = [one, i, one - i];
+    let (report, x) = solve_with(&a, &reference::product(&a, &expected), &Options::default(), device)?;
+    assert!(report.converged() && report.iterations() == 1.0);
+    assert!(x.iter().zip(expected).all(|(x, expected)| (x - expected).norm() < 1e-14));
+    Ok(())
+}
+
+fn an_old_factor_preconditions(device: &Device) -> Result<()> {
+    let (old, b) = (gallery::matrix::<f64>("plane-12")?, Random(2).vector(144));
+    let new = changed(&old, |i, j, value| if i == j && i % 50 == 0 { 2.0 * value } else { value });
+    let (old, mut x) = (old.to(device)?, Vector::zeros(144, device)?);
+    let mut solver = Solver::new(old.pattern(), &Options::default())?;
+    solver.factor(&old)?;
+    // The change has rank 3.
+    assert_eq!(solver.solve_into(&new.to(device)?, &upload(&b, device), &mut x)?.iterations(), 4.0);
+    assert!(reference::residual(&new, &b, &x.into_vec()?) < 1e-8);
+    Ok(())
+}
+
+fn a_demanded_cholesky_has_no_fallback(device: &Device) -> Result<()> {
+    let options = Options::default().method(Method::Cholesky);
+    for (rows, words) in [
+        ([[1.0, 2.0], [2.0, 1.0]], "not positive definite"),
+        ([[4.0, 2.0], [1.0, 4.0]], "symmetric"),
+        ([[4.0, 0.0], [1.0, 4.0]], "needs the whole matrix"),
+    ] {
+        assert_fails(solve_with(&sparse(&rows), &[1.0; 2], &options, device), words);
+    }
+    Ok(())
+}
