@@ -116,7 +116,9 @@ fn an_arrow_by_hand() -> Result<()> {
     let arrow = pattern(4, [(1, 0), (2, 0), (3, 0)])?;
     let full = analyze(&arrow, Ordering::Natural)?;
     assert_eq!((full.factor_nnz(), full.factor_flops(), full.supernodes().len()), (10, 30.0, 1));
-    assert_eq!(full.memory::<Complex64>(&Device::cpu())? - full.memory::<f64>(&Device::cpu())?, (16 + 4) * 8);
+    // The panel and a vector of zeros after it, then a solve's unknowns and a vector of sums.
+    let wider = full.memory::<Complex64>(&Device::cpu())? - full.memory::<f64>(&Device::cpu())?;
+    assert_eq!(wider, (16 + 8 + 4 + 8) * 8);
     let reversed = analyze(&arrow, Ordering::Given(vec![3, 2, 1, 0]))?;
     assert_eq!((reversed.factor_nnz(), reversed.factor_flops()), (7, 13.0));
     assert_eq!(analyze(&arrow, Ordering::Dissection)?.factor_nnz(), 7);
