@@ -35,8 +35,8 @@ enum Command {
     Read(Setting),
     /// Prints the time of each launch shape that the autotuner tries.
     Tune(Setting),
-    /// Rewrites the marked tables of a Markdown page from files of JSON lines.
-    Render { page: PathBuf, results: Vec<PathBuf> },
+    /// Rewrites the marked tables of a Markdown page from the JSON lines in the folder `results` beside it.
+    Render { page: PathBuf },
 }
 
 #[derive(Args)]
@@ -76,6 +76,6 @@ fn main() -> Result<()> {
         Command::Cholesky(setting) => each_case(setting, cholesky::compare),
         Command::Read(setting) => each_case(setting, reading::compare),
         Command::Tune(setting) => each_case(setting, ilu::tune),
-        Command::Render { page, results } => render::rewrite(&page, &results),
+        Command::Render { page } => render::rewrite(&page),
     }
 }

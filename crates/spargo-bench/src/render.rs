@@ -1,43 +1,39 @@
 //! Markdown tables from records.
 //!
-//! A table stands between the lines `<!-- table DEVICE: COLUMN... -->` and `<!-- end -->`, and has a row for each
-//! case and thread count. A column is a phase, or a phase and one of its figures, as in `solve.iterations`.
+//! A table stands between the lines `<!-- table NAME: COLUMN... -->` and `<!-- end -->`. It has a row for each case and
+//! thread count in `results/NAME.jsonl`, beside the page. A column is a phase, or a phase and one of its figures, as in `solve.iterations`.
 
-use std::{
-    fs,
-    path::{Path, PathBuf},
-};
+use std::{fs, path::Path};
 
 use anyhow::{Context, Result, bail};
 
 use crate::record::Record;
 
-pub fn rewrite(page: &Path, results: &[PathBuf]) -> Result<()> {
+pub fn rewrite(page: &Path) -> Result<()> {
     let read =
         |path: &Path| fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()));
-    let mut records = Vec::new();
-    for path in results {
-        records.extend(read(path)?.lines().map(serde_json::from_str).collect::<Result<Vec<Record>, _>>()?);
-    }
-    Ok(spargo::io::write_whole(page, render(&read(page)?, &records)?.as_bytes())?)
+    let records = |name: &str| {
+        let lines = read(&page.with_file_name(format!("results/{name}.jsonl")))?;
+        Ok(lines.lines().map(serde_json::from_str).collect::<Result<_, _>>()?)
+    };
+    Ok(spargo::io::write_whole(page, render(&read(page)?, records)?.as_bytes())?)
 }
 
-fn render(mut page: &str, records: &[Record]) -> Result<String> {
+fn render(mut page: &str, records: impl Fn(&str) -> Result<Vec<Record>>) -> Result<String> {
     let mut rendered = String::new();
     while let Some((before, rest)) = page.split_once("<!-- table ") {
         let (request, rest) = rest.split_once(" -->").context("a table's marker is not closed")?;
-        let (device, columns) = request.split_once(": ").context("a table's marker names no device")?;
-        let records: Vec<_> = records.iter().filter(|record| record.device.starts_with(device)).collect();
+        let (name, columns) = request.split_once(": ").context("a table's marker names no results")?;
         rendered += &format!(
             "{before}<!-- table {request} -->\n{}",
-            table(&records, &columns.split(' ').collect::<Vec<_>>())?
+            table(&records(name)?, &columns.split(' ').collect::<Vec<_>>())?
         );
         page = &rest[rest.find("<!-- end -->").context("a table has no end")?..];
     }
     Ok(rendered + page)
 }
 
-fn table(records: &[&Record], columns: &[&str]) -> Result<String> {
+fn table(records: &[Record], columns: &[&str]) -> Result<String> {
     let columns: Vec<_> =
         columns.iter().map(|column| column.split_once('.').unwrap_or((column, ""))).collect();
     let leading: Vec<_> = records.iter().filter(|record| record.phase == columns[0].0).collect();
@@ -100,15 +96,17 @@ fn digits(value: f64) -> String {
 #[test]
 fn a_table_is_replaced_and_the_rest_kept() {
     let record = |phase, ms| Record::new("cube", phase, ms, &spargo::Device::cpu());
-    let records = [
-        record("apply", 0.5).beside("PETSc", Some(2.0)),
-        Record { iterations: Some(4.0), ..record("solve", 50.0) },
-    ];
+    let records = |_: &str| {
+        Ok(vec![
+            record("apply", 0.5).beside("PETSc", Some(2.0)),
+            Record { iterations: Some(4.0), ..record("solve", 50.0) },
+        ])
+    };
     let marker = "a\n<!-- table cpu: apply solve.per_iteration -->\n";
     let table =
         "| case | apply | per iteration |\n| --- | --: | --: |\n| cube | 2.00 / 0.500 = **4.0×** | 12.5 |\n";
     assert_eq!(
-        render(&format!("{marker}old\n<!-- end -->\nb"), &records).unwrap(),
+        render(&format!("{marker}old\n<!-- end -->\nb"), records).unwrap(),
         format!("{marker}{table}<!-- end -->\nb")
     );
 }
