@@ -75,8 +75,15 @@ inline Panel panel_of(const Tree& tree, u32 slab) {
 template <class Entry> void subtract(Unknown& x, u32 count, const Unknown& known, Entry entry) {
     constexpr int CHAINS = WIDTH == 1 ? 4 : 1;
     Unknown sums[CHAINS] = {};
+    // A shuffle arrives sooner, but a load from shared memory hands all lanes four times the bytes.
+    __shared__ __align__(16) Line lines[WIDTH];
+    if (WIDTH > 1) {
+        __syncwarp();
+        UNROLL for (int w = 0; w < WIDTH; ++w) lines[w][lane()] = known[w];
+        __syncwarp();
+    }
     up_to(count, [&](u32 c) {
-        UNROLL for (int w = 0; w < WIDTH; ++w) sums[c % CHAINS][w] += entry(c) * from_lane(known[w], c);
+        UNROLL for (int w = 0; w < WIDTH; ++w) sums[c % CHAINS][w] += entry(c) * (WIDTH > 1 ? lines[w][c] : from_lane(known[w], c));
     });
     UNROLL for (int k = 0; k < CHAINS; ++k) UNROLL for (int w = 0; w < WIDTH; ++w) x[w] -= sums[k][w];
 }
