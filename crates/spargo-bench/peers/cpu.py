@@ -162,7 +162,9 @@ def cholmod(folder: Path) -> list[float]:
     peer = Cholmod(folder)
     peer.use_only(peer.METIS)
     analyze = median_ms(peer.analyze)
-    return direct_times(peer.a, analyze, lambda: peer.c.cholmod_factorize(peer.matrix, peer.factor, peer.common), peer.solve)
+    return direct_times(
+        peer.a, analyze, lambda: peer.c.cholmod_factorize(peer.matrix, peer.factor, peer.common), peer.solve
+    )
 
 
 class Pardiso:
@@ -207,5 +209,7 @@ def mmread(path: Path) -> dict[str, object]:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (petsc, cholesky, cholmod_analysis, cholmod, pardiso_analysis, pardiso, mmread)}
+    parts = {
+        part.__name__: part for part in (petsc, cholesky, cholmod_analysis, cholmod, pardiso_analysis, pardiso, mmread)
+    }
     print(json.dumps(parts[sys.argv[1]](Path(sys.argv[2]))))
