@@ -237,15 +237,9 @@ impl<T: Number> Engine<T> for Fronts<T> {
         for first in (0..b.columns()).step_by(most) {
             let width = most.min(b.columns() - first);
             let (x, sums) = memory.split_at_mut(n * width);
-            let for_each_unknown = |x: &mut [T], visit: fn(&mut T, &mut T)| {
-                x.par_chunks_mut(width).zip(&supernodes.order).with_min_len(1 << 12).for_each(|(x, &row)| {
-                    // SAFETY: by the contract, and each row comes once.
-                    x.iter_mut()
-                        .zip(first..)
-                        .for_each(|(x, c)| visit(x, unsafe { &mut *b.at(0, row as usize, c) }));
-                });
-            };
-            for_each_unknown(x, |x, b| *x = *b);
+            let b = b.part(0..n, first..first + width);
+            // SAFETY: by the contract.
+            unsafe { for_each_unknown(x, b, &supernodes.order, |x, b| *x = *b) };
             let workspace = Workspace { memory: SharedSlice::new(sums), places: &plan.sums, width, stack: 0 };
             let sweep = sweep::Sweep { supernodes, panels, x: SharedSlice::new(x), width };
             // SAFETY: a front goes forward after its children, and backward after its ancestors.
@@ -262,8 +256,8 @@ impl<T: Number> Engine<T> for Fronts<T> {
                     }
                     plan.for_each_forest(workspace, &|forest, workspace| sweep.backward(forest, workspace));
                 }
+                for_each_unknown(x, b, &supernodes.order, |x, b| *b = *x);
             }
-            for_each_unknown(x, |x, b| *b = *x);
         }
         Ok(())
     }
@@ -277,4 +271,27 @@ impl<T: Number> Engine<T> for Fronts<T> {
         let diagonal = |s| self.scalars[supernodes.panel(s)].iter().step_by(supernodes.height(s) + 1);
         Ok(sum_of_logarithms((0..supernodes.len()).flat_map(diagonal).map(|entry| entry.widen().re)))
     }
+}
+
+/// Pairs `x`, which is stored by rows in the order of elimination, with the caller's `b`.
+///
+/// # Safety
+/// `b` is on the host, and may be written.
+unsafe fn for_each_unknown<T: Scalar>(
+    x: &mut [T],
+    b: View<T>,
+    order: &[u32],
+    visit: impl Fn(&mut T, &mut T) + Sync,
+) {
+    // Within a few rows, the columns go one by one: rows that are eliminated together often share a cache line of `b`.
+    const ROWS: usize = 128;
+    let width = b.columns();
+    x.par_chunks_mut(ROWS * width).zip(order.par_chunks(ROWS)).with_min_len(32).for_each(|(x, rows)| {
+        for c in 0..width {
+            for (x, &row) in x.chunks_exact_mut(width).zip(rows) {
+                // SAFETY: by the contract, and each row comes once.
+                visit(&mut x[c], unsafe { &mut *b.at(0, row as usize, c) });
+            }
+        }
+    });
 }
