@@ -118,7 +118,7 @@ impl Plan {
 
     /// What a solve needs for each right-hand side: the unknowns, and the sums.
     fn solve_len(&self) -> usize {
-        self.analysis.permutation().len() + self.sums.shared + self.workers * self.sums.stack
+        self.analysis.permutation().len() + self.sums.len(self.workers)
     }
 
     /// With the zeros that a solve reads past the last panel.
@@ -127,8 +127,7 @@ impl Plan {
     }
 
     fn scalars_len(&self) -> usize {
-        let updates = self.updates.shared + self.workers * self.updates.stack;
-        self.panels_len().saturating_add(updates.max(self.solve_len()))
+        self.panels_len().saturating_add(self.updates.len(self.workers).max(self.solve_len()))
     }
 
     /// Calls `work` for each forest, with a stack that no other call has meanwhile.
@@ -139,7 +138,7 @@ impl Plan {
     ) {
         let next = AtomicUsize::new(0);
         run_tasks(self.workers, self.workers, &|worker| {
-            let own = Workspace { stack: all.places.shared + worker * all.places.stack, ..all };
+            let own = Workspace { stack: all.places.stack_of(worker), ..all };
             std::iter::from_fn(|| self.schedule.forests.get(next.fetch_add(1, Relaxed)))
                 .for_each(|forest| work(forest.clone(), own));
         });

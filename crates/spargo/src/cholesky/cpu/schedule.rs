@@ -9,7 +9,7 @@ use crate::{
     Result,
     cholesky::{levels::Levels, supernodes::Supernodes},
     device::host,
-    matrix::indices::{NONE, indices_where},
+    matrix::indices::indices_where,
 };
 
 /// No subtree in a forest has more than one part in so many of the work. The crown costs more, and fewer parts balance worse.
@@ -34,11 +34,22 @@ pub(super) enum Place {
     Shared(usize),
 }
 
+/// The forests' roots come first. After them, the crown's levels use the same memory as the threads' stacks did.
 pub(super) struct Places {
     pub of: Vec<Place>,
-    /// The lengths of each thread's stack, and of the array that they share.
-    pub stack: usize,
-    pub shared: usize,
+    roots: usize,
+    crown: usize,
+    stack: usize,
+}
+
+impl Places {
+    pub fn stack_of(&self, worker: usize) -> usize {
+        self.roots + worker * self.stack
+    }
+
+    pub fn len(&self, workers: usize) -> usize {
+        self.stack_of(workers).max(self.roots + self.crown)
+    }
 }
 
 impl Schedule {
@@ -76,26 +87,25 @@ impl Schedule {
     }
 
     /// A stack is used from both ends, by even and odd depths. So a parent never overlaps its children, and nothing is moved.
-    pub fn places(&self, supernodes: &Supernodes, size: impl Fn(usize) -> usize) -> Result<Places> {
-        let (offsets, mut shared) = self.crown.lay_out(supernodes.len(), &size)?;
-        let (mut of, depths) =
-            (host::tabulate(offsets.len(), |s| Place::Shared(offsets[s]))?, supernodes.depths()?);
-        let (mut tops, mut stack) = ([0, 0], 0);
+    pub fn places(&self, supernodes: &Supernodes, size: impl Fn(usize) -> usize + Sync) -> Result<Places> {
+        let ((mut offsets, crown), depths) =
+            (self.crown.lay_out(supernodes.len(), &size)?, supernodes.depths()?);
+        let (mut tops, mut stack, mut roots) = ([0, 0], 0, 0);
+        let is_root = |s: usize| self.is_in_crown.get(supernodes.parents[s] as usize) != Some(&false);
         let end_of = |s: usize| depths[s] as usize % 2;
         for s in self.forests.iter().cloned().flatten() {
-            if supernodes.parents[s] == NONE || self.is_in_crown[supernodes.parents[s] as usize] {
-                (of[s], shared) = (Place::Shared(shared), shared + size(s));
-            } else {
-                (of[s], tops[end_of(s)]) = (Place::Stack(tops[end_of(s)]), tops[end_of(s)] + size(s));
-            }
+            let top = if is_root(s) { &mut roots } else { &mut tops[end_of(s)] };
+            offsets[s] = *top;
+            *top += size(s);
             stack = stack.max(tops[0] + tops[1]);
             supernodes.children(s).for_each(|child| tops[end_of(child)] -= size(child));
         }
-        for (s, place) in of.iter_mut().enumerate() {
-            if let (Place::Stack(offset), 1) = (place, end_of(s)) {
-                *offset = stack - *offset - size(s);
-            }
-        }
-        Ok(Places { of, stack, shared })
+        let place = |s: usize| match offsets[s] {
+            offset if self.is_in_crown[s] => Place::Shared(roots + offset),
+            offset if is_root(s) => Place::Shared(offset),
+            offset if end_of(s) == 0 => Place::Stack(offset),
+            offset => Place::Stack(stack - offset - size(s)),
+        };
+        Ok(Places { of: host::tabulate(offsets.len(), place)?, roots, crown, stack })
     }
 }
