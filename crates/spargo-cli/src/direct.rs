@@ -1,26 +1,19 @@
 //! `spargo solve` by Cholesky factorization.
 
-use faer::{Accum, ColRef, Mat, Par, linalg::matmul::matmul, traits::ComplexField};
-use rayon::prelude::*;
+use faer::{Accum, ColRef, Par, linalg::matmul::matmul};
 use serde_json::json;
-use spargo::{Batch, Bsr, Dense, Device, Layout, Result, cholesky, io};
+use spargo::{Dense, Device, Layout, Result, cholesky, io};
 
 use crate::{
     arguments::Solve,
     dense::Matrices,
-    devices,
-    hermitian::{Flaw, Number, as_faer},
+    hermitian::{Flaw, as_faer},
     input, plot,
     report::Report,
     sides::Sides,
     sparse,
-    timing::Times,
+    substitution::{Double, System},
 };
-
-/// The types that a solve computes in.
-pub trait Double: Number + ComplexField<Real = f64> {}
-
-impl<T: Number + ComplexField<Real = f64>> Double for T {}
 
 pub fn solve_dense<T: Double>(
     a: &mut Matrices<T>,
@@ -34,10 +27,21 @@ pub fn solve_dense<T: Double>(
     arguments.output.iter().filter(|_| a.is_batch && !b.are_vectors).try_for_each(io::check_batch_output)?;
     let factored = a.factor(device, arguments.computing.repeat, report)?;
     let (factors, mut flaws) = (factored.factors, factored.flaws);
-    let mut x = substitute(b, factors.device(), arguments, report, |x| factors.solve_in_place(x))?;
+    let (matrices, threads) =
+        (as_faer(&a.values)?, if a.values.count() == 1 { Par::rayon(0) } else { Par::Seq });
+    let system = System {
+        b: &b.values,
+        device: factors.device().clone(),
+        subtract_product: &|matrix, x, r| {
+            matmul(r, Accum::Add, matrices(matrix), x, -T::ONE, threads);
+            Ok(())
+        },
+        solve_in_place: &mut |x| factors.solve_in_place(x),
+    };
+    let (mut x, residuals) = system.solve(arguments, report)?;
 
     let (factoring_failures, area, mut worst) = (flaws.len(), x.shape().0 * x.shape().1, None::<f64>);
-    for (matrix, residual) in dense_residuals(&a.values, &b.values, &x)?.into_iter().enumerate() {
+    for (matrix, residual) in residuals.into_iter().enumerate() {
         if is_useful(residual, arguments) {
             worst = Some(residual.max(worst.unwrap_or(0.0)));
         } else if flaws[..factoring_failures].binary_search_by_key(&matrix, |flaw| flaw.0).is_err() {
@@ -46,7 +50,7 @@ pub fn solve_dense<T: Double>(
         }
     }
     flaws.sort_by_key(|flaw| flaw.0);
-    report.fields(json!({ "converged": flaws.is_empty(), "iterations": 0, "relative_residual": worst }));
+    report.fields(json!({ "converged": flaws.is_empty(), "relative_residual": worst }));
     let outcome = a.conclude(&flaws, report);
     if outcome.is_err() && !a.is_batch {
         return outcome;
@@ -64,66 +68,30 @@ pub fn solve_sparse<T: Double>(
 ) -> Result<()> {
     report.fields(json!({ "method": "cholesky", "converged": false }));
     let mut factor = a.factor(options, device, arguments.computing.repeat, report)?;
-    let x = substitute(b, &factor.device().clone(), arguments, report, |x| {
-        factor.solve_in_place(&mut Dense::new(x.shape(), x.layout(), x.values_mut())?)
-    })?;
-    let residual = sparse_residual(&a.values, &b.values, &x)?;
+    let system = System {
+        b: &b.values,
+        device: factor.device().clone(),
+        subtract_product: &|_, x, r| {
+            x.col_iter().zip(r.col_iter_mut()).try_for_each(|(x, mut r)| {
+                let product = a.values.apply(&Vec::from_iter(x.iter().copied()).into())?;
+                product.as_slice().map(|product| r -= ColRef::from_slice(product))
+            })
+        },
+        solve_in_place: &mut |x| {
+            factor.solve_in_place(&mut Dense::new(x.shape(), x.layout(), x.values_mut())?)
+        },
+    };
+    let (x, residual) = system.solve(arguments, report).map(|(x, residuals)| (x, residuals[0]))?;
     let converged = is_useful(residual, arguments);
-    report.fields(json!({ "converged": converged, "iterations": 0, "relative_residual": residual }));
+    report.fields(json!({ "converged": converged, "relative_residual": residual }));
     if !converged {
         return Err(report.mathematical_failure(Flaw::Unsolved { residual }.message(None, a.base)));
     }
     deliver(&Sides { values: x, ..*b }, false, Some(residual), arguments, report)
 }
 
-/// Solves `1 + repeat` times, and returns the solutions on the host.
-fn substitute<T: Double>(
-    b: &Sides<T>,
-    device: &Device,
-    arguments: &Solve,
-    report: &mut Report,
-    mut solve_in_place: impl FnMut(&mut Batch<T>) -> Result<()>,
-) -> Result<Batch<'static, T>> {
-    let (mut x, mut times) = (b.values.to(device)?, Times::default());
-    loop {
-        times.run(device, || solve_in_place(&mut x))?;
-        if times.len() > arguments.computing.repeat {
-            break;
-        }
-        x.values_mut().copy_from(b.values.values())?;
-    }
-    report.time("solve", times.typical());
-    devices::report_memory(device, report)?;
-    devices::download(x)
-}
-
 fn is_useful(residual: f64, arguments: &Solve) -> bool {
     residual <= spargo::Report::USELESS_RESIDUAL.max(arguments.rtol)
-}
-
-/// `‖r‖₂ / ‖b‖₂`, with infinity for a NaN.
-fn share<T: Double>(r: ColRef<T>, b: ColRef<T>) -> f64 {
-    (r.norm_l2() / b.norm_l2().max(f64::MIN_POSITIVE)).min(f64::INFINITY)
-}
-
-/// The relative residual of the worst right-hand side of each matrix.
-fn dense_residuals<T: Double>(a: &Batch<T>, b: &Batch<T>, x: &Batch<T>) -> Result<Vec<f64>> {
-    let (count, threads) = (a.count(), if a.count() == 1 { Par::rayon(0) } else { Par::Seq });
-    let (a, b, x) = (as_faer(a)?, as_faer(b)?, as_faer(x)?);
-    let of_matrix = |matrix| {
-        let mut r: Mat<T> = b(matrix).cloned();
-        matmul(&mut r, Accum::Add, a(matrix), x(matrix), -T::ONE, threads);
-        r.col_iter().zip(b(matrix).col_iter()).map(|(r, b)| share(r, b)).fold(0.0, f64::max)
-    };
-    Ok((0..count).into_par_iter().map(of_matrix).collect())
-}
-
-fn sparse_residual<T: Double>(a: &Bsr<T>, b: &Batch<T>, x: &Batch<T>) -> Result<f64> {
-    let (b, x) = (as_faer(b)?(0), as_faer(x)?(0));
-    b.col_iter().zip(x.col_iter()).try_fold(0.0, |worst, (b, x)| {
-        let product = a.apply(&Vec::from_iter(x.iter().copied()).into())?;
-        Ok(share((b - ColRef::from_slice(product.as_slice()?)).as_ref(), b).max(worst))
-    })
 }
 
 /// Reports the worst residual of those that were solved, and writes the files.

@@ -1,9 +1,9 @@
 //! `spargo factor`.
 
-use std::time::Instant;
+use std::{path, time::Instant};
 
 use spargo::{
-    Complex32, Complex64, Device, Result,
+    Complex32, Complex64, Device, Error, Result,
     cholesky::{Analysis, Options},
     io,
 };
@@ -24,6 +24,14 @@ pub fn run(arguments: &Factor, report: &mut Report, console: &Console) -> Result
     arguments.output.iter().try_for_each(io::check_output)?;
     arguments.permutation.iter().try_for_each(io::check_permutation_output)?;
     arguments.plot.as_deref().into_iter().try_for_each(plot::check_output)?;
+    if let (Some(l), Some(p)) = (&arguments.output, &arguments.permutation)
+        && path::absolute(l).ok() == path::absolute(p).ok()
+    {
+        return Err(Error::Invalid(format!(
+            "the factor and the permutation cannot both go to {}",
+            l.display()
+        )));
+    }
     let (device, started) = (arguments.computing.device()?, Instant::now());
     let options = arguments.ordering.options(console)?;
     let input = Input::open(&arguments.matrix, report, console)?;
@@ -49,8 +57,9 @@ fn factor<T: Number>(
     report: &mut Report,
 ) -> Result<()> {
     if input.is_sparse() || arguments.ordering.is_given() || arguments.plot.is_some() {
-        let (base, block_size) = (input.index_base(), input.gallery_block_size());
-        let a = sparse::Matrix::new(input.into_bsr::<T>(block_size)?, base)?;
+        let (base, block_size, was_sparse) =
+            (input.index_base(), input.gallery_block_size(), input.is_sparse());
+        let a = sparse::Matrix::new(input.into_bsr::<T>(block_size)?, base)?.completed(was_sparse, report)?;
         report.time("read", started.elapsed());
         factor_sparse(&a, arguments, options, device, report)
     } else {
@@ -67,21 +76,22 @@ fn factor_sparse<T: Number>(
     device: Option<Device>,
     report: &mut Report,
 ) -> Result<()> {
-    let write_analysis = |analysis: &Analysis| {
+    let write_analysis = |analysis: &Analysis, report: &mut Report| {
         let title = input::title(&arguments.matrix);
         arguments.plot.iter().try_for_each(|path| plot::factor(path, &title, analysis, a.base))?;
-        arguments.permutation.iter().try_for_each(|path| io::write_permutation(path, analysis.permutation()))
+        write_permutation(analysis.permutation(), arguments, report)
     };
     if arguments.dry_run {
-        if !a.is_triangle()? && !a.values.is_hermitian()? {
+        if !a.values.is_hermitian()? {
             report.note("the matrix is not exactly symmetric; the figures are for the pattern of A + Aᵀ");
         }
         let (analysis, time) = a.analyze(options, arguments.computing.repeat, report)?;
         report.time("analyze", time);
         sparse::describe_memory(analysis.memory::<T>(&device.unwrap_or_else(Device::cpu))? as u64, report);
         devices::announce(&Device::cpu(), report);
-        return write_analysis(&analysis);
+        return write_analysis(&analysis, report);
     }
+    arguments.output.iter().try_for_each(|path| io::check_sparse_output(path, a.values.shape()))?;
     let factor = a.factor(options, device, arguments.computing.repeat, report)?;
     devices::report_memory(factor.device(), report)?;
     describe_determinant(factor.log_determinant()?, report);
@@ -93,7 +103,12 @@ fn factor_sparse<T: Number>(
             report.note("L is the factor of the permuted matrix; --permutation writes the order");
         }
     }
-    write_analysis(factor.analysis())
+    write_analysis(factor.analysis(), report)
+}
+
+fn write_permutation(permutation: &[u32], arguments: &Factor, report: &mut Report) -> Result<()> {
+    let Some(path) = &arguments.permutation else { return Ok(()) };
+    io::write_permutation(path, permutation).map(|()| report.line("written", path.display()))
 }
 
 fn describe_determinant(logarithm: f64, report: &mut Report) {
@@ -109,19 +124,14 @@ fn factor_dense<T: Number>(
 ) -> Result<()> {
     a.describe(report);
     let (count, n) = (a.values.count() as u64, a.values.shape().0 as u64);
-    let write_identity = || {
-        arguments
-            .permutation
-            .iter()
-            .try_for_each(|path| io::write_permutation(path, &Vec::from_iter(0..n as u32)))
-    };
+    let identity = Vec::from_iter(0..n as u32);
     if arguments.dry_run {
         devices::announce(&Device::cpu(), report);
         let entries = count * n * (n + 1) / 2;
         let flops = entries as f64 * (2 * n + 1) as f64 / 3.0;
         sparse::describe_factor(entries, flops, report);
         sparse::describe_memory(count * n * n * size_of::<T>() as u64, report);
-        return a.check(report).and_then(|()| write_identity());
+        return a.check(report).and_then(|()| write_permutation(&identity, arguments, report));
     }
     arguments.output.iter().filter(|_| a.is_batch).try_for_each(io::check_batch_output)?;
     let factored = a.factor(device, arguments.computing.repeat, report)?;
@@ -143,6 +153,6 @@ fn factor_dense<T: Number>(
         if a.is_batch { io::write_batch(path, &lower) } else { io::write_dense(path, &lower.matrix(0)?) }?;
         report.line("written", path.display());
     }
-    write_identity()?;
+    write_permutation(&identity, arguments, report)?;
     a.conclude(&factored.flaws, report)
 }

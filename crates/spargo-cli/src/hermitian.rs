@@ -7,6 +7,10 @@ use spargo::{Batch, Complex32, Complex64, Layout, Result, Scalar};
 /// The side of the squares in which a triangle is compared with its mirror image, so that both are read in whole cache lines.
 const SQUARE: usize = 64;
 
+/// Mirrored entries may differ by about √ε of their file, which a computed inverse often needs.
+pub const SINGLE_TOLERANCE: f64 = 3e-4;
+const DOUBLE_TOLERANCE: f64 = 1e-8;
+
 pub trait Number: Scalar + ComplexField {
     /// As NumPy calls it.
     const DTYPE: &str;
@@ -122,8 +126,7 @@ pub fn as_faer<'a, T: Number>(batch: &'a Batch<T>) -> Result<impl Fn(usize) -> M
 
 /// The flaws of a batch of square matrices on the host, each with its matrix.
 pub fn flaws<T: Number>(a: &Batch<T>, was_single_precision: bool) -> Result<Vec<(usize, Flaw)>> {
-    // Mirrored entries may differ by about √ε, which a computed inverse often needs.
-    let tolerance = if was_single_precision { 3e-4 } else { 1e-8 };
+    let tolerance = if was_single_precision { SINGLE_TOLERANCE } else { DOUBLE_TOLERANCE };
     let (matrices, n) = (as_faer(a)?, a.shape().0);
     let of_matrix = |matrix: usize| {
         let entries = matrices(matrix);
@@ -137,7 +140,7 @@ fn size(z: Complex64) -> f64 {
     z.re.abs() / 2.0 + z.im.abs() / 2.0
 }
 
-/// A difference counts against `√|A[i,i] A[j,j]|`, which no scaling of the unknowns changes.
+/// A difference counts against the smaller of `|A[i,i]|` and `|A[j,j]|`, so that it is slight in both rows.
 fn flaw(n: usize, tolerance: f64, entry: impl Fn(usize, usize) -> Complex64 + Sync) -> Option<Flaw> {
     let worst_in_strip = |first: usize| {
         let (end, mut worst) = (n.min(first + SQUARE), (0.0, 0, 0));
@@ -146,7 +149,7 @@ fn flaw(n: usize, tolerance: f64, entry: impl Fn(usize, usize) -> Complex64 + Sy
                 let (below, above) = (entry(i, j), entry(j, i).conj());
                 let difference = size(below - above);
                 if difference != 0.0 {
-                    let scale = size(entry(i, i)).sqrt() * size(entry(j, j)).sqrt();
+                    let scale = size(entry(i, i)).min(size(entry(j, j)));
                     let share = (difference / scale.max(size(below)).max(size(above))).min(f64::INFINITY);
                     worst = if share > worst.0 { (share, i, j) } else { worst };
                 }

@@ -16,6 +16,7 @@ mod report;
 mod sides;
 mod solve;
 mod sparse;
+mod substitution;
 mod timing;
 
 use std::{env, process::ExitCode};

@@ -8,13 +8,14 @@ use crate::{
     arguments::{Method, Solve},
     console::Console,
     dense::Matrices,
-    direct::{self, Double},
+    direct, hermitian,
     input::{self, Input},
     iterative::{self, System},
     plot,
     report::Report,
     sides::{self, Sides},
     sparse,
+    substitution::Double,
 };
 
 /// The files of a solve, as they were read.
@@ -107,14 +108,16 @@ fn solve<T: Double>(
         }
         (sparse::Matrix::new(a.values.matrix(0)?.to_csr()?.to_bsr(block_size)?, base)?, b, read)
     } else {
+        let was_sparse = matrix.is_sparse();
+        let cholesky = &match matrix.is_single_precision() {
+            true => cholesky.clone().symmetry_tolerance(hermitian::SINGLE_TOLERANCE),
+            false => cholesky.clone(),
+        };
         let mut a = sparse::Matrix::new(matrix.into_bsr::<T>(block_size)?, base)?;
-        if must_factor && a.is_triangle()? {
-            // Under `auto`, a triangle is the whole matrix.
-            if arguments.method == Method::Auto {
-                return Err(Error::Invalid("several right-hand sides need a symmetric matrix; with --method cholesky, one triangle stands for it".into()));
-            }
-            report.note("the matrix has one triangle, which stands for the symmetric whole");
-            a = a.mirrored()?;
+        if arguments.method == Method::Cholesky {
+            a = a.completed(was_sparse, report)?;
+        } else if must_factor && a.is_triangle()? {
+            return Err(Error::Invalid("several right-hand sides need a symmetric matrix; with --method cholesky, one triangle of a sparse one stands for it".into()));
         }
         let (b, read) = (given.map_or_else(|| Sides::of_sparse(&a, report), Ok)?, started.elapsed());
         if (must_factor || (may_factor && a.values.looks_definite()?))
@@ -127,6 +130,9 @@ fn solve<T: Double>(
         (a, b, read)
     };
     report.time("read", read);
+    if arguments.refine > 0 || arguments.ordering.is_given() {
+        report.note("an iterative solve has no use for an ordering or for --refine");
+    }
     let system = System { a: a.values, b: b.values.into_values(), guess: sides::guess(guess, n)?, base };
     iterative::solve(system, arguments, options, device, report)
 }

@@ -29,20 +29,30 @@ impl<T: Number> Matrix<T> {
         Ok(Self { values, base })
     }
 
-    /// Whether there are entries on just one side of the diagonal.
+    /// Whether just one side of the diagonal has anything but zeros.
     pub fn is_triangle(&self) -> Result<bool> {
         let has = |side: fn(&usize, &usize) -> bool| {
-            self.values.entries().map(|mut entries| entries.any(|(i, j, _)| side(&i, &j)))
+            self.values
+                .entries()
+                .map(|mut entries| entries.any(|(i, j, value)| side(&i, &j) && value != T::default()))
         };
         Ok(has(usize::lt)? != has(usize::gt)?)
     }
 
-    /// The Hermitian matrix that a triangle stands for.
-    pub fn mirrored(self) -> Result<Self> {
+    /// With both triangles stored. In a sparse file one stands for the Hermitian whole, but a dense file means its zeros.
+    pub fn completed(self, was_sparse: bool, report: &mut Report) -> Result<Self> {
+        if !self.is_triangle()? {
+            return Ok(self);
+        }
+        if was_sparse {
+            report.note("the matrix has one triangle, which stands for the symmetric whole");
+        }
+        let mirror = |value| if was_sparse { faer::traits::math_utils::conj(&value) } else { T::default() };
         let mut whole = self.values.to_coo()?;
-        let mut mirror =
-            |(i, j, value): (usize, usize, T)| whole.push(j, i, faer::traits::math_utils::conj(&value));
-        self.values.entries()?.filter(|(i, j, _)| i != j).try_for_each(&mut mirror)?;
+        self.values
+            .entries()?
+            .filter(|(i, j, _)| i != j)
+            .try_for_each(|(i, j, value)| whole.push(j, i, mirror(value)))?;
         Ok(Self { values: whole.into_csr()?.into(), ..self })
     }
 
@@ -65,7 +75,7 @@ impl<T: Number> Matrix<T> {
         };
         let (ordering, supernodes) = (analysis.ordering(), analysis.supernodes().len());
         report.fields(json!({ "ordering": ordering.to_string(), "supernodes": supernodes }));
-        report.line("ordering", format_args!("{ordering}, {} supernodes", count(supernodes)));
+        report.line("ordering", format_args!("{ordering}; supernodes: {}", count(supernodes)));
         describe_factor(analysis.factor_nnz(), analysis.factor_flops(), report);
         Ok((analysis, times.typical()))
     }
@@ -94,7 +104,7 @@ impl<T: Number> Matrix<T> {
             report.field("nearly_singular_row", factor.nearly_singular_row());
             if let Some(row) = factor.nearly_singular_row() {
                 report.warn(format!(
-                    "the matrix is singular to working precision: the pivot in row {} is lost in rounding",
+                    "the matrix may be singular to working precision: the pivot in row {} is lost in rounding",
                     row + self.base
                 ));
             }

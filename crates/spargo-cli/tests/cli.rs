@@ -217,10 +217,51 @@ fn factors_and_solves_sparse_files(shell: &Shell, device: &str) {
         ("solve lopsided.mtx sides.csv", 2, "(3, 1)"),
         ("solve triangle.mtx sides.csv", 2, "--method cholesky"),
         ("factor nan.mtx", 2, "row 2, column 2"),
+        ("factor arrow.mtx --permutation ./l.txt", 2, "cannot both go"),
+        ("factor gallery:plane-200", 2, "too large to make dense"),
     ] {
         shell.fails(&format!("{arguments} -o l.txt --device {device}"), status, words);
     }
     assert!(shell.read("l.txt").starts_with(b"4.0"));
+}
+
+fn solves_the_matrix_as_given(shell: &Shell, device: &str) {
+    let run = |arguments: &str| shell.json(&format!("{arguments} --device {device}"), 0);
+    let fails = |arguments: &str, words| shell.fails(&format!("{arguments} --device {device}"), 2, words);
+    // Penalties on the boundary rows do not make it symmetric.
+    shell.write("penalty.csv", "1e20,0,0\n-1,2,-1\n0,0,1e20\n");
+    shell.write("ends.csv", "1e20\n0\n1e20\n");
+    // It passes for symmetric, but its inverse magnifies the difference.
+    shell.write("tilted.csv", "1,0.999999909\n0.9999999,1\n");
+    shell.write("complex.csv", "4,1+1j\n1+1j,4\n");
+    for (extension, as_sparse) in [("csv", ""), ("csv", " --ordering natural"), ("npz", "")] {
+        for name in ["penalty", "tilted"] {
+            shell.text(&format!("convert {name}.csv {name}.npz"), 0);
+        }
+        assert_has(
+            &run(&format!("solve penalty.{extension} ends.csv -o x.txt{as_sparse}")),
+            json!({ "method": "bicgstab" }),
+        );
+        assert_eq!(shell.read("x.txt"), b"1.0\n1.0\n1.0\n");
+        fails(&format!("factor penalty.{extension}{as_sparse}"), "not symmetric");
+        let report = run(&format!("solve tilted.{extension} b.csv{as_sparse}"));
+        assert!(report["method"] == "cholesky" && report["relative_residual"].as_f64().unwrap() <= 1e-8);
+    }
+    fails("factor complex.csv --ordering amd", "the conjugate of (2, 1) is 1.0-1.0j");
+
+    // The zeros of a dense file count, and those that fill a block do not.
+    shell.write("lower.csv", "4,0\n2,5\n");
+    fails("factor lower.csv --ordering natural", "not symmetric");
+    let write = |name: &str, values: [f32; 4]| {
+        let dense = spargo::Dense::new((2, 2), spargo::Layout::RowMajor, &values[..]).unwrap();
+        spargo::io::write_sparse(shell.0.path().join(name), &dense.to_csr().unwrap().to_bsr(2).unwrap())
+            .unwrap();
+    };
+    write("lower.npz", [4.0, 0.0, 2.0, 5.0]);
+    run("factor lower.npz --ordering natural -o l.txt");
+    assert_eq!(shell.read("l.txt"), b"2.0 0.0\n1.0 2.0\n");
+    write("single.npz", [4.0, 2.0001, 2.0, 5.0]);
+    assert!(run("solve single.npz --method cholesky")["relative_residual"].as_f64().unwrap() <= 1e-8);
 }
 
 fn factors_and_solves_batches(shell: &Shell, device: &str) {
@@ -373,6 +414,7 @@ fn main() {
             device,
             present,
         ));
+        trials.push(trial("solves_the_matrix_as_given", solves_the_matrix_as_given, device, present));
         trials.push(trial("factors_and_solves_batches", factors_and_solves_batches, device, present));
         trials.push(trial("solves_spe9", solves_spe9, device, present && has_data));
     }

@@ -1,5 +1,7 @@
 use std::{io, path::PathBuf};
 
+use num_complex::Complex64;
+
 /// The result of every operation that can fail.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -28,19 +30,17 @@ pub enum Error {
     PatternChanged,
 
     /// A sparse matrix that stores both triangles differs from its conjugate transpose by more than rounding.
-    #[error(
-        "the matrix is not symmetric, or Hermitian: its entry ({row}, {column}) is {value}, but ({column}, {row}) is {mirror}"
-    )]
+    #[error("{}", not_hermitian(*row, *column, *value, *mirror))]
     #[non_exhaustive]
     NotHermitian {
         /// The row of the first such entry.
         row: usize,
         /// Its column.
         column: usize,
-        /// Its value, as text.
-        value: String,
+        /// Its value.
+        value: Complex64,
         /// That of its mirror image.
-        mirror: String,
+        mirror: Complex64,
     },
 
     /// A pivot is zero, or a pivot block singular, to working precision.
@@ -164,6 +164,22 @@ fn in_column(column: Option<usize>) -> String {
 
 fn which(matrix: Option<usize>) -> String {
     matrix.map_or("the matrix".into(), |matrix| format!("matrix {matrix} of the batch"))
+}
+
+/// A number as NumPy writes it, with an exponent where it is far from 1.
+pub(crate) fn show(z: Complex64) -> String {
+    if z.im == 0.0 { format!("{:?}", z.re) } else { format!("{:?}{:+?}j", z.re, z.im) }
+}
+
+fn not_hermitian(i: usize, j: usize, value: Complex64, mirror: Complex64) -> String {
+    let (word, fault) = match (value.im == 0.0 && mirror.im == 0.0, i == j) {
+        (true, _) => ("symmetric", format!("but ({j}, {i}) is {}", show(mirror))),
+        (false, true) => ("Hermitian", "which is not real".into()),
+        (false, false) => {
+            ("Hermitian", format!("but the conjugate of ({j}, {i}) is {}", show(mirror.conj())))
+        }
+    };
+    format!("the matrix is not {word}: its entry ({i}, {j}) is {}, {fault}", show(value))
 }
 
 fn singular_pivot(row: usize, block_size: usize) -> String {

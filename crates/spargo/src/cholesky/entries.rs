@@ -43,17 +43,11 @@ impl Reading {
     pub fn is_whole(self) -> bool {
         self.is_whole == 1
     }
-
-    /// The first position of a value that differs from its mirror image by more than rounding.
-    pub fn first_asymmetry<T: Scalar>(self, pattern: &Pattern, values: &[T]) -> Option<usize> {
-        self.is_whole().then(|| symmetry::first_asymmetry(pattern, values, symmetry::rounding::<T>()))?
-    }
 }
 
 pub(super) fn asymmetry<T: Scalar>(pattern: &Pattern, values: &[T], position: usize) -> Error {
     let (row, column) = pattern.place(position);
-    let [value, mirror] =
-        [values[position], symmetry::entry(pattern, values, column, row)].map(|value| value.to_string());
+    let [value, mirror] = [values[position], symmetry::entry(pattern, values, column, row)].map(T::widen);
     Error::NotHermitian { row, column, value, mirror }
 }
 

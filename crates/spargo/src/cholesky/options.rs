@@ -1,6 +1,6 @@
 use std::{fmt, str::FromStr};
 
-use crate::{Error, Layout, Progress, Result};
+use crate::{Error, Layout, Progress, Result, Scalar, matrix::symmetry};
 
 /// How the rows and columns are permuted before the factorization.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -50,6 +50,7 @@ pub struct Options {
     pub(super) relax: bool,
     pub(super) layout: Layout,
     pub(super) refinement: usize,
+    pub(super) symmetry_tolerance: Option<f64>,
     pub(super) progress: Progress,
 }
 
@@ -61,6 +62,7 @@ impl Default for Options {
             relax: true,
             layout: Layout::RowMajor,
             refinement: 0,
+            symmetry_tolerance: None,
             progress: Progress::default(),
         }
     }
@@ -95,6 +97,16 @@ impl Options {
     #[must_use]
     pub fn refinement(self, refinement: usize) -> Self {
         Self { refinement, ..self }
+    }
+
+    /// Sets how far mirrored entries may differ, as a share of the smaller of their diagonal entries. It is √ε by default.
+    #[must_use]
+    pub fn symmetry_tolerance(self, tolerance: f64) -> Self {
+        Self { symmetry_tolerance: Some(tolerance), ..self }
+    }
+
+    pub(super) fn tolerance<T: Scalar>(&self) -> f64 {
+        self.symmetry_tolerance.unwrap_or_else(symmetry::rounding::<T>)
     }
 
     /// Sets the callback that follows the dissection and a factorization on the CPU, and can cancel them. Any thread may call it.

@@ -21,8 +21,8 @@ use std::path::Path;
 pub use self::{
     file::MatrixFile,
     output::{
-        check_batch_output, check_output, check_writable, write_batch, write_dense, write_sparse,
-        write_vector, write_whole,
+        check_batch_output, check_output, check_sparse_output, check_writable, write_batch, write_dense,
+        write_sparse, write_vector, write_whole,
     },
     permutation::{check_permutation_output, read_permutation, write_permutation},
 };

@@ -59,6 +59,14 @@ pub fn check_batch_output(path: impl AsRef<Path>) -> Result<()> {
     }
 }
 
+/// [`check_output`] for [`write_sparse`], with the matrix's shape.
+pub fn check_sparse_output(path: impl AsRef<Path>, shape: (usize, usize)) -> Result<()> {
+    if let Ok(Format::Npy | Format::Table { .. }) = Format::of(path.as_ref()) {
+        check_filled(shape).map_err(|failure| failure.in_file(path.as_ref()))?;
+    }
+    check_output(path)
+}
+
 /// Checks, before long work, that the extension is known and that the file can be created.
 pub fn check_output(path: impl AsRef<Path>) -> Result<()> {
     let path = path.as_ref();
@@ -101,14 +109,18 @@ pub(super) fn write<T: Scalar>(path: &Path, source: Source<T>, progress: &Progre
 }
 
 pub(super) fn densify<T: Scalar>(matrix: &Bsr<T>) -> Outcome<Dense<'static, T>> {
-    let (rows, columns) = matrix.shape();
+    check_filled(matrix.shape())?;
+    Ok(matrix.to_dense()?)
+}
+
+fn check_filled((rows, columns): (usize, usize)) -> Outcome<()> {
     if rows.saturating_mul(columns) > MAX_FILLED {
         let limit = format!("the limit is {MAX_FILLED} entries, so keep it in .mtx or .npz");
         return Err(Failure::new(format!(
             "a sparse {rows} × {columns} matrix is too large to make dense; {limit}"
         )));
     }
-    Ok(matrix.to_dense()?)
+    Ok(())
 }
 
 pub(super) fn as_text(

@@ -6,6 +6,7 @@ use super::{Bsr, Coo, Csr, Dense, Layout, Pattern, Rows, pattern};
 use crate::{
     Error, Result, Scalar,
     device::{host, threads::SharedSlice},
+    error::show,
 };
 
 /// Builds rows of the given lengths in parallel. `fill` gets a row's number, its columns and its zeroed values.
@@ -192,8 +193,8 @@ pub(crate) fn cast<T: Scalar, U: Scalar>(
     if let Some(k) = values.par_iter().with_min_len(1 << 16).position_first(|&value| !fits(value)) {
         let (row, column) = (place(k).0 + base, place(k).1 + base);
         return Err(Error::Invalid(format!(
-            "{:?} in row {row}, column {column} does not fit {}",
-            values[k],
+            "{} in row {row}, column {column} does not fit {}",
+            show(values[k].widen()),
             U::NAME
         )));
     }

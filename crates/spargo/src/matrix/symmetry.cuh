@@ -24,7 +24,7 @@ struct Matrix {
     // As in symmetry.rs.
     bool is_mirrored(u32 i, u32 j, T value, Real tolerance) const {
         const T mirror = conj(entry(j, i));
-        const auto scale = [&] { return sqrt(size(entry(i, i))) * sqrt(size(entry(j, j))); };
+        const auto scale = [&] { return min(size(entry(i, i)), size(entry(j, j))); };
         return value == mirror || size(value - mirror) < tolerance * max(scale(), size(value));
     }
 };

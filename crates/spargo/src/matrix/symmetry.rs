@@ -74,13 +74,14 @@ pub(crate) fn entry<T: Scalar>(pattern: &Pattern, values: &[T], i: usize, j: usi
 
 /// The first position of a value that differs from its mirror image.
 ///
-/// A difference counts against `√|A[i,i] A[j,j]|`, which no scaling of the unknowns changes.
+/// A difference counts against the smaller of `|A[i,i]|` and `|A[j,j]|`, so that it is slight in both rows.
+/// Against their mean, a penalty of 1e20 on one diagonal would excuse any difference in the other row.
 pub(crate) fn first_asymmetry<T: Scalar>(pattern: &Pattern, values: &[T], tolerance: f64) -> Option<usize> {
     let entry = |i, j| entry(pattern, values, i, j);
     let size = |value: T| value.widen().re.abs() / 2.0 + value.widen().im.abs() / 2.0;
     let agrees = |(i, j): (usize, usize), value: T| {
         let mirror = entry(j, i).conj();
-        let scale = || size(entry(i, i)).sqrt() * size(entry(j, j)).sqrt();
+        let scale = || size(entry(i, i)).min(size(entry(j, j)));
         value == mirror || size(value - mirror) < tolerance * scale().max(size(value))
     };
     values.par_chunks(GRAIN).enumerate().find_map_first(|(piece, values)| {

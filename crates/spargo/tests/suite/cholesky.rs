@@ -262,7 +262,7 @@ fn failures_name_their_row(device: &Device) -> Result<()> {
     }
     let lopsided =
         |by: f64| changed(&a, |i, j, value| if (i, j) == (7, 8) { by * value } else { value }).to(device);
-    assert_fails(factor.refactor(&lopsided(2.0)?), "its entry (7, 8) is -2, but (8, 7) is -1");
+    assert_fails(factor.refactor(&lopsided(2.0)?), "its entry (7, 8) is -2.0, but (8, 7) is -1.0");
     factor.refactor(&lopsided(1.0 + 1e-12)?)?;
     assert_eq!(solve(&mut factor, &b)?, expected);
     Ok(())

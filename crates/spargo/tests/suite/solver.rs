@@ -61,6 +61,7 @@ fn a_demanded_cholesky_has_no_fallback(device: &Device) -> Result<()> {
     for (rows, words) in [
         ([[1.0, 2.0], [2.0, 1.0]], "not positive definite"),
         ([[4.0, 2.0], [1.0, 4.0]], "symmetric"),
+        ([[2.0, -1.0], [5.0, 1e20]], "symmetric"),
         ([[4.0, 0.0], [1.0, 4.0]], "needs the whole matrix"),
     ] {
         assert_fails(solve_with(&sparse(&rows), &[1.0; 2], &options, device), words);

@@ -28,7 +28,7 @@ use crate::{
         host,
         threads::{SharedSlice, run_tasks},
     },
-    matrix::indices::invert_permutation,
+    matrix::{indices::invert_permutation, symmetry::first_asymmetry},
     scalar::table_of,
 };
 
@@ -174,7 +174,10 @@ impl<T: Number> Fronts<T> {
 impl<T: Number> Engine<T> for Fronts<T> {
     fn factor(&mut self, values: &Vector<T>, shift: f64) -> Result<Outcome> {
         let (plan @ Plan { analysis, schedule, .. }, values) = (&self.plan, values.as_slice()?);
-        if let Some(position) = analysis.reading().first_asymmetry(analysis.pattern(), values) {
+        if analysis.reading().is_whole()
+            && let Some(position) =
+                first_asymmetry(analysis.pattern(), values, analysis.options().tolerance::<T>())
+        {
             return Ok(Outcome::Asymmetric(position));
         }
         let (supernodes, progress) = (analysis.fronts(), &analysis.options().progress);

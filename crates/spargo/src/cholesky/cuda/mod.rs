@@ -216,7 +216,7 @@ impl<T: Scalar> Engine<T> for Fronts<T> {
         self.findings.fill_bytes(0xff)?;
         let Self { tree, pattern, numbers, owners, diagonal, findings, .. } = &*self;
         let (a, n) = (symmetry::Matrix::new(pattern, values), diagonal.len());
-        let [shift, tolerance] = [shift, symmetry::rounding::<T>()].map(T::Real::from_f64);
+        let [shift, tolerance] = [shift, self.analysis.options().tolerance::<T>()].map(T::Real::from_f64);
         let (kernel, reading) =
             (|name| self.gpu.kernel(&VALUES, &defines::<T>(1), name), self.analysis.reading());
         // SAFETY: the arrays have the lengths that the plan and the pattern give them.
