@@ -286,13 +286,14 @@ fn factors_and_solves_batches(shell: &Shell, device: &str) {
     shell.fails("solve a.npy --method cg", 2, "batch");
     assert_has(&shell.json("info a.npy", 0), json!({ "batch": 2, "rows": 2 }));
 
-    // The first is symmetric to single precision. The second is singular, though rounding may leave it a pivot.
+    // The first is symmetric to single precision, and its solution is that of both triangles.
+    // The second is singular, though rounding may leave it a pivot.
     write("a.npy", &[[4.0, 2.000001, 2.0, 5.0], [2.0; 4]]);
     shell.write("b.csv", "8,12\n1,0\n");
     let report = run("solve a.npy b.csv -o x.npy", 1);
     assert_eq!(
         (report["failures"].as_array().unwrap().len(), read("x.npy")),
-        (1, "[1.0, 2.0, NaN, NaN]".into())
+        (1, "[0.9999994, 2.0000002, NaN, NaN]".into())
     );
     spargo::io::write_batch(
         shell.0.path().join("a.npy"),
