@@ -28,10 +28,8 @@ struct Files {
 
 pub fn run(arguments: &Solve, report: &mut Report, console: &Console) -> Result<()> {
     // Whatever can be refused without the matrix is refused before it is read.
-    let options = (
-        iterative::options(arguments, console)?,
-        arguments.ordering.options(console)?.refinement(arguments.refine),
-    );
+    let options = iterative::options(arguments, console)?;
+    let mut cholesky = arguments.ordering.options(console)?.refinement(arguments.refine);
     arguments.output.iter().try_for_each(io::check_output)?;
     arguments.plot.as_deref().into_iter().try_for_each(plot::check_output)?;
     let device = arguments.computing.device()?;
@@ -39,6 +37,9 @@ pub fn run(arguments: &Solve, report: &mut Report, console: &Console) -> Result<
     let started = Instant::now();
     let matrix = Input::open(&arguments.matrix, report, console)?;
     matrix.require_square(&arguments.matrix, "a solve")?;
+    if matrix.is_single_precision() {
+        cholesky = cholesky.symmetry_tolerance(hermitian::SINGLE_TOLERANCE);
+    }
     let mut read = |path: Option<&Path>| path.map(|path| input::read(path, report, console)).transpose();
     let files = Files {
         matrix,
@@ -49,15 +50,16 @@ pub fn run(arguments: &Solve, report: &mut Report, console: &Console) -> Result<
     match files.matrix.is_complex()
         || [&files.rhs, &files.guess].into_iter().flatten().any(io::MatrixFile::is_complex)
     {
-        true => solve::<Complex64>(files, arguments, &options, device, report),
-        false => solve::<f64>(files, arguments, &options, device, report),
+        true => solve::<Complex64>(files, arguments, &options, &cholesky, device, report),
+        false => solve::<f64>(files, arguments, &options, &cholesky, device, report),
     }
 }
 
 fn solve<T: Double>(
     files: Files,
     arguments: &Solve,
-    (options, cholesky): &(spargo::Options, cholesky::Options),
+    options: &spargo::Options,
+    cholesky: &cholesky::Options,
     device: Option<Device>,
     report: &mut Report,
 ) -> Result<()> {
@@ -109,10 +111,6 @@ fn solve<T: Double>(
         (sparse::Matrix::new(a.values.matrix(0)?.to_csr()?.to_bsr(block_size)?, base)?, b, read)
     } else {
         let was_sparse = matrix.is_sparse();
-        let cholesky = &match matrix.is_single_precision() {
-            true => cholesky.clone().symmetry_tolerance(hermitian::SINGLE_TOLERANCE),
-            false => cholesky.clone(),
-        };
         let mut a = sparse::Matrix::new(matrix.into_bsr::<T>(block_size)?, base)?;
         if arguments.method == Method::Cholesky {
             a = a.completed(was_sparse, report)?;

@@ -52,6 +52,11 @@ impl Places {
     }
 }
 
+/// Whether a supernode is below the crown, and has no parent that is.
+fn is_forest_root(supernodes: &Supernodes, is_in_crown: &[bool], s: usize) -> bool {
+    !is_in_crown[s] && is_in_crown.get(supernodes.parents[s] as usize) != Some(&false)
+}
+
 impl Schedule {
     pub fn new(supernodes: &Supernodes) -> Result<Self> {
         let len = supernodes.len();
@@ -66,9 +71,7 @@ impl Schedule {
         let is_in_crown = host::tabulate(len, |s| below[s] > most)?;
 
         let mut forests = Vec::<(Range<usize>, f64)>::new();
-        for s in (0..len)
-            .filter(|&s| !is_in_crown[s] && is_in_crown.get(supernodes.parents[s] as usize) != Some(&false))
-        {
+        for s in (0..len).filter(|&s| is_forest_root(supernodes, &is_in_crown, s)) {
             let subtree = supernodes.subtree(s);
             match forests.last_mut() {
                 Some((last, sum)) if last.end == subtree.start && *sum + below[s] <= most => {
@@ -91,7 +94,7 @@ impl Schedule {
         let ((mut offsets, crown), depths) =
             (self.crown.lay_out(supernodes.len(), &size)?, supernodes.depths()?);
         let (mut tops, mut stack, mut roots) = ([0, 0], 0, 0);
-        let is_root = |s: usize| self.is_in_crown.get(supernodes.parents[s] as usize) != Some(&false);
+        let is_root = |s| is_forest_root(supernodes, &self.is_in_crown, s);
         let end_of = |s: usize| depths[s] as usize % 2;
         for s in self.forests.iter().cloned().flatten() {
             let top = if is_root(s) { &mut roots } else { &mut tops[end_of(s)] };
