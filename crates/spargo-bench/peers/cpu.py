@@ -167,13 +167,17 @@ def cholmod(folder: Path) -> list[float]:
     )
 
 
+def load_mkl() -> ctypes.CDLL:
+    return ctypes.CDLL(str(next(Path(sys.prefix).glob("lib/libmkl_rt.so*"))))
+
+
 class Pardiso:
     """MKL's PARDISO, with its threaded nested dissection, on the triangle in FOLDER/a.npz."""
 
     def __init__(self, folder: Path) -> None:
         a = self.a = scipy.sparse.csr_array(scipy.sparse.load_npz(folder / "a.npz").T)
         self.arrays = (a.data, a.indptr.astype(np.int32), a.indices.astype(np.int32))
-        self.c = ctypes.CDLL(str(next(Path(sys.prefix).glob("lib/libmkl_rt.so*"))))
+        self.c = load_mkl()
         self.handle, self.settings = np.zeros(64, np.int64), np.zeros(64, np.int32)
         self.settings[[0, 1, 34]] = 1, 3, 1  # these settings; threaded dissection; indices from 0
         self.ones, self.x = np.ones(a.shape[0]), np.zeros(32 * a.shape[0])
@@ -201,6 +205,27 @@ def pardiso(folder: Path) -> list[float]:
     return direct_times(peer.a, peer.analysis_ms(), lambda: peer.run(22, peer.ones), lambda b: peer.run(33, b))
 
 
+def spmm(folder: Path) -> float:
+    """MKL's inspector-executor product, optimised beforehand for this width."""
+    offsets, columns = (np.load(folder / f"{name}.npy").astype(np.int32) for name in ("offsets", "columns"))
+    weights, x = (np.load(folder / f"{name}.npy") for name in ("weights", "x"))
+    (n, width), y, a, mkl = x.shape, np.zeros_like(x), ctypes.c_void_p(), load_mkl()
+    plain, by_rows = 10, 101
+
+    class Description(ctypes.Structure):
+        _fields_ = [(name, ctypes.c_int) for name in ("type", "mode", "diagonal")]
+
+    general, one, zero = Description(20, 42, 50), ctypes.c_float(1), ctypes.c_float(0)
+    arrays = [ctypes.c_void_p(array.ctypes.data) for array in (offsets, offsets[1:], columns, weights, x, y)]
+    mkl.mkl_sparse_s_create_csr(ctypes.byref(a), 0, n, n, *arrays[:4])
+    mkl.mkl_sparse_set_mm_hint(a, plain, general, by_rows, width, 1000)
+    mkl.mkl_sparse_optimize(a)
+    product = (plain, one, a, general, by_rows, arrays[4], width, width, zero, arrays[5], width)
+    ms = median_ms(lambda: mkl.mkl_sparse_s_mm(*product))
+    np.save(folder / "y.npy", y)
+    return ms
+
+
 def mmread(path: Path) -> dict[str, object]:
     """SciPy's parser, which uses every core, and the conversion to CSR."""
     ms = median_ms(lambda: scipy.io.mmread(path, spmatrix=False).tocsr())
@@ -210,6 +235,6 @@ def mmread(path: Path) -> dict[str, object]:
 
 if __name__ == "__main__":
     parts = {
-        part.__name__: part for part in (petsc, cholesky, cholmod_analysis, cholmod, pardiso_analysis, pardiso, mmread)
+        part.__name__: part for part in (petsc, cholesky, cholmod_analysis, cholmod, pardiso_analysis, pardiso, spmm, mmread)
     }
     print(json.dumps(parts[sys.argv[1]](Path(sys.argv[2]))))

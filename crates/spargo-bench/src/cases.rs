@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::Result;
-use spargo::{Bsr, Coo, Csr, Vector, gallery, io};
+use spargo::{Bsr, Coo, Csr, Device, Element, Vector, gallery, io};
 
 pub struct Case {
     pub name: String,
@@ -20,6 +20,16 @@ pub fn short_name(case: &str) -> &str {
 pub fn scattered(k: usize) -> f64 {
     let mixed = (k as u64 + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15);
     ((mixed ^ mixed >> 29).wrapping_mul(0xbf58_476d_1ce4_e5b9) >> 11) as f64 / (1u64 << 53) as f64
+}
+
+/// `len` elements that go through a block again and again, which is quick to make on a GPU.
+pub fn repeated<T: Element>(block: &Vector<T>, len: usize, device: &Device) -> Result<Vector<'static, T>> {
+    let (block, mut whole) = (block.to(device)?, Vector::zeros(len, device)?);
+    for first in (0..len).step_by(block.len()) {
+        let count = block.len().min(len - first);
+        whole.slice_mut(first..first + count)?.copy_from(&block.slice(0..count)?)?;
+    }
+    Ok(whole)
 }
 
 impl Case {

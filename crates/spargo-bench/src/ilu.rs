@@ -8,7 +8,7 @@ use crate::{
     Setting,
     cases::{Case, scattered},
     cusparse, python,
-    record::{Record, check_agreement, kernel_ms, median, wall_ms},
+    record::{Record, check_agreement, copy_bandwidth, kernel_ms, median, wall_ms},
 };
 
 /// A peer's times in milliseconds, and its results for the vector [`probe`].
@@ -37,7 +37,7 @@ pub fn probe(case: &Case) -> Vec<f64> {
 pub fn compare(case: &str, setting: &Setting) -> Result<()> {
     let (case, device) = (Case::load(case)?, &setting.device);
     let peer = match (device.cuda_ordinal(), &setting.python) {
-        (Some(_), _) => cusparse::measure(&case, device)?,
+        (Some(_), _) => cusparse::ilu::measure(&case, device)?,
         (None, Some(python)) => python::petsc(python, &case)?,
         (None, None) => Peer::default(),
     };
@@ -45,21 +45,6 @@ pub fn compare(case: &str, setting: &Setting) -> Result<()> {
         time_phases(&case, &peer, device)?;
         time_solve(&case, &peer, device)
     })
-}
-
-/// Bytes read plus bytes written in a millisecond, by a large copy on a GPU.
-fn copy_bandwidth(device: &Device) -> Result<Option<f64>> {
-    const LEN: usize = 1 << 27;
-    if device.cuda_ordinal().is_none() {
-        return Ok(None);
-    }
-    let (from, mut to) = (
-        Vector::from((0..LEN / 128).map(scattered).collect::<Vec<_>>()).to(device)?,
-        Vector::zeros(LEN, device)?,
-    );
-    (0..128).try_for_each(|k| to.slice_mut(k * from.len()..(k + 1) * from.len())?.copy_from(&from))?;
-    let from = to.to(device)?;
-    Ok(Some(16.0 * LEN as f64 / kernel_ms(device, || Ok(to.copy_from(&from)?))?))
 }
 
 fn time_phases(case: &Case, peer: &Peer, device: &Device) -> Result<()> {

@@ -6,6 +6,7 @@ mod cholesky;
 mod cusolver;
 mod cusparse;
 mod dense;
+mod graph;
 mod ilu;
 mod python;
 mod reading;
@@ -31,6 +32,9 @@ enum Command {
     Analysis(Setting),
     /// Times sparse Cholesky factorizations and solves beside the same peers.
     Cholesky(Setting),
+    /// Times SpMM and its relatives beside cuSPARSE or MKL. A case is a graph of the gallery, with 16, 64, 128 and 256
+    /// features, or NAME:FEATURES.
+    Graph(Setting),
     /// Times reading a Matrix Market file into CSR beside SciPy, and prints a JSON line.
     Read(Setting),
     /// Prints the time of each launch shape that the autotuner tries.
@@ -74,6 +78,7 @@ fn main() -> Result<()> {
         Command::Dense(setting) => each_case(setting, dense::compare),
         Command::Analysis(setting) => each_case(setting, analysis::compare),
         Command::Cholesky(setting) => each_case(setting, cholesky::compare),
+        Command::Graph(setting) => each_case(setting, graph::compare),
         Command::Read(setting) => each_case(setting, reading::compare),
         Command::Tune(setting) => each_case(setting, ilu::tune),
         Command::Render { page } => render::rewrite(&page),

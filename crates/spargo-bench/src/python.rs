@@ -8,11 +8,12 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use serde::de::DeserializeOwned;
-use spargo::{Batch, io};
+use spargo::{Batch, Tensor, Vector, io};
 
 use crate::{
     cases::Case,
     dense::{self, Float},
+    graph::Rows,
     ilu::{Peer, probe},
 };
 
@@ -47,6 +48,24 @@ pub fn petsc(python: &Path, case: &Case) -> Result<Peer> {
         multiplied: io::read_vector(path("multiplied"))?.into_vec()?,
         ..times
     })
+}
+
+/// MKL's time and result.
+pub fn spmm(
+    python: &Path,
+    rows: &Rows,
+    x: &Tensor<f32>,
+    w: &Tensor<f32>,
+) -> Result<(f64, Vector<'static, f32>)> {
+    let folder = tempfile::tempdir()?;
+    let path = |name: &str| folder.path().join(name).with_extension("npy");
+    for (name, indices) in [("offsets", &rows.offsets), ("columns", &rows.sources)] {
+        let wide = Vec::from_iter(indices.iter().map(|&index| i64::from(index)));
+        io::write_indices(path(name), &Tensor::new(&[indices.len()], wide)?)?;
+    }
+    io::write_tensor(path("x"), x)?;
+    io::write_tensor(path("weights"), w)?;
+    Ok((run(python, "spmm", folder.path())?, io::read_dense(path("y"))?.into_values()))
 }
 
 pub fn cholesky<T: Float>(python: &Path, a: &Batch<T>) -> Result<dense::Peer<T>> {

@@ -4,7 +4,9 @@ use std::time::Instant;
 
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
-use spargo::Device;
+use spargo::{Device, Vector};
+
+use crate::cases::{repeated, scattered};
 
 /// A time is the median of this many, after one to warm up.
 const REPEATS: usize = 7;
@@ -116,6 +118,17 @@ pub fn kernel_ms(device: &Device, mut work: impl FnMut() -> Result<()>) -> Resul
     let once = device.time(&mut work).and_then(|_| device.time(&mut work))?;
     let calls = if device.cuda_ordinal().is_some() && once.as_millis() < 10 { CALLS } else { 1 };
     median(|| Ok((device.time(|| (0..calls).try_for_each(|_| work()))? / calls).as_secs_f64() * 1e3))
+}
+
+/// Bytes read plus bytes written in a millisecond, by a large copy on a GPU.
+pub fn copy_bandwidth(device: &Device) -> Result<Option<f64>> {
+    const LEN: usize = 1 << 27;
+    if device.cuda_ordinal().is_none() {
+        return Ok(None);
+    }
+    let block = Vector::from(Vec::from_iter((0..LEN / 128).map(scattered)));
+    let (from, mut to) = (repeated(&block, LEN, device)?, Vector::zeros(LEN, device)?);
+    Ok(Some(16.0 * LEN as f64 / kernel_ms(device, || Ok(to.copy_from(&from)?))?))
 }
 
 /// Fails unless `‖ours − theirs‖₂ ≤ tolerance ‖theirs‖₂`.

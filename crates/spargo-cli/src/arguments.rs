@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum, builder::TypedValueParser, value_parser};
-use spargo::{Device, Result, cholesky, ilu, io, krylov};
+use spargo::{Device, Result, cholesky, graph, ilu, io, krylov};
 
 use crate::console::Console;
 
@@ -36,6 +36,8 @@ pub enum Command {
     Solve(Solve),
     /// Find the Cholesky factor of a positive definite matrix, or of each in a batch
     Factor(Factor),
+    /// Reduce the features that reach each node of a graph along its incoming edges
+    Aggregate(Aggregate),
     /// Describe a matrix: its size, symmetry, block structure and pattern
     Info(Info),
     /// Write a matrix or a vector in another format
@@ -127,6 +129,55 @@ pub struct Factor {
     pub ordering: Ordering,
     #[command(flatten)]
     pub computing: Computing,
+}
+
+#[derive(Args)]
+#[command(
+    after_help = "Example: spargo aggregate edges.csv features.npy -o out.npy --reduce mean --undirected"
+)]
+pub struct Aggregate {
+    /// An edge list, with a line `source destination` for each edge, counted from 0; or a matrix, whose entry (i, j) is an
+    /// edge from j to i; or gallery:NAME, also with arxiv-like, reddit-like, products-like or products-local
+    pub graph: PathBuf,
+    /// The left operand, with a row for each source node [default: a 1 for each]
+    pub features: Option<PathBuf>,
+    /// Write a row for each destination node here
+    #[arg(short, long, value_name = "OUT")]
+    pub output: PathBuf,
+    /// The right operand, with a row for each edge, in the order of GRAPH [default: its weights]
+    #[arg(long, value_name = "FILE")]
+    pub edge_features: Option<PathBuf>,
+    /// add, sub, mul, div, copy_lhs or copy_rhs [default: mul with both operands, and else a copy of the one]
+    #[arg(long, value_parser = |name: &str| name.to_lowercase().replace('-', "_").parse::<graph::Op>())]
+    pub op: Option<graph::Op>,
+    /// sum, mean, max or min
+    #[arg(long, default_value = "sum", value_parser = |name: &str| name.to_lowercase().parse::<graph::Reduce>())]
+    pub reduce: graph::Reduce,
+    /// The nodes of an edge list [default: the rows of FEATURES, or else one more than the largest id]
+    #[arg(long, value_name = "N")]
+    pub nodes: Option<usize>,
+    /// Let each edge also run the other way, with the same id and features
+    #[arg(long)]
+    pub undirected: bool,
+    /// Write each element's winning source node here, for max or min. It is -1 where no edge comes in
+    #[arg(long, value_name = "FILE")]
+    pub arg_node: Option<PathBuf>,
+    /// Write each element's winning edge id here, likewise
+    #[arg(long, value_name = "FILE")]
+    pub arg_edge: Option<PathBuf>,
+    /// Round the features to this type. f16 and bf16 are added up in f32 [default: the widest of their files]
+    #[arg(long, ignore_case = true)]
+    pub precision: Option<FeatureType>,
+    #[command(flatten)]
+    pub computing: Computing,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum FeatureType {
+    F64,
+    F32,
+    F16,
+    Bf16,
 }
 
 /// How a sparse Cholesky factorization orders the rows.

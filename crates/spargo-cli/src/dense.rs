@@ -88,7 +88,7 @@ impl<T: Number> Matrices<T> {
         })?;
         let (count, n) = (self.values.count(), self.values.shape().0);
         let flops = if n < GPU_ROWS { 0.0 } else { count as f64 * (n as f64).powi(3) / 3.0 };
-        let factors = devices::factor_on(device, flops, report, |device, report| {
+        let factors = devices::work_on(device, flops, report, |device, report| {
             let (mut storage, mut times) =
                 (timing::upload(device, report, || self.values.to(device))?, Times::default());
             loop {

@@ -39,16 +39,16 @@ pub fn choose(pattern: &Pattern, has_sweeps: bool, report: &mut Report) -> Resul
     Ok(gpu_or_cpu(report))
 }
 
-/// Factors on the given device. Without one, that is the GPU if so many flops gain from it and the factor fits, or else the CPU.
-pub fn factor_on<F>(
+/// Works on the given device. Without one, that is the GPU if so many flops gain from it and the work fits, or else the CPU.
+pub fn work_on<F>(
     given: Option<Device>,
     flops: f64,
     report: &mut Report,
-    factor: impl Fn(&Device, &mut Report) -> Result<F>,
+    work: impl Fn(&Device, &mut Report) -> Result<F>,
 ) -> Result<F> {
     let run = |device: &Device, report: &mut Report| {
         announce(device, report);
-        factor(device, report)
+        work(device, report)
     };
     if given.is_some() || flops < GPU_FLOPS || Device::cuda_count().is_err() {
         return run(&given.unwrap_or_else(Device::cpu), report);

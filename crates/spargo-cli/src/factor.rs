@@ -1,9 +1,9 @@
 //! `spargo factor`.
 
-use std::{path, time::Instant};
+use std::time::Instant;
 
 use spargo::{
-    Complex32, Complex64, Device, Error, Result,
+    Complex32, Complex64, Device, Result,
     cholesky::{Analysis, Options},
     io,
 };
@@ -24,14 +24,10 @@ pub fn run(arguments: &Factor, report: &mut Report, console: &Console) -> Result
     arguments.output.iter().try_for_each(io::check_output)?;
     arguments.permutation.iter().try_for_each(io::check_permutation_output)?;
     arguments.plot.as_deref().into_iter().try_for_each(plot::check_output)?;
-    if let (Some(l), Some(p)) = (&arguments.output, &arguments.permutation)
-        && path::absolute(l).ok() == path::absolute(p).ok()
-    {
-        return Err(Error::Invalid(format!(
-            "the factor and the permutation cannot both go to {}",
-            l.display()
-        )));
-    }
+    input::check_distinct(&[
+        ("the factor", arguments.output.as_deref()),
+        ("the permutation", arguments.permutation.as_deref()),
+    ])?;
     let (device, started) = (arguments.computing.device()?, Instant::now());
     let options = arguments.ordering.options(console)?;
     let input = Input::open(&arguments.matrix, report, console)?;

@@ -1,6 +1,6 @@
 //! A matrix from a file or from the gallery.
 
-use std::path::Path;
+use std::path::{self, Path};
 
 use spargo::{Batch, Bsr, Csr, Error, Result, Scalar, gallery, io::MatrixFile};
 
@@ -13,7 +13,7 @@ pub enum Input {
 
 impl Input {
     pub fn open(name: &Path, report: &mut Report, console: &Console) -> Result<Self> {
-        match name.to_str().and_then(|name| name.strip_prefix("gallery:")) {
+        match in_gallery(name) {
             Some(name) => gallery::matrix(name).map(Self::Gallery),
             None => read(name, report, console).map(Self::File),
         }
@@ -102,8 +102,26 @@ impl Input {
 /// Reads a file, and passes its notes on.
 pub fn read(path: &Path, report: &mut Report, console: &Console) -> Result<MatrixFile> {
     let file = MatrixFile::read(path, &console.progress)?;
-    file.notes().iter().for_each(|note| report.note(format!("{}: {note}", path.display())));
+    report.notes_on(path, file.notes());
     Ok(file)
+}
+
+/// NAME, of `gallery:NAME`.
+pub fn in_gallery(name: &Path) -> Option<&str> {
+    name.to_str()?.strip_prefix("gallery:")
+}
+
+/// Checks that no two of these outputs, each with its name in words, go to one file.
+pub fn check_distinct(outputs: &[(&str, Option<&Path>)]) -> Result<()> {
+    let given: Vec<_> = outputs.iter().filter_map(|&(what, path)| Some((what, path?))).collect();
+    for (k, (second, path)) in given.iter().enumerate() {
+        if let Some((first, _)) =
+            given[..k].iter().find(|it| path::absolute(it.1).ok() == path::absolute(path).ok())
+        {
+            return Err(Error::Invalid(format!("{first} and {second} cannot both go to {}", path.display())));
+        }
+    }
+    Ok(())
 }
 
 /// A name for a plot's title.

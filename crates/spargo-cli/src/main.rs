@@ -1,11 +1,13 @@
 //! The `spargo` command: arguments in, reports out.
 
+mod aggregate;
 mod arguments;
 mod console;
 mod convert;
 mod dense;
 mod devices;
 mod direct;
+mod edges;
 mod factor;
 mod hermitian;
 mod info;
@@ -41,6 +43,7 @@ fn main() -> ExitCode {
     let run = || match command {
         Command::Solve(arguments) => solve::run(&arguments, &mut report, &console),
         Command::Factor(arguments) => factor::run(&arguments, &mut report, &console),
+        Command::Aggregate(arguments) => aggregate::run(&arguments, &mut report, &console),
         Command::Info(arguments) => info::run(&arguments, &mut report, &console),
         Command::Convert(arguments) => convert::run(&arguments, &mut report, &console),
         Command::Devices => devices::run(&mut report),

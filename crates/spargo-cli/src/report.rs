@@ -3,6 +3,7 @@
 use std::{
     fmt::Display,
     io::{self, Write},
+    path::Path,
     process::ExitCode,
     time::Duration,
 };
@@ -51,6 +52,11 @@ impl Report {
 
     pub fn note(&mut self, note: impl Into<String>) {
         self.notes.push(note.into());
+    }
+
+    /// Passes on a reader's notes.
+    pub fn notes_on(&mut self, path: &Path, notes: &[String]) {
+        notes.iter().for_each(|note| self.note(format!("{}: {note}", path.display())));
     }
 
     /// A note that also goes to standard error, since the result may be meaningless.

@@ -89,7 +89,7 @@ impl<T: Number> Matrix<T> {
         report: &mut Report,
     ) -> Result<Factor<T>> {
         let (analysis, analyzing) = self.analyze(options, 0, report)?;
-        devices::factor_on(device, analysis.factor_flops(), report, |device, report| {
+        devices::work_on(device, analysis.factor_flops(), report, |device, report| {
             let uploaded = timing::upload(device, report, || {
                 device.cuda_ordinal().map(|_| self.values.to(device)).transpose()
             })?;

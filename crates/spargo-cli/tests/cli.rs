@@ -393,6 +393,71 @@ fn analyzes_on_a_dry_run(shell: &Shell, _: &str) {
     assert_has(&shell.json("factor dense.csv --dry-run", 0), dense);
 }
 
+fn aggregates_files(shell: &Shell, device: &str) {
+    shell.write("g.csv", "from,to\n0,1\n2,1\n1,1\n");
+    shell.write("x.csv", "1,-2\n3,4\n3,6\n7,8\n");
+    shell.write("w.txt", "2\n1\n0.5\n");
+    let run = |arguments: &str| shell.json(&format!("aggregate {arguments} --device {device}"), 0);
+    let text = |name| String::from_utf8(shell.read(name)).unwrap();
+    for (arguments, expected) in [
+        ("g.csv", "0.0\n3.0\n0.0\n"),
+        ("g.csv --nodes 4 --undirected", "1.0\n3.0\n1.0\n0.0\n"),
+        ("g.csv x.csv", "0.0,0.0\n7.0,8.0\n0.0,0.0\n0.0,0.0\n"),
+        ("g.csv x.csv --edge-features w.txt --precision bf16", "0.0,0.0\n6.5,4.0\n0.0,0.0\n0.0,0.0\n"),
+        ("g.csv --edge-features w.txt --reduce min --undirected", "2.0\n0.5\n1.0\n"),
+        ("a.mtx b.csv", "4.0\n24.0\n"),
+        ("a.mtx b.csv --op sub --reduce mean", "0.0\n2.0\n"),
+    ] {
+        run(&format!("{arguments} -o y.csv"));
+        assert_eq!(text("y.csv"), expected, "{arguments}");
+    }
+    let report =
+        run("g.csv x.csv -o y.npy --reduce max --undirected --arg-node u.csv --arg-edge e.csv --repeat 2");
+    assert_has(
+        &report,
+        json!({ "device": device, "edges": 5, "op": "copy_lhs", "shape": [4, 2], "type": "float64" }),
+    );
+    assert!(["read", "analyze", "compute"].iter().all(|phase| report["times_ms"][phase].is_f64()));
+    assert_eq!([text("u.csv"), text("e.csv")], ["1,1\n2,2\n1,1\n-1,-1\n", "0,0\n1,1\n1,1\n-1,-1\n"]);
+
+    run("g.csv x.csv -o half.npy --precision f16");
+    assert_has(&run("g.csv half.npy -o y.npy"), json!({ "type": "float16" }));
+    assert_has(
+        &run("gallery:arxiv-like-1000 -o y.npy --op mul"),
+        json!({ "sources": 1000, "edges": 13_581 }),
+    );
+    assert_has(&run("gallery:plane-3 -o y.npy"), json!({ "edges": 33, "op": "copy_rhs" }));
+    shell.write("zero.txt", "1\n0\n1\n");
+    assert!(
+        run("g.csv --edge-features zero.txt --op div -o y.npy")["notes"]
+            .to_string()
+            .contains("first at node 1")
+    );
+}
+
+fn refuses_to_aggregate(shell: &Shell, device: &str) {
+    shell.write("y.csv", "earlier");
+    shell.write("g.txt", "0 1\n2 1\n");
+    shell.write("x.csv", "1,2\n3,4\n5,1e9\n");
+    shell.write("w.csv", "1,2,3\n4,5,6\n");
+    for (arguments, words) in [
+        ("g.txt b.csv", "g.txt, line 2: there is no node 2 among 2"),
+        ("g.txt x.csv --nodes 5", "each of the 5 source nodes"),
+        ("g.txt x.csv --edge-features x.csv", "each of the 2 edges"),
+        ("g.txt x.csv --edge-features w.csv", "(3, 2) and (2, 3) do not broadcast"),
+        ("g.txt x.csv --op mul", "needs --edge-features"),
+        ("g.txt x.csv --op dot", "dot is not"),
+        ("g.txt x.csv --precision f16", "too large for f16"),
+        ("g.txt x.csv --arg-node u.npy", "max or min"),
+        ("g.txt x.csv --reduce max --arg-edge y.csv", "cannot both go to"),
+        ("a.mtx --nodes 3", "2 × 2, but --nodes is 3"),
+        ("gallery:arxiv", "arxiv-like"),
+    ] {
+        shell.fails(&format!("aggregate {arguments} -o y.csv --device {device}"), 2, words);
+    }
+    assert_eq!(shell.read("y.csv"), b"earlier");
+}
+
 fn main() {
     let (has_gpu, has_data) = (spargo::Device::cuda(0).is_ok(), env::var_os("SPARGO_DATA").is_some());
     let trial = |name: &str, test: fn(&Shell, &str), device: &'static str, runnable: bool| {
@@ -417,6 +482,8 @@ fn main() {
         ));
         trials.push(trial("solves_the_matrix_as_given", solves_the_matrix_as_given, device, present));
         trials.push(trial("factors_and_solves_batches", factors_and_solves_batches, device, present));
+        trials.push(trial("aggregates_files", aggregates_files, device, present));
+        trials.push(trial("refuses_to_aggregate", refuses_to_aggregate, device, present));
         trials.push(trial("solves_spe9", solves_spe9, device, present && has_data));
     }
     libtest_mimic::run(&Arguments::from_args(), trials).exit();

@@ -11,8 +11,8 @@
 //! ```
 //!
 //! [`solve`] does everything at once, and a [`Solver`] does the same in steps. Below them, [`ilu`] and
-//! [`krylov`] give full control, and [`cholesky`] and [`dense`] factor sparse and dense
-//! matrices. Sparse work has three steps:
+//! [`krylov`] give full control, [`cholesky`] and [`dense`] factor sparse and dense matrices, and
+//! [`graph`] passes messages along the edges of a graph. A sparse solve has three steps:
 //!
 //! 1. **Analyze** a [`Pattern`] once.
 //! 2. **Factor** a matrix's values, and refactor in place when they change.
@@ -26,6 +26,7 @@ pub mod dense;
 mod device;
 mod error;
 pub mod gallery;
+pub mod graph;
 pub mod ilu;
 pub mod io;
 pub mod krylov;
@@ -37,14 +38,17 @@ mod random;
 mod scalar;
 mod solve;
 
+pub use half::{bf16, f16};
 pub use num_complex::{Complex32, Complex64};
 
 pub use self::{
     device::{Device, MemoryUsage, Vector, with_threads},
     error::{Error, Result},
-    matrix::{Batch, Bsr, Coo, Csr, Dense, Layout, MAX_BLOCK_SIZE, MAX_DIMENSION, MAX_ENTRIES, Pattern},
+    matrix::{
+        Batch, Bsr, Coo, Csr, Dense, Layout, MAX_BLOCK_SIZE, MAX_DIMENSION, MAX_ENTRIES, Pattern, Tensor,
+    },
     progress::{Progress, Update},
-    scalar::{Element, Index, Real, Scalar},
+    scalar::{Element, Feature, Index, Real, Scalar},
     solve::{Method, Options, Report, Solver, solve},
 };
 

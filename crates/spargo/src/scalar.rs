@@ -4,6 +4,7 @@ use std::{
     ops::{Add, AddAssign, Div, Mul, Neg, Sub, SubAssign},
 };
 
+use half::{bf16, f16, slice::HalfFloatSliceExt};
 use num_complex::{Complex32, Complex64};
 
 pub(crate) mod sealed {
@@ -25,15 +26,34 @@ pub(crate) mod sealed {
         fn to_f64(self) -> f64;
         fn from_f64(value: f64) -> Self;
         fn abs(self) -> Self;
+        fn exp(self) -> Self;
+        fn is_nan(&self) -> bool;
+    }
+
+    pub trait Feature: Sized {
+        /// The type that arithmetic is done in.
+        type Sum: super::Real;
+        /// The type's name in kernels.
+        const CUDA: &'static str;
+        /// The type's name in messages.
+        const NAME: &'static str;
+
+        fn widen_all(from: &[Self], to: &mut [Self::Sum]);
+        fn narrow_all(from: &[Self::Sum], to: &mut [Self]);
     }
 
     pub trait Index {
+        /// The type's name in kernels.
+        const CUDA: &'static str;
+        /// The largest index.
+        const LARGEST: u64;
+
         /// The index, or `usize::MAX` if it is negative.
         fn to_usize(self) -> usize;
     }
 }
 
-/// What a [`Vector`](crate::Vector) can hold: a [`Scalar`] or an [`Index`].
+/// What a [`Vector`](crate::Vector) can hold: a [`Scalar`], a [`Feature`] or an [`Index`].
 pub trait Element: sealed::Element {}
 
 impl<T: sealed::Element> Element for T {}
@@ -74,6 +94,9 @@ pub trait Scalar:
 /// `f32` or `f64`.
 pub trait Real: Scalar<Real = Self> + sealed::Real + PartialOrd {}
 
+/// The type of a graph's features: `f32` or `f64`; or [`struct@f16`] or [`bf16`], which are computed with in `f32`.
+pub trait Feature: Element + sealed::Feature + Debug {}
+
 /// The type of the indices that a caller hands in: an integer of 32 or 64 bits.
 pub trait Index: Element + sealed::Index + Display {}
 
@@ -95,6 +118,31 @@ macro_rules! scalars {
             #[inline]
             fn abs(self) -> Self {
                 $real::abs(self)
+            }
+            #[inline]
+            fn exp(self) -> Self {
+                $real::exp(self)
+            }
+            #[inline]
+            fn is_nan(&self) -> bool {
+                $real::is_nan(*self)
+            }
+        }
+
+        impl Feature for $real {}
+
+        impl sealed::Feature for $real {
+            type Sum = $real;
+            const CUDA: &'static str = $cuda;
+            const NAME: &'static str = stringify!($real);
+
+            #[inline(always)]
+            fn widen_all(from: &[Self], to: &mut [Self]) {
+                to.copy_from_slice(from);
+            }
+            #[inline(always)]
+            fn narrow_all(from: &[Self], to: &mut [Self]) {
+                to.copy_from_slice(from);
             }
         }
 
@@ -162,12 +210,46 @@ macro_rules! scalars {
 scalars!(f32, Complex32, "complex32", "float");
 scalars!(f64, Complex64, "complex64", "double");
 
+macro_rules! halves {
+    ($($half:ident = $cuda:literal),+) => {$(
+        impl sealed::Element for $half {}
+        impl Feature for $half {}
+
+        impl sealed::Feature for $half {
+            type Sum = f32;
+            const CUDA: &'static str = $cuda;
+            const NAME: &'static str = stringify!($half);
+
+            #[inline(always)]
+            fn widen_all(from: &[Self], to: &mut [f32]) {
+                from.convert_to_f32_slice(to);
+            }
+            #[inline(always)]
+            fn narrow_all(from: &[f32], to: &mut [Self]) {
+                to.convert_from_f32_slice(from);
+            }
+        }
+    )+};
+}
+halves!(f16 = "Half", bf16 = "BrainFloat");
+
+/// One feature, in the type that it is computed with.
+#[inline(always)]
+pub(crate) fn widened<T: Feature>(value: T) -> T::Sum {
+    let mut wide = [T::Sum::default()];
+    T::widen_all(&[value], &mut wide);
+    wide[0]
+}
+
 macro_rules! indices {
-    ($($index:ty),+) => {$(
+    ($($index:ty = $cuda:literal),+) => {$(
         impl sealed::Element for $index {}
         impl Index for $index {}
 
         impl sealed::Index for $index {
+            const CUDA: &'static str = $cuda;
+            const LARGEST: u64 = <$index>::MAX as u64;
+
             #[inline]
             fn to_usize(self) -> usize {
                 usize::try_from(self).unwrap_or(usize::MAX)
@@ -175,7 +257,7 @@ macro_rules! indices {
         }
     )+};
 }
-indices!(i32, u32, i64, u64, usize);
+indices!(i32 = "int", u32 = "u32", i64 = "long long", u64 = "u64", usize = "u64");
 
 /// Picks the table of kernels whose type is `Table`.
 ///

@@ -75,6 +75,13 @@ pub(crate) fn prefetch<T>(start: *const T, len: usize) {
     let _ = (start, len);
 }
 
+/// [`prefetch`] for elements that may start within a line, and so reach into one more.
+#[inline(always)]
+pub(crate) fn prefetch_whole<T>(start: *const T, len: usize) {
+    prefetch(start, len);
+    prefetch(start.wrapping_add(len).wrapping_sub(1), 1);
+}
+
 /// Asks for the memory some way past `current`, in an array that is read from start to end.
 ///
 /// One core's own prefetcher stops at each page, and keeps too few lines in flight to reach its bandwidth.

@@ -1,4 +1,4 @@
-//! Generated matrices, for examples and benchmarks. The same name always gives the same bits.
+//! Generated matrices and graphs, for examples and benchmarks. The same name always gives the same bits.
 //!
 //! | name | grid | stencil | block size |
 //! |---|---|---|---|
@@ -13,8 +13,10 @@
 //! The first four are symmetric positive definite: each entry off the diagonal is −1, and each row sums to
 //! 0.01. A reservoir is not symmetric: its entries are uniform on `(−1/B, 0]`, plus 8 on the diagonal.
 
+mod graphs;
 mod grid;
 
+pub use self::graphs::{graph, is_graph};
 use crate::{Bsr, Error, Result, Scalar, matrix, random::uniform};
 use grid::{Grid, Stencil};
 

@@ -18,6 +18,10 @@ use crate::{Batch, Complex32, Complex64, Coo, Csr, Dense, Layout, Progress, Resu
 const FREE_ROWS: usize = 1 << 25;
 const ROWS_PER_ENTRY: usize = 64;
 
+pub(super) fn is_plausible(rows: usize, entries: usize) -> bool {
+    rows <= FREE_ROWS + ROWS_PER_ENTRY * entries
+}
+
 /// A matrix as a file holds it, for callers who choose the type after seeing it.
 ///
 /// ```no_run
@@ -30,7 +34,7 @@ const ROWS_PER_ENTRY: usize = 64;
 pub struct MatrixFile {
     path: PathBuf,
     index_base: usize,
-    contents: Contents,
+    pub(super) contents: Contents,
 }
 
 /// What a reader found. Values are held in double precision, which loses nothing of any that is stored.
@@ -150,6 +154,14 @@ impl MatrixFile {
         sparse.map_err(|failure| failure.in_file(&self.path))
     }
 
+    /// The stored entries in the file's order; from a dense file, those that are not zero, row after row.
+    pub(super) fn into_coo(self) -> Result<Coo<f64>> {
+        self.require_one()?;
+        let coo =
+            either!(self.contents.values, stored => stored.cast(self.index_base).and_then(Stored::into_coo));
+        coo.map_err(|failure| failure.in_file(&self.path))
+    }
+
     /// Every entry.
     pub fn into_dense<T: Scalar>(self) -> Result<Dense<'static, T>> {
         self.require_one()?;
@@ -234,16 +246,29 @@ impl<T: Scalar> Stored<T> {
         })
     }
 
-    fn into_sparse(self) -> Outcome<Csr<'static, T>> {
-        let (rows, entries) = match &self {
+    fn check_plausible(&self) -> Outcome<()> {
+        let (rows, entries) = match self {
             Self::Sparse(coo) => (coo.shape().0, coo.nnz()),
             Self::Dense(dense) => (dense.shape().0, dense.values().len()),
         };
-        if rows > FREE_ROWS + ROWS_PER_ENTRY * entries {
+        if !is_plausible(rows, entries) {
             return Err(Failure::new(format!(
                 "{rows} rows are implausible for only {entries} entries; check the size"
             )));
         }
+        Ok(())
+    }
+
+    fn into_coo(self) -> Outcome<Coo<T>> {
+        self.check_plausible()?;
+        Ok(match self {
+            Self::Sparse(coo) => coo,
+            Self::Dense(dense) => dense.to_csr()?.to_coo()?,
+        })
+    }
+
+    fn into_sparse(self) -> Outcome<Csr<'static, T>> {
+        self.check_plausible()?;
         Ok(match self {
             Self::Sparse(coo) => coo.into_csr()?,
             Self::Dense(dense) => dense.to_csr()?,

@@ -10,11 +10,26 @@ pub(super) enum Format {
     Npz,
 }
 
+/// The extension in lower case, and whether `.gz` follows it.
+fn extension(path: &Path) -> (String, bool) {
+    let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+    let (name, gzip) = name.strip_suffix(".gz").map_or((&*name, false), |rest| (rest, true));
+    (name.rsplit_once('.').unwrap_or_default().1.into(), gzip)
+}
+
 impl Format {
+    /// Edge lists go by a few more names.
+    pub fn of_edges(path: &Path) -> Outcome<Self> {
+        let (extension, gzip) = extension(path);
+        match &*extension {
+            "edges" | "edgelist" | "el" => Ok(Self::Table { gzip, separator: b' ' }),
+            _ => Self::of(path),
+        }
+    }
+
     pub fn of(path: &Path) -> Outcome<Self> {
-        let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
-        let (name, gzip) = name.strip_suffix(".gz").map_or((&*name, false), |rest| (rest, true));
-        match name.rsplit_once('.').unwrap_or_default().1 {
+        let (extension, gzip) = extension(path);
+        match &*extension {
             "mtx" | "mm" => Ok(Self::MatrixMarket { gzip }),
             "csv" => Ok(Self::Table { gzip, separator: b',' }),
             "tsv" => Ok(Self::Table { gzip, separator: b'\t' }),

@@ -1,9 +1,10 @@
-//! Reading and writing matrices and vectors.
+//! Reading and writing matrices, vectors, edge lists and features.
 //!
 //! A file's extension gives its format: Matrix Market (`.mtx`), NumPy's `.npy`, SciPy's sparse `.npz`, or a
 //! table of numbers (`.csv`, `.tsv`, `.txt`). The text formats may end in `.gz` too. What is written reads back
 //! bit for bit, and a file is written whole or not at all.
 
+mod edges;
 mod failure;
 mod file;
 mod format;
@@ -14,17 +15,20 @@ mod number;
 mod output;
 mod permutation;
 mod table;
+mod tensor;
 mod text;
 
 use std::path::Path;
 
 pub use self::{
+    edges::EdgeList,
     file::MatrixFile,
     output::{
         check_batch_output, check_output, check_sparse_output, check_writable, write_batch, write_dense,
         write_sparse, write_vector, write_whole,
     },
     permutation::{check_permutation_output, read_permutation, write_permutation},
+    tensor::{TensorFile, check_tensor_output, write_indices, write_tensor},
 };
 use crate::{Batch, Csr, Dense, Progress, Result, Scalar, Vector};
 

@@ -41,6 +41,15 @@ impl<R: Read> Array<R> {
         self.kind.0 == TypeChar::Complex
     }
 
+    pub fn is_integer(&self) -> bool {
+        matches!(self.kind.0, TypeChar::Int | TypeChar::Uint)
+    }
+
+    /// The bits of a floating-point type, and 64 for any other.
+    pub fn float_bits(&self) -> usize {
+        if let (TypeChar::Float, bytes) = self.kind { 8 * bytes as usize } else { 64 }
+    }
+
     pub fn is_single_precision(&self) -> bool {
         matches!(self.kind, (TypeChar::Float, 2 | 4) | (TypeChar::Complex, 8))
     }
@@ -94,6 +103,31 @@ impl<R: Read> Array<R> {
         }
     }
 
+    /// The numbers with the last axis changing fastest.
+    pub fn numbers_in_c_order<T: Scalar>(self) -> Outcome<Vec<T>> {
+        let (shape, layout) = (self.shape.clone(), self.layout);
+        let values = self.numbers()?;
+        if layout == Layout::RowMajor {
+            return Ok(values);
+        }
+        // The same digits, read from the other end.
+        let stored_at =
+            |k| shape.iter().rev().fold((0, k), |(at, k), side| (at * side + k % side, k / side)).0;
+        Ok(host::tabulate(values.len(), |k| values[stored_at(k)])?)
+    }
+
+    pub fn check_extent(&self) -> Outcome<()> {
+        if self.shape.contains(&0)
+            && self.shape.iter().map(|&side| side.max(1)).product::<usize>() > EMPTY_EXTENT
+        {
+            return Err(Failure::new(format!(
+                "the shape {:?} is implausible for an empty array",
+                self.shape
+            )));
+        }
+        Ok(())
+    }
+
     /// A short string.
     pub fn word(self) -> Outcome<String> {
         match self.kind {
@@ -118,11 +152,7 @@ pub(super) fn read(reader: impl Read) -> Outcome<Contents> {
             )));
         }
     };
-    if array.shape.contains(&0)
-        && array.shape.iter().map(|&side| side.max(1)).product::<usize>() > EMPTY_EXTENT
-    {
-        return Err(Failure::new(format!("the shape {:?} is implausible for an empty array", array.shape)));
-    }
+    array.check_extent()?;
     let (one_dimensional, single_precision) = (array.shape.len() == 1, array.is_single_precision());
     let batch = (array.shape.len() == 3).then(|| (array.shape[0], array.shape[1]));
     let values = match array.is_complex() {
@@ -133,16 +163,9 @@ pub(super) fn read(reader: impl Read) -> Outcome<Contents> {
 }
 
 fn stored<T: Scalar>(array: Array<impl Read>, shape: (usize, usize)) -> Outcome<Stored<T>> {
-    Ok(Stored::Dense(match (array.layout, &array.shape[..]) {
-        // In Fortran's order, the matrices of a batch are interleaved.
-        (Layout::ColumnMajor, &[count, rows, columns]) => {
-            let values = array.numbers::<T>()?;
-            let stacked = host::tabulate(values.len(), |k| {
-                values[(k % columns * rows + k / columns % rows) * count + k / columns / rows]
-            })?;
-            Dense::new(shape, Layout::RowMajor, stacked)?
-        }
-        (layout, _) => Dense::new(shape, layout, array.numbers()?)?,
+    Ok(Stored::Dense(match array.shape.len() {
+        3 => Dense::new(shape, Layout::RowMajor, array.numbers_in_c_order()?)?,
+        _ => Dense::new(shape, array.layout, array.numbers()?)?,
     }))
 }
 

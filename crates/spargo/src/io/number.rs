@@ -38,6 +38,6 @@ pub(super) fn write_real(out: &mut Vec<u8>, value: f64) {
     out.extend_from_slice(ryu::Buffer::new().format(value).as_bytes());
 }
 
-pub(super) fn write_whole(out: &mut Vec<u8>, value: usize) {
+pub(super) fn write_whole(out: &mut Vec<u8>, value: impl itoa::Integer) {
     out.extend_from_slice(itoa::Buffer::new().format(value).as_bytes());
 }

@@ -6,12 +6,9 @@ use super::{
     MatrixFile, check_writable,
     failure::{Failure, Outcome},
     format::Format,
-    npy,
-    number::write_whole,
-    output::{as_text, replace},
-    text::write_items,
+    write_indices,
 };
-use crate::{Progress, Result, matrix::indices::checked_inverse};
+use crate::{Progress, Result, Tensor, matrix::indices::checked_inverse};
 
 /// Reads a row or a column that holds a permutation, counted from 0 or from 1. The result counts from 0.
 pub fn read_permutation(path: impl AsRef<Path>) -> Result<Vec<u32>> {
@@ -34,33 +31,10 @@ pub fn read_permutation(path: impl AsRef<Path>) -> Result<Vec<u32>> {
 
 /// Writes a permutation as a column of integers: from 0 in an `.npy`, and from 1 in text.
 pub fn write_permutation(path: impl AsRef<Path>, permutation: &[u32]) -> Result<()> {
-    let (path, n) = (path.as_ref(), permutation.len());
-    check_permutation_output(path)?;
-    replace(path, |file| {
-        let (gzip, header) = match Format::of(path)? {
-            Format::MatrixMarket { gzip } => {
-                (gzip, format!("%%MatrixMarket matrix array integer general\n{n} 1\n"))
-            }
-            Format::Table { gzip, .. } => (gzip, String::new()),
-            _ => {
-                return npy::write_array(
-                    file,
-                    'i',
-                    &[n],
-                    &Vec::from_iter(permutation.iter().map(|&row| i64::from(row))),
-                );
-            }
-        };
-        as_text(file, gzip, |out| {
-            out.write_all(header.as_bytes())?;
-            write_items(out, n, &Progress::default(), &|places, text| {
-                for &row in &permutation[places] {
-                    write_whole(text, row as usize + 1);
-                    text.push(b'\n');
-                }
-            })
-        })
-    })
+    check_permutation_output(&path)?;
+    let base = i64::from(!matches!(Format::of(path.as_ref()), Ok(Format::Npy)));
+    let rows = Vec::from_iter(permutation.iter().map(|&row| i64::from(row) + base));
+    write_indices(path, &Tensor::new(&[rows.len()], rows)?)
 }
 
 /// [`check_output`](super::check_output) for [`write_permutation`].

@@ -17,7 +17,7 @@ const HEADER_LINES: usize = 100;
 type Cells<'a> = [(usize, &'a [u8])];
 
 #[derive(Default)]
-struct Table {
+pub(super) struct Table {
     real: Vec<f64>,
     /// Empty until a complex number comes.
     imaginary: Vec<f64>,
@@ -25,6 +25,8 @@ struct Table {
     columns: Vec<usize>,
     /// The lines above the numbers, each with its cells' count if one of them is a number.
     headers: Vec<(usize, Option<usize>)>,
+    /// The cells of the last header, in lower case.
+    pub names: Vec<Vec<u8>>,
     /// Whether the last header has an empty corner, as above row labels.
     has_empty_corner: bool,
     has_row_labels: bool,
@@ -41,7 +43,12 @@ struct Decimals {
     certain: bool,
 }
 
-pub(super) fn read(mut text: Text) -> Outcome<Contents> {
+pub(super) fn read(text: Text) -> Outcome<Contents> {
+    scan(text, |_| Ok(()))?.finish()
+}
+
+/// Reads the rows, each of which `check` may refuse with a reason.
+pub(super) fn scan(mut text: Text, mut check: impl FnMut(&[f64]) -> Result<(), String>) -> Outcome<Table> {
     let (mut table, mut batch, mut lines, mut separator) = (Table::default(), Vec::new(), 0, None);
     while text.next_batch(&mut batch).map(|()| !batch.is_empty())? {
         let separator = *separator.get_or_insert_with(|| find_separator(&batch));
@@ -58,12 +65,16 @@ pub(super) fn read(mut text: Text) -> Outcome<Contents> {
             (lines, counted) = (lines + count_lines(&batch[counted..start]), start);
             let cells =
                 record.iter().map(<[u8]>::trim_ascii).filter(|cell| separator != b' ' || !cell.is_empty());
-            table
-                .push(&cells.enumerate().filter(|cell| !cell.1.is_empty()).collect::<Vec<_>>(), lines + 1)?;
+            let cells: Vec<_> = cells.enumerate().filter(|cell| !cell.1.is_empty()).collect();
+            let before = table.real.len();
+            table.push(&cells, lines + 1)?;
+            if before < table.real.len() {
+                check(&table.real[before..]).map_err(|reason| Failure::on_line(lines + 1, reason))?;
+            }
         }
         lines += count_lines(&batch[counted..]);
     }
-    table.finish()
+    Ok(table)
 }
 
 /// Judges by the last line with a digit, since the first ones may be prose.
@@ -154,6 +165,7 @@ impl Table {
         let has_numbers = !numbered && cells.iter().any(|cell| parse_real(cell.1).is_some());
         self.has_empty_corner = cells[0].0 == 1 && (numbered || labels == cells.len());
         self.headers.push((line, has_numbers.then_some(cells.len())));
+        self.names = names;
         Ok(true)
     }
 
@@ -170,7 +182,12 @@ impl Table {
         Some(())
     }
 
-    fn finish(self) -> Outcome<Contents> {
+    /// Whether there is at most a header.
+    pub fn is_blank(&self) -> bool {
+        self.real.is_empty() && matches!(self.headers[..], [] | [(_, None)])
+    }
+
+    pub fn finish(self) -> Outcome<Contents> {
         let Self { real, mut imaginary, columns, headers, decimals, .. } = self;
         if real.is_empty() {
             return Err(Failure::new("the file has no row that is all numbers"));

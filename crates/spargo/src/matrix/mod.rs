@@ -14,6 +14,7 @@ mod dense;
 pub(crate) mod indices;
 mod pattern;
 pub(crate) mod symmetry;
+mod tensor;
 
 pub use self::{
     batch::Batch,
@@ -22,10 +23,12 @@ pub use self::{
     csr::Csr,
     dense::{Dense, Layout},
     pattern::{MAX_BLOCK_SIZE, MAX_DIMENSION, MAX_ENTRIES, Pattern},
+    tensor::Tensor,
 };
 pub(crate) use self::{
     convert::{build, cast},
     pattern::{Rows, check_dimensions, check_entry_count, find, in_blocks},
+    tensor::{Shape, volume},
 };
 
 /// `[f::<.., 1>, f::<.., 2>, ...]` up to [`MAX_BLOCK_SIZE`]: where a block size becomes a constant.

@@ -8,14 +8,19 @@ mod cholesky;
 mod dense;
 mod device;
 mod formats;
+mod graph;
+mod graph_structure;
 mod hermitian;
 mod ilu;
 mod krylov;
 mod matrix;
+mod messages;
 mod real_data;
 mod reference;
 mod solver;
 mod support;
+
+use std::sync::Mutex;
 
 use libtest_mimic::{Arguments, Trial};
 use spargo::{Device, Result};
@@ -24,11 +29,11 @@ enum Test {
     Host(fn() -> Result<()>),
     EachDevice(fn(&Device) -> Result<()>),
     Gpu(fn(&Device) -> Result<()>),
-    /// Needs [`LARGE_BYTES`] of a GPU's memory.
+    /// Needs [`LARGE_BYTES`] of a GPU's memory, so only one runs at a time.
     LargeGpu(fn(&Device) -> Result<()>),
 }
 
-const LARGE_BYTES: usize = 24 << 30;
+const LARGE_BYTES: usize = 64 << 30;
 
 /// Lists a module's tests, by kind.
 #[macro_export]
@@ -53,6 +58,8 @@ fn main() {
         ("dense", dense::TESTS, true),
         ("analysis", analysis::TESTS, true),
         ("cholesky", cholesky::TESTS, true),
+        ("graph", graph::TESTS, true),
+        ("graph_structure", graph_structure::TESTS, true),
         ("solver", solver::TESTS, true),
         ("real_data", real_data::TESTS, has_data),
     ] {
@@ -68,7 +75,16 @@ fn main() {
                 ),
                 Test::EachDevice(test) => trials.extend([on("cpu", test), on("cuda", test)]),
                 Test::Gpu(test) => trials.push(on("cuda", test)),
-                Test::LargeGpu(test) => trials.push(on("cuda", test).with_ignored_flag(!is_large)),
+                Test::LargeGpu(test) => {
+                    static TURN: Mutex<()> = Mutex::new(());
+                    let run = move || {
+                        let _turn = TURN.lock();
+                        Ok(test(&Device::cuda(0)?)?)
+                    };
+                    trials.push(
+                        Trial::test(format!("{module}::{name}::cuda"), run).with_ignored_flag(!is_large),
+                    );
+                }
             }
         }
     }

@@ -3,13 +3,16 @@
 use std::{env, fs, path::PathBuf};
 
 use spargo::{
-    Bsr, Complex64, Device, Error, Report, Result, cholesky, ilu,
-    io::{self, MatrixFile},
+    Bsr, Complex64, Device, Error, Report, Result, cholesky,
+    graph::Reduce,
+    ilu,
+    io::{self, EdgeList, MatrixFile},
     krylov::Method,
 };
 
 use crate::{
     hermitian::{self, Number},
+    messages::{self, Edges},
     reference,
     support::*,
 };
@@ -17,7 +20,7 @@ use crate::{
 crate::tests! {
     Host: every_spelling_reads_as_its_reference_says, dissection_fills_about_as_metis_does;
     EachDevice: iterations_match_the_reference, spe9_follows_flows_history, published_solutions_are_found, hard_systems_end_well,
-        definite_matrices_are_factored, others_are_reported;
+        definite_matrices_are_factored, others_are_reported, published_graphs_are_aggregated;
 }
 
 fn data(name: &str) -> PathBuf {
@@ -203,4 +206,35 @@ fn others_are_reported(device: &Device) -> Result<()> {
         }
     }
     Ok(())
+}
+
+fn published_graphs_are_aggregated(device: &Device) -> Result<()> {
+    let mut graphs = Vec::new();
+    for (name, nodes, edges) in [
+        ("pubmed_edges.txt.gz", 19_717, 44_324),
+        ("musae_git_edges.csv.gz", 37_700, 289_003),
+        ("wiki-Vote.txt.gz", 8298, 103_689),
+    ] {
+        let list = EdgeList::read(data(&format!("graphs/{name}")), None, &Default::default())?;
+        assert_eq!((list.num_sources, list.sources.len()), (nodes, edges), "{name}");
+        graphs.push(Edges { nodes: [nodes; 2], ends: [list.sources, list.destinations] });
+    }
+    let mut cora = zip::ZipArchive::new(fs::File::open(data("graphs/cora.npz")).unwrap()).unwrap();
+    let ends = ["src.npy", "dst.npy"].map(|name| {
+        npyz::NpyFile::new(cora.by_name(name).unwrap())
+            .unwrap()
+            .data::<i32>()
+            .unwrap()
+            .map(|id| id.unwrap() as u32)
+            .collect()
+    });
+    graphs.push(Edges { nodes: [2708; 2], ends });
+    concurrently(graphs.iter().zip(0..), |(edges, turn)| {
+        let graph = edges.graph(device)?;
+        for (k, op) in messages::OPS.into_iter().enumerate() {
+            let reduce = [Reduce::Sum, Reduce::Mean, Reduce::Max, Reduce::Min][(k + turn) % 4];
+            messages::check_gspmm::<f32>(edges, &graph, op, reduce, [&[7], &[]])?;
+        }
+        messages::check_softmax::<f32>(edges, &graph, &[1])
+    })
 }

@@ -26,6 +26,28 @@ template <class R> struct Complex {
     bool operator==(Complex z) const { return re == z.re && im == z.im; }
 };
 
+struct Half {
+    unsigned short bits;
+    Half() = default;
+    Half(float x) { asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(x)); }
+    operator float() const {
+        float x;
+        asm("cvt.f32.f16 %0, %1;" : "=f"(x) : "h"(bits));
+        return x;
+    }
+};
+
+// The upper half of a float, rounded to even.
+struct BrainFloat {
+    unsigned short bits;
+    BrainFloat() = default;
+    BrainFloat(float x) {
+        const u32 whole = __float_as_uint(x);
+        bits = isnan(x) ? 0x7fff : (whole + 0x7fff + (whole >> 16 & 1)) >> 16;
+    }
+    operator float() const { return __uint_as_float(u32(bits) << 16); }
+};
+
 template <class To, class R> To as(R x) { return x; }
 template <class To, class R> To as(Complex<R> z) { return {decltype(To::re)(z.re), decltype(To::re)(z.im)}; }
 template <class R> R real(R x) { return x; }

@@ -1,55 +1,29 @@
-//! The GPU peer: `bsrilu02`, two `bsrsv2` and `bsrmv`. For 1 × 1 blocks, the faster `SpSV` and `SpMV` apply and multiply.
+//! `bsrilu02`, two `bsrsv2` and `bsrmv`. For 1 × 1 blocks, the faster `SpSV` and `SpMV` apply and multiply.
 
-use std::{ffi::c_void, mem::MaybeUninit, ptr::null_mut};
+use std::{ffi::c_void, mem::MaybeUninit};
 
-use anyhow::{Context, Result, ensure};
-use cudarc::{
-    cusparse::sys::{
-        cudaDataType::CUDA_R_64F, cusparseDiagType_t::*,
-        cusparseDirection_t::CUSPARSE_DIRECTION_ROW as BY_ROWS, cusparseFillMode_t::*,
-        cusparseIndexBase_t::CUSPARSE_INDEX_BASE_ZERO, cusparseIndexType_t::CUSPARSE_INDEX_32I,
-        cusparseOperation_t::CUSPARSE_OPERATION_NON_TRANSPOSE as PLAIN,
-        cusparseSolvePolicy_t::CUSPARSE_SOLVE_POLICY_USE_LEVEL as LEVELS,
-        cusparseSpMVAlg_t::CUSPARSE_SPMV_ALG_DEFAULT, cusparseSpMatAttribute_t::*,
-        cusparseSpSVAlg_t::CUSPARSE_SPSV_ALG_DEFAULT, *,
-    },
-    driver::CudaContext,
+use anyhow::{Result, ensure};
+use cudarc::cusparse::sys::{
+    cudaDataType::CUDA_R_64F, cusparseDiagType_t::*, cusparseDirection_t::CUSPARSE_DIRECTION_ROW as BY_ROWS,
+    cusparseFillMode_t::*, cusparseIndexBase_t::CUSPARSE_INDEX_BASE_ZERO,
+    cusparseIndexType_t::CUSPARSE_INDEX_32I, cusparseOperation_t::CUSPARSE_OPERATION_NON_TRANSPOSE as PLAIN,
+    cusparseSolvePolicy_t::CUSPARSE_SOLVE_POLICY_USE_LEVEL as LEVELS,
+    cusparseSpMVAlg_t::CUSPARSE_SPMV_ALG_DEFAULT, cusparseSpMatAttribute_t::*,
+    cusparseSpSVAlg_t::CUSPARSE_SPSV_ALG_DEFAULT, *,
 };
 use spargo::{Device, Vector};
 
+use super::{open, raw, scratch};
 use crate::{
     cases::Case,
     ilu::{Peer, probe},
     record::{kernel_ms, median, wall_ms},
 };
 
-/// Calls cuSPARSE.
-macro_rules! call {
-    ($function:ident($($argument:expr),*)) => {{
-        // SAFETY: every descriptor is alive, and every array is on the GPU with the size that its descriptor gives.
-        let status = unsafe { $function($($argument),*) };
-        ensure!(status == cusparseStatus_t::CUSPARSE_STATUS_SUCCESS, "{} returned {status:?}", stringify!($function));
-    }};
-}
-
-/// Calls a function that returns an object through its first argument. The process is short, so none is destroyed.
-macro_rules! create {
-    ($function:ident($($argument:expr),*)) => {{
-        let mut object = MaybeUninit::uninit();
-        call!($function(object.as_mut_ptr() $(, $argument)*));
-        // SAFETY: the call succeeded.
-        unsafe { object.assume_init() }
-    }};
-}
-
 const TRIANGLES: [(cusparseFillMode_t, cusparseDiagType_t); 2] = [
     (CUSPARSE_FILL_MODE_LOWER, CUSPARSE_DIAG_TYPE_UNIT),
     (CUSPARSE_FILL_MODE_UPPER, CUSPARSE_DIAG_TYPE_NON_UNIT),
 ];
-
-fn raw<T: spargo::Element, U>(vector: &Vector<T>) -> *mut U {
-    vector.as_ptr().cast_mut().cast()
-}
 
 /// A case on the GPU.
 struct Operands<'a> {
@@ -66,11 +40,7 @@ struct Operands<'a> {
 }
 
 pub fn measure(case: &Case, device: &Device) -> Result<Peer> {
-    // SAFETY: this only loads the library.
-    ensure!(unsafe { is_culib_present() }, "cuSPARSE was not found; add its folder to LD_LIBRARY_PATH");
-    let _context = CudaContext::new(device.cuda_ordinal().context("cuSPARSE needs a GPU")?)?;
-    let handle = create!(cusparseCreate());
-    call!(cusparseSetStream(handle, device.raw_stream().unwrap_or(null_mut()).cast()));
+    let (_context, handle) = open(device)?;
     let ([offsets, columns], x) = (case.indices(), Vector::from(probe(case)));
     let mut operands = Operands {
         device,
@@ -90,10 +60,6 @@ pub fn measure(case: &Case, device: &Device) -> Result<Peer> {
 }
 
 impl Operands<'_> {
-    fn scratch(&self, bytes: usize) -> Result<Vector<'static, u64>> {
-        Ok(Vector::zeros(bytes / 8 + 1, self.device)?)
-    }
-
     fn by_blocks(&mut self) -> Result<Peer> {
         let Self { device, handle, sizes: [n, blocks, b], .. } = *self;
         let (offsets, columns, lu) = (raw(&self.offsets), raw(&self.columns), raw::<_, f64>(&self.factors));
@@ -102,7 +68,7 @@ impl Operands<'_> {
         call!(cusparseDbsrilu02_bufferSize(
             handle, BY_ROWS, n, blocks, general, lu, offsets, columns, b, info, &mut bytes
         ));
-        let (buffer, mut solves) = (self.scratch(bytes as usize)?, Vec::new());
+        let (buffer, mut solves) = (scratch(bytes as usize, device)?, Vec::new());
         for ((fill, diagonal), ends) in TRIANGLES.into_iter().zip(self.vectors.windows(2)) {
             let (shape, info) = (create!(cusparseCreateMatDescr()), create!(cusparseCreateBsrsv2Info()));
             call!(cusparseSetMatFillMode(shape, fill));
@@ -110,7 +76,13 @@ impl Operands<'_> {
             call!(cusparseDbsrsv2_bufferSize(
                 handle, BY_ROWS, PLAIN, n, blocks, shape, lu, offsets, columns, b, info, &mut bytes
             ));
-            solves.push((shape, info, self.scratch(bytes as usize)?, raw::<_, f64>(&ends[0]), raw(&ends[1])));
+            solves.push((
+                shape,
+                info,
+                scratch(bytes as usize, device)?,
+                raw::<_, f64>(&ends[0]),
+                raw(&ends[1]),
+            ));
         }
 
         let analyze = || {
@@ -253,7 +225,7 @@ impl Operands<'_> {
                 plan,
                 &mut bytes
             ));
-            let buffer = self.scratch(bytes)?;
+            let buffer = scratch(bytes, device)?;
             call!(cusparseSpSV_analysis(
                 handle,
                 PLAIN,
@@ -301,7 +273,7 @@ impl Operands<'_> {
             CUSPARSE_SPMV_ALG_DEFAULT,
             &mut bytes
         ));
-        let buffer = self.scratch(bytes)?;
+        let buffer = scratch(bytes, device)?;
         call!(cusparseSpMV_preprocess(
             handle,
             PLAIN,

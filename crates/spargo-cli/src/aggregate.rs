@@ -1,0 +1,227 @@
+//! `spargo aggregate`.
+
+use std::{path::Path, time::Instant};
+
+use serde_json::json;
+use spargo::{
+    Device, Error, Feature, Result, Tensor, Vector, bf16, f16,
+    graph::{Message, Op, Operand},
+    io::{self, TensorFile},
+};
+
+use crate::{
+    arguments::{Aggregate, FeatureType},
+    console::Console,
+    devices,
+    edges::Edges,
+    input,
+    report::{Report, count},
+    timing::{self, Times, timed},
+};
+
+/// The CPU takes as long to gather one feature of one edge as for this many flops of a factorization.
+const FLOPS_PER_TERM: f64 = 20.0;
+
+/// The operands that the operator uses, each with its origin in words.
+type Operands = [Option<(String, Tensor<'static, f64>)>; 2];
+
+pub fn run(arguments: &Aggregate, report: &mut Report, console: &Console) -> Result<()> {
+    check(arguments)?;
+    let (device, started) = (arguments.computing.device()?, Instant::now());
+    let mut read = |path: &Path| {
+        TensorFile::read(path, &console.progress).inspect(|file| report.notes_on(path, &file.notes))
+    };
+    let at_nodes = arguments.features.as_deref().map(&mut read).transpose()?;
+    let at_edges = arguments.edge_features.as_deref().map(&mut read).transpose()?;
+    let rows = at_nodes.as_ref().and_then(|file| file.tensor.shape().first().copied());
+    let mut edges = Edges::open(arguments, rows, report, console)?;
+
+    let op = arguments.op.unwrap_or(
+        match (at_nodes.is_some(), at_edges.is_some() || edges.list.weights.is_some()) {
+            (true, true) => Op::Mul,
+            (false, true) => Op::CopyRhs,
+            (_, false) => Op::CopyLhs,
+        },
+    );
+    let files = [at_nodes.filter(|_| op != Op::CopyRhs), at_edges.filter(|_| op != Op::CopyLhs)];
+    let precision = arguments.precision.unwrap_or(match files.iter().flatten().map(|file| file.bits).max() {
+        Some(16) => FeatureType::F16,
+        Some(32) => FeatureType::F32,
+        _ => FeatureType::F64,
+    });
+    let operands = operands(arguments, op, files, &mut edges, report)?;
+    let (name, aggregate): (_, fn(Job, &mut Report) -> _) = match precision {
+        FeatureType::F64 => ("float64", aggregate::<f64>),
+        FeatureType::F32 => ("float32", aggregate::<f32>),
+        FeatureType::F16 => ("float16", aggregate::<f16>),
+        FeatureType::Bf16 => ("bfloat16", aggregate::<bf16>),
+    };
+
+    let (sources, destinations, total) =
+        (edges.list.num_sources, edges.list.num_destinations, edges.list.sources.len());
+    report.fields(json!({ "sources": sources, "destinations": destinations, "edges": total }));
+    report.fields(json!({ "op": op.to_string(), "reduce": arguments.reduce.to_string(), "type": name }));
+    let nodes =
+        if sources == destinations { String::new() } else { format!("{} source and ", count(sources)) };
+    report.line("graph", format_args!("{nodes}{} nodes, {} edges", count(destinations), count(total)));
+    report.line("messages", format_args!("{op}, reduced by {}, in {name}", arguments.reduce));
+    aggregate(Job { arguments, op, edges, operands, device, started }, report)
+}
+
+fn outputs(arguments: &Aggregate) -> [(&'static str, Option<&Path>); 3] {
+    [
+        ("the result", Some(&arguments.output)),
+        ("the winning nodes", arguments.arg_node.as_deref()),
+        ("the winning edges", arguments.arg_edge.as_deref()),
+    ]
+}
+
+fn check_outputs(arguments: &Aggregate, shape: &[usize]) -> Result<()> {
+    outputs(arguments)
+        .iter()
+        .filter_map(|output| output.1)
+        .try_for_each(|path| io::check_tensor_output(path, shape))
+}
+
+fn check(arguments: &Aggregate) -> Result<()> {
+    let Aggregate { reduce, arg_node, arg_edge, .. } = arguments;
+    if (arg_node.is_some() || arg_edge.is_some()) && !reduce.has_winners() {
+        return Err(Error::Invalid(format!(
+            "--arg-node and --arg-edge need --reduce max or min, not {reduce}"
+        )));
+    }
+    if arguments.op == Some(Op::Dot) {
+        return Err(Error::Invalid(
+            "dot is not for aggregation; use add, sub, mul, div, copy_lhs or copy_rhs".into(),
+        ));
+    }
+    check_outputs(arguments, &[]).and_then(|()| input::check_distinct(&outputs(arguments)))
+}
+
+/// The files that the operator uses, or what stands in for them.
+fn operands(
+    arguments: &Aggregate,
+    op: Op,
+    [at_nodes, at_edges]: [Option<TensorFile>; 2],
+    edges: &mut Edges,
+    report: &mut Report,
+) -> Result<Operands> {
+    let (nodes, graph) = (edges.list.num_sources, arguments.graph.display());
+    let mut fitting =
+        |file: Option<TensorFile>, path: Option<&Path>, rows: usize, what: &str| match (file, path) {
+            (Some(file), Some(path)) if file.tensor.shape().first() != Some(&rows) => {
+                Err(Error::Invalid(format!(
+                    "{} has the shape {:?}, but needs a row for each of the {rows} {what} of {graph}",
+                    path.display(),
+                    file.tensor.shape()
+                )))
+            }
+            (Some(file), Some(path)) => Ok(Some((path.display().to_string(), file.tensor))),
+            (_, unused) => {
+                unused.inspect(|path| report.note(format!("{op} does not use {}", path.display())));
+                Ok(None)
+            }
+        };
+    let mut lhs = fitting(at_nodes, arguments.features.as_deref(), nodes, "source nodes")?;
+    let mut rhs = fitting(at_edges, arguments.edge_features.as_deref(), edges.listed, "edges")?;
+    if lhs.is_none() && op != Op::CopyRhs {
+        report.note("no features were given, so each node has the feature 1");
+        let mut ones = Vector::zeros(nodes, &Device::cpu())?;
+        ones.as_mut_slice()?.fill(1.0);
+        lhs = Some((String::new(), Tensor::new(&[nodes], ones)?));
+    }
+    match (&rhs, edges.list.weights.take()) {
+        _ if op == Op::CopyLhs => {}
+        (None, Some(weights)) => rhs = Some((graph.to_string(), Tensor::new(&[edges.listed], weights)?)),
+        (None, None) => {
+            return Err(Error::Invalid(format!("{op} needs --edge-features, since {graph} has no weights")));
+        }
+        (Some(_), Some(_)) => {
+            report.note(format!("the edge features take the place of the weights in {graph}"))
+        }
+        (Some(_), None) => {}
+    }
+    Ok([lhs, rhs.map(|(origin, tensor)| edges.spread(tensor).map(|tensor| (origin, tensor))).transpose()?])
+}
+
+struct Job<'a> {
+    arguments: &'a Aggregate,
+    op: Op,
+    edges: Edges,
+    operands: Operands,
+    device: Option<Device>,
+    started: Instant,
+}
+
+fn message<'a, T: Feature>(op: Op, [lhs, rhs]: &'a [Option<Tensor<T>>; 2]) -> Result<Message<'a, T>> {
+    Message::new(op, lhs.as_ref().map(Operand::Source), rhs.as_ref().map(Operand::Edge))
+}
+
+fn aggregate<T: Feature>(job: Job, report: &mut Report) -> Result<()> {
+    let Job { arguments, op, edges, operands, device, started } = job;
+    let [lhs, rhs] = operands.map(|operand| {
+        let (origin, tensor) = operand?;
+        Some(tensor.cast::<T>().map_err(|error| Error::Invalid(format!("{origin}: {error}"))))
+    });
+    let operands = [lhs.transpose()?, rhs.transpose()?];
+    let shape = [&[edges.list.num_destinations], message(op, &operands)?.shape()].concat();
+    check_outputs(arguments, &shape)?;
+    report.time("read", started.elapsed());
+    report.field("shape", &shape[..]);
+
+    let terms = shape[1..].iter().product::<usize>() as f64 * edges.list.sources.len() as f64;
+    let (out, mut winners) = devices::work_on(device, FLOPS_PER_TERM * terms, report, |device, report| {
+        let (ends, uploaded) = timing::upload(device, report, || {
+            let upload = |k: usize| operands[k].as_ref().map(|operand| operand.to(device)).transpose();
+            Ok((
+                edges.upload(device)?,
+                device.cuda_ordinal().map(|_| Ok([upload(0)?, upload(1)?])).transpose()?,
+            ))
+        })?;
+        let (graph, planning) = timed(device, || edges.plan(&ends))?;
+        report.time("analyze", planning);
+
+        let (message, reduce) = (message(op, uploaded.as_ref().unwrap_or(&operands))?, arguments.reduce);
+        let wanted =
+            |path: &Option<_>| path.as_ref().map(|_| Tensor::<i64>::zeros(&shape, device)).transpose();
+        let (mut nodes, mut ids) = (wanted(&arguments.arg_node)?, wanted(&arguments.arg_edge)?);
+        let (mut out, mut times) = (Tensor::zeros(&shape, device)?, Times::default());
+        while times.len() <= arguments.computing.repeat {
+            times.run(device, || match reduce.has_winners() {
+                true => graph.gspmm_with_winners(&message, reduce, &mut out, nodes.as_mut(), ids.as_mut()),
+                false => graph.gspmm_into(&message, reduce, &mut out),
+            })?;
+        }
+        report.time("compute", times.typical());
+        devices::report_memory(device, report)?;
+        let download = |tensor: Tensor<i64>| tensor.into_values().into_vec();
+        Ok((
+            out.into_values().into_vec()?,
+            [nodes.map(download).transpose()?, ids.map(download).transpose()?],
+        ))
+    })?;
+
+    let out = Tensor::new(&shape, out)?;
+    note_special_values(&out, report)?;
+    io::write_tensor(&arguments.output, &out)?;
+    report.line("written", format_args!("{}, of the shape {shape:?}", arguments.output.display()));
+    winners[1].iter_mut().for_each(|ids| edges.renumber(ids));
+    for (winners, path) in
+        winners.into_iter().flatten().zip(arguments.arg_node.iter().chain(&arguments.arg_edge))
+    {
+        io::write_indices(path, &Tensor::new(&shape, winners)?)?;
+        report.line("written", path.display());
+    }
+    Ok(())
+}
+
+/// They are kept, but not in silence.
+fn note_special_values<T: Feature>(out: &Tensor<T>, report: &mut Report) -> Result<()> {
+    let values = out.cast::<f64>()?.into_values().into_vec()?;
+    let mut special = (0..values.len()).filter(|&k| !values[k].is_finite());
+    if let Some(first) = special.next() {
+        let (total, node) = (count(1 + special.count()), first / (values.len() / out.shape()[0]));
+        report.note(format!("the result has NaNs or infinities: {total}, the first at node {node}"));
+    }
+    Ok(())
+}

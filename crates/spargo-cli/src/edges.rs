@@ -1,0 +1,102 @@
+//! A graph from a file or from the gallery.
+
+use std::f64::consts::SQRT_2;
+
+use spargo::{
+    Device, Error, Result, Tensor, Vector, gallery,
+    graph::{Graph, Op},
+    io::EdgeList,
+};
+
+use crate::{arguments::Aggregate, console::Console, input, report::Report};
+
+pub struct Edges {
+    pub list: EdgeList,
+    /// For an undirected graph, the id in the file of each edge of the list.
+    ids: Option<Vec<u32>>,
+    /// The number of edges in the file.
+    pub listed: usize,
+}
+
+impl Edges {
+    /// `rows` is the number of nodes that have features, if any do.
+    pub fn open(
+        arguments: &Aggregate,
+        rows: Option<usize>,
+        report: &mut Report,
+        console: &Console,
+    ) -> Result<Self> {
+        let name = &arguments.graph;
+        let list = match input::in_gallery(name) {
+            Some(name) if gallery::is_graph(name) => generated(name, arguments)?,
+            Some(name) => {
+                let with_graphs = |error| Error::Invalid(format!("{error}; or a graph such as arxiv-like"));
+                gallery::matrix::<f64>(name).map_err(with_graphs)?.to_coo()?.into()
+            }
+            None => EdgeList::read(name, arguments.nodes.or(rows), &console.progress)?,
+        };
+        report.notes_on(name, &list.notes);
+        let (rows, columns) = (list.num_destinations, list.num_sources);
+        let refusal = |option: &str| {
+            Err(Error::Invalid(format!("{} is {rows} × {columns}, but {option}", name.display())))
+        };
+        match arguments.nodes {
+            Some(nodes) if (rows, columns) != (nodes, nodes) => refusal(&format!("--nodes is {nodes}")),
+            _ if arguments.undirected && rows != columns => refusal("--undirected needs a square matrix"),
+            _ if arguments.undirected => Ok(Self::both_ways(list)),
+            _ => Ok(Self { listed: list.sources.len(), list, ids: None }),
+        }
+    }
+
+    /// Each edge is followed by its reverse, so ties still go to the lowest id in the file. A self loop is its own.
+    fn both_ways(mut list: EdgeList) -> Self {
+        let (mut sources, mut destinations, mut ids) = (Vec::new(), Vec::new(), Vec::new());
+        for ((&u, &v), id) in list.sources.iter().zip(&list.destinations).zip(0..) {
+            for (source, destination) in [(u, v), (v, u)].into_iter().take(1 + usize::from(u != v)) {
+                sources.push(source);
+                destinations.push(destination);
+                ids.push(id);
+            }
+        }
+        let listed = list.sources.len();
+        (list.sources, list.destinations) = (sources, destinations);
+        Self { list, ids: Some(ids), listed }
+    }
+
+    /// From a row for each edge in the file, to one for each edge of the list.
+    pub fn spread(&self, features: Tensor<'static, f64>) -> Result<Tensor<'static, f64>> {
+        let Some(ids) = &self.ids else { return Ok(features) };
+        let (values, width) =
+            (features.values().as_slice()?, features.shape()[1..].iter().product::<usize>());
+        let rows: Vec<_> =
+            ids.iter().flat_map(|&id| &values[id as usize * width..][..width]).copied().collect();
+        Tensor::new(&[&[ids.len()], &features.shape()[1..]].concat(), rows)
+    }
+
+    /// Renumbers winning edges as the file does.
+    pub fn renumber(&self, winners: &mut [i64]) {
+        let Some(ids) = &self.ids else { return };
+        winners.iter_mut().filter(|edge| **edge >= 0).for_each(|edge| *edge = ids[*edge as usize].into());
+    }
+
+    pub fn upload(&self, device: &Device) -> Result<[Vector<'static, u32>; 2]> {
+        let upload = |ends: &[u32]| Vector::from(ends).to(device);
+        Ok([upload(&self.list.sources)?, upload(&self.list.destinations)?])
+    }
+
+    pub fn plan(&self, [sources, destinations]: &[Vector<u32>; 2]) -> Result<Graph> {
+        Graph::from_coo(self.list.num_sources, self.list.num_destinations, sources, destinations)
+    }
+}
+
+/// A graph of the gallery gets weights, spread evenly over `(0, 1)`, only if the operator would otherwise lack them.
+fn generated(name: &str, arguments: &Aggregate) -> Result<EdgeList> {
+    let (graph, mut list) = (gallery::graph(name)?, EdgeList::default());
+    let (sources, destinations) = graph.edges()?;
+    (list.num_sources, list.num_destinations) = (graph.num_sources(), graph.num_destinations());
+    (list.sources, list.destinations) = (sources.into_vec()?, destinations.into_vec()?);
+    if arguments.edge_features.is_none() && arguments.op.is_some_and(|op| op != Op::CopyLhs) {
+        list.weights = Some((1..=graph.num_edges()).map(|e| (e as f64 * SQRT_2).fract()).collect());
+    }
+    Ok(list)
+}

@@ -1,0 +1,22 @@
+//! Graphs on a GPU.
+
+mod groups;
+mod indices;
+mod softmax;
+mod walk;
+
+pub(super) use self::{
+    indices::{gather, group, inspect, plan, scatter, ungroup},
+    softmax::softmax,
+    walk::walk,
+};
+use crate::device::cuda::Grid;
+
+const THREADS: usize = 256;
+
+const PIECES: &str = include_str!("pieces.cuh");
+
+/// A thread for each of `len` elements.
+fn one_each(len: usize) -> Grid {
+    Grid { blocks: len.div_ceil(THREADS), threads: THREADS }
+}
