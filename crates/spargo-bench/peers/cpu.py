@@ -208,8 +208,11 @@ def pardiso(folder: Path) -> list[float]:
 def spmm(folder: Path) -> float:
     """MKL's inspector-executor product, optimised beforehand for this width."""
     offsets, columns = (np.load(folder / f"{name}.npy").astype(np.int32) for name in ("offsets", "columns"))
-    weights, x = (np.load(folder / f"{name}.npy") for name in ("weights", "x"))
-    (n, width), y, a, mkl = x.shape, np.zeros_like(x), ctypes.c_void_p(), load_mkl()
+    weights, given, misalignment = (np.load(folder / f"{name}.npy") for name in ("weights", "x", "misalignment"))
+    x, y = (np.zeros(given.size + 16, np.float32) for _ in range(2))
+    x, y = (it[(misalignment[0] - it.ctypes.data) % 64 // 4 :][: given.size].reshape(given.shape) for it in (x, y))
+    x[:] = given
+    (n, width), a, mkl = x.shape, ctypes.c_void_p(), load_mkl()
     plain, by_rows = 10, 101
 
     class Description(ctypes.Structure):

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::Result;
-use spargo::{Bsr, Coo, Csr, Device, Element, Vector, gallery, io};
+use spargo::{Bsr, Coo, Csr, Element, Vector, gallery, io};
 
 pub struct Case {
     pub name: String,
@@ -22,14 +22,14 @@ pub fn scattered(k: usize) -> f64 {
     ((mixed ^ mixed >> 29).wrapping_mul(0xbf58_476d_1ce4_e5b9) >> 11) as f64 / (1u64 << 53) as f64
 }
 
-/// `len` elements that go through a block again and again, which is quick to make on a GPU.
-pub fn repeated<T: Element>(block: &Vector<T>, len: usize, device: &Device) -> Result<Vector<'static, T>> {
-    let (block, mut whole) = (block.to(device)?, Vector::zeros(len, device)?);
+/// Fills an array with a block again and again, which is quick on a GPU.
+pub fn fill<T: Element>(whole: &mut Vector<T>, block: &Vector<T>) -> Result<()> {
+    let (block, len) = (block.to(whole.device())?, whole.len());
     for first in (0..len).step_by(block.len()) {
         let count = block.len().min(len - first);
         whole.slice_mut(first..first + count)?.copy_from(&block.slice(0..count)?)?;
     }
-    Ok(whole)
+    Ok(())
 }
 
 impl Case {

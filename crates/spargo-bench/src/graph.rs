@@ -15,7 +15,7 @@ use spargo::{
 
 use crate::{
     Setting,
-    cases::{repeated, scattered},
+    cases::{fill, scattered},
     cusparse, python,
     record::{Record, check_agreement, copy_bandwidth, kernel_ms, median, wall_ms},
 };
@@ -99,10 +99,8 @@ impl<'a> Case<'a> {
     }
 
     fn features<T: Feature>(&self, shape: &[usize]) -> Result<Tensor<'static, T>> {
-        Ok(Tensor::new(
-            shape,
-            repeated(self.block.cast()?.values(), shape.iter().product(), self.graph.device())?,
-        )?)
+        let mut features = Tensor::zeros(shape, self.graph.device())?;
+        fill(&mut features.values_mut(), self.block.cast()?.values()).map(|()| features)
     }
 
     fn edges(&self, v: usize) -> Range<usize> {
@@ -142,19 +140,26 @@ impl<'a> Case<'a> {
         let (x, w) = (self.features::<f32>(&[nodes, width])?, self.features::<f32>(&[edges])?);
         let (weighted, mut out) =
             (Message::new(Op::Mul, Source(&x), Edge(&w))?, Tensor::zeros(x.shape(), device)?);
-        let ms = kernel_ms(device, || Ok(graph.gspmm_into(&weighted, Reduce::Sum, &mut out)?))?;
-        self.check("the sum", out.values(), row, sum)?;
-        let peer = match (&self.peer, &self.setting.python) {
-            (Some(peer), _) => {
-                let mut out = Tensor::zeros(x.shape(), device)?;
-                Some(("cuSPARSE", (peer.spmm(&x, &w, &mut out)?, out.into_values())))
-            }
-            (_, Some(python)) => Some(("MKL", python::spmm(python, &self.rows, &x, &w)?)),
-            _ => None,
+        let beside_peer = |phase, x: &Tensor<f32>, out: &mut Tensor<f32>| {
+            let message = Message::new(Op::Mul, Source(x), Edge(&w))?;
+            let ms = kernel_ms(device, || Ok(graph.gspmm_into(&message, Reduce::Sum, out)?))?;
+            self.check("the sum", out.values(), row, sum)?;
+            let peer = match (&self.peer, &self.setting.python) {
+                (Some(peer), _) => Some(("cuSPARSE", peer.spmm(x, &w)?)),
+                (_, Some(python)) => Some(("MKL", python::spmm(python, &self.rows, x, &w)?)),
+                _ => None,
+            };
+            peer.iter().try_for_each(|(name, (_, out))| self.check(name, out, row, sum))?;
+            let (peer, peer_ms) = peer.map_or(("", None), |(name, (ms, _))| (name, Some(ms)));
+            record(phase, ms).beside(peer, peer_ms).print().map(|()| (ms, peer, peer_ms))
         };
-        peer.iter().try_for_each(|(name, (_, out))| self.check(name, out, row, sum))?;
-        let (peer, peer_ms) = peer.map_or(("", None), |(name, (ms, _))| (name, Some(ms)));
-        record("sum", ms).beside(peer, peer_ms).print()?;
+        let (ms, peer, peer_ms) = beside_peer("sum", &x, &mut out)?;
+        if device.cuda_ordinal().is_none() {
+            // A large array of NumPy's, or a `Vec`, starts 16 bytes into a cache line.
+            let [x, mut out] = [x.values().to(device)?, x.values().to(device)?]
+                .map(|values| Tensor::new(x.shape(), values).expect("the shape is the same"));
+            beside_peer("unaligned", &x, &mut out)?;
+        }
 
         let mut winners = Tensor::<i32>::zeros(x.shape(), device)?;
         let max = kernel_ms(device, || {

@@ -50,7 +50,7 @@ pub fn petsc(python: &Path, case: &Case) -> Result<Peer> {
     })
 }
 
-/// MKL's time and result.
+/// MKL's time and result. Its features start as far into a cache line as ours.
 pub fn spmm(
     python: &Path,
     rows: &Rows,
@@ -63,6 +63,10 @@ pub fn spmm(
         let wide = Vec::from_iter(indices.iter().map(|&index| i64::from(index)));
         io::write_indices(path(name), &Tensor::new(&[indices.len()], wide)?)?;
     }
+    io::write_indices(
+        path("misalignment"),
+        &Tensor::new(&[1], vec![x.values().as_ptr().addr() as i64 % 64])?,
+    )?;
     io::write_tensor(path("x"), x)?;
     io::write_tensor(path("weights"), w)?;
     Ok((run(python, "spmm", folder.path())?, io::read_dense(path("y"))?.into_values()))

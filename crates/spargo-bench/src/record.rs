@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 use spargo::{Device, Vector};
 
-use crate::cases::{repeated, scattered};
+use crate::cases::{fill, scattered};
 
 /// A time is the median of this many, after one to warm up.
 const REPEATS: usize = 7;
@@ -126,8 +126,8 @@ pub fn copy_bandwidth(device: &Device) -> Result<Option<f64>> {
     if device.cuda_ordinal().is_none() {
         return Ok(None);
     }
-    let block = Vector::from(Vec::from_iter((0..LEN / 128).map(scattered)));
-    let (from, mut to) = (repeated(&block, LEN, device)?, Vector::zeros(LEN, device)?);
+    let (mut from, mut to) = (Vector::zeros(LEN, device)?, Vector::zeros(LEN, device)?);
+    fill(&mut from, &Vec::from_iter((0..LEN / 128).map(scattered)).into())?;
     Ok(Some(16.0 * LEN as f64 / kernel_ms(device, || Ok(to.copy_from(&from)?))?))
 }
 

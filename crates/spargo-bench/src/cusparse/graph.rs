@@ -50,8 +50,10 @@ impl Peer {
         Ok(create!(cusparseCreateCsr(n, n, nnz, offsets, columns, values, I32, I32, FROM_ZERO, F32)))
     }
 
-    pub fn spmm(&self, x: &Tensor<f32>, w: &Tensor<f32>, out: &mut Tensor<f32>) -> Result<f64> {
-        let (device, h, b, c, mut best) = (x.device(), self.handle, dense(x)?, dense(out)?, f64::INFINITY);
+    /// The time and the result.
+    pub fn spmm(&self, x: &Tensor<f32>, w: &Tensor<f32>) -> Result<(f64, Vector<'static, f32>)> {
+        let out = Tensor::zeros(x.shape(), x.device())?;
+        let (device, h, b, c, mut best) = (x.device(), self.handle, dense(x)?, dense(&out)?, f64::INFINITY);
         for way in [CUSPARSE_SPMM_CSR_ALG1, CUSPARSE_SPMM_CSR_ALG2, CUSPARSE_SPMM_CSR_ALG3] {
             let (a, mut bytes) = (self.sparse(w)?, 0);
             call!(cusparseSpMM_bufferSize(h, PLAIN, PLAIN, ONE, a, b, ZERO, c, F32, way, &mut bytes));
@@ -62,7 +64,7 @@ impl Peer {
                 Ok(())
             })?);
         }
-        Ok(best)
+        Ok((best, out.into_values()))
     }
 
     /// The product of `x` with its transpose, at the edges.

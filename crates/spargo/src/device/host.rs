@@ -8,6 +8,9 @@ use sysinfo::{CpuRefreshKind, MemoryRefreshKind, System};
 
 use crate::{Error, Result};
 
+/// The size of a cache line.
+pub(crate) const LINE_BYTES: usize = 64;
+
 /// Smaller allocations are not worth the system calls that find out how much memory is free.
 const CHECKED_BYTES: usize = 1 << 30;
 
@@ -66,7 +69,7 @@ fn prefer_huge_pages(start: *const u8, bytes: usize) {
 #[inline(always)]
 pub(crate) fn prefetch<T>(start: *const T, len: usize) {
     #[cfg(target_arch = "x86_64")]
-    for offset in (0..len * size_of::<T>()).step_by(64) {
+    for offset in (0..len * size_of::<T>()).step_by(LINE_BYTES) {
         use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
         // SAFETY: a prefetch is a hint, and faults at no address.
         unsafe { _mm_prefetch::<_MM_HINT_T0>(start.wrapping_byte_add(offset).cast()) };

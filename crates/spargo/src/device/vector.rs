@@ -49,6 +49,16 @@ impl<T: Element> Vector<'static, T> {
         let allocation = gpu.allocate(len.saturating_mul(size_of::<T>()))?;
         Ok(Self::new(allocation.start().cast(), len, device, Storage::Gpu { _freed_on_drop: allocation }))
     }
+
+    /// [`for_overwrite`](Self::for_overwrite), starting on a cache line also on the host.
+    pub(crate) fn aligned(len: usize, device: &Device) -> Result<Self> {
+        if device.gpu().is_some() {
+            return Self::for_overwrite(len, device);
+        }
+        let padded = Self::for_overwrite(len.saturating_add(host::LINE_BYTES / size_of::<T>()), device)?;
+        let skipped = padded.start.addr().wrapping_neg() % host::LINE_BYTES / size_of::<T>();
+        padded.restrict(skipped..skipped + len)
+    }
 }
 
 impl<'a, T: Element> Vector<'a, T> {
@@ -147,10 +157,19 @@ impl<'a, T: Element> Vector<'a, T> {
         self.view().into_vec()
     }
 
-    /// The elements on the host, without a copy if the vector owns them there.
+    /// The elements on the host, without an allocation if the vector owns them there.
     pub fn into_vec(self) -> Result<Vec<T>> {
         match self.storage {
-            Storage::Host(elements) => Ok(elements),
+            Storage::Host(mut elements) => {
+                let skipped = if self.len == 0 {
+                    0
+                } else {
+                    (self.start.addr() - elements.as_ptr().addr()) / size_of::<T>()
+                };
+                elements.truncate(skipped + self.len);
+                elements.drain(..skipped);
+                Ok(elements)
+            }
             _ => self.to(&Device::cpu())?.into_vec(),
         }
     }

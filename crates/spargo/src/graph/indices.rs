@@ -1,7 +1,5 @@
 //! The operations on arrays of indices that building a graph needs, on either device.
 
-use rayon::prelude::*;
-
 use super::cuda;
 use crate::{
     Index, Result, Vector,
@@ -26,15 +24,17 @@ pub(super) fn inspect<I: Index>(given: &Vector<I>, bound: usize) -> Result<Inspe
     }
     let given = given.as_slice()?;
     let values = host::tabulate(given.len(), |k| given[k].to_usize().min(NONE as usize) as u32)?;
-    let (outside, descent) = flaws(&values, bound);
-    Ok(Inspected { values: values.into(), outside, descent })
+    Ok(Inspected::new(values, bound))
 }
 
-fn flaws(values: &[u32], bound: usize) -> (Option<usize>, Option<usize>) {
-    const PIECE: usize = 1 << 16;
-    let outside = values.par_iter().with_min_len(PIECE).position_first(|&value| value as usize >= bound);
-    let descent = values.par_windows(2).with_min_len(PIECE).position_first(|pair| pair[0] > pair[1]);
-    (outside, descent.map(|before| before + 1))
+impl Inspected {
+    fn new(values: Vec<u32>, bound: usize) -> Self {
+        let (outside, descent) = rayon::join(
+            || values.iter().position(|&value| value as usize >= bound),
+            || values.windows(2).position(|pair| pair[0] > pair[1]).map(|before| before + 1),
+        );
+        Self { values: values.into(), outside, descent }
+    }
 }
 
 /// Sorts `0..keys.len()` by key, stably. Returns where each of the `groups` keys starts, with the end, and

@@ -2,8 +2,8 @@
 
 use crate::matrix::volume;
 
-/// Offsets within a row have 32 bits.
-pub(super) const MAX_FEATURES: usize = i32::MAX as usize;
+/// The bytes of a row are counted in 32 bits.
+pub(super) const MAX_FEATURES: usize = 1 << 28;
 
 /// The most operands of a term: a gradient and both operands of a message.
 pub(super) const OPERANDS: usize = 3;

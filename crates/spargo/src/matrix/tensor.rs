@@ -1,8 +1,9 @@
 use std::fmt;
 
+use rayon::prelude::*;
+
 use crate::{
-    Device, Element, Feature, Result, Vector,
-    device::host,
+    Device, Element, Feature, Result, Scalar as _, Vector,
     error::require,
     scalar::{sealed::Real as _, widened},
 };
@@ -39,11 +40,13 @@ impl fmt::Display for Shape<'_> {
 impl<T: Element> Tensor<'static, T> {
     /// An array of zeros.
     pub fn zeros(shape: &[usize], device: &Device) -> Result<Self> {
-        Self::new(shape, Vector::zeros(volume(shape), device)?)
+        let mut zeros = Self::for_overwrite(shape, device)?;
+        zeros.values.fill_bytes(0).map(|()| zeros)
     }
 
+    /// It starts on a cache line, so that a row which is gathered spans no more lines than it must.
     pub(crate) fn for_overwrite(shape: &[usize], device: &Device) -> Result<Self> {
-        Self::new(shape, Vector::for_overwrite(volume(shape), device)?)
+        Self::new(shape, Vector::aligned(volume(shape), device)?)
     }
 }
 
@@ -87,7 +90,8 @@ impl<'a, T: Element> Tensor<'a, T> {
 
     /// A copy on `device`.
     pub fn to(&self, device: &Device) -> Result<Tensor<'static, T>> {
-        Tensor::new(&self.shape, self.values.to(device)?)
+        let mut copy = Tensor::for_overwrite(&self.shape, device)?;
+        copy.values.copy_from(&self.values).map(|()| copy)
     }
 
     /// Checks that this operand has the given shape and device.
@@ -101,17 +105,17 @@ impl<'a, T: Element> Tensor<'a, T> {
 impl<T: Feature> Tensor<'_, T> {
     /// A copy of an array on the host, rounded to another type. A finite value that overflows it is an error.
     pub fn cast<U: Feature>(&self) -> Result<Tensor<'static, U>> {
-        let from = self.values.as_slice()?;
-        let to = host::tabulate(from.len(), |k| {
-            let mut rounded = [U::zeroed()];
-            U::narrow_all(&[U::Sum::from_f64(widened(from[k]).to_f64())], &mut rounded);
-            rounded[0]
-        })?;
-        let overflows =
-            |k: &usize| widened(to[*k]).to_f64().is_infinite() && widened(from[*k]).to_f64().is_finite();
-        let overflow = (0..to.len()).find(overflows);
+        const PIECE: usize = 1 << 14;
+        let (from, mut cast) = (self.values.as_slice()?, Tensor::for_overwrite(&self.shape, &Device::cpu())?);
+        let pieces = cast.values.as_mut_slice()?.par_chunks_mut(PIECE).zip(from.par_chunks(PIECE));
+        let overflow = pieces.enumerate().find_map_first(|(piece, (to, from))| {
+            let exact: Vec<_> = from.iter().map(|&value| widened(value).to_f64()).collect();
+            U::narrow_all(&Vec::from_iter(exact.iter().map(|&value| U::Sum::from_f64(value))), to);
+            let overflows = |k: &usize| exact[*k].is_finite() && !widened(to[*k]).is_finite();
+            (0..to.len()).find(overflows).map(|k| piece * PIECE + k)
+        });
         let k = overflow.unwrap_or_default();
         require!(overflow.is_none(), "element {k} is {:?}, which is too large for {}", from[k], U::NAME);
-        Tensor::new(&self.shape, to)
+        Ok(cast)
     }
 }

@@ -15,7 +15,7 @@ use crate::{messages::*, support::*};
 crate::tests! {
     EachDevice: gspmm_agrees_with_its_definition, gsddmm_agrees_with_its_definition, softmax_agrees_with_its_definition,
         gradients_agree_with_finite_differences, narrow_types_have_the_same_gradients, special_values_are_kept,
-        halves_add_up_in_single_precision, nothing_is_an_input_like_any_other, unaligned_arrays_and_wide_winners_work,
+        long_sums_stay_accurate, nothing_is_an_input_like_any_other, unaligned_arrays_and_wide_winners_work,
         the_bits_are_the_same_every_time, bad_operands_are_named;
     Gpu: scratch_memory_does_not_grow_with_messages;
     LargeGpu: huge_features_pass_2_to_the_31;
@@ -256,7 +256,7 @@ fn special_values_are_kept(device: &Device) -> Result<()> {
     Ok(())
 }
 
-fn halves_add_up_in_single_precision(device: &Device) -> Result<()> {
+fn long_sums_stay_accurate(device: &Device) -> Result<()> {
     let graph = Edges { nodes: [1, 1], ends: [vec![0; 5000], vec![0; 5000]] }.graph(device)?;
     let x = Tensor::new(&[1], vec![f16::ONE])?.to(device)?;
     let message = Message::new(Op::CopyLhs, Source(&x), None)?;
@@ -265,6 +265,13 @@ fn halves_add_up_in_single_precision(device: &Device) -> Result<()> {
     let x = Tensor::new(&[1], vec![f16::MAX])?.to(device)?;
     let message = Message::new(Op::CopyLhs, Source(&x), None)?;
     assert_eq!(graph.gspmm(&message, Reduce::Mean)?.values().to_vec()?, [f16::MAX]);
+
+    // Added one by one in f32, these would be off by 1%.
+    let graph = Edges { nodes: [1, 1], ends: [vec![0; 1 << 20], vec![0; 1 << 20]] }.graph(device)?;
+    let x = Tensor::new(&[1], vec![0.1f32])?.to(device)?;
+    let mean =
+        graph.gspmm(&Message::new(Op::CopyLhs, Source(&x), None)?, Reduce::Mean)?.values().to_vec()?[0];
+    assert!((mean - 0.1).abs() < 2e-6, "{mean}");
     Ok(())
 }
 

@@ -1,5 +1,6 @@
 //! Graphs on the CPU.
 
+mod dots;
 mod output;
 mod softmax;
 mod terms;
@@ -109,6 +110,9 @@ fn walk<T: Feature>(walk: &Walk<T>, space: &Space, out: &mut [T], mut winners: W
     let terms = terms::Terms::new(walk, space, edges)?;
     match weighted::Weighted::of(&terms, &output) {
         Some(weighted) => edges.in_tasks(space.terms(), &|pieces| weighted.run(pieces)),
+        None if dots::suit(&terms, &output) => {
+            edges.in_tasks(space.terms(), &|pieces| dots::run(&terms, pieces, &output))
+        }
         None => edges.in_tasks(space.terms(), &|pieces| terms.run(pieces, &output)),
     }
     if slots > 0 {

@@ -2,7 +2,7 @@
 
 use super::Edges;
 use crate::{
-    Feature, Real, Result,
+    Feature, Real, Result, Scalar as _,
     device::{host, threads::SharedSlice},
     graph::{
         Reduce,
@@ -156,20 +156,22 @@ impl<'a, T: Feature> Output<'a, T> {
         }
     }
 
-    /// Merges the parts of a row, once all are finished.
+    /// Merges the parts of a row, once all are finished. It adds in f64, since very many like parts all round the same way.
     pub fn merge(&self, split: Split) {
         let (mut values, mut at) = (vec![self.start(); self.width], vec![split.begin; self.width]);
+        let mut sums = vec![0.0; self.width];
         for range in split.slots().map(|slot| slot * self.width..(slot + 1) * self.width) {
             // SAFETY: the parts are no longer written.
             let (part, winners) = unsafe {
                 (self.part_values.shared(range.clone()), self.part_winners.map(|it| it.shared(range)))
             };
             match self.is_extreme() {
-                true => challenge(&mut values, &mut at, part, T::Sum::from_f64(1.0), |k| {
-                    winners.map_or(0, |it| it[k])
-                }),
-                false => add(&mut values, part),
+                true => challenge(&mut values, &mut at, part, T::Sum::ONE, |k| winners.map_or(0, |it| it[k])),
+                false => sums.iter_mut().zip(part).for_each(|(sum, term)| *sum += term.to_f64()),
             }
+        }
+        if !self.is_extreme() {
+            values = sums.into_iter().map(T::Sum::from_f64).collect();
         }
         // SAFETY: one thread merges a row.
         unsafe { self.finish(split.whole(), 0, &mut values, &at) };

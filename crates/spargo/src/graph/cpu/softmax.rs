@@ -2,7 +2,7 @@
 
 use super::Edges;
 use crate::{
-    Feature, Real, Result, Vector,
+    Feature, Real, Result, Scalar as _, Vector,
     device::{host, threads::SharedSlice},
     graph::{adjacency::Adjacency, plan::Piece},
     matrix::indices::NONE,
@@ -73,7 +73,7 @@ impl<T: Feature> Softmax<'_, T> {
             for ((summary, &mut value), &gradient) in summaries.iter_mut().zip(values).zip(gradient) {
                 match self.gradient {
                     Some(_) => summary.total += value * gradient,
-                    None => summary.merge(Summary { top: value, total: <T::Sum as crate::Scalar>::ONE }),
+                    None => summary.merge(Summary { top: value, total: T::Sum::ONE }),
                 }
             }
         });

@@ -45,19 +45,22 @@ pub fn share<S: Real>(offsets: &[u32], node: usize) -> S {
     S::ONE / S::from_f64((offsets[node + 1] - offsets[node]).into())
 }
 
-/// The sum in a fixed order that suits vector registers.
+/// The partial sums of a long sum, which fill a vector register.
+pub const LANES: usize = 16;
+
+/// Adds up partial sums, half onto half.
+#[inline(always)]
+pub fn across<S: Real>(lanes: [S; LANES]) -> S {
+    let eight: [S; 8] = std::array::from_fn(|k| lanes[k] + lanes[k + 8]);
+    let four: [S; 4] = std::array::from_fn(|k| eight[k] + eight[k + 4]);
+    (four[0] + four[2]) + (four[1] + four[3])
+}
+
 #[inline(always)]
 fn total<S: Real>(terms: &[S]) -> S {
-    let (chunks, rest) = terms.as_chunks::<16>();
-    let mut lanes = [S::default(); 16];
-    if !chunks.is_empty() {
-        chunks.iter().for_each(|chunk| add(&mut lanes, chunk));
-        for half in [8, 4, 2, 1] {
-            let (low, high) = lanes.split_at_mut(half);
-            add(low, high);
-        }
-    }
-    rest.iter().fold(lanes[0], |sum, &term| sum + term)
+    let ((chunks, rest), mut lanes) = (terms.as_chunks::<LANES>(), [S::default(); LANES]);
+    chunks.iter().for_each(|chunk| add(&mut lanes, chunk));
+    rest.iter().fold(across(lanes), |sum, &term| sum + term)
 }
 
 impl<'a, T: Feature> Terms<'a, T> {
@@ -171,7 +174,7 @@ impl<'a, T: Feature> Terms<'a, T> {
     }
 
     #[inline(always)]
-    fn prefetch(&self, row: u32, position: usize) {
+    pub fn prefetch(&self, row: u32, position: usize) {
         let ahead = self.edges.ahead(position);
         for (&(place, values), width) in self.operands.iter().zip(self.space.widths) {
             if place == Place::Neighbour || (place == Place::Edge && self.edges.ids.is_some()) {

@@ -1,12 +1,11 @@
 //! The common walk, in registers: rows of the neighbours, each times a weight that is the same along the fastest axis.
 
 use super::{
-    Edges,
     output::{Output, challenge},
-    terms::{Routes, Terms, share},
+    terms::{Routes, Run, Terms, share},
 };
 use crate::{
-    Feature,
+    Feature, Scalar as _,
     device::host,
     graph::{
         plan::Piece,
@@ -60,41 +59,62 @@ struct Task<'a, T: Feature, const N: usize, const IS_EXTREME: bool>(&'a Weighted
 impl<T: Feature, const N: usize, const IS_EXTREME: bool> pulp::WithSimd for Task<'_, T, N, IS_EXTREME> {
     type Output = ();
 
+    /// The two commonest weights get a loop of their own.
     #[inline(always)]
     fn with_simd<S: pulp::Simd>(self, _: S) {
+        let Terms { edges, space, ref operands, routes, .. } = *self.0.terms;
+        let width = space.widths[1];
+        match (operands.get(1).copied(), routes) {
+            (None, Routes::Whole) => self.reduce(|_, _, _| T::Sum::ONE),
+            (Some((Place::Edge, weights)), _) if edges.ids.is_none() => {
+                self.reduce(|_, position, column| widened(weights[position * width + column]));
+            }
+            (weights, _) => self.reduce(
+                #[inline(always)]
+                |row, position, column| match (weights, routes) {
+                    (Some((place, weights)), _) => {
+                        let element = |position| edges.index(place, row, position) * width + column;
+                        host::prefetch(weights.as_ptr().wrapping_add(element(edges.ahead(position))), 1);
+                        widened(weights[element(position)])
+                    }
+                    (_, Routes::Shared(offsets)) => share(offsets, edges.neighbours[position] as usize),
+                    _ => T::Sum::ONE,
+                },
+            ),
+        }
+    }
+}
+
+impl<T: Feature, const N: usize, const IS_EXTREME: bool> Task<'_, T, N, IS_EXTREME> {
+    /// `weight` takes a row, a position, and a column of the weights.
+    #[inline(always)]
+    fn reduce(self, weight: impl Fn(u32, usize, usize) -> T::Sum) {
         let Self(&Weighted { terms, output }, pieces) = self;
-        let (edges, routes, sign, start): (Edges, _, _, _) =
-            (terms.edges, terms.routes, output.sign, output.start());
-        let (rows, weights) = (terms.operands[0].1, terms.operands.get(1).copied());
-        let ([width, weights_width, _], extent) = (terms.space.widths, terms.space.axes[0].extent);
+        let (edges, sign, start) = (terms.edges, output.sign, output.start());
+        let (rows, width, extent) = (terms.operands[0].1, terms.space.widths[0], terms.space.axes[0].extent);
+        let columns = |position: usize, first: usize| {
+            // SAFETY: the position is an edge's, and each neighbour has a row, in which the columns lie.
+            unsafe {
+                rows.get_unchecked(*edges.neighbours.get_unchecked(position) as usize * width + first..)
+                    .get_unchecked(..N)
+            }
+        };
         for &piece in pieces {
-            for run in &terms.runs {
+            for &Run { from: [first, weight_column, _], to } in &terms.runs {
                 // The last columns overlap those before, and so are computed twice.
-                for column in (0..extent).step_by(N).map(|column| column.min(extent - N)) {
-                    let rows = &rows[run.from[0] + column..];
+                for column in (0..extent.div_ceil(N)).map(|chunk| (chunk * N).min(extent - N)) {
                     let (mut values, mut at, mut row) = ([start; N], [piece.begin; N], [start; N]);
                     for position in piece.positions() {
-                        let (neighbour, ahead) = (edges.neighbours[position] as usize, edges.ahead(position));
-                        host::prefetch_whole(
-                            rows.as_ptr().wrapping_add(edges.neighbours[ahead] as usize * width),
-                            N,
-                        );
-                        let weight = match (weights, routes) {
-                            (Some((place, weights)), _) => widened(
-                                weights
-                                    [edges.index(place, piece.row, position) * weights_width + run.from[1]],
-                            ),
-                            (_, Routes::Shared(offsets)) => share(offsets, neighbour),
-                            _ => <T::Sum as crate::Scalar>::ONE,
-                        };
-                        T::widen_all(&rows[neighbour * width..][..N], &mut row);
+                        host::prefetch_whole(columns(edges.ahead(position), first + column).as_ptr(), N);
+                        T::widen_all(columns(position, first + column), &mut row);
+                        let weight = weight(piece.row, position, weight_column);
                         match IS_EXTREME {
                             true => challenge(&mut values, &mut at, &row, sign * weight, |_| position as u32),
                             false => (0..N).for_each(|k| values[k] += weight * row[k]),
                         }
                     }
                     // SAFETY: a piece belongs to one task.
-                    unsafe { output.finish(piece, run.to + column, &mut { values }, &{ at }) };
+                    unsafe { output.finish(piece, to + column, &mut { values }, &{ at }) };
                 }
             }
         }

@@ -34,6 +34,13 @@ struct Share {
     }
 };
 
+// The row `index`. Left to itself, the compiler adds up elements and not bytes, which takes more instructions and registers.
+template <class X> X* row_of(X* first, u32 index, u32 width) {
+    X* row;
+    asm("mad.wide.u32 %0, %1, %2, %3;" : "=l"(row) : "r"(index), "r"(u32(width * sizeof(X))), "l"(first));
+    return row;
+}
+
 template <int BYTES> struct Word { using Type = uint4; };
 template <> struct Word<8> { using Type = uint2; };
 template <> struct Word<4> { using Type = u32; };

@@ -19,8 +19,8 @@ const PACK_BYTES: usize = 16;
 /// Two lines of L2. Narrower tiles read the indices too often, and wider ones outgrow the cache.
 const TILE_BYTES: usize = 256;
 
-/// A group has at least this many lanes, which with few features share the edges. Its indices then fit in registers.
-const LEAST_GROUP: usize = 8;
+/// Memory is written in sectors of this size, and filling part of one means reading it first.
+const SECTOR_BYTES: usize = 32;
 
 pub fn tune(name: &str, default: usize) -> usize {
     std::env::var(name).map_or(default, |v| v.parse().unwrap())
@@ -65,14 +65,21 @@ pub struct Lanes {
 }
 
 impl Lanes {
-    /// For an output of `kept` packs, each the sum of `summed` others.
-    pub fn new<T>(pack: usize, kept: usize, summed: usize) -> Self {
-        // Two trips for each lane halve the additions across lanes.
-        let sum =
-            summed.min(summed.div_ceil(tune("TRIPS", 2)).max(LEAST_GROUP)).next_power_of_two().min(WARP);
-        let widest = (tune("TILE", TILE_BYTES) / (pack * size_of::<T>())).min(WARP);
-        let kept = kept.next_power_of_two().min(widest / sum).max(1);
-        Self { pack, edge: (tune("GROUP", LEAST_GROUP) / (kept * sum)).max(1), kept, sum }
+    /// For an output of `kept` packs, each the sum of `summed` others. A lane stores `stored` elements at a time.
+    pub fn new<T>(adjacency: &Adjacency, pack: usize, [kept, summed]: [usize; 2], stored: usize) -> Self {
+        let [kept, summed] = [kept, summed].map(usize::next_power_of_two);
+        let whole_sector = kept.min(SECTOR_BYTES / (stored * size_of::<T>()));
+        let sum = summed.min(WARP / whole_sector);
+        let tile = (tune("TILE", TILE_BYTES) / (pack * size_of::<T>())).min(WARP);
+        let kept = kept.min(tile / sum).max(whole_sector);
+        // With few features, further lanes share the edges, as far as a typical row keeps them busy.
+        let degree = adjacency.edges() / adjacency.rows().max(1);
+        let least_group = tune("GROUP", 1 << (degree / 2).clamp(4, 16).ilog2());
+        Self { pack, edge: (least_group / (kept * sum)).max(1), kept, sum }
+    }
+
+    pub fn group(self) -> usize {
+        self.edge * self.kept * self.sum
     }
 
     pub fn defines<T: Feature>(self, has_ids: bool) -> Vec<Define> {
@@ -90,8 +97,7 @@ impl Lanes {
 
     /// A group for each piece and each tile of `kept` packs.
     pub fn grid(self, adjacency: &Adjacency, kept: usize) -> Result<Grid> {
-        let (pieces, group) = (adjacency.plan.pieces.len(), self.edge * self.kept * self.sum);
-        let blocks = pieces.div_ceil(THREADS / group) * kept.div_ceil(self.kept);
+        let blocks = adjacency.plan.pieces.len().div_ceil(THREADS / self.group()) * kept.div_ceil(self.kept);
         require!(blocks <= i32::MAX as usize, "{} nodes are too many for so many features", adjacency.rows());
         Ok(Grid { blocks, threads: THREADS })
     }

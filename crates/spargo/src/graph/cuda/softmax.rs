@@ -42,7 +42,7 @@ pub fn softmax<T: Feature>(
     let alignments =
         [aligned_elements(values), aligned_elements(out), aligned_elements(gradient.unwrap_or(values))];
     let pack = alignments.into_iter().fold(1 << width.trailing_zeros(), usize::min);
-    let lanes = Lanes::new::<T>(pack, width / pack, 1);
+    let lanes = Lanes::new::<T>(adjacency, pack, [width / pack, 1], pack);
     let defines = defines::<T>(lanes, adjacency.ids.is_some(), gradient.is_some());
     let kernel = |name| gpu.kernel(&PROGRAM, &defines, name);
 
@@ -71,8 +71,8 @@ pub fn softmax<T: Feature>(
 #[ignore = "needs NVRTC"]
 fn every_type_compiles() {
     fn variants<T: Feature>() -> Vec<Vec<Define>> {
-        let [narrow, wide] =
-            [(1, 1), (16 / size_of::<T>(), 40)].map(|(pack, kept)| Lanes::new::<T>(pack, kept, 1));
+        let narrow = Lanes { pack: 1, edge: 8, kept: 1, sum: 1 };
+        let wide = Lanes { pack: 16 / size_of::<T>(), edge: 1, kept: 16, sum: 1 };
         [false, true].map(|back| [defines::<T>(narrow, back, back), defines::<T>(wide, !back, back)]).concat()
     }
     let variants =

@@ -8,7 +8,7 @@ enum { ROW, NEIGHBOUR, EDGE, POSITION, ABSENT };
 // What a lane needs of an operand's row: the only element, one of several, or a pack.
 enum { ONLY, ONE, PACKED };
 
-constexpr u32 BATCH = WARP, STEPS = BATCH / EDGE_LANES, HELD = BATCH / GROUP;
+constexpr u32 STEPS = BATCH / EDGE_LANES, HELD = BATCH / GROUP;
 
 struct Operands {
     const T* values[3];
@@ -98,7 +98,7 @@ template <int K, int PLACE, int NEED> struct Reader {
         Loaded loaded;
         if constexpr (PLACE == ABSENT) return {};
         else if constexpr (IS_DEALT) loaded.only = dealt.of(step);
-        else loaded.pack = loaded.pack.load(in.values[K] + offsets.of[K] + u64(batch.index<PLACE>(step)) * in.widths[K], ONCE);
+        else loaded.pack = loaded.pack.load(row_of(in.values[K] + offsets.of[K], batch.index<PLACE>(step), in.widths[K]), ONCE);
         return loaded;
     }
 };
@@ -150,8 +150,8 @@ struct Terms {
         Loaded loaded{a.load(in, batch, step, offsets), b.load(in, batch, step, offsets), c.load(in, batch, step, offsets)};
         if constexpr (ROUTING == SHARED) loaded.share = shares.of(step);
         if constexpr (ROUTING == WON) {
-            const u64 element = offsets.of[0] + u64(batch.index<PLACE_A>(step)) * in.widths[0];
-            loaded.winners = Pack<Id, PACK>::load((const Id*)in.routes + element);
+            const Id* winners = (const Id*)in.routes + offsets.of[0];
+            loaded.winners = Pack<Id, PACK>::load(row_of(winners, batch.index<PLACE_A>(step), in.widths[0]));
             loaded.id = batch.index<EDGE>(step);
         }
         return loaded;

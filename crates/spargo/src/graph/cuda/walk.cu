@@ -17,12 +17,13 @@ struct Tally {
     }
 
     // A NaN beats every number, and nothing beats a NaN.
-    bool loses_to(Sum x) const { return !(REDUCE == MAX ? x <= value : x >= value) && value == value; }
+    bool loses_to(Sum x) const { return !(REDUCE == MAX ? x <= value : x >= value) & (value == value); }
 
-    // Takes in what lies at a later position.
-    void absorb(Sum x, u32 position) {
-        if constexpr (!IS_EXTREME) value += x;
-        else if (loses_to(x)) value = x, at = position;
+    // Takes in what lies at a later position. A branch here would draw the load of `x` into it, and delay that.
+    void absorb(Sum x, u32 position, bool is_there = true) {
+        const bool takes = is_there & (!IS_EXTREME || loses_to(x));
+        value = !takes ? value : IS_EXTREME ? x : value + x;
+        at = takes ? position : at;
     }
 
     void merge(Tally other) {
@@ -67,7 +68,7 @@ void evaluate(const Terms& terms, u32 first, Offsets kept, const Axes<SUMMED_AXE
             UNROLL for (int i = 0; i < PACK; i++) values[d][i] = loaded[d][i];
     } else {
         memset(values, 0, sizeof values);
-        _Pragma("unroll (TRIPS <= 2 ? 2 : 1)") for (u32 trip = 0; trip < TRIPS; trip++) {
+        _Pragma("unroll UNROLLED_TRIPS") for (u32 trip = 0; trip < TRIPS; trip++) {
             const u32 index = trip * SUM_LANES + sum_lane();
             const Offsets offsets = kept.plus(summed, index < summed.volume ? index : 0);
             UNROLL for (u32 d = 0; d < DEPTH; d++) loaded[d] = terms.load(first + d, offsets);
@@ -87,21 +88,22 @@ KERNEL(THREADS, RESIDENT) walk(Adjacency graph, Operands in, Axes<KEPT_AXES> kep
     // A warp's groups keep step, since they pass their indices round together.
     u32 longest = share.piece.len;
     UNROLL for (u32 distance = GROUP; distance < WARP; distance *= 2) longest = max(longest, from_lane(longest, lane() ^ distance));
+    longest = from_lane(longest, 0); // Now the compiler knows it too.
     for (u32 done = 0; done < longest; done += BATCH) {
         const Terms terms(in, Batch(graph, share.piece, done));
         UNROLL for (u32 first = 0; first < STEPS; first += DEPTH) {
-            if (done + first * EDGE_LANES >= longest) break;
+            if (first > 0 && done + first * EDGE_LANES >= longest) break;
             Sum values[DEPTH][KEPT];
             evaluate(terms, first, offsets, summed, values);
             UNROLL for (u32 d = 0; d < DEPTH; d++) {
                 const u32 step = first + d;
                 if constexpr (REDUCE == EACH_EDGE) {
                     UNROLL for (int i = 0; i < KEPT; i++) values[d][i] = sum_over_lanes(values[d][i], SUM_LANES);
-                    T* to = out.values + share.kept * KEPT + terms.batch.index<EDGE>(step) * out.width;
+                    T* to = row_of(out.values + share.kept * KEPT, terms.batch.index<EDGE>(step), out.width);
                     if (share.writes && terms.batch.has(step)) store<KEPT>(to, [&](int i) { return values[d][i]; });
-                } else if (terms.batch.has(step)) {
+                } else {
                     const u32 position = terms.batch.first + step * EDGE_LANES + edge_lane();
-                    UNROLL for (int i = 0; i < KEPT; i++) tally[i].absorb(values[d][i], position);
+                    UNROLL for (int i = 0; i < KEPT; i++) tally[i].absorb(values[d][i], position, terms.batch.has(step));
                 }
             }
         }
@@ -112,15 +114,23 @@ KERNEL(THREADS, RESIDENT) walk(Adjacency graph, Operands in, Axes<KEPT_AXES> kep
     }
 }
 
-// A thread owns one element of a row that was cut.
+// A thread owns one element of a row that was cut. It adds in f64, since very many like parts all round the same way.
 KERNEL(THREADS) merge(Adjacency graph, Output out) {
+    constexpr u32 AT_ONCE = 16;
     const u64 index = thread_in_grid() / out.width, column = thread_in_grid() % out.width;
     if (index >= graph.split_count) return;
     const Split split = graph.splits[index];
     Tally tally[1] = {Tally::start(split.begin)};
-    _Pragma("unroll 16") for (u32 part = 0; part < split.parts; part++) {
-        const u64 from = (split.first_slot + part) * out.width + column;
-        tally[0].absorb(load_once(&out.part_values[from]), WINNERS ? load_once(&out.part_winners[from]) : 0);
+    double sum = 0;
+    for (u32 first = 0; first < split.parts; first += AT_ONCE) {
+        Tally parts[AT_ONCE];
+        UNROLL for (u32 k = 0; k < AT_ONCE; k++) {
+            const u64 from = (split.first_slot + first + k) * out.width + column;
+            parts[k] = Tally::start(0);
+            if (first + k < split.parts) parts[k] = {load_once(&out.part_values[from]), WINNERS ? load_once(&out.part_winners[from]) : 0};
+        }
+        UNROLL for (u32 k = 0; k < AT_ONCE; k++) tally[0].absorb(parts[k].value, parts[k].at), sum += parts[k].value;
     }
+    if constexpr (!IS_EXTREME) tally[0].value = sum;
     out.finish(graph, {split.begin, split.len, split.row, NONE}, column, tally);
 }

@@ -11,7 +11,6 @@ use crate::{
     Feature, Result, Vector,
     device::cuda::{Address, Define, Gpu, Program, WARP},
     graph::{
-        Reduce,
         space::{Axis, OPERANDS, Space},
         walk::{Ids, Place, Routing, Walk, Winners},
     },
@@ -22,13 +21,16 @@ static PROGRAM: Program = Program {
     files: &[PIECES, groups::HEADER, include_str!("terms.cuh"), include_str!("walk.cu")],
 };
 
-/// The kernels' numbers for what [`Place`] and [`Reduce`] have no variant for.
+/// The kernels' numbers for what `Place` and `Reduce` have no variant for.
 const POSITION: usize = 3;
 const ABSENT: usize = 4;
 const EACH_EDGE: usize = 4;
 
 /// The bytes that a lane has under way. With 40 to 48 warps on a multiprocessor, that hides the memory's latency.
 const BYTES_IN_FLIGHT: usize = 64;
+
+/// The edges of a batch whose indices one lane holds, at most.
+const MOST_HELD: usize = 4;
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
@@ -38,12 +40,12 @@ struct Operands {
     widths: [u32; 4],
 }
 
-/// A kernel takes only as many as there are. Each at least doubles the terms, of which there are under 2³¹.
+/// A kernel takes only as many as there are. Each at least doubles the terms, of which there are at most 2²⁸.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 struct Axes {
     volume: u32,
-    axes: [[u32; 1 + OPERANDS]; 31],
+    axes: [[u32; 1 + OPERANDS]; 28],
 }
 
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -81,7 +83,8 @@ impl Variant {
         let axes = [false, true]
             .map(|is_summed| Axes::new(packed.iter().filter(|axis| axis.is_summed == is_summed)));
         let [kept, summed] = axes.map(|(_, axes)| axes.volume as usize);
-        let lanes = Lanes::new::<T>(pack, kept, summed);
+        let lanes =
+            Lanes::new::<T>(walk.adjacency, pack, [kept, summed], if fastest.is_summed { 1 } else { pack });
         let (trips, reorders) = (summed.div_ceil(lanes.sum), has_ids && kept > lanes.kept);
 
         let (mut defines, mut bytes) = (lanes.defines::<T>(has_ids), 0);
@@ -105,11 +108,10 @@ impl Variant {
             Routing::Won(_) => 2,
         };
         bytes += if routing == 2 { pack * size_of::<u32>() } else { 0 };
-        let depth = (tune("FLIGHT", BYTES_IN_FLIGHT) / (bytes.max(1) * trips.min(2)))
-            .clamp(2, 8)
-            .min(WARP / lanes.edge);
-        // Six blocks leave a thread 40 registers, which only the sums of a few numbers get by with.
-        let is_light = matches!(walk.reduce, Some(Reduce::Sum | Reduce::Mean)) && routing == 0 && summed == 1;
+        let (batch, unrolled) =
+            (WARP.min(tune("HELD", MOST_HELD) * lanes.group()), if trips <= 4 { trips } else { 2 });
+        let depth =
+            (tune("FLIGHT", BYTES_IN_FLIGHT) / (bytes.max(1) * unrolled)).clamp(2, 8).min(batch / lanes.edge);
         defines.extend([
             Define::Type("Id", if wide_ids == Some(true) { "u64" } else { "u32" }),
             Define::Int("FORMULA", walk.formula as usize),
@@ -120,8 +122,10 @@ impl Variant {
             Define::Int("SUMMED_AXES", axes[1].0),
             Define::Int("SUMS_PACK", fastest.is_summed.into()),
             Define::Int("TRIPS", trips),
+            Define::Int("UNROLLED_TRIPS", unrolled),
+            Define::Int("BATCH", batch),
             Define::Int("DEPTH", 1 << depth.ilog2()),
-            Define::Int("RESIDENT", tune("RESIDENT", if is_light { 5 } else { 4 })),
+            Define::Int("RESIDENT", tune("RESIDENT", 4)),
         ]);
         Self { lanes, axes, reorders, defines }
     }
@@ -204,7 +208,7 @@ pub fn walk<T: Feature>(
 fn a_cross_section_compiles() {
     use crate::{
         Device, Tensor,
-        graph::{Graph, walk::Formula::*},
+        graph::{Graph, Reduce, walk::Formula::*},
     };
 
     fn variants<T: Feature>(turn: usize) -> Vec<Vec<Define>> {
