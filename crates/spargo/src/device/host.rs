@@ -93,6 +93,33 @@ pub(crate) fn prefetch_past<T>(current: *const T) {
     prefetch(current.wrapping_byte_add(1024), 1);
 }
 
+/// Copies whole cache lines past the caches, which saves reading them first.
+///
+/// # Safety
+/// `to` is as long as `from`, and starts and ends on a line. This thread calls [`end_streaming`] before anything
+/// else uses it.
+#[inline(always)]
+pub(crate) unsafe fn stream<T: Copy>(from: &[T], to: &mut [T]) {
+    #[cfg(target_arch = "x86_64")]
+    for word in 0..size_of_val(from) / 16 {
+        use std::arch::x86_64::{__m128i, _mm_stream_si128};
+        let (from, to) = (from.as_ptr().cast::<__m128i>(), to.as_mut_ptr().cast::<__m128i>());
+        // SAFETY: by the contract.
+        unsafe { _mm_stream_si128(to.add(word), from.add(word).read_unaligned()) };
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    to.copy_from_slice(from);
+}
+
+/// Puts this thread's [`stream`]s before its later accesses.
+pub(crate) fn end_streaming() {
+    // SAFETY: every x86-64 has the instruction.
+    #[cfg(target_arch = "x86_64")]
+    unsafe {
+        std::arch::x86_64::_mm_sfence();
+    }
+}
+
 fn available_memory() -> usize {
     let mut system = System::new();
     system.refresh_memory_specifics(MemoryRefreshKind::everything());

@@ -16,7 +16,7 @@ crate::tests! {
     EachDevice: gspmm_agrees_with_its_definition, gsddmm_agrees_with_its_definition, softmax_agrees_with_its_definition,
         gradients_agree_with_finite_differences, narrow_types_have_the_same_gradients, special_values_are_kept,
         long_sums_stay_accurate, nothing_is_an_input_like_any_other, unaligned_arrays_and_wide_winners_work,
-        the_bits_are_the_same_every_time, bad_operands_are_named;
+        large_outputs_are_whole, the_bits_are_the_same_every_time, bad_operands_are_named;
     Gpu: scratch_memory_does_not_grow_with_messages;
     LargeGpu: huge_features_pass_2_to_the_31;
 }
@@ -322,6 +322,14 @@ fn unaligned_arrays_and_wide_winners_work(device: &Device) -> Result<()> {
         Array::of(slopes.as_ref().unwrap())?.assert_matches(&found, "backward");
     }
     Ok(())
+}
+
+/// The CPU writes an output of this size past its caches.
+fn large_outputs_are_whole(device: &Device) -> Result<()> {
+    let edges = Edges { nodes: [37, 33_000], ..Edges::random(400, 3) };
+    let graph = edges.graph(device)?;
+    check_gspmm::<f32>(&edges, &graph, Op::Mul, Reduce::Mean, [&[64], &[]])?;
+    check_gspmm::<bf16>(&edges, &graph, Op::CopyLhs, Reduce::Min, [&[128], &[]])
 }
 
 fn the_bits_are_the_same_every_time(device: &Device) -> Result<()> {

@@ -31,8 +31,11 @@ pub(super) fn kernels<T: Feature>() -> &'static Kernels<T> {
     table_of(&[&TABLES.0, &TABLES.1, &TABLES.2, &TABLES.3])
 }
 
-/// About this many terms make a task, which takes some tens of microseconds.
+/// A task has at least this many terms, which take some tens of microseconds.
 const TASK_TERMS: usize = 1 << 18;
+
+/// Each task starts with nothing prefetched, so there are only enough to keep the threads level.
+const TASKS_PER_THREAD: usize = 32;
 
 /// An edge costs as much as this many terms, however few it has.
 const EDGE_TERMS: usize = 16;
@@ -77,15 +80,22 @@ impl<'a> Edges<'a> {
     /// The position to prefetch for.
     #[inline(always)]
     fn ahead(&self, position: usize) -> usize {
-        (position + AHEAD).min(self.neighbours.len() - 1)
+        self.ahead_by(position, AHEAD)
+    }
+
+    #[inline(always)]
+    fn ahead_by(&self, position: usize, distance: usize) -> usize {
+        (position + distance).min(self.neighbours.len() - 1)
     }
 
     /// Shares runs of pieces among the threads, so that each run has about the same number of edges and rows.
     fn in_tasks(&self, terms: usize, task: &(dyn Fn(&[Piece]) + Sync)) {
-        let (pieces, size) = (self.pieces, TASK_TERMS.div_ceil(terms + EDGE_TERMS));
-        let start =
-            |k: usize| pieces.partition_point(|piece| (piece.begin as usize + piece.row as usize) < k * size);
-        let count = pieces.last().map_or(0, |last| (last.begin as usize + last.row as usize) / size + 1);
+        let (pieces, work_before) = (self.pieces, |piece: &Piece| piece.begin as usize + piece.row as usize);
+        let work = pieces.last().map_or(0, work_before);
+        let size = (work / (TASKS_PER_THREAD * rayon::current_num_threads()))
+            .max(TASK_TERMS.div_ceil(terms + EDGE_TERMS));
+        let start = |k: usize| pieces.partition_point(|piece| work_before(piece) < k * size);
+        let count = work / size + 1;
         run_tasks(count, usize::MAX, &|k| {
             let run = &pieces[start(k)..start(k + 1)];
             if !run.is_empty() {

@@ -1,6 +1,7 @@
 //! The common walk, in registers: rows of the neighbours, each times a weight that is the same along the fastest axis.
 
 use super::{
+    AHEAD,
     output::{Output, challenge},
     terms::{Routes, Run, Terms, share},
 };
@@ -67,7 +68,10 @@ impl<T: Feature, const N: usize, const IS_EXTREME: bool> pulp::WithSimd for Task
         match (operands.get(1).copied(), routes) {
             (None, Routes::Whole) => self.reduce(|_, _, _| T::Sum::ONE),
             (Some((Place::Edge, weights)), _) if edges.ids.is_none() => {
-                self.reduce(|_, position, column| widened(weights[position * width + column]));
+                self.reduce(|_, position, column| {
+                    host::prefetch_past(&raw const weights[position * width + column]);
+                    widened(weights[position * width + column])
+                });
             }
             (weights, _) => self.reduce(
                 #[inline(always)]
@@ -99,13 +103,20 @@ impl<T: Feature, const N: usize, const IS_EXTREME: bool> Task<'_, T, N, IS_EXTRE
                     .get_unchecked(..N)
             }
         };
+        let streams = extent.is_multiple_of(N) && output.suits_streaming(N);
+        // Rows of one line are asked for further ahead, so that as many lines are under way.
+        let distance = if N * size_of::<T>() <= host::LINE_BYTES { 3 * AHEAD } else { AHEAD };
         for &piece in pieces {
+            host::prefetch_past(edges.neighbours.as_ptr().wrapping_add(piece.begin as usize));
             for &Run { from: [first, weight_column, _], to } in &terms.runs {
                 // The last columns overlap those before, and so are computed twice.
                 for column in (0..extent.div_ceil(N)).map(|chunk| (chunk * N).min(extent - N)) {
                     let (mut values, mut at, mut row) = ([start; N], [piece.begin; N], [start; N]);
                     for position in piece.positions() {
-                        host::prefetch_whole(columns(edges.ahead(position), first + column).as_ptr(), N);
+                        host::prefetch_whole(
+                            columns(edges.ahead_by(position, distance), first + column).as_ptr(),
+                            N,
+                        );
                         T::widen_all(columns(position, first + column), &mut row);
                         let weight = weight(piece.row, position, weight_column);
                         match IS_EXTREME {
@@ -113,10 +124,28 @@ impl<T: Feature, const N: usize, const IS_EXTREME: bool> Task<'_, T, N, IS_EXTRE
                             false => (0..N).for_each(|k| values[k] += weight * row[k]),
                         }
                     }
-                    // SAFETY: a piece belongs to one task.
-                    unsafe { output.finish(piece, to + column, &mut { values }, &{ at }) };
+                    // SAFETY: a piece belongs to one task. If it streams, its columns are whole lines that do not overlap.
+                    unsafe {
+                        output.finish_by(
+                            piece,
+                            to + column,
+                            &mut { values },
+                            &{ at },
+                            #[inline(always)]
+                            |values, to| {
+                                let mut rounded = [T::zeroed(); N];
+                                T::narrow_all(values, &mut rounded);
+                                if streams {
+                                    host::stream(&rounded, to)
+                                } else {
+                                    to.copy_from_slice(&rounded)
+                                }
+                            },
+                        );
+                    }
                 }
             }
         }
+        host::end_streaming();
     }
 }
