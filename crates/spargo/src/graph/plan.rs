@@ -54,10 +54,10 @@ pub(super) struct Plan {
 
 /// The most edges in a piece of an ordinary row.
 ///
-/// A GPU takes some 16,000 pieces at once, so a small graph needs short ones. But every part stores a row
+/// A GPU takes some 16,000 pieces at once, so there a small graph needs short ones. But every part stores a row
 /// of results, and there are to be no more than twice as many as nodes, or 2¹⁷.
-fn piece_limit(rows: usize, edges: usize) -> usize {
-    (edges >> 14).clamp(32, 1024).max(edges.div_ceil(rows.max(1 << 16)))
+fn piece_limit(rows: usize, edges: usize, is_gpu: bool) -> usize {
+    (edges >> 14).clamp(if is_gpu { 32 } else { 256 }, 1024).max(edges.div_ceil(rows.max(1 << 16)))
 }
 
 /// The parts of a row. A huge one gets √len, so that neither a part nor their merger is a long chain.
@@ -67,9 +67,9 @@ fn parts(len: usize, limit: usize) -> usize {
 
 impl Plan {
     pub fn new(offsets: &Vector<u32>, edges: usize) -> Result<Self> {
-        let rows = offsets.len() - 1;
-        let limit = piece_limit(rows, edges);
-        if let Some(gpu) = offsets.device().gpu() {
+        let (rows, gpu) = (offsets.len() - 1, offsets.device().gpu());
+        let limit = piece_limit(rows, edges, gpu.is_some());
+        if let Some(gpu) = gpu {
             return cuda::plan(gpu, offsets, edges, limit);
         }
         let (mut pieces, mut splits, mut slots) = (host::room(rows + edges / limit)?, Vec::new(), 0);

@@ -329,7 +329,7 @@ fn large_outputs_are_whole(device: &Device) -> Result<()> {
     let edges = Edges { nodes: [37, 33_000], ..Edges::random(400, 3) };
     let graph = edges.graph(device)?;
     check_gspmm::<f32>(&edges, &graph, Op::Mul, Reduce::Mean, [&[64], &[]])?;
-    check_gspmm::<bf16>(&edges, &graph, Op::CopyLhs, Reduce::Min, [&[128], &[]])
+    check_gspmm::<bf16>(&edges, &graph, Op::CopyLhs, Reduce::Sum, [&[128], &[]])
 }
 
 fn the_bits_are_the_same_every_time(device: &Device) -> Result<()> {

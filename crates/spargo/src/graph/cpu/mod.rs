@@ -80,12 +80,7 @@ impl<'a> Edges<'a> {
     /// The position to prefetch for.
     #[inline(always)]
     fn ahead(&self, position: usize) -> usize {
-        self.ahead_by(position, AHEAD)
-    }
-
-    #[inline(always)]
-    fn ahead_by(&self, position: usize, distance: usize) -> usize {
-        (position + distance).min(self.neighbours.len() - 1)
+        (position + AHEAD).min(self.neighbours.len() - 1)
     }
 
     /// Shares runs of pieces among the threads, so that each run has about the same number of edges and rows.

@@ -50,8 +50,7 @@ pub struct Output<'a, T: Feature> {
     /// A minimum is found as the maximum of the terms times this −1.
     pub sign: T::Sum,
     width: usize,
-    bytes: usize,
-    values: SharedSlice<'a, T>,
+    pub values: SharedSlice<'a, T>,
     /// For the nodes and the edges: the words, and whether two make an id.
     winners: [Option<(SharedSlice<'a, u32>, bool)>; 2],
     part_values: SharedSlice<'a, T::Sum>,
@@ -75,7 +74,6 @@ impl<'a, T: Feature> Output<'a, T> {
             reduce,
             sign: T::Sum::from_f64(if reduce == Some(Reduce::Min) { -1.0 } else { 1.0 }),
             width,
-            bytes: size_of_val(values),
             values: SharedSlice::new(values),
             winners: [nodes?, ids?],
             part_values: SharedSlice::new(part_values),
@@ -104,38 +102,12 @@ impl<'a, T: Feature> Output<'a, T> {
         T::narrow_all(terms, unsafe { self.values.part(to..to + self.width) });
     }
 
-    /// Whether to write past the caches, `columns` at a time. A smaller output may still be there when it is next read.
-    pub fn suits_streaming(&self, columns: usize) -> bool {
-        const LARGE_BYTES: usize = 8 << 20;
-        let in_lines = |bytes: usize| bytes.is_multiple_of(host::LINE_BYTES);
-        self.bytes >= LARGE_BYTES
-            && in_lines(self.values.as_ptr().addr())
-            && in_lines(columns * size_of::<T>())
-    }
-
     /// Stores a piece's reduction of the columns from `column`. A maximum's winners are at the positions `at`.
     ///
     /// # Safety
     /// No other thread has the piece.
     #[inline(always)]
     pub unsafe fn finish(&self, piece: Piece, column: usize, values: &mut [T::Sum], at: &[u32]) {
-        // SAFETY: by the contract.
-        unsafe { self.finish_by(piece, column, values, at, T::narrow_all) }
-    }
-
-    /// [`finish`](Self::finish), with the caller's way to round and store a row's values.
-    ///
-    /// # Safety
-    /// No other thread has the piece.
-    #[inline(always)]
-    pub unsafe fn finish_by(
-        &self,
-        piece: Piece,
-        column: usize,
-        values: &mut [T::Sum],
-        at: &[u32],
-        store: impl Fn(&[T::Sum], &mut [T]),
-    ) {
         let is_part = piece.slot != NONE;
         let first = if is_part { piece.slot } else { piece.row } as usize * self.width + column;
         let range = first..first + values.len();
@@ -157,7 +129,7 @@ impl<'a, T: Feature> Output<'a, T> {
         }
         // SAFETY: by the contract, and a row has one whole piece.
         unsafe {
-            store(values, self.values.part(range));
+            T::narrow_all(values, self.values.part(range));
             if self.winners.iter().any(Option::is_some) {
                 self.name_winners(first, at, piece.len == 0);
             }

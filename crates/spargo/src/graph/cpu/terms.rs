@@ -176,6 +176,7 @@ impl<'a, T: Feature> Terms<'a, T> {
     #[inline(always)]
     pub fn prefetch(&self, row: u32, position: usize) {
         let ahead = self.edges.ahead(position);
+        host::prefetch_past(&self.edges.neighbours[position]);
         for (&(place, values), width) in self.operands.iter().zip(self.space.widths) {
             if place == Place::Neighbour || (place == Place::Edge && self.edges.ids.is_some()) {
                 host::prefetch_whole(

@@ -7,13 +7,19 @@ use super::{
 };
 use crate::{
     Feature, Scalar as _,
-    device::host,
+    device::host::{self, LINE_BYTES},
     graph::{
+        Reduce,
         plan::Piece,
+        space::Space,
         walk::{Formula, Place},
     },
-    scalar::widened,
+    matrix::indices::NONE,
+    scalar::{sealed::Real as _, widened},
 };
+
+/// An output of this size is written past the caches. A smaller one may still be there when it is next read.
+const STREAMED_BYTES: usize = 8 << 20;
 
 pub struct Weighted<'a, T: Feature> {
     terms: &'a Terms<'a, T>,
@@ -69,8 +75,10 @@ impl<T: Feature, const N: usize, const IS_EXTREME: bool> pulp::WithSimd for Task
             (None, Routes::Whole) => self.reduce(|_, _, _| T::Sum::ONE),
             (Some((Place::Edge, weights)), _) if edges.ids.is_none() => {
                 self.reduce(|_, position, column| {
-                    host::prefetch_past(&raw const weights[position * width + column]);
-                    widened(weights[position * width + column])
+                    // SAFETY: there is a row of weights for each position, in which the column lies.
+                    let weight = unsafe { weights.get_unchecked(position * width + column) };
+                    host::prefetch_past(weight);
+                    widened(*weight)
                 });
             }
             (weights, _) => self.reduce(
@@ -78,6 +86,7 @@ impl<T: Feature, const N: usize, const IS_EXTREME: bool> pulp::WithSimd for Task
                 |row, position, column| match (weights, routes) {
                     (Some((place, weights)), _) => {
                         let element = |position| edges.index(place, row, position) * width + column;
+                        edges.ids.inspect(|ids| host::prefetch_past(&ids[position]));
                         host::prefetch(weights.as_ptr().wrapping_add(element(edges.ahead(position))), 1);
                         widened(weights[element(position)])
                     }
@@ -94,54 +103,69 @@ impl<T: Feature, const N: usize, const IS_EXTREME: bool> Task<'_, T, N, IS_EXTRE
     #[inline(always)]
     fn reduce(self, weight: impl Fn(u32, usize, usize) -> T::Sum) {
         let Self(&Weighted { terms, output }, pieces) = self;
-        let (edges, sign, start) = (terms.edges, output.sign, output.start());
-        let (rows, width, extent) = (terms.operands[0].1, terms.space.widths[0], terms.space.axes[0].extent);
-        let columns = |position: usize, first: usize| {
-            // SAFETY: the position is an edge's, and each neighbour has a row, in which the columns lie.
-            unsafe {
-                rows.get_unchecked(*edges.neighbours.get_unchecked(position) as usize * width + first..)
-                    .get_unchecked(..N)
-            }
+        let (neighbours, sign, start, out) =
+            (terms.edges.neighbours, output.sign, output.start(), output.values);
+        let (rows, &Space { widths: [width, ..], width: out_width, .. }) = (terms.operands[0].1, terms.space);
+        let (extent, is_mean) = (terms.space.axes[0].extent, output.reduce == Some(Reduce::Mean));
+
+        let in_lines = |array: *const T| {
+            extent.is_multiple_of(N) && (array.addr() | N * size_of::<T>()).is_multiple_of(LINE_BYTES)
         };
-        let streams = extent.is_multiple_of(N) && output.suits_streaming(N);
+        let straddles = !in_lines(rows.as_ptr());
+        let streams =
+            in_lines(out.as_ptr()) && terms.edges.pieces.len() * out_width * size_of::<T>() >= STREAMED_BYTES;
         // Rows of one line are asked for further ahead, so that as many lines are under way.
-        let distance = if N * size_of::<T>() <= host::LINE_BYTES { 3 * AHEAD } else { AHEAD };
-        for &piece in pieces {
-            host::prefetch_past(edges.neighbours.as_ptr().wrapping_add(piece.begin as usize));
+        let distance = if N * size_of::<T>() <= LINE_BYTES { 3 * AHEAD } else { AHEAD };
+
+        // A wide row is read in one go, since its lines share a page. A narrow one saves setting up these loops.
+        for pieces in pieces.chunks(if out_width == N { pieces.len() } else { 1 }) {
             for &Run { from: [first, weight_column, _], to } in &terms.runs {
                 // The last columns overlap those before, and so are computed twice.
                 for column in (0..extent.div_ceil(N)).map(|chunk| (chunk * N).min(extent - N)) {
-                    let (mut values, mut at, mut row) = ([start; N], [piece.begin; N], [start; N]);
-                    for position in piece.positions() {
-                        host::prefetch_whole(
-                            columns(edges.ahead_by(position, distance), first + column).as_ptr(),
-                            N,
-                        );
-                        T::widen_all(columns(position, first + column), &mut row);
-                        let weight = weight(piece.row, position, weight_column);
-                        match IS_EXTREME {
-                            true => challenge(&mut values, &mut at, &row, sign * weight, |_| position as u32),
-                            false => (0..N).for_each(|k| values[k] += weight * row[k]),
-                        }
-                    }
-                    // SAFETY: a piece belongs to one task. If it streams, its columns are whole lines that do not overlap.
-                    unsafe {
-                        output.finish_by(
-                            piece,
-                            to + column,
-                            &mut { values },
-                            &{ at },
-                            #[inline(always)]
-                            |values, to| {
-                                let mut rounded = [T::zeroed(); N];
-                                T::narrow_all(values, &mut rounded);
-                                if streams {
-                                    host::stream(&rounded, to)
-                                } else {
-                                    to.copy_from_slice(&rounded)
+                    // SAFETY: the position is an edge's, and each neighbour has a row, in which the columns lie.
+                    let columns = |position: usize| unsafe {
+                        let offset = *neighbours.get_unchecked(position) as usize * width + first + column;
+                        rows.get_unchecked(offset..offset + N)
+                    };
+                    for piece in pieces {
+                        host::prefetch_past(piece);
+                        let piece = *piece;
+                        let positions = piece.positions();
+                        let distance = distance.min(neighbours.len() - positions.end);
+                        let (mut values, mut at, mut row) = ([start; N], [piece.begin; N], [start; N]);
+                        for position in positions {
+                            host::prefetch_past(neighbours.as_ptr().wrapping_add(position));
+                            let ahead = columns(position + distance).as_ptr();
+                            if straddles {
+                                host::prefetch_whole(ahead, N)
+                            } else {
+                                host::prefetch(ahead, N)
+                            }
+                            T::widen_all(columns(position), &mut row);
+                            let weight = weight(piece.row, position, weight_column);
+                            match IS_EXTREME {
+                                true => {
+                                    challenge(&mut values, &mut at, &row, sign * weight, |_| position as u32)
                                 }
-                            },
-                        );
+                                false => (0..N).for_each(|k| values[k] += weight * row[k]),
+                            }
+                        }
+                        if IS_EXTREME || piece.slot != NONE {
+                            // SAFETY: a piece belongs to one task.
+                            unsafe { output.finish(piece, to + column, &mut { values }, &{ at }) };
+                            continue;
+                        }
+                        if is_mean {
+                            values = values.map(|sum| sum / T::Sum::from_f64(piece.len.max(1).into()));
+                        }
+                        let (mut rounded, place) =
+                            ([T::zeroed(); N], piece.row as usize * out_width + to + column);
+                        T::narrow_all(&values, &mut rounded);
+                        // SAFETY: a row belongs to one task. If it streams, its columns are whole lines that do not overlap.
+                        unsafe {
+                            let out = out.part(place..place + N);
+                            if streams { host::stream(&rounded, out) } else { out.copy_from_slice(&rounded) }
+                        }
                     }
                 }
             }

@@ -22,10 +22,6 @@ const TILE_BYTES: usize = 256;
 /// Memory is written in sectors of this size, and filling part of one means reading it first.
 const SECTOR_BYTES: usize = 32;
 
-pub fn tune(name: &str, default: usize) -> usize {
-    std::env::var(name).map_or(default, |v| v.parse().unwrap())
-}
-
 /// An adjacency as the kernels take it.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
@@ -70,11 +66,11 @@ impl Lanes {
         let [kept, summed] = [kept, summed].map(usize::next_power_of_two);
         let whole_sector = kept.min(SECTOR_BYTES / (stored * size_of::<T>()));
         let sum = summed.min(WARP / whole_sector);
-        let tile = (tune("TILE", TILE_BYTES) / (pack * size_of::<T>())).min(WARP);
+        let tile = (TILE_BYTES / (pack * size_of::<T>())).min(WARP);
         let kept = kept.min(tile / sum).max(whole_sector);
         // With few features, further lanes share the edges, as far as a typical row keeps them busy.
         let degree = adjacency.edges() / adjacency.rows().max(1);
-        let least_group = tune("GROUP", 1 << (degree / 2).clamp(4, 16).ilog2());
+        let least_group = 1 << degree.clamp(4, 16).ilog2();
         Self { pack, edge: (least_group / (kept * sum)).max(1), kept, sum }
     }
 

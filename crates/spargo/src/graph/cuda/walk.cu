@@ -79,7 +79,8 @@ void evaluate(const Terms& terms, u32 first, Offsets kept, const Axes<SUMMED_AXE
     }
 }
 
-KERNEL(THREADS, RESIDENT) walk(Adjacency graph, Operands in, Axes<KEPT_AXES> kept, Axes<SUMMED_AXES> summed, Output out) {
+// Four blocks to a multiprocessor leave a thread 64 registers. With fewer, most variants spill.
+KERNEL(THREADS, 4) walk(Adjacency graph, Operands in, Axes<KEPT_AXES> kept, Axes<SUMMED_AXES> summed, Output out) {
     const Share share(graph, kept.volume);
     const Offsets offsets = Offsets{}.plus(kept, share.kept);
     Tally tally[KEPT];

@@ -4,7 +4,7 @@ use bytemuck::{Pod, Zeroable};
 
 use super::{
     PIECES, gather,
-    groups::{self, Lanes, aligned_elements, tune},
+    groups::{self, Lanes, aligned_elements},
     one_each,
 };
 use crate::{
@@ -26,7 +26,7 @@ const POSITION: usize = 3;
 const ABSENT: usize = 4;
 const EACH_EDGE: usize = 4;
 
-/// The bytes that a lane has under way. With 40 to 48 warps on a multiprocessor, that hides the memory's latency.
+/// The bytes that a lane has under way. With 32 or more warps on a multiprocessor, that hides the memory's latency.
 const BYTES_IN_FLIGHT: usize = 64;
 
 /// The edges of a batch whose indices one lane holds, at most.
@@ -108,10 +108,9 @@ impl Variant {
             Routing::Won(_) => 2,
         };
         bytes += if routing == 2 { pack * size_of::<u32>() } else { 0 };
-        let (batch, unrolled) =
-            (WARP.min(tune("HELD", MOST_HELD) * lanes.group()), if trips <= 4 { trips } else { 2 });
+        let (batch, unrolled) = (WARP.min(MOST_HELD * lanes.group()), if trips <= 4 { trips } else { 2 });
         let depth =
-            (tune("FLIGHT", BYTES_IN_FLIGHT) / (bytes.max(1) * unrolled)).clamp(2, 8).min(batch / lanes.edge);
+            (BYTES_IN_FLIGHT / (bytes.max(1) * unrolled.div_ceil(2))).clamp(2, 8).min(batch / lanes.edge);
         defines.extend([
             Define::Type("Id", if wide_ids == Some(true) { "u64" } else { "u32" }),
             Define::Int("FORMULA", walk.formula as usize),
@@ -125,7 +124,6 @@ impl Variant {
             Define::Int("UNROLLED_TRIPS", unrolled),
             Define::Int("BATCH", batch),
             Define::Int("DEPTH", 1 << depth.ilog2()),
-            Define::Int("RESIDENT", tune("RESIDENT", 4)),
         ]);
         Self { lanes, axes, reorders, defines }
     }
