@@ -29,10 +29,7 @@ impl Edges {
         let name = &arguments.graph;
         let list = match input::in_gallery(name) {
             Some(name) if gallery::is_graph(name) => generated(name, arguments)?,
-            Some(name) => {
-                let with_graphs = |error| Error::Invalid(format!("{error}; or a graph such as arxiv-like"));
-                gallery::matrix::<f64>(name).map_err(with_graphs)?.to_coo()?.into()
-            }
+            Some(name) => gallery::matrix::<f64>(name)?.to_coo()?.into(),
             None => EdgeList::read(name, arguments.nodes.or(rows), &console.progress)?,
         };
         report.notes_on(name, &list.notes);

@@ -17,10 +17,10 @@ mod graphs;
 mod grid;
 
 pub use self::graphs::{graph, is_graph};
-use crate::{Bsr, Error, Result, Scalar, matrix, random::uniform};
+use crate::{Bsr, Coo, Error, Result, Scalar, device::host, graph::Graph, matrix, random::uniform};
 use grid::{Grid, Stencil};
 
-const NAMES: &str = "plane-K, cube-K, shell-K, solid-K, reservoir-B, reservoir-B-XxYxZ or reservoir-small";
+const NAMES: &str = "plane-K, cube-K, shell-K, solid-K, reservoir-B, reservoir-B-XxYxZ, reservoir-small, or a graph such as arxiv-like";
 
 #[derive(Clone, Copy)]
 enum Values {
@@ -28,8 +28,11 @@ enum Values {
     Reservoir,
 }
 
-/// Generates the matrix with this name, on the host.
+/// Generates the matrix with this name, on the host. For a [`graph`], entry `(i, j)` counts the edges from `j` to `i`.
 pub fn matrix<T: Scalar>(name: &str) -> Result<Bsr<'static, T>> {
+    if is_graph(name) {
+        return adjacency_matrix(&graph(name)?);
+    }
     let unknown = || Error::Invalid(format!("the gallery has no matrix {name:?}; use {NAMES}"));
     let (grid, b, values) = parse(name).ok_or_else(unknown)?;
     let cells = grid.sides.iter().fold(1usize, |cells, &side| cells.saturating_mul(side));
@@ -62,6 +65,13 @@ pub fn matrix<T: Scalar>(name: &str) -> Result<Bsr<'static, T>> {
             }
         },
     )
+}
+
+fn adjacency_matrix<T: Scalar>(graph: &Graph) -> Result<Bsr<'static, T>> {
+    let ((sources, destinations), n) = (graph.edges()?, graph.num_sources());
+    let (rows, columns, values) =
+        (destinations.into_vec()?, sources.into_vec()?, host::tabulate(graph.num_edges(), |_| T::ONE)?);
+    Coo { shape: (n, n), rows, columns, values }.into_csr().map(Bsr::from)
 }
 
 fn parse(name: &str) -> Option<(Grid, usize, Values)> {

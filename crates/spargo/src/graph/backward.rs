@@ -6,7 +6,7 @@ use super::{
     message::SIDES,
     walk::{Formula, Ids, Routing, Walk},
 };
-use crate::{Feature, Index, Result, Tensor};
+use crate::{Error, Feature, Index, Result, Tensor};
 
 impl Graph {
     /// The backward pass of [`gspmm`](Self::gspmm). From the `gradient` of its result, this overwrites `lhs` and
@@ -101,12 +101,9 @@ impl Graph {
         routing: Routing,
         out: &mut Tensor<T>,
     ) -> Result<()> {
-        let Some(own) = message.operands[side] else {
-            return Err(crate::Error::Invalid(format!(
-                "{} does not use {}, which so has no gradient",
-                message.op, SIDES[side]
-            )));
-        };
+        let unused =
+            || Error::Invalid(format!("{} does not use {}, so it has no gradient", message.op, SIDES[side]));
+        let own = message.operands[side].ok_or_else(unused)?;
         let name = ["the left operand's gradient", "the right operand's gradient"][side];
         out.expect(own.tensor().shape(), self.device(), name)?;
 

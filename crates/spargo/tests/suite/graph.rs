@@ -21,7 +21,7 @@ crate::tests! {
     LargeGpu: huge_features_pass_2_to_the_31;
 }
 
-const SHAPES: [[&[usize]; 2]; 12] = [
+const SHAPES: [[&[usize]; 2]; 13] = [
     [&[], &[]],
     [&[7], &[]],
     [&[3, 3], &[1, 3]],
@@ -34,7 +34,11 @@ const SHAPES: [[&[usize]; 2]; 12] = [
     [&[3, 1], &[3, 40]],
     [&[47], &[47]],
     [&[5, 8], &[8]],
+    [&[4, 2], &[4, 1]],
 ];
+
+/// So many that each device cuts the rows of the hubs into parts.
+const EDGES: usize = 700;
 
 const PLACES: [At; 3] = [At::Source, At::Edge, At::Destination];
 
@@ -48,7 +52,7 @@ macro_rules! each_type {
 /// Runs a check for each pair of shapes at once, on a graph whose edges are in order for every other one.
 fn for_each_shape(device: &Device, check: impl Fn(usize, &Edges, &Graph) -> Result<()> + Sync) -> Result<()> {
     concurrently(0..SHAPES.len(), |s| {
-        let edges = Edges::random(400, s as u64);
+        let edges = Edges::random(EDGES, s as u64);
         let edges = if s % 2 == 1 { edges.sorted() } else { edges };
         check(s, &edges, &edges.graph(device)?)
     })
@@ -65,7 +69,7 @@ fn gspmm_agrees_with_its_definition(device: &Device) -> Result<()> {
             }
         }
         let places = [PLACES[s % 3], PLACES[s / 3 % 3]];
-        edges.recipe(OPS[s % 4], places, SHAPES[s]).check_reduced::<f32>(edges, graph, REDUCERS[s / 3])
+        edges.recipe(OPS[s % 4], places, SHAPES[s]).check_reduced::<f32>(edges, graph, REDUCERS[s / 3 % 4])
     })
 }
 
@@ -142,7 +146,7 @@ fn differentiated(s: usize, edges: &Edges) -> impl Iterator<Item = (Recipe, Opti
         .chain([Op::Dot])
         .zip(s..)
         .map(|(op, k)| (op, [PLACES[k % 3], PLACES[k / 3 % 3]], None));
-    let between_nodes = (OPS[s % 4], [At::Destination, At::Source], Some(REDUCERS[s / 3]));
+    let between_nodes = (OPS[s % 4], [At::Destination, At::Source], Some(REDUCERS[s / 3 % 4]));
     reduced
         .chain(on_edges)
         .chain([between_nodes])
@@ -221,7 +225,7 @@ fn narrow_types_have_the_same_gradients(device: &Device) -> Result<()> {
 
 fn special_values_are_kept(device: &Device) -> Result<()> {
     const INFINITY: f64 = f64::INFINITY;
-    let edges = Edges::random(400, 1);
+    let edges = Edges::random(EDGES, 1);
     let graph = edges.graph(device)?;
     // Each column has its own special value, in every edge or in a few. A weight then meets no infinity with a zero.
     concurrently(REDUCERS, |reduce| {
@@ -298,7 +302,7 @@ fn nothing_is_an_input_like_any_other(device: &Device) -> Result<()> {
 }
 
 fn unaligned_arrays_and_wide_winners_work(device: &Device) -> Result<()> {
-    let edges = Edges::random(400, 2);
+    let edges = Edges::random(EDGES, 2);
     let (graph, recipe) =
         (edges.graph(device)?, edges.recipe(Op::CopyLhs, [At::Source, At::Edge], [&[16], &[]]));
     let ((expected, winners), x) = (edges.reduce(&edges.gsddmm(&recipe), Reduce::Max), &recipe.1[0].1);
@@ -326,7 +330,7 @@ fn unaligned_arrays_and_wide_winners_work(device: &Device) -> Result<()> {
 
 /// The CPU writes an output of this size past its caches.
 fn large_outputs_are_whole(device: &Device) -> Result<()> {
-    let edges = Edges { nodes: [37, 33_000], ..Edges::random(400, 3) };
+    let edges = Edges { nodes: [37, 33_000], ..Edges::random(EDGES, 3) };
     let graph = edges.graph(device)?;
     check_gspmm::<f32>(&edges, &graph, Op::Mul, Reduce::Mean, [&[64], &[]])?;
     check_gspmm::<bf16>(&edges, &graph, Op::CopyLhs, Reduce::Sum, [&[128], &[]])

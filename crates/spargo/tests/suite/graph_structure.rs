@@ -203,6 +203,9 @@ fn the_gallery_has_its_degrees() -> Result<()> {
     let degrees = graph.gspmm(&Message::new(Op::CopyLhs, Source(&ones), None)?, Reduce::Sum)?;
     assert!((13_000.0..14_000.0).contains(&degrees.values().to_vec()?.into_iter().fold(0.0, f64::max)));
 
+    let counts = gallery::matrix::<f64>("arxiv-like")?.apply(ones.values())?;
+    assert_eq!(counts.as_slice()?, degrees.values().as_slice()?);
+
     let (sources, destinations) = gallery::graph("products-local-3000")?.edges()?;
     let distances = sources.as_slice()?.iter().zip(destinations.as_slice()?).map(|(u, v)| u.abs_diff(*v));
     assert_eq!(distances.map(|distance| distance.min(3000 - distance)).max(), Some(512));

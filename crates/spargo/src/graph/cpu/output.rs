@@ -97,9 +97,9 @@ impl<'a, T: Feature> Output<'a, T> {
     /// No other thread has the edge.
     #[inline(always)]
     pub unsafe fn store_edge(&self, position: usize, terms: &[T::Sum]) {
-        let to = self.edges.id(position) * self.width;
+        let to = self.edges.id(position) * terms.len();
         // SAFETY: by the contract, and ids are distinct.
-        T::narrow_all(terms, unsafe { self.values.part(to..to + self.width) });
+        T::narrow_all(terms, unsafe { self.values.part(to..to + terms.len()) });
     }
 
     /// Stores a piece's reduction of the columns from `column`. A maximum's winners are at the positions `at`.

@@ -1,6 +1,6 @@
 //! The softmax over each row, or its backward pass, in the manner of `cuda/softmax.cu`.
 
-use super::Edges;
+use super::{Edges, with_short_length};
 use crate::{
     Feature, Real, Result, Scalar as _, Vector,
     device::{host, threads::SharedSlice},
@@ -38,7 +38,7 @@ impl<S: Real> Summary<S> {
     }
 }
 
-struct Softmax<'a, T> {
+struct Softmax<'a, T, const N: usize> {
     edges: Edges<'a>,
     width: usize,
     values: &'a [T],
@@ -46,7 +46,7 @@ struct Softmax<'a, T> {
     out: SharedSlice<'a, T>,
 }
 
-impl<T: Feature> Softmax<'_, T> {
+impl<T: Feature, const N: usize> Softmax<'_, T, N> {
     /// Calls `visit(first element, values, gradient)` for each edge of a piece. `rows` has room for two.
     fn for_each_edge(
         &self,
@@ -54,15 +54,17 @@ impl<T: Feature> Softmax<'_, T> {
         rows: &mut [T::Sum],
         mut visit: impl FnMut(usize, &mut [T::Sum], &[T::Sum]),
     ) {
-        let (values, gradient) = rows.split_at_mut(self.width);
+        let width = if N > 0 { N } else { self.width };
+        let (values, gradient) = rows[..2 * width].split_at_mut(width);
         for position in piece.positions() {
-            let [first, ahead] =
-                [position, self.edges.ahead(position)].map(|at| self.edges.id(at) * self.width);
-            for (array, row) in [(Some(self.values), &mut *values), (self.gradient, &mut *gradient)] {
-                let Some(array) = array else { continue };
-                host::prefetch_whole(&raw const array[ahead], self.width);
-                T::widen_all(&array[first..][..self.width], row);
-            }
+            let (first, ahead) =
+                (self.edges.id(position) * width, self.edges.id(self.edges.ahead(position)) * width);
+            let read = |array: &[T], row: &mut [T::Sum]| {
+                host::prefetch_whole(array.as_ptr().wrapping_add(ahead), width);
+                T::widen_all(&array[first..][..width], row);
+            };
+            read(self.values, values);
+            self.gradient.inspect(|array| read(array, gradient));
             visit(first, values, gradient);
         }
     }
@@ -89,7 +91,7 @@ impl<T: Feature> Softmax<'_, T> {
                     .map_or_else(|| summary.weight(*value), |_| *value * (gradient - summary.total));
             }
             // SAFETY: by the contract, and ids are distinct.
-            T::narrow_all(values, unsafe { self.out.part(first..first + self.width) });
+            T::narrow_all(values, unsafe { self.out.part(first..first + values.len()) });
         });
     }
 }
@@ -101,9 +103,20 @@ pub fn softmax<T: Feature>(
     gradient: Option<&Vector<T>>,
     out: &mut Vector<T>,
 ) -> Result<()> {
+    with_short_length!(width, N => run::<T, N>(adjacency, width, values, gradient, out))
+}
+
+fn run<T: Feature, const N: usize>(
+    adjacency: &Adjacency,
+    width: usize,
+    values: &Vector<T>,
+    gradient: Option<&Vector<T>>,
+    out: &mut Vector<T>,
+) -> Result<()> {
     let (edges, values, gradient) =
         (Edges::of(adjacency)?, values.as_slice()?, gradient.map(Vector::as_slice).transpose()?);
-    let softmax = Softmax { edges, width, values, gradient, out: SharedSlice::new(out.as_mut_slice()?) };
+    let softmax =
+        Softmax::<T, N> { edges, width, values, gradient, out: SharedSlice::new(out.as_mut_slice()?) };
     let mut parts = host::tabulate(adjacency.slots() * width, |_| Summary::start())?;
     let parts = SharedSlice::new(&mut parts);
     // SAFETY: a slot belongs to one piece, and to one row that was cut. Each of those belongs to one task.

@@ -3,6 +3,7 @@
 use super::{
     Edges,
     output::{Output, add, challenge},
+    with_short_length,
 };
 use crate::{
     Feature, Real, Result,
@@ -96,7 +97,7 @@ impl<'a, T: Feature> Terms<'a, T> {
     }
 
     pub fn run(&self, pieces: &[Piece], output: &Output<T>) {
-        pulp::Arch::new().dispatch(Task { terms: self, pieces, output });
+        with_short_length!(self.space.terms(), N => pulp::Arch::new().dispatch(Task::<T, N> { terms: self, pieces, output }));
     }
 
     /// Writes a row of operand `k` once for each term.
@@ -105,7 +106,7 @@ impl<'a, T: Feature> Terms<'a, T> {
         let (width, fastest) = (self.space.widths[k], self.space.axes[0]);
         let row = &self.operands[k].1[index * width..][..width];
         if width == spread.len() {
-            return T::widen_all(row, spread);
+            return T::widen_all(&row[..spread.len()], spread);
         }
         for (run, spread) in self.runs.iter().zip(spread.chunks_exact_mut(fastest.extent)) {
             match fastest.strides[k] {
@@ -124,9 +125,10 @@ impl<'a, T: Feature> Terms<'a, T> {
         [a, b, c]: &[Vec<T::Sum>; OPERANDS],
         terms: &mut [T::Sum],
     ) {
+        let a = &a[..terms.len()];
         macro_rules! each {
             (|$a:pat_param, $b:pat_param| $term:expr) => {
-                terms.iter_mut().zip(a).zip(b).for_each(|((term, &$a), &$b)| *term = $term)
+                terms.iter_mut().zip(a).zip(&b[..a.len()]).for_each(|((term, &$a), &$b)| *term = $term)
             };
         }
         match self.formula {
@@ -163,7 +165,7 @@ impl<'a, T: Feature> Terms<'a, T> {
     fn fold(&self, terms: &[T::Sum], sums: &mut [T::Sum]) {
         let fastest = self.space.axes[0];
         if terms.len() == sums.len() {
-            return add(sums, terms);
+            return add(&mut sums[..terms.len()], terms);
         }
         for (run, terms) in self.runs.iter().zip(terms.chunks_exact(fastest.extent)) {
             match fastest.is_summed {
@@ -195,19 +197,20 @@ impl<'a, T: Feature> Terms<'a, T> {
     }
 }
 
-struct Task<'a, T: Feature> {
+struct Task<'a, T: Feature, const N: usize> {
     terms: &'a Terms<'a, T>,
     pieces: &'a [Piece],
     output: &'a Output<'a, T>,
 }
 
-impl<T: Feature> pulp::WithSimd for Task<'_, T> {
+impl<T: Feature, const N: usize> pulp::WithSimd for Task<'_, T, N> {
     type Output = ();
 
     #[inline(always)]
     fn with_simd<S: pulp::Simd>(self, _: S) {
         let Self { terms: of, pieces, output } = self;
-        let (count, width, zero) = (of.space.terms(), of.space.width, T::Sum::default());
+        let (count, width, zero) =
+            (if N > 0 { N } else { of.space.terms() }, of.space.width, T::Sum::default());
         let mut spread = std::array::from_fn(|k| vec![zero; if k < of.operands.len() { count } else { 0 }]);
         let (mut terms, mut values, mut at) = (vec![zero; count], vec![zero; width], vec![0; width]);
         // The rows that are spread, which an operand at the row keeps for all its edges.
@@ -222,23 +225,24 @@ impl<T: Feature> pulp::WithSimd for Task<'_, T> {
                     if std::mem::replace(&mut held[k], index) == index {
                         continue;
                     }
-                    of.spread(k, index, &mut spread[k]);
+                    of.spread(k, index, &mut spread[k][..count]);
                     if let (0, Routes::Shared(offsets)) = (k, of.routes) {
                         let share: T::Sum = share(offsets, index);
                         spread[0].iter_mut().for_each(|gradient| *gradient = *gradient * share);
                     }
                 }
-                of.evaluate(position, held[0], &spread, &mut terms);
+                of.evaluate(position, held[0], &spread, &mut terms[..count]);
+                let terms = &terms[..count];
                 match output.reduce {
                     _ if output.is_extreme() => {
-                        challenge(&mut values, &mut at, &terms, output.sign, |_| position as u32)
+                        challenge(&mut values, &mut at, terms, output.sign, |_| position as u32)
                     }
-                    Some(_) => of.fold(&terms, &mut values),
+                    Some(_) => of.fold(terms, &mut values),
                     // SAFETY: a piece belongs to one task.
-                    None if count == width => unsafe { output.store_edge(position, &terms) },
+                    None if count == width => unsafe { output.store_edge(position, terms) },
                     None => {
                         values.fill(zero);
-                        of.fold(&terms, &mut values);
+                        of.fold(terms, &mut values);
                         // SAFETY: as above.
                         unsafe { output.store_edge(position, &values) };
                     }
