@@ -54,5 +54,5 @@ pub use self::{
 
 /// The manual's examples run as tests.
 #[cfg(doctest)]
-#[doc = concat!(include_str!("../../../README.md"), include_str!("../../../docs/iterative.md"), include_str!("../../../docs/dense.md"), include_str!("../../../docs/sparse-cholesky.md"))]
+#[doc = concat!(include_str!("../../../README.md"), include_str!("../../../docs/iterative.md"), include_str!("../../../docs/dense.md"), include_str!("../../../docs/sparse-cholesky.md"), include_str!("../../../docs/graphs.md"))]
 struct Manual;

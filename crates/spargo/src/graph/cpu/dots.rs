@@ -39,7 +39,10 @@ fn dot<T: Feature>(rows: [&[T]; 2]) -> T::Sum {
     let (mut long, mut short) = ([T::Sum::default(); LANES], [T::Sum::default(); LANES]);
     let rest = take::<T, LANES>(&mut long, rows);
     let [a, b] = take::<T, 4>(&mut short, rest);
-    let whole = across(long) + ((short[0] + short[2]) + (short[1] + short[3]));
+    let mut whole = (short[0] + short[2]) + (short[1] + short[3]);
+    if rows[0].len() >= LANES {
+        whole += across(long);
+    }
     a.iter().zip(b).fold(whole, |sum, (&a, &b)| sum + widened(a) * widened(b))
 }
 
@@ -58,6 +61,7 @@ impl<T: Feature> pulp::WithSimd for Task<'_, T> {
         let ([(a_place, a), (b_place, b)], space) = ([terms.operands[0], terms.operands[1]], terms.space);
         let (len, mut dots) = (space.axes[0].extent, vec![T::Sum::default(); space.width]);
         for piece in pieces {
+            terms.prefetch_next_row(piece.row);
             for position in piece.positions() {
                 terms.prefetch(piece.row, position);
                 let a = &a[terms.edges.index(a_place, piece.row, position) * space.widths[0]..];

@@ -43,23 +43,6 @@ const EDGE_TERMS: usize = 16;
 /// How many edges ahead a row of features is asked for.
 const AHEAD: usize = 16;
 
-/// Evaluates an expression with the constant `N` as a row's length if that is a usual count of attention heads, and
-/// else as 0. Loops over so few elements would cost several times their work.
-macro_rules! with_short_length {
-    ($length:expr, $N:ident => $expression:expr) => {
-        with_short_length!($length, $N => $expression; 1 = 1, 2 = 2, 4 = 4, 8 = 8, _ = 0)
-    };
-    ($length:expr, $N:ident => $expression:expr; $($case:tt = $value:literal),+) => {
-        match $length {$(
-            $case => {
-                const $N: usize = $value;
-                $expression
-            }
-        )+}
-    };
-}
-use with_short_length;
-
 /// An adjacency's arrays.
 #[derive(Clone, Copy)]
 struct Edges<'a> {

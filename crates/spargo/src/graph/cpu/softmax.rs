@@ -1,6 +1,6 @@
 //! The softmax over each row, or its backward pass, in the manner of `cuda/softmax.cu`.
 
-use super::{Edges, with_short_length};
+use super::Edges;
 use crate::{
     Feature, Real, Result, Scalar as _, Vector,
     device::{host, threads::SharedSlice},
@@ -38,6 +38,7 @@ impl<S: Real> Summary<S> {
     }
 }
 
+/// `N` is the width, or 0 for any.
 struct Softmax<'a, T, const N: usize> {
     edges: Edges<'a>,
     width: usize,
@@ -103,7 +104,14 @@ pub fn softmax<T: Feature>(
     gradient: Option<&Vector<T>>,
     out: &mut Vector<T>,
 ) -> Result<()> {
-    with_short_length!(width, N => run::<T, N>(adjacency, width, values, gradient, out))
+    // The usual counts of heads are constants, since loops over so few elements would cost more than their work.
+    let run = match width {
+        1 => run::<T, 1>,
+        4 => run::<T, 4>,
+        8 => run::<T, 8>,
+        _ => run::<T, 0>,
+    };
+    run(adjacency, width, values, gradient, out)
 }
 
 fn run<T: Feature, const N: usize>(

@@ -3,7 +3,6 @@
 use super::{
     Edges,
     output::{Output, add, challenge},
-    with_short_length,
 };
 use crate::{
     Feature, Real, Result,
@@ -52,6 +51,8 @@ pub const LANES: usize = 16;
 /// Adds up partial sums, half onto half.
 #[inline(always)]
 pub fn across<S: Real>(lanes: [S; LANES]) -> S {
+    // Seeing these pairs, the compiler would compute the lanes two at a time.
+    let lanes = std::hint::black_box(lanes);
     let eight: [S; 8] = std::array::from_fn(|k| lanes[k] + lanes[k + 8]);
     let four: [S; 4] = std::array::from_fn(|k| eight[k] + eight[k + 4]);
     (four[0] + four[2]) + (four[1] + four[3])
@@ -61,7 +62,7 @@ pub fn across<S: Real>(lanes: [S; LANES]) -> S {
 fn total<S: Real>(terms: &[S]) -> S {
     let ((chunks, rest), mut lanes) = (terms.as_chunks::<LANES>(), [S::default(); LANES]);
     chunks.iter().for_each(|chunk| add(&mut lanes, chunk));
-    rest.iter().fold(across(lanes), |sum, &term| sum + term)
+    rest.iter().fold(if chunks.is_empty() { S::default() } else { across(lanes) }, |sum, &term| sum + term)
 }
 
 impl<'a, T: Feature> Terms<'a, T> {
@@ -97,7 +98,7 @@ impl<'a, T: Feature> Terms<'a, T> {
     }
 
     pub fn run(&self, pieces: &[Piece], output: &Output<T>) {
-        with_short_length!(self.space.terms(), N => pulp::Arch::new().dispatch(Task::<T, N> { terms: self, pieces, output }));
+        pulp::Arch::new().dispatch(Task { terms: self, pieces, output });
     }
 
     /// Writes a row of operand `k` once for each term.
@@ -106,7 +107,7 @@ impl<'a, T: Feature> Terms<'a, T> {
         let (width, fastest) = (self.space.widths[k], self.space.axes[0]);
         let row = &self.operands[k].1[index * width..][..width];
         if width == spread.len() {
-            return T::widen_all(&row[..spread.len()], spread);
+            return T::widen_all(row, spread);
         }
         for (run, spread) in self.runs.iter().zip(spread.chunks_exact_mut(fastest.extent)) {
             match fastest.strides[k] {
@@ -125,10 +126,9 @@ impl<'a, T: Feature> Terms<'a, T> {
         [a, b, c]: &[Vec<T::Sum>; OPERANDS],
         terms: &mut [T::Sum],
     ) {
-        let a = &a[..terms.len()];
         macro_rules! each {
             (|$a:pat_param, $b:pat_param| $term:expr) => {
-                terms.iter_mut().zip(a).zip(&b[..a.len()]).for_each(|((term, &$a), &$b)| *term = $term)
+                terms.iter_mut().zip(a).zip(b).for_each(|((term, &$a), &$b)| *term = $term)
             };
         }
         match self.formula {
@@ -165,12 +165,21 @@ impl<'a, T: Feature> Terms<'a, T> {
     fn fold(&self, terms: &[T::Sum], sums: &mut [T::Sum]) {
         let fastest = self.space.axes[0];
         if terms.len() == sums.len() {
-            return add(&mut sums[..terms.len()], terms);
+            return add(sums, terms);
         }
         for (run, terms) in self.runs.iter().zip(terms.chunks_exact(fastest.extent)) {
             match fastest.is_summed {
                 true => sums[run.to] += total(terms),
                 false => add(&mut sums[run.to..], terms),
+            }
+        }
+    }
+
+    #[inline(always)]
+    pub fn prefetch_next_row(&self, row: u32) {
+        for (&(place, values), width) in self.operands.iter().zip(self.space.widths) {
+            if place == Place::Row {
+                host::prefetch_whole(values.as_ptr().wrapping_add((row as usize + 1) * width), width);
             }
         }
     }
@@ -197,25 +206,25 @@ impl<'a, T: Feature> Terms<'a, T> {
     }
 }
 
-struct Task<'a, T: Feature, const N: usize> {
+struct Task<'a, T: Feature> {
     terms: &'a Terms<'a, T>,
     pieces: &'a [Piece],
     output: &'a Output<'a, T>,
 }
 
-impl<T: Feature, const N: usize> pulp::WithSimd for Task<'_, T, N> {
+impl<T: Feature> pulp::WithSimd for Task<'_, T> {
     type Output = ();
 
     #[inline(always)]
     fn with_simd<S: pulp::Simd>(self, _: S) {
         let Self { terms: of, pieces, output } = self;
-        let (count, width, zero) =
-            (if N > 0 { N } else { of.space.terms() }, of.space.width, T::Sum::default());
+        let (count, width, zero) = (of.space.terms(), of.space.width, T::Sum::default());
         let mut spread = std::array::from_fn(|k| vec![zero; if k < of.operands.len() { count } else { 0 }]);
         let (mut terms, mut values, mut at) = (vec![zero; count], vec![zero; width], vec![0; width]);
         // The rows that are spread, which an operand at the row keeps for all its edges.
         let mut held = [usize::MAX; OPERANDS];
         for &piece in pieces {
+            of.prefetch_next_row(piece.row);
             values.fill(output.start());
             at.fill(piece.begin);
             for position in piece.positions() {
@@ -225,24 +234,23 @@ impl<T: Feature, const N: usize> pulp::WithSimd for Task<'_, T, N> {
                     if std::mem::replace(&mut held[k], index) == index {
                         continue;
                     }
-                    of.spread(k, index, &mut spread[k][..count]);
+                    of.spread(k, index, &mut spread[k]);
                     if let (0, Routes::Shared(offsets)) = (k, of.routes) {
                         let share: T::Sum = share(offsets, index);
                         spread[0].iter_mut().for_each(|gradient| *gradient = *gradient * share);
                     }
                 }
-                of.evaluate(position, held[0], &spread, &mut terms[..count]);
-                let terms = &terms[..count];
+                of.evaluate(position, held[0], &spread, &mut terms);
                 match output.reduce {
                     _ if output.is_extreme() => {
-                        challenge(&mut values, &mut at, terms, output.sign, |_| position as u32)
+                        challenge(&mut values, &mut at, &terms, output.sign, |_| position as u32)
                     }
-                    Some(_) => of.fold(terms, &mut values),
+                    Some(_) => of.fold(&terms, &mut values),
                     // SAFETY: a piece belongs to one task.
-                    None if count == width => unsafe { output.store_edge(position, terms) },
+                    None if count == width => unsafe { output.store_edge(position, &terms) },
                     None => {
                         values.fill(zero);
-                        of.fold(terms, &mut values);
+                        of.fold(&terms, &mut values);
                         // SAFETY: as above.
                         unsafe { output.store_edge(position, &values) };
                     }

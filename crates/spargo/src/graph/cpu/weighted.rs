@@ -109,7 +109,7 @@ impl<T: Feature, const N: usize, const IS_EXTREME: bool> Task<'_, T, N, IS_EXTRE
         let (extent, is_mean) = (terms.space.axes[0].extent, output.reduce == Some(Reduce::Mean));
 
         let in_lines = |array: *const T| {
-            extent.is_multiple_of(N) && (array.addr() | N * size_of::<T>()).is_multiple_of(LINE_BYTES)
+            extent.is_multiple_of(N) && (array.addr() | size_of::<[T; N]>()).is_multiple_of(LINE_BYTES)
         };
         let straddles = !in_lines(rows.as_ptr());
         let streams =
