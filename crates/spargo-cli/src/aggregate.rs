@@ -34,7 +34,11 @@ pub fn run(arguments: &Aggregate, report: &mut Report, console: &Console) -> Res
     let at_nodes = arguments.features.as_deref().map(&mut read).transpose()?;
     let at_edges = arguments.edge_features.as_deref().map(&mut read).transpose()?;
     let rows = at_nodes.as_ref().and_then(|file| file.tensor.shape().first().copied());
-    let mut edges = Edges::open(arguments, rows, report, console)?;
+    let mut edges = Edges::open(arguments, rows, report, console).inspect_err(|_| {
+        if let (Some(rows), Some(path), None) = (rows, &arguments.features, arguments.nodes) {
+            report.note(format!("{} has features for {rows} nodes", path.display()));
+        }
+    })?;
 
     let op = arguments.op.unwrap_or(
         match (at_nodes.is_some(), at_edges.is_some() || edges.list.weights.is_some()) {
@@ -45,8 +49,8 @@ pub fn run(arguments: &Aggregate, report: &mut Report, console: &Console) -> Res
     );
     let files = [at_nodes.filter(|_| op != Op::CopyRhs), at_edges.filter(|_| op != Op::CopyLhs)];
     let precision = arguments.precision.unwrap_or(match files.iter().flatten().map(|file| file.bits).max() {
-        Some(16) => FeatureType::F16,
-        Some(32) => FeatureType::F32,
+        Some(16) if files[1].is_some() || op == Op::CopyLhs => FeatureType::F16,
+        Some(16 | 32) => FeatureType::F32,
         _ => FeatureType::F64,
     });
     let operands = operands(arguments, op, files, &mut edges, report)?;
@@ -61,9 +65,9 @@ pub fn run(arguments: &Aggregate, report: &mut Report, console: &Console) -> Res
         (edges.list.num_sources, edges.list.num_destinations, edges.list.sources.len());
     report.fields(json!({ "sources": sources, "destinations": destinations, "edges": total }));
     report.fields(json!({ "op": op.to_string(), "reduce": arguments.reduce.to_string(), "type": name }));
-    let nodes =
-        if sources == destinations { String::new() } else { format!("{} source and ", count(sources)) };
-    report.line("graph", format_args!("{nodes}{} nodes, {} edges", count(destinations), count(total)));
+    let from =
+        if sources == destinations { "among".into() } else { format!("from {} nodes to", count(sources)) };
+    report.line("graph", format_args!("{} edges {from} {} nodes", count(total), count(destinations)));
     report.line("messages", format_args!("{op}, reduced by {}, in {name}", arguments.reduce));
     aggregate(Job { arguments, op, edges, operands, device, started }, report)
 }
@@ -90,11 +94,6 @@ fn check(arguments: &Aggregate) -> Result<()> {
             "--arg-node and --arg-edge need --reduce max or min, not {reduce}"
         )));
     }
-    if arguments.op == Some(Op::Dot) {
-        return Err(Error::Invalid(
-            "dot is not for aggregation; use add, sub, mul, div, copy_lhs or copy_rhs".into(),
-        ));
-    }
     check_outputs(arguments, &[]).and_then(|()| input::check_distinct(&outputs(arguments)))
 }
 
@@ -111,9 +110,9 @@ fn operands(
         |file: Option<TensorFile>, path: Option<&Path>, rows: usize, what: &str| match (file, path) {
             (Some(file), Some(path)) if file.tensor.shape().first() != Some(&rows) => {
                 Err(Error::Invalid(format!(
-                    "{} has the shape {:?}, but needs a row for each of the {rows} {what} of {graph}",
+                    "{} has {} rows, but needs one for each of the {rows} {what} of {graph}",
                     path.display(),
-                    file.tensor.shape()
+                    file.tensor.shape().first().unwrap_or(&0)
                 )))
             }
             (Some(file), Some(path)) => Ok(Some((path.display().to_string(), file.tensor))),
@@ -204,7 +203,7 @@ fn aggregate<T: Feature>(job: Job, report: &mut Report) -> Result<()> {
     let out = Tensor::new(&shape, out)?;
     note_special_values(&out, report)?;
     io::write_tensor(&arguments.output, &out)?;
-    report.line("written", format_args!("{}, of the shape {shape:?}", arguments.output.display()));
+    report.line("written", arguments.output.display());
     winners[1].iter_mut().for_each(|ids| edges.renumber(ids));
     for (winners, path) in
         winners.into_iter().flatten().zip(arguments.arg_node.iter().chain(&arguments.arg_edge))

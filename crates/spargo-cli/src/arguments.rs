@@ -1,7 +1,11 @@
-use std::path::PathBuf;
+use std::{path::PathBuf, str::FromStr};
 
-use clap::{Args, Parser, Subcommand, ValueEnum, builder::TypedValueParser, value_parser};
-use spargo::{Device, Result, cholesky, graph, ilu, io, krylov};
+use clap::{
+    Args, Parser, Subcommand, ValueEnum,
+    builder::{PossibleValuesParser, TypedValueParser},
+    value_parser,
+};
+use spargo::{Device, Error, Result, cholesky, graph, ilu, io, krylov};
 
 use crate::console::Console;
 
@@ -147,11 +151,11 @@ pub struct Aggregate {
     /// The right operand, with a row for each edge, in the order of GRAPH [default: its weights]
     #[arg(long, value_name = "FILE")]
     pub edge_features: Option<PathBuf>,
-    /// add, sub, mul, div, copy_lhs or copy_rhs [default: mul with both operands, and else a copy of the one]
-    #[arg(long, value_parser = |name: &str| name.to_lowercase().replace('-', "_").parse::<graph::Op>())]
+    /// How a message comes from the two [default: mul with both operands, and else a copy of the one]
+    #[arg(long, ignore_case = true, value_parser = one_of::<graph::Op>(&["add", "sub", "mul", "div", "copy_lhs", "copy_rhs"]))]
     pub op: Option<graph::Op>,
-    /// sum, mean, max or min
-    #[arg(long, default_value = "sum", value_parser = |name: &str| name.to_lowercase().parse::<graph::Reduce>())]
+    /// How the messages to a node are combined
+    #[arg(long, default_value = "sum", ignore_case = true, value_parser = one_of::<graph::Reduce>(&["sum", "mean", "max", "min"]))]
     pub reduce: graph::Reduce,
     /// The nodes of an edge list [default: the rows of FEATURES, or else one more than the largest id]
     #[arg(long, value_name = "N")]
@@ -165,11 +169,18 @@ pub struct Aggregate {
     /// Write each element's winning edge id here, likewise
     #[arg(long, value_name = "FILE")]
     pub arg_edge: Option<PathBuf>,
-    /// Round the features to this type. f16 and bf16 are added up in f32 [default: the widest of their files]
+    /// Round the features to this type. f16 and bf16 are added up in f32 [default: the widest of their files, and with the graph's weights f32 at least]
     #[arg(long, ignore_case = true)]
     pub precision: Option<FeatureType>,
     #[command(flatten)]
     pub computing: Computing,
+}
+
+/// Parses these names of one of the library's enums.
+fn one_of<T: FromStr<Err = Error> + Clone + Send + Sync + 'static>(
+    names: &'static [&str],
+) -> impl TypedValueParser<Value = T> {
+    PossibleValuesParser::new(names).try_map(|name| name.to_lowercase().parse())
 }
 
 #[derive(Clone, Copy, ValueEnum)]

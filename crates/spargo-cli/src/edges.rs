@@ -1,6 +1,9 @@
 //! A graph from a file or from the gallery.
 
-use std::f64::consts::SQRT_2;
+use std::{
+    f64::consts::SQRT_2,
+    hash::{BuildHasher, RandomState},
+};
 
 use spargo::{
     Device, Error, Result, Tensor, Vector, gallery,
@@ -40,7 +43,12 @@ impl Edges {
         match arguments.nodes {
             Some(nodes) if (rows, columns) != (nodes, nodes) => refusal(&format!("--nodes is {nodes}")),
             _ if arguments.undirected && rows != columns => refusal("--undirected needs a square matrix"),
-            _ if arguments.undirected => Ok(Self::both_ways(list)),
+            _ if arguments.undirected => {
+                if looks_symmetric(&list) {
+                    report.note("the edges run both ways already, so --undirected counts each twice");
+                }
+                Ok(Self::both_ways(list))
+            }
             _ => Ok(Self { listed: list.sources.len(), list, ids: None }),
         }
     }
@@ -84,6 +92,13 @@ impl Edges {
     pub fn plan(&self, [sources, destinations]: &[Vector<u32>; 2]) -> Result<Graph> {
         Graph::from_coo(self.list.num_sources, self.list.num_destinations, sources, destinations)
     }
+}
+
+/// Whether the edges that are not loops have the same hashes, in sum, as their reverses.
+fn looks_symmetric(list: &EdgeList) -> bool {
+    let (hasher, pairs) = (RandomState::new(), || list.sources.iter().zip(&list.destinations));
+    let imbalance = pairs().map(|(u, v)| hasher.hash_one((u, v)).wrapping_sub(hasher.hash_one((v, u))));
+    imbalance.fold(0, u64::wrapping_add) == 0 && pairs().any(|(u, v)| u != v)
 }
 
 /// A graph of the gallery gets weights, spread evenly over `(0, 1)`, only if the operator would otherwise lack them.

@@ -446,7 +446,7 @@ fn refuses_to_aggregate(shell: &Shell, device: &str) {
         ("g.txt x.csv --edge-features x.csv", "each of the 2 edges"),
         ("g.txt x.csv --edge-features w.csv", "(3, 2) and (2, 3) do not broadcast"),
         ("g.txt x.csv --op mul", "needs --edge-features"),
-        ("g.txt x.csv --op dot", "dot is not"),
+        ("g.txt x.csv --op dot", "copy_lhs"),
         ("g.txt x.csv --precision f16", "too large for f16"),
         ("g.txt x.csv --arg-node u.npy", "max or min"),
         ("g.txt x.csv --reduce max --arg-edge y.csv", "cannot both go to"),

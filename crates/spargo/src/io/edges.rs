@@ -1,13 +1,13 @@
 //! Edge lists as they are published, and matrices as graphs.
 
-use std::{fs::File, path::Path};
+use std::{fs::File, io::Read, path::Path};
 
 use super::{
-    MatrixFile,
+    MatrixFile, edge_table,
     failure::{Failure, Outcome},
-    file::{Stored, Values, is_plausible},
+    file::is_plausible,
     format::Format,
-    npy, table,
+    npy, npz,
     text::Text,
 };
 use crate::{Coo, Error, MAX_DIMENSION, Progress, Result};
@@ -15,7 +15,8 @@ use crate::{Coo, Error, MAX_DIMENSION, Progress, Result};
 /// The edges in a file. An edge's id is its place there, counted from 0.
 ///
 /// A table has a line `source destination` for each, perhaps with a weight after them. An `.npy` of integers that has
-/// two rows or two columns, and is not square, lists such pairs too. Any other file is a matrix, whose entry `(i, j)`
+/// two rows or two columns, and is not square, lists such pairs too, as does an `.npz` with such an `edge_index`, or with
+/// `src` and `dst`. Any other file is a matrix, whose entry `(i, j)`
 /// is the weight of an edge from `j` to `i`.
 #[derive(Debug, Default)]
 #[non_exhaustive]
@@ -35,7 +36,7 @@ pub struct EdgeList {
 }
 
 /// A node's id, which is below the number of `nodes`.
-fn check_node(id: f64, nodes: Option<usize>) -> Result<(), String> {
+pub(super) fn node(id: f64, nodes: Option<usize>) -> Result<u32, String> {
     match nodes {
         _ if id < 0.0 || id.fract() != 0.0 => {
             Err(format!("{id} is not a node's id, which is a whole number from 0"))
@@ -46,18 +47,7 @@ fn check_node(id: f64, nodes: Option<usize>) -> Result<(), String> {
         _ if id >= MAX_DIMENSION as f64 => {
             Err(format!("the node {id} is past the limit of {MAX_DIMENSION} nodes"))
         }
-        _ => Ok(()),
-    }
-}
-
-fn check_edge(row: &[f64], nodes: Option<usize>) -> Result<(), String> {
-    match row {
-        [_, _, weight] if !weight.is_finite() => Err(format!("the weight is {weight}")),
-        [_, _] | [_, _, _] => row[..2].iter().try_for_each(|&id| check_node(id, nodes)),
-        _ => Err(format!(
-            "an edge is a source, a destination and perhaps a weight, but there are {} columns; a matrix belongs in .mtx or .npy",
-            row.len()
-        )),
+        _ => Ok(id as u32),
     }
 }
 
@@ -69,13 +59,15 @@ impl EdgeList {
         let path = path.as_ref();
         let read = || -> Outcome<_> {
             let file = File::open(path)?;
-            match Format::of_edges(path)? {
+            let list = match Format::of_edges(path)? {
                 Format::Table { gzip, .. } => {
-                    Self::read_table(Text::new(&file, gzip, progress)?, nodes).map(Some)
+                    Some(edge_table::read(Text::new(&file, gzip, progress)?, nodes)?)
                 }
-                Format::Npy => Self::read_pairs(npy::Array::open(file)?, nodes),
-                _ => Ok(None),
-            }
+                Format::Npy => Self::read_pairs(npy::Array::open(file)?, nodes)?,
+                Format::Npz => Self::read_archive(npz::Archive::open(file)?, nodes)?,
+                Format::MatrixMarket { .. } => None,
+            };
+            list.map(|list| list.with_nodes(nodes)).transpose()
         };
         match read().map_err(|failure| failure.in_file(path))? {
             Some(list) => Ok(list),
@@ -83,52 +75,48 @@ impl EdgeList {
         }
     }
 
-    fn read_table(text: Text, nodes: Option<usize>) -> Outcome<Self> {
-        let table = table::scan(text, |row| check_edge(row, nodes))?;
-        if table.is_blank() {
-            return Self::from_ends(Vec::new(), Vec::new(), nodes);
-        }
-        let is_named = |column: usize, starts: &[&str]| {
-            let name = table.names.get(column).map_or(&[][..], Vec::as_slice);
-            starts.iter().any(|start| name.starts_with(start.as_bytes()))
-        };
-        let is_swapped =
-            is_named(0, &["dst", "dest", "target", "to"]) && is_named(1, &["src", "source", "from"]);
-        let contents = table.finish()?;
-        let Values::Real(Stored::Dense(rows)) = &contents.values else {
-            return Err(Failure::new("an edge list cannot hold complex numbers"));
-        };
-        let (values, width, mut notes) = (rows.values().as_slice()?, rows.shape().1, contents.notes);
-        let column = |k: usize| values[k..].iter().step_by(width).copied();
-        let [sources, destinations] =
-            [is_swapped, !is_swapped].map(|k| column(k.into()).map(|id| id as u32).collect());
-        notes.extend(is_swapped.then(|| "the header puts each edge's destination first".into()));
-        notes.extend((width == 3).then(|| "the third column is taken as the edges' weights".into()));
-        let weights = (width == 3).then(|| column(2).collect());
-        Ok(Self { weights, notes, ..Self::from_ends(sources, destinations, nodes)? })
-    }
-
     /// `None` if the array is a matrix.
-    fn read_pairs(array: npy::Array<File>, nodes: Option<usize>) -> Outcome<Option<Self>> {
-        let (edges, [step, gap]) = match array.shape[..] {
-            [2, edges] if edges != 2 && array.is_integer() => (edges, [1, edges]),
-            [edges, 2] if edges != 2 && array.is_integer() => (edges, [2, 1]),
+    fn read_pairs(array: npy::Array<impl Read>, nodes: Option<usize>) -> Outcome<Option<Self>> {
+        let (edges, step, gap) = match array.shape[..] {
+            [2, edges] if edges != 2 && array.is_integer() => (edges, 1, edges),
+            [edges, 2] if edges != 2 && array.is_integer() => (edges, 2, 1),
             _ => return Ok(None),
         };
         let ids = array.numbers_in_c_order::<f64>()?;
-        let [sources, destinations] = [0, gap].map(|first| {
-            let checked =
-                |e: usize| check_node(ids[first + e * step], nodes).map(|()| ids[first + e * step] as u32);
-            let node = |e| checked(e).map_err(|reason| Failure::new(format!("edge {e}: {reason}")));
-            (0..edges).map(node).collect::<Outcome<_>>()
-        });
+        let ends = [0, gap].map(|first| (0..edges).map(|e| ids[first + e * step]).collect());
         let notes = vec!["the integers are taken as pairs of a source and a destination".into()];
-        Ok(Some(Self { notes, ..Self::from_ends(sources?, destinations?, nodes)? }))
+        Ok(Some(Self { notes, ..Self::from_ids(ends, nodes)? }))
     }
 
-    fn from_ends(sources: Vec<u32>, destinations: Vec<u32>, nodes: Option<usize>) -> Outcome<Self> {
-        let (edges, named) =
-            (sources.len(), sources.iter().chain(&destinations).max().map_or(0, |&id| id as usize + 1));
+    /// `None` if the archive holds a matrix.
+    fn read_archive(mut archive: npz::Archive, nodes: Option<usize>) -> Outcome<Option<Self>> {
+        if archive.has("edge_index") {
+            return Self::read_pairs(archive.array("edge_index")?, nodes);
+        }
+        if !archive.has("src") || !archive.has("dst") {
+            return Ok(None);
+        }
+        let sources = archive.array("src")?.numbers()?;
+        Self::from_ids([sources, archive.array("dst")?.numbers()?], nodes).map(Some)
+    }
+
+    fn from_ids(ends: [Vec<f64>; 2], nodes: Option<usize>) -> Outcome<Self> {
+        if let [sources, destinations] = ends.each_ref().map(Vec::len)
+            && sources != destinations
+        {
+            return Err(Failure::new(format!(
+                "there are {sources} sources, but {destinations} destinations"
+            )));
+        }
+        let checked = |(e, id)| node(id, nodes).map_err(|reason| Failure::new(format!("edge {e}: {reason}")));
+        let [sources, destinations] =
+            ends.map(|ids| ids.into_iter().enumerate().map(checked).collect::<Outcome<_>>());
+        Ok(Self { sources: sources?, destinations: destinations?, ..Self::default() })
+    }
+
+    fn with_nodes(self, nodes: Option<usize>) -> Outcome<Self> {
+        let largest = self.sources.iter().chain(&self.destinations).max();
+        let (edges, named) = (self.sources.len(), largest.map_or(0, |&id| id as usize + 1));
         if nodes.is_none() && !is_plausible(named, edges) {
             return Err(Failure::new(format!(
                 "ids up to {} are implausible for only {edges} edges; number the nodes from 0, or state how many there are",
@@ -136,11 +124,16 @@ impl EdgeList {
             )));
         }
         let nodes = nodes.unwrap_or(named);
-        Ok(Self { num_sources: nodes, num_destinations: nodes, sources, destinations, ..Self::default() })
+        Ok(Self { num_sources: nodes, num_destinations: nodes, ..self })
     }
 
     fn read_matrix(file: MatrixFile) -> Result<Self> {
-        let (notes, base) = (file.notes().to_vec(), file.index_base());
+        let (mut notes, base, (rows, columns)) = (file.notes().to_vec(), file.index_base(), file.shape());
+        if !file.is_sparse() {
+            notes.push(format!(
+                "the array is taken as a {rows} × {columns} matrix, and not as a list of edges"
+            ));
+        }
         let entries = file.into_coo()?;
         if let Some((row, column, _)) = entries.entries().find(|entry| !entry.2.is_finite()) {
             return Err(

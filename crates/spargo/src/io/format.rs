@@ -23,7 +23,9 @@ impl Format {
         let (extension, gzip) = extension(path);
         match &*extension {
             "edges" | "edgelist" | "el" => Ok(Self::Table { gzip, separator: b' ' }),
-            _ => Self::of(path),
+            _ => Self::of(path).map_err(|_| {
+                Failure::new("unknown extension; use .txt, .csv, .tsv or .edges for an edge list, also with .gz, or .mtx, .npy or .npz")
+            }),
         }
     }
 

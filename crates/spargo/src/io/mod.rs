@@ -4,6 +4,8 @@
 //! table of numbers (`.csv`, `.tsv`, `.txt`). The text formats may end in `.gz` too. What is written reads back
 //! bit for bit, and a file is written whole or not at all.
 
+mod cells;
+mod edge_table;
 mod edges;
 mod failure;
 mod file;

@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{Bsr, Coo, Layout, Scalar, matrix::check_dimensions};
 
-struct Archive(ZipArchive<BufReader<File>>);
+pub(super) struct Archive(ZipArchive<BufReader<File>>);
 
 impl From<ZipError> for Failure {
     fn from(error: ZipError) -> Self {
@@ -26,11 +26,15 @@ impl From<ZipError> for Failure {
 }
 
 impl Archive {
-    fn has(&self, name: &str) -> bool {
+    pub fn open(file: File) -> Outcome<Self> {
+        Ok(Self(ZipArchive::new(BufReader::new(file))?))
+    }
+
+    pub fn has(&self, name: &str) -> bool {
         self.0.index_for_name(&format!("{name}.npy")).is_some()
     }
 
-    fn array(&mut self, name: &str) -> Outcome<Array<impl Read>> {
+    pub fn array(&mut self, name: &str) -> Outcome<Array<impl Read>> {
         if !self.has(name) {
             return Err(Failure::new(format!(
                 "expected a SciPy sparse matrix or a single array, but {name:?} is missing"
@@ -45,7 +49,7 @@ impl Archive {
 }
 
 pub(super) fn read(file: File) -> Outcome<Contents> {
-    let mut archive = Archive(ZipArchive::new(BufReader::new(file))?);
+    let mut archive = Archive::open(file)?;
     if archive.0.len() == 1 {
         return npy::read(archive.0.by_index(0)?);
     }

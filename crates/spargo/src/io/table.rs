@@ -3,21 +3,16 @@
 use std::io::Write;
 
 use super::{
+    cells::{Cells, Decimals, HEADER_LINES, for_each_line, is_comment, is_label, is_numbered},
     failure::{Failure, Outcome, quoted},
     file::{Contents, Stored, Values},
     number::{parse_complex, parse_real, write_real},
-    text::{Text, count_lines, write_items},
+    text::{Text, write_items},
 };
 use crate::{Complex64, Dense, Layout, Progress, Scalar};
 
-/// How many lines of titles and headers may stand above the numbers.
-const HEADER_LINES: usize = 100;
-
-/// A line's cells that are not empty, each with its column.
-type Cells<'a> = [(usize, &'a [u8])];
-
 #[derive(Default)]
-pub(super) struct Table {
+struct Table {
     real: Vec<f64>,
     /// Empty until a complex number comes.
     imaginary: Vec<f64>,
@@ -25,90 +20,21 @@ pub(super) struct Table {
     columns: Vec<usize>,
     /// The lines above the numbers, each with its cells' count if one of them is a number.
     headers: Vec<(usize, Option<usize>)>,
-    /// The cells of the last header, in lower case.
-    pub names: Vec<Vec<u8>>,
     /// Whether the last header has an empty corner, as above row labels.
     has_empty_corner: bool,
     has_row_labels: bool,
     decimals: Decimals,
 }
 
-/// The evidence on what a comma within a number means.
-#[derive(Default)]
-struct Decimals {
-    point: bool,
-    /// The first number with a comma, and its line.
-    comma: Option<(usize, String)>,
-    /// Whether some comma cannot be grouping thousands.
-    certain: bool,
-}
-
 pub(super) fn read(text: Text) -> Outcome<Contents> {
-    scan(text, |_| Ok(()))?.finish()
-}
-
-/// Reads the rows, each of which `check` may refuse with a reason.
-pub(super) fn scan(mut text: Text, mut check: impl FnMut(&[f64]) -> Result<(), String>) -> Outcome<Table> {
-    let (mut table, mut batch, mut lines, mut separator) = (Table::default(), Vec::new(), 0, None);
-    while text.next_batch(&mut batch).map(|()| !batch.is_empty())? {
-        let separator = *separator.get_or_insert_with(|| find_separator(&batch));
-        let mut reader = csv::ReaderBuilder::new()
-            .delimiter(separator)
-            .has_headers(false)
-            .flexible(true)
-            .from_reader(&batch[..]);
-        let (mut record, mut counted) = (csv::ByteRecord::new(), 0);
-        while reader.read_byte_record(&mut record).map_err(|error| Failure::new(error.to_string()))? {
-            let after_previous = record.position().map_or(0, |position| position.byte() as usize);
-            let start = after_previous
-                + batch[after_previous..].iter().take_while(|byte| b"\r\n".contains(byte)).count();
-            (lines, counted) = (lines + count_lines(&batch[counted..start]), start);
-            let cells =
-                record.iter().map(<[u8]>::trim_ascii).filter(|cell| separator != b' ' || !cell.is_empty());
-            let cells: Vec<_> = cells.enumerate().filter(|cell| !cell.1.is_empty()).collect();
-            let before = table.real.len();
-            table.push(&cells, lines + 1)?;
-            if before < table.real.len() {
-                check(&table.real[before..]).map_err(|reason| Failure::on_line(lines + 1, reason))?;
-            }
-        }
-        lines += count_lines(&batch[counted..]);
-    }
-    Ok(table)
-}
-
-/// Judges by the last line with a digit, since the first ones may be prose.
-fn find_separator(text: &[u8]) -> u8 {
-    let mut lines = text.rsplit(|byte| b"\r\n".contains(byte)).map(<[u8]>::trim_ascii);
-    let line =
-        lines.find(|line| !is_comment(line) && line.iter().any(u8::is_ascii_digit)).unwrap_or_default();
-    b";\t|,".iter().copied().find(|separator| line.contains(separator)).unwrap_or(b' ')
-}
-
-/// What stands for a missing value, such as `n/a` or a spreadsheet's `#DIV/0!`.
-fn is_missing(cell: &[u8]) -> bool {
-    let is_error_code = matches!(cell, [b'#', b'A'..=b'Z', .., b'!' | b'?']) && !cell.contains(&b' ');
-    is_error_code
-        || ["na", "n/a", "#n/a", "null", "none", "?"]
-            .iter()
-            .any(|mark| cell.eq_ignore_ascii_case(mark.as_bytes()))
-}
-
-fn is_comment(start: &[u8]) -> bool {
-    matches!(start, [b'#' | b'%', ..]) && !is_missing(start)
-}
-
-/// Whether a cell is words, and not a number that is misspelled or missing.
-fn is_label(cell: &[u8]) -> bool {
-    let text = String::from_utf8_lossy(cell);
-    let opens_with_letter =
-        text.chars().find(|symbol| symbol.is_alphanumeric()).is_some_and(char::is_alphabetic);
-    opens_with_letter && !is_missing(cell) && parse_real(cell).is_none() && parse_complex(cell).is_none()
+    let mut table = Table::default();
+    for_each_line(text, |cells, line| table.push(cells, line))?;
+    table.finish()
 }
 
 impl Table {
     fn push(&mut self, mut cells: &Cells, line: usize) -> Outcome<()> {
-        if cells.first().is_none_or(|cell| is_comment(cell.1)) {
+        if is_comment(cells[0].1) {
             return Ok(());
         }
         if self.columns.is_empty() {
@@ -143,9 +69,7 @@ impl Table {
 
     /// Notes a line above the numbers, or returns false if it is their first.
     fn take_header(&mut self, cells: &Cells, line: usize) -> Outcome<bool> {
-        // pandas numbers the columns from 0, after an empty corner.
-        let numbered = cells.iter().enumerate().all(|(k, cell)| *cell == (k + 1, k.to_string().as_bytes()))
-            && self.headers.is_empty();
+        let numbered = is_numbered(cells) && self.headers.is_empty();
         let labels = cells.iter().filter(|cell| is_label(cell.1)).count();
         if !numbered && !is_label(cells[0].1) {
             return Ok(false);
@@ -165,13 +89,11 @@ impl Table {
         let has_numbers = !numbered && cells.iter().any(|cell| parse_real(cell.1).is_some());
         self.has_empty_corner = cells[0].0 == 1 && (numbered || labels == cells.len());
         self.headers.push((line, has_numbers.then_some(cells.len())));
-        self.names = names;
         Ok(true)
     }
 
     fn push_number(&mut self, cell: &[u8], line: usize) -> Option<()> {
-        self.decimals.point |= cell.contains(&b'.');
-        if let Some(value) = parse_real(cell).or_else(|| self.decimals.parse_with_comma(cell, line)) {
+        if let Some(value) = self.decimals.parse(cell, line) {
             self.real.push(value);
             return Some(());
         }
@@ -182,12 +104,7 @@ impl Table {
         Some(())
     }
 
-    /// Whether there is at most a header.
-    pub fn is_blank(&self) -> bool {
-        self.real.is_empty() && matches!(self.headers[..], [] | [(_, None)])
-    }
-
-    pub fn finish(self) -> Outcome<Contents> {
+    fn finish(self) -> Outcome<Contents> {
         let Self { real, mut imaginary, columns, headers, decimals, .. } = self;
         if real.is_empty() {
             return Err(Failure::new("the file has no row that is all numbers"));
@@ -198,12 +115,7 @@ impl Table {
                 "this row mixes words and numbers, so it may be a header or a mistake",
             ));
         }
-        if let Some((line, number)) = decimals.comma.filter(|_| decimals.point || !decimals.certain) {
-            return Err(Failure::on_line(
-                line,
-                format!("the comma in {number} may group thousands or mark decimals; use a point"),
-            ));
-        }
+        decimals.check()?;
         let shape = (real.len() / columns.len(), columns.len());
         let values = if imaginary.is_empty() {
             Values::Real(Stored::Dense(Dense::new(shape, Layout::RowMajor, real)?))
@@ -223,16 +135,6 @@ impl Table {
             notes: header.into_iter().chain(gap).collect(),
             ..values.into()
         })
-    }
-}
-
-impl Decimals {
-    fn parse_with_comma(&mut self, cell: &[u8], line: usize) -> Option<f64> {
-        let comma = cell.iter().position(|&byte| byte == b',')?;
-        let value = parse_real(&[&cell[..comma], b".", &cell[comma + 1..]].concat())?;
-        self.certain |= cell.len() != comma + 4 || !(1.0..1000.0).contains(&value.abs());
-        self.comma.get_or_insert_with(|| (line, quoted(cell)));
-        Some(value)
     }
 }
 

@@ -211,6 +211,7 @@ fn others_are_reported(device: &Device) -> Result<()> {
 fn published_graphs_are_aggregated(device: &Device) -> Result<()> {
     let mut graphs = Vec::new();
     for (name, nodes, edges) in [
+        ("cora.npz", 2708, 10_556),
         ("pubmed_edges.txt.gz", 19_717, 44_324),
         ("musae_git_edges.csv.gz", 37_700, 289_003),
         ("wiki-Vote.txt.gz", 8298, 103_689),
@@ -219,16 +220,6 @@ fn published_graphs_are_aggregated(device: &Device) -> Result<()> {
         assert_eq!((list.num_sources, list.sources.len()), (nodes, edges), "{name}");
         graphs.push(Edges { nodes: [nodes; 2], ends: [list.sources, list.destinations] });
     }
-    let mut cora = zip::ZipArchive::new(fs::File::open(data("graphs/cora.npz")).unwrap()).unwrap();
-    let ends = ["src.npy", "dst.npy"].map(|name| {
-        npyz::NpyFile::new(cora.by_name(name).unwrap())
-            .unwrap()
-            .data::<i32>()
-            .unwrap()
-            .map(|id| id.unwrap() as u32)
-            .collect()
-    });
-    graphs.push(Edges { nodes: [2708; 2], ends });
     concurrently(graphs.iter().zip(0..), |(edges, turn)| {
         let graph = edges.graph(device)?;
         for (k, op) in messages::OPS.into_iter().enumerate() {
