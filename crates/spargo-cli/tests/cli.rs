@@ -427,6 +427,9 @@ fn aggregates_files(shell: &Shell, device: &str) {
         json!({ "sources": 1000, "edges": 13_581 }),
     );
     assert_has(&run("gallery:plane-3 -o y.npy"), json!({ "edges": 33, "op": "copy_rhs" }));
+    run("a.mtx -o half.npy --precision f16");
+    assert_has(&run("a.mtx half.npy -o y.npy"), json!({ "type": "float32" }));
+    assert!(run("a.mtx --undirected -o y.npy")["notes"].to_string().contains("both ways already"));
     shell.write("zero.txt", "1\n0\n1\n");
     assert!(
         run("g.csv --edge-features zero.txt --op div -o y.npy")["notes"]

@@ -52,11 +52,12 @@ pub(super) fn for_each_line(
     Ok(())
 }
 
-/// Judges by the last line with a digit, since the first ones may be prose.
+/// Judges by the last line with a digit, if any has one, since the first ones may be prose.
 fn find_separator(text: &[u8]) -> u8 {
-    let mut lines = text.rsplit(|byte| b"\r\n".contains(byte)).map(<[u8]>::trim_ascii);
+    let lines = text.rsplit(|byte| b"\r\n".contains(byte)).map(<[u8]>::trim_ascii);
+    let mut lines = lines.filter(|line| !line.is_empty() && !is_comment(line));
     let line =
-        lines.find(|line| !is_comment(line) && line.iter().any(u8::is_ascii_digit)).unwrap_or_default();
+        lines.clone().find(|line| line.iter().any(u8::is_ascii_digit)).or(lines.next()).unwrap_or_default();
     b";\t|,".iter().copied().find(|separator| line.contains(separator)).unwrap_or(b' ')
 }
 

@@ -81,15 +81,16 @@ impl Reader {
     fn push(&mut self, cells: &Cells, line: usize) -> Outcome<()> {
         if is_comment(cells[0].1) {
             if self.columns.is_none() && self.headers.is_empty() {
-                let names =
-                    [cells[0].1[1..].trim_ascii()].into_iter().chain(cells[1..].iter().map(|cell| cell.1));
-                self.heading.names =
-                    names.filter(|name| !name.is_empty()).map(lower_case).enumerate().collect();
+                let names = cells.iter().map(|cell| name_in(cell.1)).filter(|name| !name.is_empty());
+                self.heading.names = names.enumerate().collect();
             }
             return Ok(());
         }
         // networkx ends a line with its edge's attributes.
-        let remark = cells.iter().skip(2).position(|cell| cell.1 == b"{}" || cell.1.starts_with(b"#"));
+        let remark = cells
+            .iter()
+            .skip(2)
+            .position(|cell| cell.1 == b"{}" || (cell.1[0] == b'#' && is_comment(cell.1)));
         let cells = &cells[..remark.map_or(cells.len(), |after_two| after_two + 2)];
         if self.columns.is_none() && self.take_header(cells, line)? {
             return Ok(());
@@ -115,7 +116,7 @@ impl Reader {
             if is_numbered && k < 3 {
                 [SOURCE, DESTINATION, WEIGHT][k][0].into()
             } else {
-                lower_case(cells[k].1)
+                name_in(cells[k].1)
             }
         };
         self.heading =
@@ -216,6 +217,6 @@ impl Reader {
     }
 }
 
-fn lower_case(name: &[u8]) -> String {
-    String::from_utf8_lossy(name).to_lowercase()
+fn name_in(cell: &[u8]) -> String {
+    String::from_utf8_lossy(cell).trim_start_matches(['#', '%', ' ']).to_lowercase()
 }

@@ -17,7 +17,7 @@ crate::tests! {
         gradients_agree_with_finite_differences, narrow_types_have_the_same_gradients, special_values_are_kept,
         long_sums_stay_accurate, nothing_is_an_input_like_any_other, unaligned_arrays_and_wide_winners_work,
         large_outputs_are_whole, the_bits_are_the_same_every_time, bad_operands_are_named;
-    Gpu: scratch_memory_does_not_grow_with_messages;
+    Gpu: huge_messages_are_never_stored;
     LargeGpu: huge_features_pass_2_to_the_31;
 }
 
@@ -407,8 +407,8 @@ fn bad_operands_are_named(device: &Device) -> Result<()> {
     Ok(())
 }
 
-/// The messages would take 100 GB, which no GPU here has.
-fn scratch_memory_does_not_grow_with_messages(device: &Device) -> Result<()> {
+/// The messages would take 100 GB, which is more than an H100 has.
+fn huge_messages_are_never_stored(device: &Device) -> Result<()> {
     let (graph, features) = (gallery::graph("reddit-like-10000")?.to(device)?, [10_000, 5120]);
     let (x, w) = (
         Tensor::new(&features, vec![1f32; 51_200_000])?.to(device)?,

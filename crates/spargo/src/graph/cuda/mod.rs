@@ -3,6 +3,7 @@
 mod groups;
 mod indices;
 mod softmax;
+mod variant;
 mod walk;
 
 pub(super) use self::{
