@@ -169,7 +169,7 @@ fn aggregate<T: Feature>(job: Job, report: &mut Report) -> Result<()> {
     report.field("shape", &shape[..]);
 
     let terms = shape[1..].iter().product::<usize>() as f64 * edges.list.sources.len() as f64;
-    let (out, mut winners) = devices::work_on(device, FLOPS_PER_TERM * terms, report, |device, report| {
+    let (out, [nodes, ids]) = devices::work_on(device, FLOPS_PER_TERM * terms, report, |device, report| {
         let (ends, uploaded) = timing::upload(device, report, || {
             let upload = |k: usize| operands[k].as_ref().map(|operand| operand.to(device)).transpose();
             Ok((
@@ -182,7 +182,7 @@ fn aggregate<T: Feature>(job: Job, report: &mut Report) -> Result<()> {
 
         let (message, reduce) = (message(op, uploaded.as_ref().unwrap_or(&operands))?, arguments.reduce);
         let wanted =
-            |path: &Option<_>| path.as_ref().map(|_| Tensor::<i64>::zeros(&shape, device)).transpose();
+            |path: &Option<_>| path.as_ref().map(|_| Tensor::<u32>::zeros(&shape, device)).transpose();
         let (mut nodes, mut ids) = (wanted(&arguments.arg_node)?, wanted(&arguments.arg_edge)?);
         let (mut out, mut times) = (Tensor::zeros(&shape, device)?, Times::default());
         while times.len() <= arguments.computing.repeat {
@@ -193,7 +193,7 @@ fn aggregate<T: Feature>(job: Job, report: &mut Report) -> Result<()> {
         }
         report.time("compute", times.typical());
         devices::report_memory(device, report)?;
-        let download = |tensor: Tensor<i64>| tensor.into_values().into_vec();
+        let download = |tensor: Tensor<u32>| tensor.into_values().into_vec();
         Ok((
             out.into_values().into_vec()?,
             [nodes.map(download).transpose()?, ids.map(download).transpose()?],
@@ -204,14 +204,14 @@ fn aggregate<T: Feature>(job: Job, report: &mut Report) -> Result<()> {
     note_special_values(&out, report)?;
     io::write_tensor(&arguments.output, &out)?;
     report.line("written", arguments.output.display());
-    winners[1].iter_mut().for_each(|ids| edges.renumber(ids));
-    for (winners, path) in
-        winners.into_iter().flatten().zip(arguments.arg_node.iter().chain(&arguments.arg_edge))
-    {
-        io::write_indices(path, &Tensor::new(&shape, winners)?)?;
-        report.line("written", path.display());
-    }
-    Ok(())
+    let mut write = |winners: Option<Vec<u32>>, path: Option<&Path>, name: &dyn Fn(u32) -> u32| {
+        let Some((winners, path)) = winners.zip(path) else { return Ok(()) };
+        let named =
+            Vec::from_iter(winners.into_iter().map(|it| if it == u32::MAX { -1 } else { name(it).into() }));
+        io::write_indices(path, &Tensor::new(&shape, named)?).map(|()| report.line("written", path.display()))
+    };
+    write(nodes, arguments.arg_node.as_deref(), &|node| node)?;
+    write(ids, arguments.arg_edge.as_deref(), &|edge| edges.id_in_file(edge))
 }
 
 /// They are kept, but not in silence.

@@ -78,10 +78,8 @@ impl Edges {
         Tensor::new(&[&[ids.len()], &features.shape()[1..]].concat(), rows)
     }
 
-    /// Renumbers winning edges as the file does.
-    pub fn renumber(&self, winners: &mut [i64]) {
-        let Some(ids) = &self.ids else { return };
-        winners.iter_mut().filter(|edge| **edge >= 0).for_each(|edge| *edge = ids[*edge as usize].into());
+    pub fn id_in_file(&self, edge: u32) -> u32 {
+        self.ids.as_ref().map_or(edge, |ids| ids[edge as usize])
     }
 
     pub fn upload(&self, device: &Device) -> Result<[Vector<'static, u32>; 2]> {
