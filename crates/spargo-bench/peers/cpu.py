@@ -237,7 +237,6 @@ def mmread(path: Path) -> dict[str, object]:
 
 
 if __name__ == "__main__":
-    parts = {
-        part.__name__: part for part in (petsc, cholesky, cholmod_analysis, cholmod, pardiso_analysis, pardiso, spmm, mmread)
-    }
+    peers = (petsc, cholesky, cholmod_analysis, cholmod, pardiso_analysis, pardiso, spmm, mmread)
+    parts = {part.__name__: part for part in peers}
     print(json.dumps(parts[sys.argv[1]](Path(sys.argv[2]))))
