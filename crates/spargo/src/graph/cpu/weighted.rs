@@ -1,7 +1,7 @@
 //! The common walk, in registers: rows of the neighbours, each times a weight that is the same along the fastest axis.
 
 use super::{
-    AHEAD,
+    AHEAD, Edges,
     output::{Output, challenge},
     terms::{Routes, Run, Terms, share},
 };
@@ -11,7 +11,6 @@ use crate::{
     graph::{
         Reduce,
         plan::Piece,
-        space::Space,
         walk::{Formula, Place},
     },
     matrix::indices::NONE,
@@ -98,73 +97,115 @@ impl<T: Feature, const N: usize, const IS_EXTREME: bool> pulp::WithSimd for Task
     }
 }
 
+/// `N` columns of the neighbours' rows.
+#[derive(Clone, Copy)]
+struct Columns<'a, T, const N: usize> {
+    neighbours: &'a [u32],
+    rows: &'a [T],
+    width: usize,
+    first: usize,
+    /// Whether they may start within a cache line.
+    straddle: bool,
+}
+
+impl<T: Feature, const N: usize> Columns<'_, T, N> {
+    /// Rows of one line are asked for further ahead, so that as many lines are under way.
+    const AHEAD: usize = if size_of::<[T; N]>() <= LINE_BYTES { 3 * AHEAD } else { AHEAD };
+
+    /// Calls `visit` with the position and the columns of each edge of a piece.
+    #[inline(always)]
+    fn for_each(self, piece: Piece, mut visit: impl FnMut(usize, &[T::Sum; N])) {
+        let Self { neighbours, rows, width, first, straddle } = self;
+        // SAFETY: the position is an edge's, and each neighbour has a row, in which the columns lie.
+        let at = |position: usize| unsafe {
+            let offset = *neighbours.get_unchecked(position) as usize * width + first;
+            rows.get_unchecked(offset..offset + N)
+        };
+        let (distance, mut row) =
+            (Self::AHEAD.min(neighbours.len() - piece.positions().end), [T::Sum::default(); N]);
+        for position in piece.positions() {
+            host::prefetch_past(neighbours.as_ptr().wrapping_add(position));
+            match straddle {
+                true => host::prefetch_whole(at(position + distance).as_ptr(), N),
+                false => host::prefetch(at(position + distance).as_ptr(), N),
+            }
+            T::widen_all(at(position), &mut row);
+            visit(position, &row);
+        }
+    }
+}
+
+/// Rounds and stores the sums of a whole row, or with a count their means.
+///
+/// # Safety
+/// If it `streams`, as for [`host::stream`].
+#[inline(always)]
+unsafe fn store<T: Feature, const N: usize>(
+    sums: [T::Sum; N],
+    count: Option<u32>,
+    out: &mut [T],
+    streams: bool,
+) {
+    let (mut values, mut rounded) = (sums, [T::zeroed(); N]);
+    if let Some(count) = count {
+        (0..N).for_each(|k| values[k] = sums[k] / T::Sum::from_f64(count.max(1).into()));
+    }
+    T::narrow_all(&values, &mut rounded);
+    match streams {
+        // SAFETY: by the contract.
+        true => unsafe { host::stream(&rounded, out) },
+        false => out.copy_from_slice(&rounded),
+    }
+}
+
 impl<T: Feature, const N: usize, const IS_EXTREME: bool> Task<'_, T, N, IS_EXTREME> {
     /// `weight` takes a row, a position, and a column of the weights.
     #[inline(always)]
     fn reduce(self, weight: impl Fn(u32, usize, usize) -> T::Sum) {
         let Self(&Weighted { terms, output }, pieces) = self;
-        let (neighbours, sign, start, out) =
-            (terms.edges.neighbours, output.sign, output.start(), output.values);
-        let (rows, &Space { widths: [width, ..], width: out_width, .. }) = (terms.operands[0].1, terms.space);
-        let (extent, is_mean) = (terms.space.axes[0].extent, output.reduce == Some(Reduce::Mean));
+        let (Edges { neighbours, .. }, rows, space) = (terms.edges, terms.operands[0].1, terms.space);
+        let (extent, width, out_width) = (space.axes[0].extent, space.widths[0], space.width);
+        let (out, sign, start, is_mean) =
+            (output.values, output.sign, output.start(), output.reduce == Some(Reduce::Mean));
 
         let in_lines = |array: *const T| {
             extent.is_multiple_of(N) && (array.addr() | size_of::<[T; N]>()).is_multiple_of(LINE_BYTES)
         };
-        let straddles = !in_lines(rows.as_ptr());
-        let streams =
-            in_lines(out.as_ptr()) && terms.edges.pieces.len() * out_width * size_of::<T>() >= STREAMED_BYTES;
-        // Rows of one line are asked for further ahead, so that as many lines are under way.
-        let distance = if N * size_of::<T>() <= LINE_BYTES { 3 * AHEAD } else { AHEAD };
+        let is_large = terms.edges.pieces.len() * out_width * size_of::<T>() >= STREAMED_BYTES;
+        let (straddle, streams) = (!in_lines(rows.as_ptr()), is_large && in_lines(out.as_ptr()));
 
         // A wide row is read in one go, since its lines share a page. A narrow one saves setting up these loops.
         for pieces in pieces.chunks(if out_width == N { pieces.len() } else { 1 }) {
-            for &Run { from: [first, weight_column, _], to } in &terms.runs {
+            for &Run { from: [first, weights, _], to } in &terms.runs {
                 // The last columns overlap those before, and so are computed twice.
                 for column in (0..extent.div_ceil(N)).map(|chunk| (chunk * N).min(extent - N)) {
-                    // SAFETY: the position is an edge's, and each neighbour has a row, in which the columns lie.
-                    let columns = |position: usize| unsafe {
-                        let offset = *neighbours.get_unchecked(position) as usize * width + first + column;
-                        rows.get_unchecked(offset..offset + N)
-                    };
+                    let columns =
+                        Columns::<T, N> { neighbours, rows, width, first: first + column, straddle };
                     for piece in pieces {
                         host::prefetch_past(piece);
-                        let piece = *piece;
-                        let positions = piece.positions();
-                        let distance = distance.min(neighbours.len() - positions.end);
-                        let (mut values, mut at, mut row) = ([start; N], [piece.begin; N], [start; N]);
-                        for position in positions {
-                            host::prefetch_past(neighbours.as_ptr().wrapping_add(position));
-                            let ahead = columns(position + distance).as_ptr();
-                            if straddles {
-                                host::prefetch_whole(ahead, N)
-                            } else {
-                                host::prefetch(ahead, N)
-                            }
-                            T::widen_all(columns(position), &mut row);
-                            let weight = weight(piece.row, position, weight_column);
-                            match IS_EXTREME {
-                                true => {
-                                    challenge(&mut values, &mut at, &row, sign * weight, |_| position as u32)
+                        let (piece, mut values, mut at) = (*piece, [start; N], [piece.begin; N]);
+                        columns.for_each(
+                            piece,
+                            #[inline(always)]
+                            |position, row| match (IS_EXTREME, weight(piece.row, position, weights)) {
+                                (true, by) => {
+                                    challenge(&mut values, &mut at, row, sign * by, |_| position as u32)
                                 }
-                                false => (0..N).for_each(|k| values[k] += weight * row[k]),
-                            }
-                        }
-                        if IS_EXTREME || piece.slot != NONE {
-                            // SAFETY: a piece belongs to one task.
-                            unsafe { output.finish(piece, to + column, &mut { values }, &{ at }) };
-                            continue;
-                        }
-                        if is_mean {
-                            values = values.map(|sum| sum / T::Sum::from_f64(piece.len.max(1).into()));
-                        }
-                        let (mut rounded, place) =
-                            ([T::zeroed(); N], piece.row as usize * out_width + to + column);
-                        T::narrow_all(&values, &mut rounded);
-                        // SAFETY: a row belongs to one task. If it streams, its columns are whole lines that do not overlap.
+                                (false, by) => (0..N).for_each(|k| values[k] += by * row[k]),
+                            },
+                        );
+                        let place = piece.row as usize * out_width + to + column;
+                        // SAFETY: a piece belongs to one task. Columns that stream are whole lines, and do not overlap.
                         unsafe {
-                            let out = out.part(place..place + N);
-                            if streams { host::stream(&rounded, out) } else { out.copy_from_slice(&rounded) }
+                            match IS_EXTREME || piece.slot != NONE {
+                                true => output.finish(piece, to + column, &mut { values }, &{ at }),
+                                false => store(
+                                    values,
+                                    is_mean.then_some(piece.len),
+                                    out.part(place..place + N),
+                                    streams,
+                                ),
+                            }
                         }
                     }
                 }
