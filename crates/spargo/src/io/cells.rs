@@ -37,15 +37,11 @@ pub(super) fn for_each_line(
             let cells =
                 record.iter().map(<[u8]>::trim_ascii).filter(|cell| separator != b' ' || !cell.is_empty());
             let cells: Vec<_> = cells.enumerate().filter(|cell| !cell.1.is_empty()).collect();
-            match cells.first().map(|cell| {
-                cell.1.get(..BANNER.len()).is_some_and(|start| start.eq_ignore_ascii_case(BANNER))
-            }) {
-                Some(true) => {
-                    return Err(Failure::on_line(lines + 1, "this is Matrix Market; name the file .mtx"));
-                }
-                Some(false) => visit(&cells, lines + 1)?,
-                None => {}
+            let Some((_, first)) = cells.first() else { continue };
+            if first.get(..BANNER.len()).is_some_and(|start| start.eq_ignore_ascii_case(BANNER)) {
+                return Err(Failure::on_line(lines + 1, "this is Matrix Market; name the file .mtx"));
             }
+            visit(&cells, lines + 1)?;
         }
         lines += count_lines(&batch[counted..]);
     }
@@ -85,6 +81,38 @@ pub(super) fn is_label(cell: &[u8]) -> bool {
 /// Whether a line numbers the columns from 0 after an empty corner, as pandas does.
 pub(super) fn is_numbered(cells: &Cells) -> bool {
     cells.iter().enumerate().all(|(k, cell)| *cell == (k + 1, k.to_string().as_bytes()))
+}
+
+/// The lines of words above the numbers, each with its count of cells if one of them is a number.
+#[derive(Default)]
+pub(super) struct Headers(Vec<(usize, Option<usize>)>);
+
+impl Headers {
+    pub fn first_line(&self) -> Option<usize> {
+        self.0.first().map(|header| header.0)
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.0.len() == HEADER_LINES
+    }
+
+    pub fn push(&mut self, cells: &Cells, line: usize) {
+        let has_numbers = !is_numbered(cells) && cells.iter().any(|cell| parse_real(cell.1).is_some());
+        self.0.push((line, has_numbers.then_some(cells.len())));
+    }
+
+    /// Refuses one that could be a `record` of so many cells, with a slip in it.
+    pub fn check(&self, cells: usize, record: &str) -> Outcome<()> {
+        let Some(&(line, _)) = self.0.iter().find(|header| header.1 == Some(cells)) else { return Ok(()) };
+        Err(Failure::on_line(
+            line,
+            format!("this {record} mixes words and numbers, so it may be a header or a mistake"),
+        ))
+    }
+
+    pub fn note(&self) -> Option<String> {
+        self.0.last().map(|(line, _)| format!("skipped the text up to line {line} as a header"))
+    }
 }
 
 /// The evidence on what a comma within a number means.

@@ -1,7 +1,7 @@
 //! Edge lists in text: which columns hold the edges, and reading those.
 
 use super::{
-    cells::{Cells, Decimals, HEADER_LINES, for_each_line, is_comment, is_label, is_numbered},
+    cells::{Cells, Decimals, Headers, for_each_line, is_comment, is_label, is_numbered},
     edges::{EdgeList, node},
     failure::{Failure, Outcome, quoted},
     number::parse_real,
@@ -19,8 +19,6 @@ const WEIGHT: &[&str] = &["weight", "edge_weight", "value", "val", "w"];
 struct Heading {
     /// Each with its column, in lower case.
     names: Vec<(usize, String)>,
-    /// Its number, if it is a header and not a comment.
-    line: Option<usize>,
 }
 
 impl Heading {
@@ -50,8 +48,7 @@ struct Columns {
 struct Reader {
     nodes: Option<usize>,
     heading: Heading,
-    /// Each line of words above the edges, with its count of cells if one of them is a number.
-    headers: Vec<(usize, Option<usize>)>,
+    headers: Headers,
     columns: Option<Columns>,
     decimals: Decimals,
     list: EdgeList,
@@ -62,25 +59,22 @@ pub(super) fn read(text: Text, nodes: Option<usize>) -> Outcome<EdgeList> {
     let mut reader = Reader { nodes, ..Reader::default() };
     for_each_line(text, |cells, line| reader.push(cells, line))?;
     if reader.columns.is_none() {
-        if reader.heading.ends().is_none() && !reader.headers.is_empty() {
-            return Err(reader.no_edge_follows());
+        if let (None, Some(line)) = (reader.heading.ends(), reader.headers.first_line()) {
+            return Err(no_edge_follows(line));
         }
         reader.list.notes.push("the file lists no edges".into());
     }
     reader.decimals.check().map(|()| reader.list)
 }
 
-impl Reader {
-    fn no_edge_follows(&self) -> Failure {
-        Failure::on_line(
-            self.headers[0].0,
-            "no edge follows these words; nodes must be whole numbers, counted from 0",
-        )
-    }
+fn no_edge_follows(line: usize) -> Failure {
+    Failure::on_line(line, "no edge follows these words; nodes must be whole numbers, counted from 0")
+}
 
+impl Reader {
     fn push(&mut self, cells: &Cells, line: usize) -> Outcome<()> {
         if is_comment(cells[0].1) {
-            if self.columns.is_none() && self.headers.is_empty() {
+            if self.columns.is_none() && self.headers.first_line().is_none() {
                 let names = cells.iter().map(|cell| name_in(cell.1)).filter(|name| !name.is_empty());
                 self.heading.names = names.enumerate().collect();
             }
@@ -107,11 +101,10 @@ impl Reader {
         if !is_label(source) && !is_numbered {
             return Ok(false);
         }
-        if self.headers.len() == HEADER_LINES {
-            return Err(self.no_edge_follows());
+        if let Some(first) = self.headers.first_line().filter(|_| self.headers.is_full()) {
+            return Err(no_edge_follows(first));
         }
-        let has_numbers = !is_numbered && cells.iter().any(|cell| parse_real(cell.1).is_some());
-        self.headers.push((line, has_numbers.then_some(cells.len())));
+        self.headers.push(cells, line);
         let name = |k: usize| {
             if is_numbered && k < 3 {
                 [SOURCE, DESTINATION, WEIGHT][k][0].into()
@@ -119,24 +112,19 @@ impl Reader {
                 name_in(cells[k].1)
             }
         };
-        self.heading =
-            Heading { names: (0..cells.len()).map(|k| (cells[k].0, name(k))).collect(), line: Some(line) };
+        self.heading.names = (0..cells.len()).map(|k| (cells[k].0, name(k))).collect();
         Ok(true)
     }
 
     /// From the heading, and the first edge.
     fn choose_columns(&mut self, cells: &Cells, line: usize) -> Outcome<Columns> {
-        if let Some(&(line, _)) = self.headers.iter().find(|header| header.1 == Some(cells.len())) {
-            return Err(Failure::on_line(
-                line,
-                "this line mixes words and numbers, so it may be a header or a mistake",
-            ));
-        }
+        self.headers.check(cells.len(), "line")?;
         let (heading, notes, count) = (&self.heading, &mut self.list.notes, cells[cells.len() - 1].0 + 1);
         let named = heading.names.last().map_or(0, |name| name.0 + 1);
         let refusal = |reason: String| Err(Failure::on_line(line, reason));
         let by_names = |ends| Columns { ends, weight: heading.find(WEIGHT), count: named };
-        let (columns, is_named) = match (heading.ends(), heading.line, &heading.names[..], cells) {
+        let (columns, is_named) = match (heading.ends(), self.headers.first_line(), &heading.names[..], cells)
+        {
             (Some(ends), Some(_), ..) if named >= count => (by_names(ends), true),
             (Some(_), Some(_), ..) => {
                 return refusal(format!("the header names {named} columns, but this line has {count}"));
@@ -158,7 +146,7 @@ impl Reader {
             }
         };
         let Columns { ends: [source, destination], weight, .. } = columns;
-        notes.extend(heading.line.map(|line| format!("skipped the text up to line {line} as a header")));
+        notes.extend(self.headers.note());
         if [source, destination] != [0, 1] {
             notes.push(format!(
                 "the sources are in column {}, and the destinations in {}",

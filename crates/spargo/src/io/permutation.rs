@@ -3,10 +3,10 @@
 use std::path::Path;
 
 use super::{
-    MatrixFile, check_writable,
+    MatrixFile,
     failure::{Failure, Outcome},
     format::Format,
-    write_indices,
+    tensor::{check_array_output, write_indices},
 };
 use crate::{Progress, Result, Tensor, matrix::indices::checked_inverse};
 
@@ -39,10 +39,5 @@ pub fn write_permutation(path: impl AsRef<Path>, permutation: &[u32]) -> Result<
 
 /// [`check_output`](super::check_output) for [`write_permutation`].
 pub fn check_permutation_output(path: impl AsRef<Path>) -> Result<()> {
-    match Format::of(path.as_ref()) {
-        Ok(Format::Npz) => Err(Failure::new("an .npz holds a sparse matrix; use .npy for a permutation")),
-        Ok(_) => return check_writable(path),
-        Err(failure) => Err(failure),
-    }
-    .map_err(|failure| failure.in_file(path.as_ref()))
+    check_array_output(path.as_ref(), &[], "a permutation")
 }

@@ -3,10 +3,10 @@
 use std::io::Write;
 
 use super::{
-    cells::{Cells, Decimals, HEADER_LINES, for_each_line, is_comment, is_label, is_numbered},
+    cells::{Cells, Decimals, HEADER_LINES, Headers, for_each_line, is_comment, is_label, is_numbered},
     failure::{Failure, Outcome, quoted},
     file::{Contents, Stored, Values},
-    number::{parse_complex, parse_real, write_real},
+    number::{parse_complex, write_real},
     text::{Text, write_items},
 };
 use crate::{Complex64, Dense, Layout, Progress, Scalar};
@@ -18,8 +18,7 @@ struct Table {
     imaginary: Vec<f64>,
     /// The columns that the first row of numbers fills.
     columns: Vec<usize>,
-    /// The lines above the numbers, each with its cells' count if one of them is a number.
-    headers: Vec<(usize, Option<usize>)>,
+    headers: Headers,
     /// Whether the last header has an empty corner, as above row labels.
     has_empty_corner: bool,
     has_row_labels: bool,
@@ -69,7 +68,7 @@ impl Table {
 
     /// Notes a line above the numbers, or returns false if it is their first.
     fn take_header(&mut self, cells: &Cells, line: usize) -> Outcome<bool> {
-        let numbered = is_numbered(cells) && self.headers.is_empty();
+        let numbered = is_numbered(cells) && self.headers.first_line().is_none();
         let labels = cells.iter().filter(|cell| is_label(cell.1)).count();
         if !numbered && !is_label(cells[0].1) {
             return Ok(false);
@@ -81,14 +80,13 @@ impl Table {
                 "this lists entries by row and column, but a table must hold the whole matrix; use .mtx",
             ));
         }
-        if self.headers.len() == HEADER_LINES {
+        if self.headers.is_full() {
             return Err(Failure::new(format!(
                 "none of the first {HEADER_LINES} rows is all numbers; remove any column of labels"
             )));
         }
-        let has_numbers = !numbered && cells.iter().any(|cell| parse_real(cell.1).is_some());
         self.has_empty_corner = cells[0].0 == 1 && (numbered || labels == cells.len());
-        self.headers.push((line, has_numbers.then_some(cells.len())));
+        self.headers.push(cells, line);
         Ok(true)
     }
 
@@ -109,12 +107,7 @@ impl Table {
         if real.is_empty() {
             return Err(Failure::new("the file has no row that is all numbers"));
         }
-        if let Some(&(line, _)) = headers.iter().find(|header| header.1 == Some(columns.len())) {
-            return Err(Failure::on_line(
-                line,
-                "this row mixes words and numbers, so it may be a header or a mistake",
-            ));
-        }
+        headers.check(columns.len(), "row")?;
         decimals.check()?;
         let shape = (real.len() / columns.len(), columns.len());
         let values = if imaginary.is_empty() {
@@ -126,8 +119,7 @@ impl Table {
             Values::Complex(Stored::Dense(Dense::new(shape, Layout::RowMajor, values)?))
         };
         let labels = if self.has_row_labels { ", and the first column as labels" } else { "" };
-        let header =
-            headers.last().map(|(line, _)| format!("skipped the text up to line {line} as a header{labels}"));
+        let header = headers.note().map(|note| note + labels);
         let gap = columns.windows(2).find(|pair| pair[0] + 1 < pair[1]);
         let gap = gap.map(|pair| format!("skipped the columns that are empty, from column {}", pair[0] + 2));
         Ok(Contents {

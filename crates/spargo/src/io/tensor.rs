@@ -61,15 +61,20 @@ impl TensorFile {
 
 /// [`check_output`](super::check_output) for [`write_tensor`] and [`write_indices`], with the array's shape.
 pub fn check_tensor_output(path: impl AsRef<Path>, shape: &[usize]) -> Result<()> {
-    let failure = match Format::of(path.as_ref()) {
-        Ok(Format::Npz) => Failure::new("an .npz holds a sparse matrix; use .npy for an array"),
+    check_array_output(path.as_ref(), shape, "an array")
+}
+
+/// `what` is the array, in words.
+pub(super) fn check_array_output(path: &Path, shape: &[usize], what: &str) -> Result<()> {
+    let failure = match Format::of(path) {
+        Ok(Format::Npz) => Failure::new(format!("an .npz holds a sparse matrix; use .npy for {what}")),
         Ok(format) if format != Format::Npy && shape.len() > 2 => {
             Failure::new(format!("only .npy can hold an array of the shape {}", Shape(shape)))
         }
         Ok(_) => return check_writable(path),
         Err(failure) => failure,
     };
-    Err(failure.in_file(path.as_ref()))
+    Err(failure.in_file(path))
 }
 
 /// The rows and columns of an array of at most two axes.
