@@ -62,7 +62,7 @@ fn piece_limit(rows: usize, edges: usize, is_gpu: bool) -> usize {
 
 /// The parts of a row. A huge one gets √len, so that neither a part nor their merger is a long chain.
 fn parts(len: usize, limit: usize) -> usize {
-    len.div_ceil(limit.max(len.isqrt())).max(1)
+    len.div_ceil(limit.max(len.isqrt()))
 }
 
 impl Plan {

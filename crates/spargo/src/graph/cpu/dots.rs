@@ -17,10 +17,6 @@ pub fn suit<T: Feature>(terms: &Terms<T>, output: &Output<T>) -> bool {
     is_dot && is_one_each && output.reduce.is_none() && matches!(terms.routes, Routes::Whole)
 }
 
-pub fn run<T: Feature>(terms: &Terms<T>, pieces: &[Piece], output: &Output<T>) {
-    pulp::Arch::new().dispatch(Task { terms, pieces, output });
-}
-
 /// Adds the products of `N` elements at a time to the first `N` lanes, and returns what is left of the two rows.
 #[inline(always)]
 fn take<'a, T: Feature, const N: usize>(lanes: &mut [T::Sum; LANES], [a, b]: [&'a [T]; 2]) -> [&'a [T]; 2] {
@@ -46,32 +42,21 @@ fn dot<T: Feature>(rows: [&[T]; 2]) -> T::Sum {
     a.iter().zip(b).fold(whole, |sum, (&a, &b)| sum + widened(a) * widened(b))
 }
 
-struct Task<'a, T: Feature> {
-    terms: &'a Terms<'a, T>,
-    pieces: &'a [Piece],
-    output: &'a Output<'a, T>,
-}
-
-impl<T: Feature> pulp::WithSimd for Task<'_, T> {
-    type Output = ();
-
-    #[inline(always)]
-    fn with_simd<S: pulp::Simd>(self, _: S) {
-        let Self { terms, pieces, output } = self;
-        let ([(a_place, a), (b_place, b)], space) = ([terms.operands[0], terms.operands[1]], terms.space);
-        let (len, mut dots) = (space.axes[0].extent, vec![T::Sum::default(); space.width]);
-        for piece in pieces {
-            terms.prefetch_next_row(piece.row);
-            for position in piece.positions() {
-                terms.prefetch(piece.row, position);
-                let a = &a[terms.edges.index(a_place, piece.row, position) * space.widths[0]..];
-                let b = &b[terms.edges.index(b_place, piece.row, position) * space.widths[1]..];
-                for (sum, run) in dots.iter_mut().zip(&terms.runs) {
-                    *sum = dot([&a[run.from[0]..][..len], &b[run.from[1]..][..len]]);
-                }
-                // SAFETY: a piece belongs to one task.
-                unsafe { output.store_edge(position, &dots) };
+#[inline(always)]
+pub fn run<T: Feature>(terms: &Terms<T>, pieces: &[Piece], output: &Output<T>) {
+    let ([(a_place, a), (b_place, b)], space) = ([terms.operands[0], terms.operands[1]], terms.space);
+    let (len, mut dots) = (space.axes[0].extent, vec![T::Sum::default(); space.width]);
+    for piece in pieces {
+        terms.prefetch_next_row(piece.row);
+        for position in piece.positions() {
+            terms.prefetch(piece.row, position);
+            let a = &a[terms.edges.index(a_place, piece.row, position) * space.widths[0]..];
+            let b = &b[terms.edges.index(b_place, piece.row, position) * space.widths[1]..];
+            for (sum, run) in dots.iter_mut().zip(&terms.runs) {
+                *sum = dot([&a[run.from[0]..][..len], &b[run.from[1]..][..len]]);
             }
+            // SAFETY: a piece belongs to one task.
+            unsafe { output.store_edge(position, &dots) };
         }
     }
 }

@@ -113,15 +113,33 @@ fn walk<T: Feature>(walk: &Walk<T>, space: &Space, out: &mut [T], mut winners: W
     let mut parts = output::Parts::new(slots * space.width, winners.iter().any(Option::is_some))?;
     let output = output::Output::new(edges, walk.reduce, space.width, out, &mut winners, &mut parts)?;
     let terms = terms::Terms::new(walk, space, edges)?;
-    match weighted::Weighted::of(&terms, &output) {
-        Some(weighted) => edges.in_tasks(space.terms(), &|pieces| weighted.run(pieces)),
-        None if dots::suit(&terms, &output) => {
-            edges.in_tasks(space.terms(), &|pieces| dots::run(&terms, pieces, &output))
-        }
-        None => edges.in_tasks(space.terms(), &|pieces| terms.run(pieces, &output)),
-    }
+    let (weighted, are_dots) = (weighted::Weighted::of(&terms, &output), dots::suit(&terms, &output));
+    edges.in_tasks(space.terms(), &|pieces| match &weighted {
+        Some(weighted) => weighted.run(pieces),
+        None => pulp::Arch::new().dispatch(Task { terms: &terms, pieces, output: &output, are_dots }),
+    });
     if slots > 0 {
         edges.for_each_split(&|split| output.merge(split));
     }
     Ok(())
+}
+
+/// A run of pieces, to be compiled for each instruction set.
+struct Task<'a, T: Feature> {
+    terms: &'a terms::Terms<'a, T>,
+    pieces: &'a [Piece],
+    output: &'a output::Output<'a, T>,
+    are_dots: bool,
+}
+
+impl<T: Feature> pulp::WithSimd for Task<'_, T> {
+    type Output = ();
+
+    #[inline(always)]
+    fn with_simd<S: pulp::Simd>(self, _: S) {
+        match self.are_dots {
+            true => dots::run(self.terms, self.pieces, self.output),
+            false => terms::run(self.terms, self.pieces, self.output),
+        }
+    }
 }

@@ -38,8 +38,7 @@ impl<S: Real> Summary<S> {
     }
 }
 
-/// `N` is the width, or 0 for any.
-struct Softmax<'a, T, const N: usize> {
+struct Softmax<'a, T> {
     edges: Edges<'a>,
     width: usize,
     values: &'a [T],
@@ -47,16 +46,31 @@ struct Softmax<'a, T, const N: usize> {
     out: SharedSlice<'a, T>,
 }
 
-impl<T: Feature, const N: usize> Softmax<'_, T, N> {
+impl<T: Feature> Softmax<'_, T> {
     /// Calls `visit(first element, values, gradient)` for each edge of a piece. `rows` has room for two.
     fn for_each_edge(
         &self,
         piece: Piece,
         rows: &mut [T::Sum],
+        visit: impl FnMut(usize, &mut [T::Sum], &[T::Sum]),
+    ) {
+        // The usual counts of heads are constants, since loops over so few elements would cost more than their work.
+        match self.width {
+            1 => self.for_each_row(piece, rows[..2].split_at_mut(1), visit),
+            4 => self.for_each_row(piece, rows[..8].split_at_mut(4), visit),
+            8 => self.for_each_row(piece, rows[..16].split_at_mut(8), visit),
+            width => self.for_each_row(piece, rows.split_at_mut(width), visit),
+        }
+    }
+
+    #[inline(always)]
+    fn for_each_row(
+        &self,
+        piece: Piece,
+        (values, gradient): (&mut [T::Sum], &mut [T::Sum]),
         mut visit: impl FnMut(usize, &mut [T::Sum], &[T::Sum]),
     ) {
-        let width = if N > 0 { N } else { self.width };
-        let (values, gradient) = rows[..2 * width].split_at_mut(width);
+        let width = values.len();
         for position in piece.positions() {
             let (first, ahead) =
                 (self.edges.id(position) * width, self.edges.id(self.edges.ahead(position)) * width);
@@ -72,28 +86,38 @@ impl<T: Feature, const N: usize> Softmax<'_, T, N> {
 
     fn summarise(&self, piece: Piece, rows: &mut [T::Sum], summaries: &mut [Summary<T::Sum>]) {
         summaries.fill(Summary::start());
-        self.for_each_edge(piece, rows, |_, values, gradient| {
-            for ((summary, &mut value), &gradient) in summaries.iter_mut().zip(values).zip(gradient) {
-                match self.gradient {
-                    Some(_) => summary.total += value * gradient,
-                    None => summary.merge(Summary { top: value, total: T::Sum::ONE }),
+        self.for_each_edge(
+            piece,
+            rows,
+            #[inline(always)]
+            |_, values, gradient| {
+                for ((summary, &mut value), &gradient) in summaries.iter_mut().zip(values).zip(gradient) {
+                    match self.gradient {
+                        Some(_) => summary.total += value * gradient,
+                        None => summary.merge(Summary { top: value, total: T::Sum::ONE }),
+                    }
                 }
-            }
-        });
+            },
+        );
     }
 
     /// # Safety
     /// No other thread has the piece.
     unsafe fn write(&self, piece: Piece, rows: &mut [T::Sum], summaries: &[Summary<T::Sum>]) {
-        self.for_each_edge(piece, rows, |first, values, gradient| {
-            for ((summary, value), &gradient) in summaries.iter().zip(&mut *values).zip(gradient) {
-                *value = self
-                    .gradient
-                    .map_or_else(|| summary.weight(*value), |_| *value * (gradient - summary.total));
-            }
-            // SAFETY: by the contract, and ids are distinct.
-            T::narrow_all(values, unsafe { self.out.part(first..first + values.len()) });
-        });
+        self.for_each_edge(
+            piece,
+            rows,
+            #[inline(always)]
+            |first, values, gradient| {
+                for ((summary, value), &gradient) in summaries.iter().zip(&mut *values).zip(gradient) {
+                    *value = self
+                        .gradient
+                        .map_or_else(|| summary.weight(*value), |_| *value * (gradient - summary.total));
+                }
+                // SAFETY: by the contract, and ids are distinct.
+                T::narrow_all(values, unsafe { self.out.part(first..first + values.len()) });
+            },
+        );
     }
 }
 
@@ -104,27 +128,9 @@ pub fn softmax<T: Feature>(
     gradient: Option<&Vector<T>>,
     out: &mut Vector<T>,
 ) -> Result<()> {
-    // The usual counts of heads are constants, since loops over so few elements would cost more than their work.
-    let run = match width {
-        1 => run::<T, 1>,
-        4 => run::<T, 4>,
-        8 => run::<T, 8>,
-        _ => run::<T, 0>,
-    };
-    run(adjacency, width, values, gradient, out)
-}
-
-fn run<T: Feature, const N: usize>(
-    adjacency: &Adjacency,
-    width: usize,
-    values: &Vector<T>,
-    gradient: Option<&Vector<T>>,
-    out: &mut Vector<T>,
-) -> Result<()> {
     let (edges, values, gradient) =
         (Edges::of(adjacency)?, values.as_slice()?, gradient.map(Vector::as_slice).transpose()?);
-    let softmax =
-        Softmax::<T, N> { edges, width, values, gradient, out: SharedSlice::new(out.as_mut_slice()?) };
+    let softmax = Softmax { edges, width, values, gradient, out: SharedSlice::new(out.as_mut_slice()?) };
     let mut parts = host::tabulate(adjacency.slots() * width, |_| Summary::start())?;
     let parts = SharedSlice::new(&mut parts);
     // SAFETY: a slot belongs to one piece, and to one row that was cut. Each of those belongs to one task.

@@ -97,10 +97,6 @@ impl<'a, T: Feature> Terms<'a, T> {
         })
     }
 
-    pub fn run(&self, pieces: &[Piece], output: &Output<T>) {
-        pulp::Arch::new().dispatch(Task { terms: self, pieces, output });
-    }
-
     /// Writes a row of operand `k` once for each term.
     #[inline(always)]
     fn spread(&self, k: usize, index: usize, spread: &mut [T::Sum]) {
@@ -206,60 +202,49 @@ impl<'a, T: Feature> Terms<'a, T> {
     }
 }
 
-struct Task<'a, T: Feature> {
-    terms: &'a Terms<'a, T>,
-    pieces: &'a [Piece],
-    output: &'a Output<'a, T>,
-}
-
-impl<T: Feature> pulp::WithSimd for Task<'_, T> {
-    type Output = ();
-
-    #[inline(always)]
-    fn with_simd<S: pulp::Simd>(self, _: S) {
-        let Self { terms: of, pieces, output } = self;
-        let (count, width, zero) = (of.space.terms(), of.space.width, T::Sum::default());
-        let mut spread = std::array::from_fn(|k| vec![zero; if k < of.operands.len() { count } else { 0 }]);
-        let (mut terms, mut values, mut at) = (vec![zero; count], vec![zero; width], vec![0; width]);
-        // The rows that are spread, which an operand at the row keeps for all its edges.
-        let mut held = [usize::MAX; OPERANDS];
-        for &piece in pieces {
-            of.prefetch_next_row(piece.row);
-            values.fill(output.start());
-            at.fill(piece.begin);
-            for position in piece.positions() {
-                of.prefetch(piece.row, position);
-                for (k, &(place, _)) in of.operands.iter().enumerate() {
-                    let index = of.edges.index(place, piece.row, position);
-                    if std::mem::replace(&mut held[k], index) == index {
-                        continue;
-                    }
-                    of.spread(k, index, &mut spread[k]);
-                    if let (0, Routes::Shared(offsets)) = (k, of.routes) {
-                        let share: T::Sum = share(offsets, index);
-                        spread[0].iter_mut().for_each(|gradient| *gradient = *gradient * share);
-                    }
+#[inline(always)]
+pub fn run<T: Feature>(of: &Terms<T>, pieces: &[Piece], output: &Output<T>) {
+    let (count, width, zero) = (of.space.terms(), of.space.width, T::Sum::default());
+    let mut spread = std::array::from_fn(|k| vec![zero; if k < of.operands.len() { count } else { 0 }]);
+    let (mut terms, mut values, mut at) = (vec![zero; count], vec![zero; width], vec![0; width]);
+    // The rows that are spread, which an operand at the row keeps for all its edges.
+    let mut held = [usize::MAX; OPERANDS];
+    for &piece in pieces {
+        of.prefetch_next_row(piece.row);
+        values.fill(output.start());
+        at.fill(piece.begin);
+        for position in piece.positions() {
+            of.prefetch(piece.row, position);
+            for (k, &(place, _)) in of.operands.iter().enumerate() {
+                let index = of.edges.index(place, piece.row, position);
+                if std::mem::replace(&mut held[k], index) == index {
+                    continue;
                 }
-                of.evaluate(position, held[0], &spread, &mut terms);
-                match output.reduce {
-                    _ if output.is_extreme() => {
-                        challenge(&mut values, &mut at, &terms, output.sign, |_| position as u32)
-                    }
-                    Some(_) => of.fold(&terms, &mut values),
-                    // SAFETY: a piece belongs to one task.
-                    None if count == width => unsafe { output.store_edge(position, &terms) },
-                    None => {
-                        values.fill(zero);
-                        of.fold(&terms, &mut values);
-                        // SAFETY: as above.
-                        unsafe { output.store_edge(position, &values) };
-                    }
+                of.spread(k, index, &mut spread[k]);
+                if let (0, Routes::Shared(offsets)) = (k, of.routes) {
+                    let share: T::Sum = share(offsets, index);
+                    spread[0].iter_mut().for_each(|gradient| *gradient = *gradient * share);
                 }
             }
-            if output.reduce.is_some() {
-                // SAFETY: as above.
-                unsafe { output.finish(piece, 0, &mut values, &at) };
+            of.evaluate(position, held[0], &spread, &mut terms);
+            match output.reduce {
+                _ if output.is_extreme() => {
+                    challenge(&mut values, &mut at, &terms, output.sign, |_| position as u32)
+                }
+                Some(_) => of.fold(&terms, &mut values),
+                // SAFETY: a piece belongs to one task.
+                None if count == width => unsafe { output.store_edge(position, &terms) },
+                None => {
+                    values.fill(zero);
+                    of.fold(&terms, &mut values);
+                    // SAFETY: as above.
+                    unsafe { output.store_edge(position, &values) };
+                }
             }
+        }
+        if output.reduce.is_some() {
+            // SAFETY: as above.
+            unsafe { output.finish(piece, 0, &mut values, &at) };
         }
     }
 }

@@ -49,13 +49,10 @@ pub fn walk<T: Feature>(
         Routing::Won(ids) => (Address::of(&ids.words), Some(*ids)),
     };
     // A pack of ids moves in words of 16 bytes, so an array that is not aligned to those moves one by one.
-    let (mut wide_ids, mut aligned) = (None, aligned_elements(out));
-    let mut note = |ids: &Ids| {
-        wide_ids = Some(ids.is_wide);
-        aligned = if aligned_elements(&ids.words) == 4 { aligned } else { 1 };
-    };
-    won.into_iter().for_each(&mut note);
-    winners.iter().flatten().for_each(note);
+    let ids: Vec<&Ids> = won.into_iter().chain(winners.iter().flatten()).collect();
+    let wide_ids = ids.first().map(|ids| ids.is_wide);
+    let aligned =
+        if ids.iter().all(|ids| aligned_elements(&ids.words) == 4) { aligned_elements(out) } else { 1 };
     let packed = operands.iter().zip(space.axes[0].strides).filter(|(_, stride)| *stride == 1);
     let aligned = packed.map(|((_, tensor), _)| aligned_elements(tensor.values())).fold(aligned, usize::min);
     let Variant { lanes, kept, summed, reorders, defines } = Variant::new(walk, space, aligned, wide_ids);
