@@ -195,12 +195,11 @@ fn aggregate<T: Feature>(job: Job, report: &mut Report) -> Result<()> {
         devices::report_memory(device, report)?;
         let download = |tensor: Tensor<u32>| tensor.into_values().into_vec();
         Ok((
-            out.into_values().into_vec()?,
+            if device.cuda_ordinal().is_some() { out.to(&Device::cpu())? } else { out },
             [nodes.map(download).transpose()?, ids.map(download).transpose()?],
         ))
     })?;
 
-    let out = Tensor::new(&shape, out)?;
     note_special_values(&out, report)?;
     io::write_tensor(&arguments.output, &out)?;
     report.line("written", arguments.output.display());
@@ -216,7 +215,8 @@ fn aggregate<T: Feature>(job: Job, report: &mut Report) -> Result<()> {
 
 /// They are kept, but not in silence.
 fn note_special_values<T: Feature>(out: &Tensor<T>, report: &mut Report) -> Result<()> {
-    let values = out.cast::<f64>()?.into_values().into_vec()?;
+    let wide = out.cast::<f64>()?;
+    let values = wide.values().as_slice()?;
     let mut special = (0..values.len()).filter(|&k| !values[k].is_finite());
     if let Some(first) = special.next() {
         let (total, node) = (count(1 + special.count()), first / (values.len() / out.shape()[0]));

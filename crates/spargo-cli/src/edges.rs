@@ -82,9 +82,14 @@ impl Edges {
         self.ids.as_ref().map_or(edge, |ids| ids[edge as usize])
     }
 
-    pub fn upload(&self, device: &Device) -> Result<[Vector<'static, u32>; 2]> {
-        let upload = |ends: &[u32]| Vector::from(ends).to(device);
-        Ok([upload(&self.list.sources)?, upload(&self.list.destinations)?])
+    /// The sources and the destinations, which the CPU borrows.
+    pub fn upload(&self, device: &Device) -> Result<[Vector<'_, u32>; 2]> {
+        let [sources, destinations] =
+            [&self.list.sources, &self.list.destinations].map(|ends| Vector::from(&ends[..]));
+        Ok(match device.cuda_ordinal() {
+            Some(_) => [sources.to(device)?, destinations.to(device)?],
+            None => [sources, destinations],
+        })
     }
 
     pub fn plan(&self, [sources, destinations]: &[Vector<u32>; 2]) -> Result<Graph> {
