@@ -21,22 +21,6 @@ crate::tests! {
     LargeGpu: huge_features_pass_2_to_the_31;
 }
 
-const SHAPES: [[&[usize]; 2]; 13] = [
-    [&[], &[]],
-    [&[7], &[]],
-    [&[3, 3], &[1, 3]],
-    [&[1], &[3]],
-    [&[8, 16], &[8, 1]],
-    [&[1, 2, 1, 3, 1], &[4, 1, 3, 1, 1]],
-    [&[602], &[1]],
-    [&[16], &[16]],
-    [&[], &[2, 8]],
-    [&[3, 1], &[3, 40]],
-    [&[47], &[47]],
-    [&[5, 8], &[8]],
-    [&[4, 2], &[4, 1]],
-];
-
 /// So many that each device cuts the rows of the hubs into parts.
 const EDGES: usize = 700;
 

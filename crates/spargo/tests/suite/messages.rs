@@ -10,6 +10,22 @@ use crate::support::Random;
 pub const OPS: [Op; 6] = [Op::Add, Op::Sub, Op::Mul, Op::Div, Op::CopyLhs, Op::CopyRhs];
 pub const REDUCERS: [Reduce; 4] = [Reduce::Sum, Reduce::Mean, Reduce::Max, Reduce::Min];
 
+pub const SHAPES: [[&[usize]; 2]; 13] = [
+    [&[], &[]],
+    [&[7], &[]],
+    [&[3, 3], &[1, 3]],
+    [&[1], &[3]],
+    [&[8, 16], &[8, 1]],
+    [&[1, 2, 1, 3, 1], &[4, 1, 3, 1, 1]],
+    [&[602], &[1]],
+    [&[16], &[16]],
+    [&[], &[2, 8]],
+    [&[3, 1], &[3, 40]],
+    [&[47], &[47]],
+    [&[5, 8], &[8]],
+    [&[4, 2], &[4, 1]],
+];
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum At {
     Source,

@@ -3,7 +3,7 @@
 use std::{env, fs, path::PathBuf};
 
 use spargo::{
-    Bsr, Complex64, Device, Error, Report, Result, cholesky,
+    Bsr, Complex64, Device, Error, Report, Result, bf16, cholesky, f16,
     graph::Reduce,
     ilu,
     io::{self, EdgeList, MatrixFile},
@@ -12,7 +12,7 @@ use spargo::{
 
 use crate::{
     hermitian::{self, Number},
-    messages::{self, Edges},
+    messages::{self, Edges, check_gspmm},
     reference,
     support::*,
 };
@@ -224,7 +224,16 @@ fn published_graphs_are_aggregated(device: &Device) -> Result<()> {
         let graph = edges.graph(device)?;
         for (k, op) in messages::OPS.into_iter().enumerate() {
             let reduce = [Reduce::Sum, Reduce::Mean, Reduce::Max, Reduce::Min][(k + turn) % 4];
-            messages::check_gspmm::<f32>(edges, &graph, op, reduce, [&[7], &[]])?;
+            check_gspmm::<f32>(edges, &graph, op, reduce, [&[7], &[]])?;
+        }
+        // Every operator with every reducer, while the types and the shapes that are not too large take turns.
+        let checks = [check_gspmm::<f32>, check_gspmm::<f64>, check_gspmm::<f16>, check_gspmm::<bf16>];
+        let width = |shape: &[usize]| shape.iter().product::<usize>();
+        let shapes =
+            messages::SHAPES.into_iter().filter(|[a, b]| edges.len() * width(a) * width(b) <= 7_000_000);
+        for (k, shapes) in (0..24).zip(shapes.cycle()) {
+            let (op, reduce) = (messages::OPS[k / 4], messages::REDUCERS[k % 4]);
+            checks[(k + k / 4 + turn) % 4](edges, &graph, op, reduce, shapes)?;
         }
         messages::check_softmax::<f32>(edges, &graph, &[1])
     })
