@@ -13,6 +13,7 @@ mod reading;
 mod record;
 mod recorded;
 mod render;
+mod vecchia;
 
 use std::path::PathBuf;
 
@@ -35,6 +36,9 @@ enum Command {
     /// Times SpMM and its relatives beside cuSPARSE or MKL. A case is a graph of the gallery, with 16, 64, 128 and 256
     /// features, or NAME:FEATURES.
     Graph(Setting),
+    /// Times Vecchia fits beside PyTorch or NumPy. A case is SIDE:NEIGHBORS:SAMPLES for a square grid, or SIDE:NEIGHBORS for
+    /// the order and the neighbours of as many scattered sites, beside SciPy's cKDTree.
+    Vecchia(Setting),
     /// Times reading a Matrix Market file into CSR beside SciPy, and prints a JSON line.
     Read(Setting),
     /// Prints the time of each launch shape that the autotuner tries.
@@ -54,7 +58,7 @@ struct Setting {
     /// The thread counts to run spargo with. The default is one for each core.
     #[arg(long, value_delimiter = ',')]
     threads: Vec<usize>,
-    /// A Python that has the CPU peers. Without it, spargo is timed alone.
+    /// A Python that has the peers. Without it, spargo is timed alone.
     #[arg(long)]
     python: Option<PathBuf>,
 }
@@ -79,6 +83,7 @@ fn main() -> Result<()> {
         Command::Analysis(setting) => each_case(setting, analysis::compare),
         Command::Cholesky(setting) => each_case(setting, cholesky::compare),
         Command::Graph(setting) => each_case(setting, graph::compare),
+        Command::Vecchia(setting) => each_case(setting, vecchia::compare),
         Command::Read(setting) => each_case(setting, reading::compare),
         Command::Tune(setting) => each_case(setting, ilu::tune),
         Command::Render { page } => render::rewrite(&page),

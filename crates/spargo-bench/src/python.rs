@@ -1,4 +1,4 @@
-//! The CPU peers, which run in Python.
+//! The peers that run in Python.
 
 use std::{
     ffi::OsStr,
@@ -17,10 +17,10 @@ use crate::{
     ilu::{Peer, probe},
 };
 
-/// Runs a part of `peers/cpu.py`, and parses the JSON that it prints.
+/// Runs a part of `peers/peers.py`, and parses the JSON that it prints.
 pub fn run<T: DeserializeOwned>(python: &Path, part: &str, argument: impl AsRef<OsStr>) -> Result<T> {
     let mut command = Command::new(python);
-    command.args(["-c", include_str!("../peers/cpu.py"), part]).arg(argument).stderr(Stdio::inherit());
+    command.args(["-c", include_str!("../peers/peers.py"), part]).arg(argument).stderr(Stdio::inherit());
     // These would hold OpenBLAS to older kernels than it would choose.
     command.env_remove("OPENBLAS_CORETYPE").env_remove("OPENBLAS_L2_SIZE");
     let output = command.output().with_context(|| format!("cannot run {}", python.display()))?;

@@ -7,14 +7,14 @@ use clap::{
 };
 use spargo::{Device, Error, Result, cholesky, graph, ilu, io, krylov};
 
-use crate::console::Console;
+use crate::{console::Console, vecchia};
 
 const MAX_ITERATIONS: usize = 10_000;
 
 /// Fast, reproducible sparse linear algebra on NVIDIA GPUs and CPUs.
 ///
 /// A MATRIX is a file (.mtx, .npy, .npz, .csv, .tsv or .txt; text ones also with .gz) or gallery:NAME, where NAME is
-/// plane-K, cube-K, shell-K, solid-K, reservoir-B, reservoir-B-XxYxZ or reservoir-small.
+/// plane-K, cube-K, shell-K, solid-K, reservoir-B, reservoir-B-XxYxZ, reservoir-small or vecchia-K-M.
 ///
 /// Exit status: 0 for success, 1 when the mathematics or the device fails, 2 for bad arguments or files.
 #[derive(Parser)]
@@ -42,6 +42,9 @@ pub enum Command {
     Factor(Factor),
     /// Reduce the features that reach each node of a graph along its incoming edges
     Aggregate(Aggregate),
+    /// Learn a sparse precision matrix from samples of a field, and use it
+    #[command(subcommand)]
+    Vecchia(vecchia::arguments::Command),
     /// Describe a matrix: its size, symmetry, block structure and pattern
     Info(Info),
     /// Write a matrix or a vector in another format

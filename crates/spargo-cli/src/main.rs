@@ -20,6 +20,7 @@ mod solve;
 mod sparse;
 mod substitution;
 mod timing;
+mod vecchia;
 
 use std::{env, process::ExitCode};
 
@@ -44,6 +45,7 @@ fn main() -> ExitCode {
         Command::Solve(arguments) => solve::run(&arguments, &mut report, &console),
         Command::Factor(arguments) => factor::run(&arguments, &mut report, &console),
         Command::Aggregate(arguments) => aggregate::run(&arguments, &mut report, &console),
+        Command::Vecchia(command) => vecchia::run(&command, &mut report, &console),
         Command::Info(arguments) => info::run(&arguments, &mut report, &console),
         Command::Convert(arguments) => convert::run(&arguments, &mut report, &console),
         Command::Devices => devices::run(&mut report),

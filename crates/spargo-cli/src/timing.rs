@@ -18,6 +18,12 @@ impl Times {
         })
     }
 
+    /// Runs `work` once and `repeats` more times, and returns the last result. Each is dropped before the next is made.
+    pub fn repeat<R>(&mut self, device: &Device, repeats: usize, work: impl Fn() -> Result<R>) -> Result<R> {
+        (0..repeats).try_for_each(|_| self.run(device, &work).map(drop))?;
+        self.run(device, work)
+    }
+
     pub fn len(&self) -> usize {
         self.0.len()
     }

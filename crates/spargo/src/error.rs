@@ -43,6 +43,26 @@ pub enum Error {
         mirror: Complex64,
     },
 
+    /// A pattern that must be triangular has entries on both sides of the diagonal.
+    #[error(
+        "the pattern is not triangular: it has the entry {below:?} below the diagonal, and {above:?} above it"
+    )]
+    #[non_exhaustive]
+    NotTriangular {
+        /// The row and the column of one below.
+        below: (usize, usize),
+        /// Those of one above.
+        above: (usize, usize),
+    },
+
+    /// A pattern that must have the whole diagonal does not.
+    #[error("the pattern lacks the diagonal entry ({row}, {row})")]
+    #[non_exhaustive]
+    MissingDiagonal {
+        /// The first row without one.
+        row: usize,
+    },
+
     /// A pivot is zero, or a pivot block singular, to working precision.
     #[error("{}", singular_pivot(*row, *block_size))]
     #[non_exhaustive]
@@ -61,6 +81,16 @@ pub enum Error {
         row: usize,
         /// The matrix's place in its batch, if that has several.
         matrix: Option<usize>,
+    },
+
+    /// A model's precision matrix is singular to working precision on the sites to fill.
+    #[error(
+        "the model does not determine the missing site {site} to working precision; fit it with a larger lambda"
+    )]
+    #[non_exhaustive]
+    Undetermined {
+        /// One such site.
+        site: usize,
     },
 
     /// An entry of a factor is too large for the type that stores it.
@@ -149,7 +179,12 @@ impl Error {
         match &mut self {
             Self::NotFinite { row, column, .. } => (*row, *column) = (*row + base, column.map(|j| j + base)),
             Self::NotHermitian { row, column, .. } => (*row, *column) = (*row + base, *column + base),
-            Self::SingularPivot { row, .. }
+            Self::NotTriangular { below, above } => {
+                [below, above].into_iter().for_each(|place| *place = (place.0 + base, place.1 + base));
+            }
+            Self::MissingDiagonal { row }
+            | Self::Undetermined { site: row }
+            | Self::SingularPivot { row, .. }
             | Self::NotPositiveDefinite { row, .. }
             | Self::FactorOverflow { row, .. } => *row += base,
             _ => {}

@@ -11,8 +11,9 @@
 //! ```
 //!
 //! [`solve`] does everything at once, and a [`Solver`] does the same in steps. Below them, [`ilu`] and
-//! [`krylov`] give full control, [`cholesky`] and [`dense`] factor sparse and dense matrices, and
-//! [`graph`] passes messages along the edges of a graph. A sparse solve has three steps:
+//! [`krylov`] give full control, [`cholesky`] and [`dense`] factor sparse and dense matrices,
+//! [`graph`] passes messages along the edges of a graph, and [`vecchia`] learns a sparse precision matrix from
+//! samples. A sparse solve has three steps:
 //!
 //! 1. **Analyze** a [`Pattern`] once.
 //! 2. **Factor** a matrix's values, and refactor in place when they change.
@@ -37,6 +38,7 @@ mod progress;
 mod random;
 mod scalar;
 mod solve;
+pub mod vecchia;
 
 pub use half::{bf16, f16};
 pub use num_complex::{Complex32, Complex64};

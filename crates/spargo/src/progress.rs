@@ -1,4 +1,11 @@
-use std::{fmt, ops::ControlFlow, sync::Arc};
+use std::{
+    fmt,
+    ops::ControlFlow,
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
+};
 
 use crate::{Error, Result};
 
@@ -35,6 +42,10 @@ impl Progress {
         Self(Some(Arc::new(callback)))
     }
 
+    pub(crate) fn tally(&self, task: &'static str, total: usize) -> Tally<'_> {
+        Tally { progress: self, task, done: AtomicUsize::new(0), total }
+    }
+
     pub(crate) fn report(&self, task: &str, fraction: f64, detail: fmt::Arguments) -> Result<()> {
         let fraction = if fraction.is_nan() { 0.0 } else { fraction.clamp(0.0, 1.0) };
         match &self.0 {
@@ -43,6 +54,21 @@ impl Progress {
             }
             _ => Ok(()),
         }
+    }
+}
+
+/// Counts the sites that several threads have done.
+pub(crate) struct Tally<'a> {
+    progress: &'a Progress,
+    task: &'static str,
+    done: AtomicUsize,
+    total: usize,
+}
+
+impl Tally<'_> {
+    pub fn add(&self, count: usize) -> Result<()> {
+        let done = self.done.fetch_add(count, Relaxed) + count;
+        self.progress.report(self.task, done as f64 / self.total as f64, format_args!("{done} sites"))
     }
 }
 

@@ -14,6 +14,12 @@ pub(crate) fn bits(seed: u64, index: u64) -> u64 {
     mix(mix(seed).wrapping_add(index.wrapping_add(1).wrapping_mul(0x9e37_79b9_7f4a_7c15)))
 }
 
+/// Number `index` of the stream `seed`, standard normal, by the method of Box and Muller.
+pub(crate) fn normal(seed: u64, index: u64) -> f64 {
+    let radius = (-2.0 * (1.0 - uniform(seed, 2 * index)).ln()).sqrt();
+    radius * (std::f64::consts::TAU * uniform(seed, 2 * index + 1)).cos()
+}
+
 /// Number `index` of the stream `seed`, uniform on `[0, 1)`.
 pub(crate) fn uniform(seed: u64, index: u64) -> f64 {
     (bits(seed, index) >> 11) as f64 / (1u64 << 53) as f64

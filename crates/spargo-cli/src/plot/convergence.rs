@@ -3,9 +3,9 @@ use std::path::Path;
 use plotters::{coord::Shift, prelude::*};
 use spargo::{Result, krylov::Report};
 
-use super::{Drawn, FONT, Figure, INK, save};
+use super::{ACCENT, Drawn, FONT, Figure, INK, save};
 
-const COLOURS: [RGBColor; 3] = [INK, RGBColor(217, 95, 2), RGBColor(27, 158, 119)];
+const COLOURS: [RGBColor; 3] = [INK, ACCENT, RGBColor(27, 158, 119)];
 
 /// A residual of zero is drawn at this power of ten.
 const LOWEST_EXPONENT: f64 = -17.0;

@@ -2,6 +2,7 @@
 
 mod convergence;
 mod pattern;
+mod validation;
 
 use std::{error::Error as StdError, path::Path};
 
@@ -11,10 +12,12 @@ use spargo::{Error, Result, io};
 pub use self::{
     convergence::{convergence, direct},
     pattern::{Picture, factor, pattern},
+    validation::validation,
 };
 
 const FONT: &str = "sans-serif";
 const INK: RGBColor = RGBColor(24, 74, 140);
+const ACCENT: RGBColor = RGBColor(217, 95, 2);
 
 type Drawn = std::result::Result<(), Box<dyn StdError>>;
 

@@ -26,7 +26,7 @@ pub use self::{
     batch::BatchFactor,
     single::{Factor, factor_partly},
 };
-pub(crate) use self::{cuda::tiled, engine::Region, view::View};
+pub(crate) use self::{cpu::lanes, cuda::tiled, engine::Region, view::View};
 use crate::names::named;
 
 /// The half of a Hermitian matrix that is stored, with the diagonal.

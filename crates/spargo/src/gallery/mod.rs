@@ -12,15 +12,19 @@
 //!
 //! The first four are symmetric positive definite: each entry off the diagonal is −1, and each row sums to
 //! 0.01. A reservoir is not symmetric: its entries are uniform on `(−1/B, 0]`, plus 8 on the diagonal.
+//!
+//! `vecchia-K-M` is a lower triangular factor for [`vecchia`](crate::vecchia), of a K × K grid. Column `j` has 1 on the diagonal, and
+//! −0.9/M in the rows `j + dx + K dy` for the M ≤ 144 shortest steps to a later site, as far as those rows exist.
 
 mod graphs;
 mod grid;
+mod vecchia;
 
 pub use self::graphs::{graph, is_graph};
 use crate::{Bsr, Coo, Error, Result, Scalar, device::host, graph::Graph, matrix, random::uniform};
 use grid::{Grid, Stencil};
 
-const NAMES: &str = "plane-K, cube-K, shell-K, solid-K, reservoir-B, reservoir-B-XxYxZ, reservoir-small, or a graph such as arxiv-like";
+const NAMES: &str = "plane-K, cube-K, shell-K, solid-K, reservoir-B, reservoir-B-XxYxZ, reservoir-small, vecchia-K-M, or a graph such as arxiv-like";
 
 #[derive(Clone, Copy)]
 enum Values {
@@ -32,6 +36,9 @@ enum Values {
 pub fn matrix<T: Scalar>(name: &str) -> Result<Bsr<'static, T>> {
     if is_graph(name) {
         return adjacency_matrix(&graph(name)?);
+    }
+    if let Some((side, neighbors)) = vecchia::parse(name) {
+        return vecchia::factor(side, neighbors);
     }
     let unknown = || Error::Invalid(format!("the gallery has no matrix {name:?}; use {NAMES}"));
     let (grid, b, values) = parse(name).ok_or_else(unknown)?;

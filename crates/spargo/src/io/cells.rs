@@ -15,10 +15,10 @@ pub(super) type Cells<'a> = [(usize, &'a [u8])];
 /// It would pass for a comment, and the size line after it for data.
 const BANNER: &[u8] = b"%%MatrixMarket";
 
-/// Calls `visit` with the cells and the number of each line that has any.
+/// Calls `visit` with the cells of each line that has any, its number, and its width with the empty cells.
 pub(super) fn for_each_line(
     mut text: Text,
-    mut visit: impl FnMut(&Cells, usize) -> Outcome<()>,
+    mut visit: impl FnMut(&Cells, usize, usize) -> Outcome<()>,
 ) -> Outcome<()> {
     let (mut batch, mut lines, mut separator) = (Vec::new(), 0, None);
     while text.next_batch(&mut batch).map(|()| !batch.is_empty())? {
@@ -41,7 +41,7 @@ pub(super) fn for_each_line(
             if first.get(..BANNER.len()).is_some_and(|start| start.eq_ignore_ascii_case(BANNER)) {
                 return Err(Failure::on_line(lines + 1, "this is Matrix Market; name the file .mtx"));
             }
-            visit(&cells, lines + 1)?;
+            visit(&cells, lines + 1, if separator == b' ' { cells.len() } else { record.len() })?;
         }
         lines += count_lines(&batch[counted..]);
     }
@@ -58,7 +58,7 @@ fn find_separator(text: &[u8]) -> u8 {
 }
 
 /// What stands for a missing value, such as `n/a` or a spreadsheet's `#DIV/0!`.
-fn is_missing(cell: &[u8]) -> bool {
+pub(super) fn is_missing(cell: &[u8]) -> bool {
     let is_error_code = matches!(cell, [b'#', b'A'..=b'Z', .., b'!' | b'?']) && !cell.contains(&b' ');
     is_error_code
         || ["na", "n/a", "#n/a", "null", "none", "?"]

@@ -57,7 +57,7 @@ struct Reader {
 /// The edges, with ids below `nodes`. The counts of nodes are left to the caller.
 pub(super) fn read(text: Text, nodes: Option<usize>) -> Outcome<EdgeList> {
     let mut reader = Reader { nodes, ..Reader::default() };
-    for_each_line(text, |cells, line| reader.push(cells, line))?;
+    for_each_line(text, |cells, line, _| reader.push(cells, line))?;
     if reader.columns.is_none() {
         if let (None, Some(line)) = (reader.heading.ends(), reader.headers.first_line()) {
             return Err(no_edge_follows(line));

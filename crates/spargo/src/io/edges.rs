@@ -3,7 +3,9 @@
 use std::{fs::File, io::Read, path::Path};
 
 use super::{
-    MatrixFile, edge_table,
+    MatrixFile,
+    archive::Archive,
+    edge_table,
     failure::{Failure, Outcome},
     file::is_plausible,
     format::Format,
@@ -64,7 +66,7 @@ impl EdgeList {
                     Some(edge_table::read(Text::new(&file, gzip, progress)?, nodes)?)
                 }
                 Format::Npy => Self::read_pairs(npy::Array::open(file)?, nodes)?,
-                Format::Npz => Self::read_archive(npz::Archive::open(file)?, nodes)?,
+                Format::Npz => Self::read_archive(npz::open(file)?, nodes)?,
                 Format::MatrixMarket { .. } => None,
             };
             list.map(|list| list.with_nodes(nodes)).transpose()
@@ -89,7 +91,7 @@ impl EdgeList {
     }
 
     /// `None` if the archive holds a matrix.
-    fn read_archive(mut archive: npz::Archive, nodes: Option<usize>) -> Outcome<Option<Self>> {
+    fn read_archive(mut archive: Archive, nodes: Option<usize>) -> Outcome<Option<Self>> {
         if archive.has("edge_index") {
             return Self::read_pairs(archive.array("edge_index")?, nodes);
         }

@@ -4,13 +4,13 @@ use crate::Error;
 
 /// An error from code that does not know which file it works on.
 #[derive(Debug)]
-pub(super) enum Failure {
+pub(crate) enum Failure {
     Contents { line: Option<usize>, message: String },
     Io(io::Error),
     Other(Error),
 }
 
-pub(super) type Outcome<T> = Result<T, Failure>;
+pub(crate) type Outcome<T> = Result<T, Failure>;
 
 impl Failure {
     pub fn new(message: impl Into<String>) -> Self {

@@ -46,6 +46,7 @@ pub(super) struct Contents {
     pub one_dimensional: bool,
     /// The matrices of a batch, and the rows of each. They are stacked in one, which is dense and row-major.
     pub batch: Option<(usize, usize)>,
+    pub column_names: Vec<String>,
     pub notes: Vec<String>,
 }
 
@@ -69,6 +70,7 @@ impl From<Values> for Contents {
             single_precision: false,
             one_dimensional: false,
             batch: None,
+            column_names: Vec::new(),
             notes: Vec::new(),
         }
     }
@@ -87,12 +89,15 @@ macro_rules! either {
 impl MatrixFile {
     /// Reads a whole file, in the format that its extension names.
     pub fn read(path: impl AsRef<Path>, progress: &Progress) -> Result<Self> {
-        let path = path.as_ref();
+        Self::read_as(path.as_ref(), table::Kind::Matrix, progress)
+    }
+
+    pub(super) fn read_as(path: &Path, kind: table::Kind, progress: &Progress) -> Result<Self> {
         let read = || -> Outcome<_> {
             let file = File::open(path)?;
             Ok(match Format::of(path)? {
                 Format::MatrixMarket { gzip } => (1, matrix_market::read(Text::new(&file, gzip, progress)?)?),
-                Format::Table { gzip, .. } => (1, table::read(Text::new(&file, gzip, progress)?)?),
+                Format::Table { gzip, .. } => (1, table::read(Text::new(&file, gzip, progress)?, kind)?),
                 Format::Npy => (0, npy::read(file)?),
                 Format::Npz => (0, npz::read(file)?),
             })
@@ -140,6 +145,11 @@ impl MatrixFile {
     /// The number that the file's users give its first row: 1 for text, and 0 for NumPy's formats.
     pub fn index_base(&self) -> usize {
         self.index_base
+    }
+
+    /// The names in a table's header, if it has one for each column.
+    pub fn column_names(&self) -> &[String] {
+        &self.contents.column_names
     }
 
     /// What a user should know about how the file was understood, such as a header that was skipped.

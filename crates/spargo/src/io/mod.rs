@@ -1,13 +1,14 @@
-//! Reading and writing matrices, vectors, edge lists and features.
+//! Reading and writing matrices, vectors, edge lists, features and samples.
 //!
 //! A file's extension gives its format: Matrix Market (`.mtx`), NumPy's `.npy`, SciPy's sparse `.npz`, or a
 //! table of numbers (`.csv`, `.tsv`, `.txt`). The text formats may end in `.gz` too. What is written reads back
 //! bit for bit, and a file is written whole or not at all.
 
+pub(crate) mod archive;
 mod cells;
 mod edge_table;
 mod edges;
-mod failure;
+pub(crate) mod failure;
 mod file;
 mod format;
 mod matrix_market;
@@ -16,12 +17,14 @@ mod npz;
 mod number;
 mod output;
 mod permutation;
+mod samples;
 mod table;
 mod tensor;
 mod text;
 
 use std::path::Path;
 
+pub(crate) use self::output::replace;
 pub use self::{
     edges::EdgeList,
     file::MatrixFile,
@@ -30,6 +33,7 @@ pub use self::{
         write_sparse, write_vector, write_whole,
     },
     permutation::{check_permutation_output, read_permutation, write_permutation},
+    samples::{SampleFile, Samples},
     tensor::{TensorFile, check_tensor_output, write_indices, write_tensor},
 };
 use crate::{Batch, Csr, Dense, Progress, Result, Scalar, Vector};

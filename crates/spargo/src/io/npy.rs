@@ -14,7 +14,7 @@ use crate::{Batch, Complex32, Complex64, Dense, Element, Layout, Scalar, device:
 const EMPTY_EXTENT: usize = 1 << 20;
 
 /// An array whose header has been read.
-pub(super) struct Array<R: Read> {
+pub(crate) struct Array<R: Read> {
     file: NpyFile<BufReader<R>>,
     pub shape: Vec<usize>,
     pub layout: Layout,

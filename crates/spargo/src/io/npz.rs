@@ -1,57 +1,23 @@
 //! SciPy's sparse `.npz`: a zip of `.npy` arrays, in the layout that its `format` array names.
 
-use std::{
-    fs::File,
-    io::{BufReader, BufWriter, Read, Write},
-};
-
-use zip::{ZipArchive, ZipWriter, result::ZipError, write::SimpleFileOptions};
+use std::fs::File;
 
 use super::{
+    archive::{Archive, ArchiveWriter},
     failure::{Failure, Outcome},
     file::{Contents, Stored, Values},
-    npy::{self, Array},
+    npy,
 };
 use crate::{Bsr, Coo, Layout, Scalar, matrix::check_dimensions};
 
-pub(super) struct Archive(ZipArchive<BufReader<File>>);
-
-impl From<ZipError> for Failure {
-    fn from(error: ZipError) -> Self {
-        match error {
-            ZipError::Io(error) => error.into(),
-            _ => Failure::new(format!("not an .npz archive, or a damaged one: {error}")),
-        }
-    }
-}
-
-impl Archive {
-    pub fn open(file: File) -> Outcome<Self> {
-        Ok(Self(ZipArchive::new(BufReader::new(file))?))
-    }
-
-    pub fn has(&self, name: &str) -> bool {
-        self.0.index_for_name(&format!("{name}.npy")).is_some()
-    }
-
-    pub fn array(&mut self, name: &str) -> Outcome<Array<impl Read>> {
-        if !self.has(name) {
-            return Err(Failure::new(format!(
-                "expected a SciPy sparse matrix or a single array, but {name:?} is missing"
-            )));
-        }
-        Array::open(self.0.by_name(&format!("{name}.npy"))?)
-    }
-
-    fn integers(&mut self, name: &str) -> Outcome<Vec<i64>> {
-        self.array(name)?.integers()
-    }
+pub(super) fn open(file: File) -> Outcome<Archive> {
+    Archive::open(file, "a SciPy sparse matrix or a single array")
 }
 
 pub(super) fn read(file: File) -> Outcome<Contents> {
-    let mut archive = Archive::open(file)?;
-    if archive.0.len() == 1 {
-        return npy::read(archive.0.by_index(0)?);
+    let mut archive = open(file)?;
+    if archive.zip.len() == 1 {
+        return npy::read(archive.zip.by_index(0)?);
     }
     let format = archive.array("format")?.word()?;
     let (shape, one_dimensional) = match archive.integers("shape")?[..] {
@@ -176,29 +142,10 @@ pub(super) fn write<T: Scalar>(file: &mut File, matrix: &Bsr<T>, block_size: usi
     {
         return write(file, &csr.to_bsr(block_size)?, block_size);
     }
-    let (rows, b, (height, width)) = (matrix.pattern().rows(), matrix.block_size(), matrix.shape());
+    let (rows, b) = (matrix.pattern().rows(), matrix.block_size());
     let (format, sides) =
         if b == 1 { (b"csr", vec![rows.columns.len()]) } else { (b"bsr", vec![rows.columns.len(), b, b]) };
-    let mut zip = ZipWriter::new(BufWriter::new(file));
-    let mut add = |name: &str, write: &dyn Fn(&mut dyn Write) -> Outcome<()>| {
-        let options = SimpleFileOptions::default().compression_level(Some(2)).large_file(true);
-        zip.start_file(format!("{name}.npy"), options)?;
-        write(&mut zip)
-    };
-    for (name, indices) in [("indptr", &rows.offsets), ("indices", &rows.columns)] {
-        add(name, &|out| match i32::try_from(rows.columns.len()) {
-            Ok(_) => npy::write_array(out, 'i', &[indices.len()], indices),
-            Err(_) => npy::write_array(
-                out,
-                'i',
-                &[indices.len()],
-                &indices.iter().map(|&k| u64::from(k)).collect::<Vec<_>>(),
-            ),
-        })?;
-    }
-    add("format", &|out| npy::write_bytes(out, "|S3", &[], format))?;
-    add("shape", &|out| npy::write_array(out, 'i', &[2], &[height as i64, width as i64]))?;
-    add("data", &|out| npy::write_scalars(out, &sides, matrix.values().as_slice()?))?;
-    add("_is_array", &|out| npy::write_bytes(out, "|b1", &[], &[1]))?;
-    Ok(zip.finish()?.flush()?)
+    let mut archive = ArchiveWriter::new(file, true);
+    archive.sparse(format, matrix.shape(), rows, &sides, matrix.values().as_slice()?)?;
+    archive.finish()
 }

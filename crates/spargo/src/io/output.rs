@@ -137,7 +137,7 @@ pub(super) fn as_text(
     Ok(encoder.try_finish()?)
 }
 
-pub(super) fn replace(path: &Path, write: impl FnOnce(&mut File) -> Outcome<()>) -> Result<()> {
+pub(crate) fn replace(path: &Path, write: impl FnOnce(&mut File) -> Outcome<()>) -> Result<()> {
     let attempt = || -> Outcome<()> {
         let mut draft = draft(path)?;
         write(draft.as_file_mut())?;

@@ -3,7 +3,9 @@
 use std::io::Write;
 
 use super::{
-    cells::{Cells, Decimals, HEADER_LINES, Headers, for_each_line, is_comment, is_label, is_numbered},
+    cells::{
+        Cells, Decimals, HEADER_LINES, Headers, for_each_line, is_comment, is_label, is_missing, is_numbered,
+    },
     failure::{Failure, Outcome, quoted},
     file::{Contents, Stored, Values},
     number::{parse_complex, write_real},
@@ -11,28 +13,45 @@ use super::{
 };
 use crate::{Complex64, Dense, Layout, Progress, Scalar};
 
+/// What a table holds.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(super) enum Kind {
+    #[default]
+    Matrix,
+    Samples,
+    SamplesWithGaps {
+        sites: usize,
+    },
+}
+
+/// A first row of samples that counts up to this many sites or more is their header.
+const COUNTED_SITES: usize = 4;
+
 #[derive(Default)]
 struct Table {
+    kind: Kind,
     real: Vec<f64>,
     /// Empty until a complex number comes.
     imaginary: Vec<f64>,
     /// The columns that the first row of numbers fills.
     columns: Vec<usize>,
     headers: Headers,
+    /// The cells of the last header.
+    names: Vec<(usize, String)>,
     /// Whether the last header has an empty corner, as above row labels.
     has_empty_corner: bool,
     has_row_labels: bool,
     decimals: Decimals,
 }
 
-pub(super) fn read(text: Text) -> Outcome<Contents> {
-    let mut table = Table::default();
-    for_each_line(text, |cells, line| table.push(cells, line))?;
+pub(super) fn read(text: Text, kind: Kind) -> Outcome<Contents> {
+    let mut table = Table { kind, ..Table::default() };
+    for_each_line(text, |cells, line, width| table.push(cells, line, width))?;
     table.finish()
 }
 
 impl Table {
-    fn push(&mut self, mut cells: &Cells, line: usize) -> Outcome<()> {
+    fn push(&mut self, mut cells: &Cells, line: usize, width: usize) -> Outcome<()> {
         if is_comment(cells[0].1) {
             return Ok(());
         }
@@ -43,6 +62,9 @@ impl Table {
             }
         }
         cells = &cells[usize::from(self.has_row_labels && cells[0].0 == 0)..];
+        if let Kind::SamplesWithGaps { sites } = self.kind {
+            return self.push_with_gaps(cells, line, width, sites);
+        }
         if self.columns.is_empty() {
             self.columns = cells.iter().map(|cell| cell.0).collect();
         }
@@ -58,19 +80,41 @@ impl Table {
                 format!("the first row has {} numbers, but {cause}", self.columns.len()),
             ));
         }
-        cells.iter().try_for_each(|&(column, cell)| {
-            let not_a_number = || {
-                Failure::on_line(line, format!("{} in column {} is not a number", quoted(cell), column + 1))
-            };
-            self.push_number(cell, line).ok_or_else(not_a_number)
-        })
+        cells.iter().try_for_each(|&(column, cell)| self.push_number(cell, line, column))
+    }
+
+    fn push_with_gaps(&mut self, cells: &Cells, line: usize, width: usize, sites: usize) -> Outcome<()> {
+        let first = usize::from(self.has_row_labels);
+        let filled = cells.last().map_or(first, |cell| cell.0 + 1);
+        if filled > first + sites || width < first + sites {
+            let message = format!(
+                "this row has {} cells, but there are {sites} sites",
+                width.min(filled.max(first + sites)) - first
+            );
+            return Err(Failure::on_line(line, message));
+        }
+        if self.columns.is_empty() {
+            self.columns = (first..first + sites).collect();
+        }
+        let start = self.real.len();
+        for &(column, cell) in cells.iter().filter(|cell| !is_missing(cell.1)) {
+            self.real.resize(start + column - first, f64::NAN);
+            self.push_number(cell, line, column)?;
+        }
+        self.real.resize(start + sites, f64::NAN);
+        Ok(())
     }
 
     /// Notes a line above the numbers, or returns false if it is their first.
     fn take_header(&mut self, cells: &Cells, line: usize) -> Outcome<bool> {
         let numbered = is_numbered(cells) && self.headers.first_line().is_none();
         let labels = cells.iter().filter(|cell| is_label(cell.1)).count();
-        if !numbered && !is_label(cells[0].1) {
+        let counts_from =
+            |first: usize| cells.iter().zip(first..).all(|(cell, k)| cell.1 == k.to_string().as_bytes());
+        let may_count_sites =
+            self.kind != Kind::Matrix && cells.len() >= COUNTED_SITES && self.names.len() < cells.len();
+        let counts_sites = may_count_sites && (counts_from(0) || counts_from(1));
+        if !numbered && !counts_sites && !is_label(cells[0].1) {
             return Ok(false);
         }
         let names: Vec<_> = cells.iter().map(|cell| cell.1.to_ascii_lowercase()).collect();
@@ -85,25 +129,28 @@ impl Table {
                 "none of the first {HEADER_LINES} rows is all numbers; remove any column of labels"
             )));
         }
-        self.has_empty_corner = cells[0].0 == 1 && (numbered || labels == cells.len());
-        self.headers.push(cells, line);
+        self.has_empty_corner = cells[0].0 == 1 && (numbered || counts_sites || labels == cells.len());
+        self.headers.push(if counts_sites { &[] } else { cells }, line);
+        self.names = cells.iter().map(|cell| (cell.0, String::from_utf8_lossy(cell.1).into())).collect();
         Ok(true)
     }
 
-    fn push_number(&mut self, cell: &[u8], line: usize) -> Option<()> {
+    fn push_number(&mut self, cell: &[u8], line: usize, column: usize) -> Outcome<()> {
         if let Some(value) = self.decimals.parse(cell, line) {
             self.real.push(value);
-            return Some(());
+            return Ok(());
         }
-        let value = parse_complex(cell)?;
+        let not_a_number =
+            || Failure::on_line(line, format!("{} in column {} is not a number", quoted(cell), column + 1));
+        let value = parse_complex(cell).ok_or_else(not_a_number)?;
         self.imaginary.resize(self.real.len(), 0.0);
         self.imaginary.push(value.im);
         self.real.push(value.re);
-        Some(())
+        Ok(())
     }
 
     fn finish(self) -> Outcome<Contents> {
-        let Self { real, mut imaginary, columns, headers, decimals, .. } = self;
+        let Self { real, mut imaginary, columns, headers, decimals, names, .. } = self;
         if real.is_empty() {
             return Err(Failure::new("the file has no row that is all numbers"));
         }
@@ -122,8 +169,10 @@ impl Table {
         let header = headers.note().map(|note| note + labels);
         let gap = columns.windows(2).find(|pair| pair[0] + 1 < pair[1]);
         let gap = gap.map(|pair| format!("skipped the columns that are empty, from column {}", pair[0] + 2));
+        let names_all = names.iter().map(|name| &name.0).eq(&columns);
         Ok(Contents {
             one_dimensional: shape.1 == 1,
+            column_names: if names_all { names.into_iter().map(|name| name.1).collect() } else { Vec::new() },
             notes: header.into_iter().chain(gap).collect(),
             ..values.into()
         })

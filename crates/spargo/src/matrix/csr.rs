@@ -1,6 +1,6 @@
-use std::ops::Deref;
+use std::{ops::Deref, sync::Arc};
 
-use super::{Bsr, Pattern};
+use super::{Bsr, Pattern, Rows};
 use crate::{Device, Index, Result, Scalar, Vector, error::require};
 
 /// A sparse matrix in compressed rows: a [`Bsr`] with 1 × 1 blocks, to which it dereferences.
@@ -38,6 +38,15 @@ impl<'a, T: Scalar> Csr<'a, T> {
             pattern.block_size()
         );
         Bsr::new(pattern, values).map(Self)
+    }
+
+    pub(crate) fn from_scalar_blocks(matrix: Bsr<'a, T>) -> Self {
+        assert_eq!(matrix.block_size(), 1);
+        Self(matrix)
+    }
+
+    pub(crate) fn into_rows(self) -> Rows {
+        Arc::unwrap_or_clone(self.0.pattern.host)
     }
 
     /// The stored values, to change them in place.

@@ -1,4 +1,10 @@
-use crate::{Device, Result, Scalar, Vector, device::host, error::require};
+use rayon::prelude::*;
+
+use crate::{
+    Device, Result, Scalar, Vector,
+    device::{host, threads::SharedSlice},
+    error::require,
+};
 
 /// The order of a dense matrix's entries in memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -133,11 +139,27 @@ impl<'a, T: Scalar> Dense<'a, T> {
 
     /// A copy of a matrix on the host, in the given layout and without gaps.
     pub fn to_layout(&self, layout: Layout) -> Result<Dense<'static, T>> {
-        let (entry, (lines, length)) = (self.entries()?, layout.major_first(self.shape));
-        let values = host::tabulate(lines * length, |k| {
-            let (row, column) = layout.major_first((k / length, k % length));
-            entry(row, column)
-        })?;
+        /// A thread takes a square of this side, in strips of a few cache lines, so that a transposition stays in its cache.
+        const SIDE: usize = 256;
+        const STRIP: usize = 16;
+        let (from, (lines, length)) = (self.values.as_slice()?, layout.major_first(self.shape));
+        let (line_step, step) = if layout == self.layout { (self.stride, 1) } else { (1, self.stride) };
+        let mut values = host::zeros(lines * length)?;
+        let (to, across) = (SharedSlice::new(&mut values), length.div_ceil(SIDE));
+        (0..lines.div_ceil(SIDE) * across).into_par_iter().for_each(|square| {
+            let (top, left) = (square / across * SIDE, square % across * SIDE);
+            for first in (left..length.min(left + SIDE)).step_by(STRIP) {
+                for line in top..lines.min(top + SIDE) {
+                    // SAFETY: the squares are disjoint.
+                    let strip =
+                        unsafe { to.part(line * length + first..line * length + length.min(first + STRIP)) };
+                    strip
+                        .iter_mut()
+                        .zip(first..)
+                        .for_each(|(entry, k)| *entry = from[line * line_step + k * step]);
+                }
+            }
+        });
         Dense::new(self.shape, layout, values)
     }
 

@@ -27,7 +27,7 @@ pub use self::{
 };
 pub(crate) use self::{
     convert::{build, cast},
-    pattern::{Rows, check_dimensions, check_entry_count, find, in_blocks},
+    pattern::{Rows, check_dimensions, check_entry_count, checked_indices, checked_lines, find, in_blocks},
     tensor::{Shape, volume},
 };
 

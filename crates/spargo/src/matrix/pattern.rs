@@ -3,7 +3,11 @@ use std::{fmt, ops::Range, sync::Arc};
 use rayon::prelude::*;
 
 use super::cuda::GpuPattern;
-use crate::{Device, Index, Result, Vector, device::host, error::require};
+use crate::{
+    Device, Index, Result, Vector,
+    device::{host, threads::SharedSlice},
+    error::require,
+};
 
 /// The most rows or columns that a sparse matrix can have.
 pub const MAX_DIMENSION: usize = i32::MAX as usize;
@@ -26,7 +30,7 @@ pub struct Pattern {
 }
 
 /// Compressed rows of strictly ascending columns, all below `width`. Kernels rely on that for safety.
-#[derive(PartialEq)]
+#[derive(Clone, PartialEq)]
 pub(crate) struct Rows {
     pub width: usize,
     pub offsets: Vec<u32>,
@@ -58,6 +62,33 @@ impl Rows {
     /// The row of the entry at a position.
     pub fn row_of(&self, position: usize) -> usize {
         self.offsets.partition_point(|&offset| offset as usize <= position) - 1
+    }
+
+    /// The row of each entry.
+    pub fn owners(&self) -> Result<Vec<u32>> {
+        Ok(Self::build(
+            self.len(),
+            self.len(),
+            |row| self.range(row).len(),
+            |row, owners| owners.fill(row as u32),
+        )?
+        .columns)
+    }
+
+    /// Builds rows of the given lengths in parallel.
+    pub fn build(
+        len: usize,
+        width: usize,
+        length: impl Fn(usize) -> usize + Sync,
+        fill: impl Fn(usize, &mut [u32]) + Sync,
+    ) -> Result<Self> {
+        let mut rows = Self::with_lengths(len, width, length)?;
+        let columns = SharedSlice::new(&mut rows.columns);
+        rows.offsets.par_windows(2).enumerate().for_each(|(row, ends)| {
+            // SAFETY: the rows' ranges are disjoint.
+            fill(row, unsafe { columns.part(ends[0] as usize..ends[1] as usize) });
+        });
+        Ok(rows)
     }
 
     /// Rows of the given lengths, with their columns still to be written.
@@ -114,7 +145,7 @@ pub(crate) fn in_blocks((rows, columns): (usize, usize), block_size: usize) -> R
 }
 
 /// A caller's indices, checked to be below `bound`.
-pub(super) fn checked_indices<I: Index>(indices: &[I], bound: usize, axis: &str) -> Result<Vec<u32>> {
+pub(crate) fn checked_indices<I: Index>(indices: &[I], bound: usize, axis: &str) -> Result<Vec<u32>> {
     check_entry_count(indices.len())?;
     let outside = indices.par_iter().with_min_len(1 << 16).position_first(|index| index.to_usize() >= bound);
     let k = outside.unwrap_or_default();
@@ -127,18 +158,28 @@ pub(super) fn checked_indices<I: Index>(indices: &[I], bound: usize, axis: &str)
 }
 
 /// A caller's compressed rows, checked in all but the order of their columns.
-pub(super) fn checked_rows<I: Index>(
+pub(super) fn checked_rows<I: Index>(shape: (usize, usize), offsets: &[I], columns: &[I]) -> Result<Rows> {
+    checked_lines(shape, offsets, columns, ["row", "column"])
+}
+
+/// The same, with other words for the two axes.
+pub(crate) fn checked_lines<I: Index>(
     (len, width): (usize, usize),
     offsets: &[I],
     columns: &[I],
+    [line, across]: [&str; 2],
 ) -> Result<Rows> {
-    require!(offsets.len() == len + 1, "{len} rows need {} offsets, not {}", len + 1, offsets.len());
+    require!(offsets.len() == len + 1, "{len} {line}s need {} offsets, not {}", len + 1, offsets.len());
     let (first, last, entries) = (offsets[0], offsets[len], columns.len());
     let spans = first.to_usize() == 0 && last.to_usize() == entries;
     require!(spans, "the offsets run from {first} to {last}, but must run from 0 to the {entries} entries");
     let falling = offsets.windows(2).position(|pair| pair[0].to_usize() > pair[1].to_usize());
-    require!(falling.is_none(), "the offsets fall, or are negative, at row {}", falling.unwrap_or_default());
-    let columns = checked_indices(columns, width, "column")?;
+    require!(
+        falling.is_none(),
+        "the offsets fall, or are negative, at {line} {}",
+        falling.unwrap_or_default()
+    );
+    let columns = checked_indices(columns, width, across)?;
     Ok(Rows { width, columns, offsets: host::tabulate(len + 1, |i| offsets[i].to_usize() as u32)? })
 }
 

@@ -7,6 +7,7 @@ mod analysis;
 mod cholesky;
 mod dense;
 mod device;
+mod fields;
 mod formats;
 mod graph;
 mod graph_structure;
@@ -19,6 +20,8 @@ mod real_data;
 mod reference;
 mod solver;
 mod support;
+mod vecchia;
+mod vecchia_model;
 
 use std::sync::Mutex;
 
@@ -60,6 +63,8 @@ fn main() {
         ("cholesky", cholesky::TESTS, true),
         ("graph", graph::TESTS, true),
         ("graph_structure", graph_structure::TESTS, true),
+        ("vecchia", vecchia::TESTS, true),
+        ("vecchia_model", vecchia_model::TESTS, true),
         ("solver", solver::TESTS, true),
         ("real_data", real_data::TESTS, has_data),
     ] {

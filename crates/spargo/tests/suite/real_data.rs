@@ -8,9 +8,11 @@ use spargo::{
     ilu,
     io::{self, EdgeList, MatrixFile},
     krylov::Method,
+    vecchia,
 };
 
 use crate::{
+    fields::{Field, assert_optimal},
     hermitian::{self, Number},
     messages::{self, Edges, check_gspmm},
     reference,
@@ -20,7 +22,8 @@ use crate::{
 crate::tests! {
     Host: every_spelling_reads_as_its_reference_says, dissection_fills_about_as_metis_does;
     EachDevice: iterations_match_the_reference, spe9_follows_flows_history, published_solutions_are_found, hard_systems_end_well,
-        definite_matrices_are_factored, others_are_reported, published_graphs_are_aggregated;
+        definite_matrices_are_factored, others_are_reported, published_graphs_are_aggregated,
+        air_temperatures_have_the_published_likelihoods;
 }
 
 fn data(name: &str) -> PathBuf {
@@ -237,4 +240,38 @@ fn published_graphs_are_aggregated(device: &Device) -> Result<()> {
         }
         messages::check_softmax::<f32>(edges, &graph, &[1])
     })
+}
+
+fn air_temperatures_have_the_published_likelihoods(device: &Device) -> Result<()> {
+    let field = Field::of(&io::read_dense::<f32>(data("fields/e1_airtemp_samples.npy"))?)?;
+    let auto = vecchia::Options::default();
+    let locations =
+        vecchia::Locations::new(&io::read_dense::<f64>(data("fields/e1_airtemp_locs.csv"))?, &auto)?;
+    let (mut left, mut random) = (Vec::from_iter(0..240), Random(1));
+    let years = Vec::from_iter((0..240).map(|_| left.swap_remove(random.below(left.len()))));
+    let (pick, fixed) =
+        (|range: &[usize]| field.pick(range.to_vec()), |k| auto.clone().neighbors(k).lambda(0.0));
+    let test = pick(&years[180..]).on(device);
+
+    for (count, published) in
+        [(180, &[(0, 1.62), (5, -1.13), (20, -1.31)][..]), (40, &[(5, -1.01), (30, 11.8)]), (10, &[])]
+    {
+        let train = pick(&years[..count]);
+        let score = |options: &vecchia::Options| {
+            locations.fit(&train.on(device), options)?.mean_negative_log_likelihood(&test)
+        };
+        for &(neighbors, expected) in published {
+            let found = score(&fixed(neighbors))?;
+            // An overfitted model's score varies with the years that are drawn.
+            assert!(
+                (found - expected).abs() < 0.1 * f64::max(1.0, expected),
+                "{found} with {neighbors} neighbours"
+            );
+        }
+        let best = (0..40).map(|neighbors| score(&fixed(neighbors)).unwrap()).fold(f64::INFINITY, f64::min);
+        assert!(score(&auto)? < best + 0.05, "{} against {best} from {count} years", score(&auto)?);
+    }
+    let train = pick(&years[..180]);
+    assert_optimal(&locations.fit(&train.on(device), &fixed(20))?, &train, |_| [1e-10, 1e10]);
+    Ok(())
 }

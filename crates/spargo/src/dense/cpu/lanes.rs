@@ -9,7 +9,7 @@ use crate::{
 };
 
 /// One register of AVX-512 in f64.
-pub(super) const LANES: usize = 8;
+pub(crate) const LANES: usize = 8;
 
 /// The matrices in a task, of which all but the first group are prefetched.
 pub(super) const RUN: usize = 16 * LANES;
@@ -25,11 +25,11 @@ const ROWS: usize = 4;
 /// An entry of each matrix of a group.
 #[derive(Clone, Copy)]
 #[repr(align(64))]
-struct Lanes<T>([T; LANES]);
+pub(crate) struct Lanes<T>(pub [T; LANES]);
 
 /// Where a row starts in a lower triangle that is packed row after row.
 #[inline(always)]
-fn packed(row: usize) -> usize {
+pub(crate) fn packed(row: usize) -> usize {
     row * (row + 1) / 2
 }
 
@@ -93,13 +93,11 @@ impl<T: Scalar> pulp::WithSimd for Group<'_, T> {
     /// Each lane's first failing row, or `n`.
     type Output = [usize; LANES];
 
-    /// `L[i,j] = (A[i,j] − Σ L[i,k] conj(L[j,k])) / L[j,j]`, column after column.
     #[inline(always)]
     fn with_simd<S: pulp::Simd>(self, _: S) -> Self::Output {
-        let Self { entries, n } = self;
-        let mut failing = [n; LANES];
+        let (Self { entries, n }, mut failing) = (self, [usize::MAX; LANES]);
         for j in 0..n {
-            let ([pivots], mut reciprocals) = (remainders(entries, j, j), [T::ONE; LANES]);
+            let (pivots, mut reciprocals) = (pivots(entries, j), [T::ONE; LANES]);
             for lane in 0..LANES {
                 let pivot = pivots[lane].widen().re;
                 failing[lane] =
@@ -107,15 +105,32 @@ impl<T: Scalar> pulp::WithSimd for Group<'_, T> {
                 entries[packed(j) + j].0[lane] = T::narrow(pivot.sqrt().into());
                 reciprocals[lane] = T::narrow(pivot.sqrt().recip().into());
             }
-            let rest = j + 1 + (n - j - 1) % ROWS;
-            for i in j + 1..rest {
-                finish::<T, 1>(entries, i, j, reciprocals);
-            }
-            for i in (rest..n).step_by(ROWS) {
-                finish::<T, ROWS>(entries, i, j, reciprocals);
-            }
+            finish_column(entries, n, j, reciprocals);
         }
         failing
+    }
+}
+
+/// `A[j,j] − Σ |L[j,k]|²`, once the columns before `j` are finished.
+#[inline(always)]
+pub(crate) fn pivots<T: Scalar>(entries: &[Lanes<T>], j: usize) -> [T; LANES] {
+    remainders::<T, 1>(entries, j, j)[0]
+}
+
+/// `L[i,j] = (A[i,j] − Σ L[i,k] conj(L[j,k])) / L[j,j]` below the diagonal, given the reciprocals of `L[j,j]`.
+#[inline(always)]
+pub(crate) fn finish_column<T: Scalar>(
+    entries: &mut [Lanes<T>],
+    n: usize,
+    j: usize,
+    reciprocals: [T; LANES],
+) {
+    let rest = j + 1 + (n - j - 1) % ROWS;
+    for i in j + 1..rest {
+        finish::<T, 1>(entries, i, j, reciprocals);
+    }
+    for i in (rest..n).step_by(ROWS) {
+        finish::<T, ROWS>(entries, i, j, reciprocals);
     }
 }
 

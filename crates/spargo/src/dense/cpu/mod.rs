@@ -1,6 +1,6 @@
 //! Dense matrices on the CPU. The threads share one large matrix, or else take matrices of a batch in turn.
 
-mod lanes;
+pub(crate) mod lanes;
 mod whole;
 
 use std::{

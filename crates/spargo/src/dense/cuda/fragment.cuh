@@ -17,23 +17,13 @@ struct Places {
 struct Fragment {
     Wide sums[4];
 
-    static void mma(double& c0, double& c1, double& c2, double& c3, double upper, double lower, double b) {
-        if constexpr (CHIP >= 90) {
-            asm("mma.sync.aligned.m16n8k4.row.col.f64.f64.f64.f64 {%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"
-                : "+d"(c0), "+d"(c1), "+d"(c2), "+d"(c3) : "d"(upper), "d"(lower), "d"(b));
-        } else {
-            asm("mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%0, %1}, {%2}, {%3}, {%0, %1};" : "+d"(c0), "+d"(c1) : "d"(upper), "d"(b));
-            asm("mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%0, %1}, {%2}, {%3}, {%0, %1};" : "+d"(c2), "+d"(c3) : "d"(lower), "d"(b));
-        }
-    }
-
-    static void mma(double (&c)[4], double upper, double lower, double b) { mma(c[0], c[1], c[2], c[3], upper, lower, b); }
+    static void mma(double (&c)[4], double upper, double lower, double b) { ::mma(c[0], c[1], c[2], c[3], upper, lower, b); }
 
     static void mma(Complex<double> (&c)[4], Complex<double> upper, Complex<double> lower, Complex<double> b) {
-        mma(c[0].re, c[1].re, c[2].re, c[3].re, upper.re, lower.re, b.re);
-        mma(c[0].im, c[1].im, c[2].im, c[3].im, upper.re, lower.re, b.im);
-        mma(c[0].re, c[1].re, c[2].re, c[3].re, upper.im, lower.im, -b.im);
-        mma(c[0].im, c[1].im, c[2].im, c[3].im, upper.im, lower.im, b.re);
+        ::mma(c[0].re, c[1].re, c[2].re, c[3].re, upper.re, lower.re, b.re);
+        ::mma(c[0].im, c[1].im, c[2].im, c[3].im, upper.re, lower.re, b.im);
+        ::mma(c[0].re, c[1].re, c[2].re, c[3].re, upper.im, lower.im, -b.im);
+        ::mma(c[0].im, c[1].im, c[2].im, c[3].im, upper.im, lower.im, b.re);
     }
 
     // Adds a bᴴ over four columns, given the lane's places in both. As a template, it compiles only its own path.

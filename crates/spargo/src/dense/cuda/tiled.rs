@@ -14,6 +14,7 @@ use crate::{
 
 /// What a kernel over tiles needs, after waiting.cuh and view.cuh.
 pub const HEADERS: &str = concat!(
+    include_str!("../../device/cuda/mma.cuh"),
     include_str!("pieces.cuh"),
     include_str!("fragment.cuh"),
     include_str!("tile.cuh"),

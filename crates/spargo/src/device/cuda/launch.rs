@@ -62,6 +62,13 @@ pub(crate) struct Grid {
     pub threads: usize,
 }
 
+impl Grid {
+    /// A thread for each of `len` elements.
+    pub fn one_each(len: usize, threads: usize) -> Self {
+        Self { blocks: len.div_ceil(threads), threads }
+    }
+}
+
 #[derive(Clone, Copy)]
 pub(crate) struct Kernel {
     gpu: &'static Gpu,

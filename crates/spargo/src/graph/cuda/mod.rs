@@ -17,7 +17,6 @@ const THREADS: usize = 256;
 
 const PIECES: &str = include_str!("pieces.cuh");
 
-/// A thread for each of `len` elements.
 fn one_each(len: usize) -> Grid {
-    Grid { blocks: len.div_ceil(THREADS), threads: THREADS }
+    Grid::one_each(len, THREADS)
 }

@@ -1,4 +1,4 @@
-"""The CPU peers of spargo-bench, which runs this as `cpu.py PART PATH` and reads the JSON it prints."""
+"""The peers that spargo-bench runs in Python. It calls `peers.py PART ARGUMENT` and reads the JSON it prints."""
 
 import ctypes
 import functools
@@ -14,6 +14,7 @@ import numpy as np
 import scipy.io
 import scipy.linalg
 import scipy.sparse
+import scipy.spatial
 from numpy.typing import NDArray
 
 Array = NDArray[np.float64]
@@ -236,7 +237,55 @@ def mmread(path: Path) -> dict[str, object]:
     return {"ms": ms, "nnz": a.nnz, "checksum": float(abs(a.data) @ (a.row + 2.0 * a.col))}
 
 
+def grid_columns(case: Path) -> tuple[NDArray[np.int64], int]:
+    """Each site's nearest later ones and then itself, wrapped round so that all have as many; and the number of samples."""
+    side, neighbors, samples = map(int, case.name.split(":"))
+    dy, dx = (steps.ravel()[9:] for steps in np.mgrid[:9, -8:9])
+    shifts = (dx + side * dy)[np.argsort(dx**2 + dy**2, kind="stable")[:neighbors]]
+    return np.add.outer(np.arange(side**2), np.append(shifts, 0)) % side**2, samples
+
+
+def numpy_fit(case: Path) -> float:
+    """A gather, a batched product and a batched solve, for 128 columns at a time so that they stay in the cache."""
+    columns, samples = grid_columns(case)
+    x, unit = np.random.default_rng(0).standard_normal((len(columns), samples)), np.eye(columns.shape[1])[:, -1:]
+
+    def fit() -> None:
+        for first in range(0, len(columns), 128):
+            gathered = x[columns[first : first + 128]]
+            np.linalg.solve(gathered @ gathered.mT, unit)
+
+    return median_ms(fit)
+
+
+def torch_fit(case: Path) -> float:
+    """The same on a GPU, with a batched Cholesky factorization, for 4 GB of gathered samples at a time."""
+    import torch
+
+    sites, samples = grid_columns(case)
+    columns, size = torch.from_numpy(sites).cuda(), sites.shape[1]
+    x = torch.randn(len(sites), samples, dtype=torch.float64, device="cuda")
+    unit = samples**0.5 * torch.eye(size, dtype=torch.float64, device="cuda")[:, -1:]
+
+    def fit() -> None:
+        for some in columns.split(500_000_000 // (size * samples)):
+            gathered = x[some]
+            upper = torch.linalg.cholesky_ex(gathered @ gathered.mT).L.mT
+            torch.linalg.solve_triangular(upper, unit.expand(len(some), size, 1), upper=True)
+        torch.cuda.synchronize()
+
+    return median_ms(fit)
+
+
+def kd_tree(case: Path) -> float:
+    """The query alone, on one thread, for each site's nearest among all."""
+    side, neighbors = map(int, case.name.split(":"))
+    points = np.random.default_rng(0).random((side**2, 2))
+    tree = scipy.spatial.cKDTree(points)
+    return median_ms(lambda: tree.query(points, neighbors, workers=1))
+
+
 if __name__ == "__main__":
     peers = (petsc, cholesky, cholmod_analysis, cholmod, pardiso_analysis, pardiso, spmm, mmread)
-    parts = {part.__name__: part for part in peers}
+    parts = {part.__name__: part for part in (*peers, numpy_fit, torch_fit, kd_tree)}
     print(json.dumps(parts[sys.argv[1]](Path(sys.argv[2]))))

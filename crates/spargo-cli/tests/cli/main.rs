@@ -1,5 +1,7 @@
 //! The command, run as a user would. `SPARGO_BIN` names another build of it to test.
 
+mod vecchia;
+
 use std::{env, fs, path::Path, process::Command};
 
 use libtest_mimic::{Arguments, Trial};
@@ -487,6 +489,14 @@ fn main() {
         trials.push(trial("factors_and_solves_batches", factors_and_solves_batches, device, present));
         trials.push(trial("aggregates_files", aggregates_files, device, present));
         trials.push(trial("refuses_to_aggregate", refuses_to_aggregate, device, present));
+        trials.push(trial("vecchia::fits_and_uses_a_model", vecchia::fits_and_uses_a_model, device, present));
+        trials.push(trial(
+            "vecchia::chooses_among_locations",
+            vecchia::chooses_among_locations,
+            device,
+            present,
+        ));
+        trials.push(trial("vecchia::refuses_bad_fields", vecchia::refuses_bad_fields, device, present));
         trials.push(trial("solves_spe9", solves_spe9, device, present && has_data));
     }
     libtest_mimic::run(&Arguments::from_args(), trials).exit();

@@ -1,0 +1,144 @@
+use std::path::PathBuf;
+
+use clap::{ArgGroup, Args, Subcommand, ValueEnum};
+
+use crate::arguments::Computing;
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Learn a sparse T, whose T Tᵀ is the precision matrix of the samples
+    Fit(Fit),
+    /// Find how likely samples are under a model
+    Score(Score),
+    /// Draw samples from a model
+    Sample(Sample),
+    /// Replace the NaNs of samples by their conditional means
+    Fill(Fill),
+}
+
+/// A value, or `None` for `auto`.
+#[derive(Clone, Copy)]
+pub struct Auto<T>(pub Option<T>);
+
+fn or_auto<T: std::str::FromStr>(expected: &'static str) -> impl Fn(&str) -> Result<Auto<T>, String> + Clone {
+    move |text| match text.eq_ignore_ascii_case("auto") {
+        true => Ok(Auto(None)),
+        false => {
+            text.parse().map(|value| Auto(Some(value))).map_err(|_| format!("expected {expected} or auto"))
+        }
+    }
+}
+
+#[derive(Args)]
+#[command(
+    allow_negative_numbers = true,
+    group = ArgGroup::new("neighbours").required(true),
+    after_help = "Example: spargo vecchia fit samples.npy --locations sites.csv -o model.npz"
+)]
+pub struct Fit {
+    /// A row for each sample, and a column for each site
+    pub samples: PathBuf,
+    /// Where T has entries: a lower or upper triangular matrix with its whole diagonal, whose values are ignored
+    #[arg(long, value_name = "FILE", group = "neighbours")]
+    pub pattern: Option<PathBuf>,
+    /// Give T this many diagonals below the main one
+    #[arg(long, value_name = "K", group = "neighbours")]
+    pub bandwidth: Option<usize>,
+    /// A row of coordinates for each site. Its neighbours are the nearest of those before it
+    #[arg(long, value_name = "FILE", group = "neighbours")]
+    pub locations: Option<PathBuf>,
+    /// How many neighbours a site has [default: auto, by cross-validation]
+    #[arg(long, value_name = "K", alias = "neighbours", conflicts_with_all = PATTERNS, value_parser = or_auto::<usize>("a count"))]
+    pub neighbors: Option<Auto<usize>>,
+    /// The coordinates are a longitude and a latitude, in degrees
+    #[arg(long, conflicts_with_all = PATTERNS)]
+    pub sphere: bool,
+    /// The order of the sites [default: maximin]
+    #[arg(long, ignore_case = true, conflicts_with_all = PATTERNS)]
+    pub ordering: Option<Ordering>,
+    /// Take the sites in the order that this file lists, counted from 0 or from 1
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["pattern", "bandwidth", "ordering"])]
+    pub ordering_file: Option<PathBuf>,
+    /// What is added to the diagonal of each block of inner products. auto chooses by cross-validation
+    #[arg(long, value_name = "X", default_value = "auto", allow_hyphen_values = true, value_parser = or_auto::<f64>("a number"))]
+    pub lambda: Auto<f64>,
+    /// Take the mean to be 0, and not that of the samples
+    #[arg(long, alias = "no-centre")]
+    pub no_center: bool,
+    /// Bound T's diagonal from below, by a number or by a file with one for each site [default: 1e-10; with --lambda auto,
+    /// over the samples' standard deviation]
+    #[arg(long, value_name = "X", allow_hyphen_values = true)]
+    pub min_diagonal: Option<PathBuf>,
+    /// Bound it from above [default: 1e10, likewise]
+    #[arg(long, value_name = "X", allow_hyphen_values = true)]
+    pub max_diagonal: Option<PathBuf>,
+    /// Write the model here
+    #[arg(short, long, value_name = "MODEL.npz")]
+    pub output: Option<PathBuf>,
+    /// Write T here, in the sites' own order
+    #[arg(long, value_name = "T.mtx")]
+    pub factor: Option<PathBuf>,
+    /// Write the precision matrix T Tᵀ here
+    #[arg(long, value_name = "Q.mtx")]
+    pub precision_matrix: Option<PathBuf>,
+    /// Plot the cross-validation, as .png or .svg
+    #[arg(long, value_name = "FILE")]
+    pub plot: Option<PathBuf>,
+    #[command(flatten)]
+    pub computing: Computing,
+}
+
+/// The options that give a pattern without locations.
+const PATTERNS: [&str; 2] = ["pattern", "bandwidth"];
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Ordering {
+    Maximin,
+    Natural,
+}
+
+#[derive(Args)]
+pub struct Score {
+    /// What `spargo vecchia fit -o` wrote
+    pub model: PathBuf,
+    /// A row for each sample, and a column for each site
+    pub samples: PathBuf,
+    /// Write each sample's log-likelihood here
+    #[arg(short, long, value_name = "FILE")]
+    pub output: Option<PathBuf>,
+    /// Write (X − mean) T here, which is white noise if the samples follow the model
+    #[arg(long, value_name = "FILE")]
+    pub whitened: Option<PathBuf>,
+    #[command(flatten)]
+    pub computing: Computing,
+}
+
+#[derive(Args)]
+pub struct Sample {
+    /// What `spargo vecchia fit -o` wrote
+    pub model: PathBuf,
+    /// How many samples to draw
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    pub count: u32,
+    /// The same seed draws the same samples
+    #[arg(long, value_name = "S", default_value_t = 0)]
+    pub seed: u64,
+    /// Write a row for each sample here
+    #[arg(short, long, value_name = "FILE")]
+    pub output: PathBuf,
+    #[command(flatten)]
+    pub computing: Computing,
+}
+
+#[derive(Args)]
+pub struct Fill {
+    /// What `spargo vecchia fit -o` wrote
+    pub model: PathBuf,
+    /// A row for each sample. A gap is a NaN, or in a table also an empty cell or NA
+    pub samples: PathBuf,
+    /// Write the filled samples here
+    #[arg(short, long, value_name = "FILE")]
+    pub output: PathBuf,
+    #[command(flatten)]
+    pub computing: Computing,
+}

@@ -1,0 +1,208 @@
+//! `spargo vecchia fit`.
+
+use std::{
+    path::Path,
+    time::{Duration, Instant},
+};
+
+use serde_json::json;
+use spargo::{
+    Dense, Device, Error, Real, Result,
+    io::{self, SampleFile},
+    vecchia::{self, Choice, Model, Options},
+};
+
+use super::{
+    arguments::{Fit, Ordering},
+    on_device,
+    sites::{Given, Sites},
+    with_samples,
+};
+use crate::{
+    console::Console,
+    devices, input, plot,
+    report::{Report, count},
+    timing::{self, Times, timed},
+};
+
+/// For the choice of a device, before cross-validation has spoken.
+const USUAL_NEIGHBORS: usize = 20;
+
+/// The text lists this many of the singular or clamped sites, and the JSON all.
+const SITES_SHOWN: usize = 8;
+
+pub fn run(arguments: &Fit, report: &mut Report, console: &Console) -> Result<()> {
+    check_outputs(arguments, 1)?;
+    let (device, started) = (arguments.computing.device()?, Instant::now());
+    let (options, given) = (options(arguments, console)?, Given::read(arguments, report, console)?);
+    let file = SampleFile::read(&arguments.samples, &console.progress)?;
+    report.notes_on(&arguments.samples, &file.notes);
+    report.time("read", started.elapsed());
+    let (samples, width) = file.size();
+    report.fields(json!({ "sites": width, "samples": samples }));
+    report.line("samples", format_args!("{} of {} sites", count(samples), count(width)));
+    check_outputs(arguments, width)?;
+
+    let (sites, ordering) = given.analyze(arguments, &file, &options)?;
+    let neighbors = match &sites {
+        Sites::Pattern(analysis) => analysis.transposed_pattern().nnz() / width,
+        Sites::Locations(_) => fixed_neighbors(arguments).unwrap_or(USUAL_NEIGHBORS).min(width),
+    };
+    let flops = (samples * width) as f64 * (neighbors as f64).powi(2);
+    let job = Job { arguments, sites, options, ordering };
+    let (model, choice) = devices::work_on(
+        device,
+        flops,
+        report,
+        |device, report| with_samples!(file, samples => job.fit(samples, device, report)),
+    )?;
+    describe(&model, &choice, report);
+    write(arguments, &model, &choice, report)
+}
+
+fn fixed_neighbors(arguments: &Fit) -> Option<usize> {
+    arguments.neighbors.and_then(|neighbors| neighbors.0)
+}
+
+fn check_outputs(arguments: &Fit, sites: usize) -> Result<()> {
+    let Fit { output, factor, precision_matrix, plot, .. } = arguments;
+    output.as_ref().map_or(Ok(()), Model::check_output)?;
+    factor
+        .iter()
+        .chain(precision_matrix)
+        .try_for_each(|path| io::check_sparse_output(path, (sites, sites)))?;
+    plot.as_deref().map_or(Ok(()), plot::check_output)?;
+    let chooses_neighbors = arguments.locations.is_some() && fixed_neighbors(arguments).is_none();
+    if plot.is_some() && arguments.lambda.0.is_some() && !chooses_neighbors {
+        return Err(Error::Invalid(
+            "--plot draws the cross-validation, so --neighbors or --lambda must be auto".into(),
+        ));
+    }
+    let outputs = [
+        ("the model", output),
+        ("the factor", factor),
+        ("the precision matrix", precision_matrix),
+        ("the plot", plot),
+    ];
+    input::check_distinct(&outputs.map(|(what, path)| (what, path.as_deref())))
+}
+
+fn options(arguments: &Fit, console: &Console) -> Result<Options> {
+    let ordering = match (&arguments.ordering_file, arguments.ordering) {
+        (Some(path), _) => vecchia::Ordering::Given(io::read_permutation(path)?),
+        (None, Some(Ordering::Natural)) => vecchia::Ordering::Natural,
+        (None, Some(Ordering::Maximin) | None) => vecchia::Ordering::Maximin,
+    };
+    let mut options =
+        Options::default().center(!arguments.no_center).sphere(arguments.sphere).ordering(ordering);
+    if let Some(neighbors) = fixed_neighbors(arguments) {
+        options = options.neighbors(neighbors);
+    }
+    if let Some(lambda) = arguments.lambda.0 {
+        options = options.lambda(lambda);
+    }
+    if let Some(given) = &arguments.min_diagonal {
+        options = options.min_diagonal(&bounds(given)?);
+    }
+    if let Some(given) = &arguments.max_diagonal {
+        options = options.max_diagonal(&bounds(given)?);
+    }
+    Ok(options.progress(console.progress.clone()))
+}
+
+/// A number, or the name of a file of them.
+fn bounds(given: &Path) -> Result<Vec<f64>> {
+    match given.to_str().and_then(|text| text.parse().ok()) {
+        Some(bound) => Ok(vec![bound]),
+        None => io::read_vector(given)?.into_vec(),
+    }
+}
+
+struct Job<'a> {
+    arguments: &'a Fit,
+    sites: Sites,
+    options: Options,
+    /// The time that the analysis has taken so far.
+    ordering: Duration,
+}
+
+impl Job<'_> {
+    fn fit<T: Real>(
+        &self,
+        samples: &Dense<T>,
+        device: &Device,
+        report: &mut Report,
+    ) -> Result<(Model, Choice)> {
+        let samples = timing::upload(device, report, || on_device(samples, device))?;
+        let ((analysis, planning), (choice, validating)) = match &self.sites {
+            Sites::Pattern(analysis) => {
+                let (analysis, planning) = timed(device, || analysis.to(device))?;
+                let chosen = timed(device, || analysis.choose(&samples, &self.options))?;
+                ((analysis, planning), chosen)
+            }
+            Sites::Locations(locations) => {
+                let chosen = timed(device, || locations.choose(&samples, &self.options))?;
+                (timed(device, || locations.analyze(chosen.0.neighbors)?.to(device))?, chosen)
+            }
+        };
+        report.time("analyze", self.ordering + planning);
+        if !choice.trials.is_empty() {
+            report.time("validate", validating);
+        }
+        let mut times = Times::default();
+        let model = times
+            .repeat(device, self.arguments.computing.repeat, || analysis.fit(&samples, &choice.options))?;
+        report.time("factor", times.typical());
+        devices::report_memory(device, report)?;
+        Ok((model, choice))
+    }
+}
+
+fn describe(model: &Model, choice: &Choice, report: &mut Report) {
+    let Choice { neighbors, lambda, trials, .. } = choice;
+    let nnz = model.analysis().transposed_pattern().nnz();
+    report.fields(
+        json!({ "neighbors": neighbors, "nnz": nnz, "lambda": lambda, "objective": model.objective() }),
+    );
+    report.line("factor", format_args!("{} entries, with up to {neighbors} neighbours a site", count(nnz)));
+    report.line("lambda", format_args!("{lambda:.4e}"));
+    report.line("objective", model.objective());
+    if let Some(chosen) = trials.iter().find(|trial| (trial.neighbors, trial.lambda) == (*neighbors, *lambda))
+    {
+        let loss = chosen.mean_negative_log_likelihood;
+        report.line(
+            "held out",
+            format_args!(
+                "a mean negative log-likelihood of {loss:.4}, the best of {} candidates",
+                trials.len()
+            ),
+        );
+    }
+    let trials = trials.iter().map(|trial| {
+        json!({ "neighbors": trial.neighbors, "lambda": trial.lambda, "mean_negative_log_likelihood": trial.mean_negative_log_likelihood })
+    });
+    report.fields(
+        json!({ "singular": model.singular(), "clamped": model.clamped(), "trials": Vec::from_iter(trials) }),
+    );
+    for (label, sites) in [("singular", model.singular()), ("clamped", model.clamped())] {
+        if !sites.is_empty() {
+            let shown = Vec::from_iter(sites.iter().take(SITES_SHOWN).map(u32::to_string)).join(", ");
+            let more = if sites.len() > SITES_SHOWN { ", ..." } else { "" };
+            report.line(
+                label,
+                format_args!("{} of the sites, counted from 0: {shown}{more}", count(sites.len())),
+            );
+        }
+    }
+}
+
+fn write(arguments: &Fit, model: &Model, choice: &Choice, report: &mut Report) -> Result<()> {
+    let mut write = |path: &Option<_>, write: &dyn Fn(&Path) -> Result<()>| {
+        let Some(path): Option<&Path> = Option::as_deref(path) else { return Ok(()) };
+        write(path).map(|()| report.line("written", path.display()))
+    };
+    write(&arguments.output, &|path| model.save(path))?;
+    write(&arguments.factor, &|path| io::write_sparse(path, &*model.factor()?))?;
+    write(&arguments.precision_matrix, &|path| io::write_sparse(path, &*model.precision()?))?;
+    write(&arguments.plot, &|path| plot::validation(path, &input::title(&arguments.samples), choice))
+}

@@ -1,0 +1,52 @@
+//! `spargo vecchia`.
+
+pub mod arguments;
+mod fit;
+mod sites;
+mod using;
+
+use std::path::Path;
+
+use spargo::{Dense, Device, Error, Real, Result, io::SampleFile};
+
+use self::arguments::Command;
+use crate::{console::Console, report::Report};
+
+pub fn run(command: &Command, report: &mut Report, console: &Console) -> Result<()> {
+    match command {
+        Command::Fit(arguments) => fit::run(arguments, report, console),
+        Command::Score(arguments) => using::score(arguments, report, console),
+        Command::Sample(arguments) => using::sample(arguments, report),
+        Command::Fill(arguments) => using::fill(arguments, report, console),
+    }
+}
+
+/// Evaluates an expression for a file's samples of either type. Its errors count rows and sites as the file does.
+macro_rules! with_samples {
+    ($file:expr, $samples:ident => $expression:expr) => {
+        match &$file.samples {
+            spargo::io::Samples::Single($samples) => $expression,
+            spargo::io::Samples::Double($samples) => $expression,
+        }
+        .map_err(|error: spargo::Error| error.counting_from($file.index_base))
+    };
+}
+use with_samples;
+
+/// Checks that samples have as many sites as `other`, in words, has.
+fn check_sites(file: &SampleFile, path: &Path, sites: usize, other: &str) -> Result<()> {
+    let (rows, columns) = file.size();
+    let hint = if rows == sites { "; it needs a row for each sample, so transpose it" } else { "" };
+    match columns == sites {
+        true => Ok(()),
+        false => Err(Error::Invalid(format!(
+            "{} has {columns} columns, but {other} has {sites} sites{hint}",
+            path.display()
+        ))),
+    }
+}
+
+/// A matrix on a device, without a copy if it is there.
+fn on_device<'a, T: Real>(matrix: &'a Dense<T>, device: &Device) -> Result<Dense<'a, T>> {
+    if matrix.device() == device { Ok(matrix.view()) } else { matrix.to(device) }
+}

@@ -1,0 +1,153 @@
+//! The commands that use a model: `score`, `sample` and `fill`.
+
+use std::{path::Path, time::Instant};
+
+use serde_json::json;
+use spargo::{
+    Dense, Device, Feature, Layout, Real, Result, Tensor,
+    io::{self, SampleFile},
+    vecchia::Model,
+};
+
+use super::{
+    arguments::{Fill, Sample, Score},
+    check_sites, on_device, with_samples,
+};
+use crate::{
+    arguments::Computing,
+    console::Console,
+    devices, input,
+    report::{Report, count},
+    timing::{self, Times},
+};
+
+/// The CPU takes as long for one entry of T and one sample as for this many flops of a factorization.
+const FLOPS_PER_TERM: f64 = 20.0;
+
+/// A model that has been read, and where it is to run.
+struct Loaded<'a> {
+    model: Model,
+    device: Option<Device>,
+    computing: &'a Computing,
+    started: Instant,
+}
+
+impl<'a> Loaded<'a> {
+    fn new(path: &Path, computing: &'a Computing) -> Result<Self> {
+        let (device, started) = (computing.device()?, Instant::now());
+        Ok(Self { model: Model::load(path)?, device, computing, started })
+    }
+
+    fn sites(&self) -> usize {
+        self.model.analysis().sites()
+    }
+
+    fn admit(&self, file: &SampleFile, path: &Path, report: &mut Report) -> Result<()> {
+        report.notes_on(path, &file.notes);
+        check_sites(file, path, self.sites(), "the model")
+    }
+
+    /// Times `work` on the model and on these samples. It has so many to go through.
+    fn run<T: Real, R>(
+        &self,
+        given: &Dense<T>,
+        samples: usize,
+        report: &mut Report,
+        work: impl Fn(&Model, &Dense<T>) -> Result<R>,
+    ) -> Result<R> {
+        report.time("read", self.started.elapsed());
+        report.fields(json!({ "sites": self.sites(), "samples": samples }));
+        report.line("samples", format_args!("{} of {} sites", count(samples), count(self.sites())));
+        let terms = self.model.analysis().transposed_pattern().nnz() as f64 * samples as f64;
+        devices::work_on(self.device.clone(), FLOPS_PER_TERM * terms, report, |device, report| {
+            let (uploaded, given) = timing::upload(device, report, || {
+                Ok((
+                    device.cuda_ordinal().map(|_| self.model.to(device)).transpose()?,
+                    on_device(given, device)?,
+                ))
+            })?;
+            let mut times = Times::default();
+            let result = times.repeat(device, self.computing.repeat, || {
+                work(uploaded.as_ref().unwrap_or(&self.model), &given)
+            })?;
+            report.time("compute", times.typical());
+            devices::report_memory(device, report).map(|()| result)
+        })
+    }
+}
+
+/// Writes a matrix from any device as an array of this shape.
+fn write<T: Real + Feature>(
+    path: &Path,
+    matrix: &Dense<T>,
+    shape: &[usize],
+    report: &mut Report,
+) -> Result<()> {
+    let on_host = on_device(matrix, &Device::cpu())?;
+    let by_rows =
+        if matrix.layout() == Layout::RowMajor { on_host } else { on_host.to_layout(Layout::RowMajor)? };
+    // A table of one column would not read back as one sample.
+    let is_npy = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("npy"));
+    let shape = if is_npy { shape } else { &[matrix.shape().0, matrix.shape().1] };
+    io::write_tensor(path, &Tensor::new(shape, by_rows.into_values())?)
+        .map(|()| report.line("written", path.display()))
+}
+
+pub fn score(arguments: &Score, report: &mut Report, console: &Console) -> Result<()> {
+    let outputs = [
+        ("the log-likelihoods", arguments.output.as_deref()),
+        ("the whitened samples", arguments.whitened.as_deref()),
+    ];
+    outputs.iter().filter_map(|output| output.1).try_for_each(|path| io::check_tensor_output(path, &[]))?;
+    input::check_distinct(&outputs)?;
+    let loaded = Loaded::new(&arguments.model, &arguments.computing)?;
+    let file = SampleFile::read(&arguments.samples, &console.progress)?;
+    loaded.admit(&file, &arguments.samples, report)?;
+    let (densities, white) = with_samples!(file, samples => loaded.run(samples, file.size().0, report, |model, samples| {
+        Ok((model.log_likelihoods(samples)?, arguments.whitened.as_ref().map(|_| model.whiten(samples)).transpose()?))
+    }))?;
+
+    let total: f64 = densities.iter().sum();
+    let mean = -total / (densities.len() * loaded.sites()) as f64;
+    report.fields(json!({ "log_likelihood": total, "mean_negative_log_likelihood": mean }));
+    report
+        .line("score", format_args!("a mean negative log-likelihood of {mean:.4}, for each sample and site"));
+    if let Some(path) = &arguments.output {
+        io::write_vector(path, &densities.into()).map(|()| report.line("written", path.display()))?;
+    }
+    arguments
+        .whitened
+        .as_ref()
+        .zip(white)
+        .map_or(Ok(()), |(path, white)| write(path, &white, &file.shape, report))
+}
+
+pub fn sample(arguments: &Sample, report: &mut Report) -> Result<()> {
+    io::check_tensor_output(&arguments.output, &[])?;
+    let (loaded, draws) = (Loaded::new(&arguments.model, &arguments.computing)?, arguments.count as usize);
+    report.field("seed", arguments.seed);
+    let none = Dense::<f64>::zeros((0, 0), Layout::RowMajor, &Device::cpu())?;
+    let samples = loaded.run(&none, draws, report, |model, _| model.sample(draws, arguments.seed))?;
+    write(&arguments.output, &samples, &[draws, loaded.sites()], report)
+}
+
+pub fn fill(arguments: &Fill, report: &mut Report, console: &Console) -> Result<()> {
+    fn fill<T: Real + Feature>(
+        loaded: &Loaded,
+        samples: &Dense<T>,
+        shape: &[usize],
+        path: &Path,
+        report: &mut Report,
+    ) -> Result<()> {
+        let filled = loaded.run(samples, samples.shape().0, report, |model, samples| model.fill(samples))?;
+        let gaps = samples.values().as_slice()?.iter().filter(|value| !value.is_finite()).count();
+        report.field("filled", gaps);
+        report.line("filled", format_args!("{} values", count(gaps)));
+        write(path, &filled, shape, report)
+    }
+    io::check_tensor_output(&arguments.output, &[])?;
+    let loaded = Loaded::new(&arguments.model, &arguments.computing)?;
+    let file = SampleFile::read_with_gaps(&arguments.samples, loaded.sites(), &console.progress)?;
+    loaded.admit(&file, &arguments.samples, report)?;
+    with_samples!(file, samples => fill(&loaded, samples, &file.shape, &arguments.output, report))
+}

@@ -1,0 +1,19 @@
+// A warp's product of 16 × 4 and 4 × 8 in f64, added to 16 × 8 sums.
+//
+// With r = lane / 4 and q = lane % 4, a lane gives the left factor's entries (r, q) and (r + 8, q), and the right one's (q, r).
+// It has the sums (r, 2q), (r, 2q + 1), (r + 8, 2q) and (r + 8, 2q + 1).
+inline void mma(double& c0, double& c1, double& c2, double& c3, double upper, double lower, double b) {
+    if constexpr (CHIP >= 90) {
+        asm("mma.sync.aligned.m16n8k4.row.col.f64.f64.f64.f64 {%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"
+            : "+d"(c0), "+d"(c1), "+d"(c2), "+d"(c3) : "d"(upper), "d"(lower), "d"(b));
+    } else if constexpr (CHIP >= 80) {
+        asm("mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%0, %1}, {%2}, {%3}, {%0, %1};" : "+d"(c0), "+d"(c1) : "d"(upper), "d"(b));
+        asm("mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%0, %1}, {%2}, {%3}, {%0, %1};" : "+d"(c2), "+d"(c3) : "d"(lower), "d"(b));
+    } else {
+        NO_UNROLL for (u32 k = 0; k < 4; ++k) {
+            const double above = from_lane(upper, lane() / 4 * 4 + k), below = from_lane(lower, lane() / 4 * 4 + k);
+            const double even = from_lane(b, lane() % 4 * 8 + k), odd = from_lane(b, lane() % 4 * 8 + 4 + k);
+            c0 += above * even, c1 += above * odd, c2 += below * even, c3 += below * odd;
+        }
+    }
+}

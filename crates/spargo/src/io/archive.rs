@@ -1,0 +1,113 @@
+//! NumPy's `.npz`: a zip of named `.npy` arrays.
+
+use std::{
+    fs::File,
+    io::{BufReader, BufWriter, Read, Write},
+};
+
+use zip::{CompressionMethod, ZipArchive, ZipWriter, result::ZipError, write::SimpleFileOptions};
+
+use super::{
+    failure::{Failure, Outcome},
+    npy::{self, Array},
+};
+use crate::{Element, Scalar, matrix::Rows};
+
+impl From<ZipError> for Failure {
+    fn from(error: ZipError) -> Self {
+        match error {
+            ZipError::Io(error) => error.into(),
+            _ => Failure::new(format!("not an .npz archive, or a damaged one: {error}")),
+        }
+    }
+}
+
+pub(crate) struct Archive {
+    pub(super) zip: ZipArchive<BufReader<File>>,
+    /// What it should hold, in words.
+    expected: &'static str,
+}
+
+impl Archive {
+    pub fn open(file: File, expected: &'static str) -> Outcome<Self> {
+        Ok(Self { zip: ZipArchive::new(BufReader::new(file))?, expected })
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.zip.index_for_name(&format!("{name}.npy")).is_some()
+    }
+
+    pub fn array(&mut self, name: &str) -> Outcome<Array<impl Read>> {
+        if !self.has(name) {
+            return Err(Failure::new(format!("expected {}, but {name:?} is missing", self.expected)));
+        }
+        Array::open(self.zip.by_name(&format!("{name}.npy"))?)
+    }
+
+    pub fn integers(&mut self, name: &str) -> Outcome<Vec<i64>> {
+        self.array(name)?.integers()
+    }
+}
+
+pub(crate) struct ArchiveWriter<'a> {
+    zip: ZipWriter<BufWriter<&'a mut File>>,
+    options: SimpleFileOptions,
+}
+
+impl<'a> ArchiveWriter<'a> {
+    pub fn new(file: &'a mut File, compresses: bool) -> Self {
+        let options = SimpleFileOptions::default().large_file(true);
+        let options = if compresses {
+            options.compression_level(Some(2))
+        } else {
+            options.compression_method(CompressionMethod::Stored)
+        };
+        Self { zip: ZipWriter::new(BufWriter::new(file)), options }
+    }
+
+    fn start(&mut self, name: &str) -> Outcome<&mut dyn Write> {
+        self.zip.start_file(format!("{name}.npy"), self.options)?;
+        Ok(&mut self.zip)
+    }
+
+    /// `kind` is NumPy's letter for the type.
+    pub fn array<T: Element>(
+        &mut self,
+        name: &str,
+        kind: char,
+        shape: &[usize],
+        values: &[T],
+    ) -> Outcome<()> {
+        npy::write_array(self.start(name)?, kind, shape, values)
+    }
+
+    /// The arrays of a SciPy matrix in a compressed format. `sides` is the shape of its values.
+    pub fn sparse<T: Scalar>(
+        &mut self,
+        format: &[u8; 3],
+        shape: (usize, usize),
+        lines: &Rows,
+        sides: &[usize],
+        values: &[T],
+    ) -> Outcome<()> {
+        for (name, indices) in [("indptr", &lines.offsets), ("indices", &lines.columns)] {
+            match i32::try_from(lines.columns.len()) {
+                Ok(_) => self.array(name, 'i', &[indices.len()], indices)?,
+                Err(_) => self.array(
+                    name,
+                    'i',
+                    &[indices.len()],
+                    &Vec::from_iter(indices.iter().map(|&k| u64::from(k))),
+                )?,
+            }
+        }
+        npy::write_bytes(self.start("format")?, "|S3", &[], format)?;
+        self.array("shape", 'i', &[2], &[shape.0 as i64, shape.1 as i64])?;
+        npy::write_scalars(self.start("data")?, sides, values)?;
+        npy::write_bytes(self.start("_is_array")?, "|b1", &[], &[1])
+    }
+
+    pub fn finish(self) -> Outcome<()> {
+        Ok(self.zip.finish()?.flush()?)
+    }
+}

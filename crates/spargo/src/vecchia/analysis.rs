@@ -1,0 +1,180 @@
+//! Where `T` has entries.
+
+use std::{fmt, sync::Arc};
+
+use rayon::prelude::*;
+
+use super::{
+    Choice, MAX_NEIGHBORS, Model, Options,
+    columns::Columns,
+    model::Summary,
+    regression::{Regression, Rule},
+    samples::{self, Anomalies, Samples},
+    validation,
+};
+use crate::{
+    Coo, Dense, Device, Error, Index, Pattern, Real, Result,
+    device::host,
+    error::require,
+    matrix::{self, Rows},
+};
+
+/// Kernels are specialised for columns of a multiple of this many entries.
+const GRANULE: usize = 4;
+
+/// A pattern for `T`, planned for fits on one device. Clones share it.
+#[derive(Clone)]
+pub struct Analysis {
+    pub(super) columns: Arc<Columns>,
+    order: Arc<Vec<u32>>,
+}
+
+impl Analysis {
+    /// Takes the pattern of `T`: lower or upper triangular, with the whole diagonal. The result is on its device.
+    pub fn new(pattern: &Pattern) -> Result<Self> {
+        let (sites, width) = pattern.shape();
+        require!(sites == width, "the pattern must be square, not {sites} × {width}");
+        let rows = pattern.scalar_rows()?;
+        let analysis = Self::from_entries(sites, rows.owners()?, rows.columns.clone())?;
+        analysis.to(pattern.device())
+    }
+
+    /// Takes such a pattern as the entries `(rows[k], columns[k])`, in any order and perhaps repeated.
+    pub fn from_coo<I: Index>(sites: usize, rows: &[I], columns: &[I]) -> Result<Self> {
+        matrix::check_dimensions(sites, sites)?;
+        require!(
+            rows.len() == columns.len(),
+            "there are {} row indices and {} column indices",
+            rows.len(),
+            columns.len()
+        );
+        let checked = |indices, axis| matrix::checked_indices(indices, sites, axis);
+        Self::from_entries(sites, checked(rows, "row")?, checked(columns, "column")?)
+    }
+
+    /// Takes such a pattern in compressed columns: column `j` has the rows `rows[offsets[j]..offsets[j + 1]]`.
+    pub fn from_csc<I: Index>(sites: usize, offsets: &[I], rows: &[I]) -> Result<Self> {
+        matrix::check_dimensions(sites, sites)?;
+        let columns = matrix::checked_lines((sites, sites), offsets, rows, ["column", "row"])?;
+        let owners = columns.owners()?;
+        Self::from_entries(sites, columns.columns, owners)
+    }
+
+    /// A lower band: the neighbours of site `j` are the `bandwidth` sites from `j + 1` on.
+    pub fn banded(sites: usize, bandwidth: usize) -> Result<Self> {
+        matrix::check_dimensions(sites, sites)?;
+        let size = check_neighbors(sites, bandwidth)? + 1;
+        let rows = Rows::build(
+            sites,
+            sites,
+            |j| size.min(sites - j),
+            |j, row| row.iter_mut().zip(j as u32..).for_each(|(slot, site)| *slot = site),
+        )?;
+        Self::in_order(rows, Arc::new(host::tabulate(sites, |rank| (sites - 1 - rank) as u32)?))
+    }
+
+    fn from_entries(sites: usize, rows: Vec<u32>, columns: Vec<u32>) -> Result<Self> {
+        let find = |is_there: fn(&u32, &u32) -> bool| {
+            let k = rows.par_iter().zip(&columns).position_first(|(row, column)| is_there(row, column))?;
+            Some((rows[k] as usize, columns[k] as usize))
+        };
+        let is_lower = match (find(u32::gt), find(u32::lt)) {
+            (Some(below), Some(above)) => return Err(Error::NotTriangular { below, above }),
+            (_, above) => above.is_none(),
+        };
+        require!(sites <= rows.len() + (1 << 24), "{} entries cannot fill a diagonal of {sites}", rows.len());
+        let values = host::zeros::<f32>(rows.len())?;
+        let transposed = Coo { shape: (sites, sites), rows: columns, columns: rows, values }.into_csr()?;
+        let order = host::tabulate(sites, |rank| if is_lower { sites - 1 - rank } else { rank } as u32)?;
+        Self::in_order(transposed.into_rows(), Arc::new(order))
+    }
+
+    /// Row `j` lists the sites of column `j`, of which none comes after `j` in the order.
+    pub(super) fn in_order(columns: Rows, order: Arc<Vec<u32>>) -> Result<Self> {
+        let sites = || (0..columns.len()).into_par_iter();
+        require!(!order.is_empty(), "there must be at least one site");
+        if let Some(row) = sites().find_first(|&j| columns.find(j, j).is_none()) {
+            return Err(Error::MissingDiagonal { row });
+        }
+        check_neighbors(usize::MAX, sites().map(|j| columns.range(j).len() - 1).max().unwrap_or(0))?;
+        Ok(Self { columns: Arc::new(Columns::new(columns, |j| j, GRANULE)?), order })
+    }
+
+    /// The same pattern on `device`.
+    pub fn to(&self, device: &Device) -> Result<Self> {
+        let columns =
+            if device == self.device() { self.columns.clone() } else { Arc::new(self.columns.to(device)?) };
+        Ok(Self { columns, order: self.order.clone() })
+    }
+
+    /// Fits `T` to samples on this device, one in each row. Unless the options fix λ, it is [chosen](Self::choose) first.
+    ///
+    /// Samples that are not column-major are copied once, as on a GPU are those whose columns do not start on a pair.
+    pub fn fit<T: Real>(&self, samples: &Dense<T>, options: &Options) -> Result<Model> {
+        self.fit_arranged(&Samples::new(samples, self.sites(), self.device())?, options)
+    }
+
+    pub(super) fn fit_arranged(&self, samples: &Samples, options: &Options) -> Result<Model> {
+        let Choice { options, lambda, .. } = validation::for_pattern(self, samples, options)?;
+        let bounds = options.bounds(self.sites(), self.device())?;
+        let means = samples::means(samples, samples.count..samples.count, options.center)?;
+        let x = Anomalies::of_all(samples, &means);
+        let rule = Rule::new(&x, options.center, lambda, &bounds);
+        let regression = Regression::new(&x, &self.columns, &rule, &options.progress)?;
+        let verdict = regression.verdict()?.ok_or_else(|| samples.blame())?;
+        let summary = Summary { samples: samples.count, lambda, verdict };
+        Ok(Model { analysis: self.clone(), weights: regression.weights, means, summary })
+    }
+
+    /// Chooses λ by cross-validation, unless the options fix it.
+    pub fn choose<T: Real>(&self, samples: &Dense<T>, options: &Options) -> Result<Choice> {
+        validation::for_pattern(self, &Samples::new(samples, self.sites(), self.device())?, options)
+    }
+
+    /// The number of sites.
+    pub fn sites(&self) -> usize {
+        self.order.len()
+    }
+
+    /// The most neighbours that a site has.
+    pub fn neighbors(&self) -> usize {
+        self.columns.pattern.row_ranges().map(|column| column.len() - 1).max().unwrap_or(0)
+    }
+
+    /// The sites, each after its neighbours. With this `p`, `T[p][:, p]` is upper triangular.
+    pub fn order(&self) -> &[u32] {
+        &self.order
+    }
+
+    /// The pattern of `Tᵀ`, whose arrays are those of `T` in compressed columns.
+    pub fn transposed_pattern(&self) -> &Pattern {
+        &self.columns.pattern
+    }
+
+    /// Where fits run.
+    pub fn device(&self) -> &Device {
+        self.columns.device()
+    }
+}
+
+/// The most neighbours that one of so many sites can have, if each wants this many.
+pub(super) fn check_neighbors(sites: usize, wanted: usize) -> Result<usize> {
+    let neighbors = wanted.min(sites.saturating_sub(1));
+    require!(
+        neighbors <= MAX_NEIGHBORS,
+        "a site with {neighbors} neighbours is past the limit of {MAX_NEIGHBORS}"
+    );
+    Ok(neighbors)
+}
+
+impl fmt::Debug for Analysis {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(
+            f,
+            "Analysis({} sites, {} entries, on {})",
+            self.sites(),
+            self.columns.pattern.nnz(),
+            self.device()
+        )
+    }
+}

@@ -1,0 +1,47 @@
+// The regression of a block of up to 32 slots, by Gauss-Jordan elimination with a row in the registers of each lane.
+// The lanes above a pivot would otherwise idle, so this costs what a factorization does, and leaves nothing to substitute.
+
+// 1 / x to rounding, for a normal number whose reciprocal is one too.
+inline double reciprocal_of(double x) {
+    double guess;
+    asm("rcp.approx.ftz.f64 %0, %1;" : "=d"(guess) : "d"(x));
+    const double error = fma(-x, guess, 1);
+    return fma(guess, fma(error, error, error), guess);
+}
+
+Regression eliminate(Block block, u32 size, const Rule& rule) {
+    // The last slot always has the column's own site.
+    constexpr u32 OWN = SLOTS - 1;
+    const u32 i = min(lane(), OWN);
+    const double diagonal = block(i, i);
+    __syncwarp();
+    if (lane() < SLOTS) block(i, i) = diagonal + rule.lambda;
+    __syncwarp();
+    double x[8 * TILES], own_reciprocal = 0;
+    UNROLL for (u32 tile = 0; tile < TILES; ++tile) {
+        if (tile <= i / 8) {
+            UNROLL for (u32 c = 0; c < 8; c += 2) reinterpret_cast<double2&>(x[8 * tile + c]) = block.pair(i, 8 * tile + c);
+        } else {
+            UNROLL for (u32 c = 0; c < 8; ++c) x[8 * tile + c] = block(8 * tile + c, i);
+        }
+    }
+    __syncwarp();
+
+    // What remains of the block is symmetric, so the pivot's row is what the lanes hold of its column. The block's memory passes it round.
+    double* const lost = block.entries;
+    if (lane() < SLOTS) lost[i] = rule.lost(diagonal);
+    Regression found = {};
+    UNROLL for (u32 c = 0; c < OWN; ++c) {
+        if (c + 1 >= size) break;
+        double* const row = lost + (1 + c % 2) * SLOTS;
+        if (lane() < SLOTS) row[i] = x[c];
+        __syncwarp();
+        const bool is_sound = row[c] > lost[c] && found.pivots < rule.most_pivots;
+        const double reciprocal = is_sound ? reciprocal_of(row[c]) : 0, multiplier = i == c ? 0 : x[c] * reciprocal;
+        found.pivots += is_sound, own_reciprocal = i == c ? reciprocal : own_reciprocal;
+        UNROLL for (u32 later = 0; later < SLOTS; ++later) if (later > c) x[later] -= multiplier * row[later];
+    }
+    const bool is_sound = __any_sync(ALL_LANES, i == OWN && x[OWN] > rule.lost(diagonal)) && found.pivots < rule.most_pivots;
+    const double residual = from_lane(x[OWN], OWN);
+    return {found.pivots + is_sound, is_sound ? residual : 0, {x[OWN] * own_reciprocal}};
+}

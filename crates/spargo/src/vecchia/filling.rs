@@ -1,0 +1,119 @@
+//! The mean of a sample's missing sites `m`, given the others.
+//!
+//! It minimises `‖Tᵀ (x − μ)‖`, so a step of `−(T_m T_mᵀ)⁻¹ T_m Tᵀ (x − μ)` in `x_m` reaches it from anywhere.
+
+use std::collections::BTreeMap;
+
+use super::{Model, precision};
+use crate::{
+    Csr, Dense, Error, Real, Result, Vector, cholesky,
+    matrix::{self, indices::indices_where},
+};
+
+/// The second step mends what forming `T_m T_mᵀ` lost to rounding.
+const STEPS: usize = 2;
+
+/// A site that its neighbours determine has a huge column, beside which a factorization would lose the others. Scaled down to
+/// this many times theirs, it still holds to about 10⁻⁸.
+const STIFFEST: f64 = 1e4;
+
+/// Fills a row-major matrix on the host.
+pub(super) fn fill<T: Real>(model: &Model, mut samples: Dense<'static, T>) -> Result<Dense<'static, T>> {
+    let (sites, mut values) = (model.analysis.sites(), samples.values_mut());
+    let mut by_gaps = BTreeMap::<_, Vec<_>>::new();
+    for (row, sample) in values.as_mut_slice()?.chunks_exact_mut(sites).enumerate() {
+        let missing = indices_where(sites, |site| !sample[site].is_finite())?;
+        if let Some(&site) = missing.iter().find(|&&site| !sample[site as usize].is_nan()) {
+            return Err(Error::NotFinite {
+                operand: "the array of samples, in which only a NaN is a gap,",
+                row,
+                column: Some(site as usize),
+            });
+        }
+        if !missing.is_empty() {
+            by_gaps.entry(missing).or_default().push(sample);
+        }
+    }
+    if !by_gaps.is_empty() {
+        let filler = Filler::new(model)?;
+        by_gaps.into_iter().try_for_each(|(missing, samples)| filler.fill(&missing, samples))?;
+    }
+    Ok(samples)
+}
+
+struct Filler {
+    means: Vec<f64>,
+    weights: Vec<f64>,
+    /// `T` on the host, and `Tᵀ` on the device.
+    factor: Csr<'static, f64>,
+    transposed: Csr<'static, f64>,
+}
+
+impl Filler {
+    fn new(model: &Model) -> Result<Self> {
+        let (weights, pattern) = (softened(model)?, model.analysis.transposed_pattern());
+        Ok(Self {
+            means: model.means.to_vec()?,
+            factor: precision::transpose(pattern.rows(), weights.clone())?,
+            transposed: Csr::new(pattern.clone(), Vector::from(&weights[..]).to(model.device())?)?,
+            weights,
+        })
+    }
+
+    /// Fills samples that lack the same sites.
+    fn fill<T: Real>(&self, missing: &[u32], samples: Vec<&mut [T]>) -> Result<()> {
+        let (device, rows, values) =
+            (self.transposed.device(), self.factor.pattern().rows(), self.factor.values().as_slice()?);
+        let positions = |k: usize| rows.range(missing[k] as usize);
+        let own_rows = Csr::from_scalar_blocks(matrix::build(
+            (missing.len(), rows.width),
+            1,
+            |k| positions(k).len(),
+            |k, columns, weights| {
+                columns.copy_from_slice(&rows.columns[positions(k)]);
+                weights.copy_from_slice(&values[positions(k)]);
+            },
+        )?);
+        let precision =
+            precision::among(&own_rows, self.transposed.pattern().rows(), &self.weights, missing)?;
+
+        let undetermined = |row: usize| Error::Undetermined { site: missing[row] as usize };
+        let analysis = cholesky::Analysis::new(precision.pattern(), &cholesky::Options::default())?;
+        let mut factor = cholesky::Factor::allocate(&analysis, device)?;
+        match (factor.refactor(&precision), factor.nearly_singular_row()) {
+            (Err(Error::NotPositiveDefinite { row, .. }), _) | (_, Some(row)) => {
+                return Err(undetermined(row));
+            }
+            (outcome, None) => outcome?,
+        }
+
+        let (own_rows, mut step) = (own_rows.to(device)?, Vector::for_overwrite(missing.len(), device)?);
+        for sample in samples {
+            let anomaly = |(x, mean): (&T, &f64)| if x.is_nan() { 0.0 } else { x.to_f64() - mean };
+            let mut anomalies = Vec::from_iter(sample.iter().zip(&self.means).map(anomaly));
+            for _ in 0..STEPS {
+                let white = self.transposed.apply(&Vector::from(&anomalies[..]).to(device)?)?;
+                factor.solve_into(&own_rows.apply(&white)?, &mut step)?;
+                missing.iter().zip(step.to_vec()?).for_each(|(&site, step)| anomalies[site as usize] -= step);
+            }
+            for (row, site) in missing.iter().map(|&site| site as usize).enumerate() {
+                sample[site] = T::from_f64(self.means[site] + anomalies[site]);
+                sample[site].is_finite().then_some(()).ok_or_else(|| undetermined(row))?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The weights, with no singular site's column more than [`STIFFEST`] times the diagonal of a neighbour that it leans on.
+fn softened(model: &Model) -> Result<Vec<f64>> {
+    let (columns, mut weights) = (model.analysis.columns.rows(), model.weights.to_vec()?);
+    let diagonals = model.analysis.columns.diagonals.to_vec()?;
+    for site in model.analysis.order().iter().filter(|site| model.singular().binary_search(site).is_ok()) {
+        let stiffness =
+            |k: usize| weights[k].abs() / weights[diagonals[columns.columns[k] as usize] as usize];
+        let excess = columns.range(*site as usize).map(stiffness).fold(STIFFEST, f64::max) / STIFFEST;
+        weights[columns.range(*site as usize)].iter_mut().for_each(|weight| *weight /= excess);
+    }
+    Ok(weights)
+}

@@ -1,0 +1,45 @@
+//! Drawing samples. In the sites' order `Tᵀ` is lower triangular, so its ILU(0) is exact, and solves with it on either device.
+
+use super::{Model, engine::engine};
+use crate::{
+    Dense, Layout, Result, Vector,
+    error::require,
+    ilu,
+    matrix::{self, indices::invert_permutation},
+};
+
+pub(super) fn draw(model: &Model, count: usize, seed: u64) -> Result<Dense<'static, f64>> {
+    let (device, order, sites) = (model.device(), model.analysis.order(), model.analysis.sites());
+    let mut draws = Vector::for_overwrite(count.saturating_mul(sites), device)?;
+
+    let (columns, weights, ranks) =
+        (model.analysis.columns.rows(), model.weights.to_vec()?, invert_permutation(order)?);
+    let positions = |rank: usize| columns.range(order[rank] as usize);
+    let triangle = matrix::build(
+        (sites, sites),
+        1,
+        |rank| positions(rank).len(),
+        |rank, earlier, values| {
+            let mut entries =
+                Vec::from_iter(positions(rank).map(|k| (ranks[columns.columns[k] as usize], weights[k])));
+            entries.sort_unstable_by_key(|entry| entry.0);
+            entries.into_iter().enumerate().for_each(|(k, entry)| (earlier[k], values[k]) = entry);
+        },
+    )?;
+    let mut solver =
+        ilu::Analysis::new(&triangle.pattern().to(device)?, &ilu::Options::default())?.factor(&triangle)?;
+
+    let (engine, ranks) = (engine(device), Vector::from(ranks).to(device)?);
+    let (mut noise, mut anomalies) =
+        (Vector::for_overwrite(sites, device)?, Vector::for_overwrite(sites, device)?);
+    for first in (0..draws.len()).step_by(sites) {
+        engine.draw_noise(seed, first as u64, &mut noise)?;
+        solver.apply_into(&noise, &mut anomalies)?;
+        engine.place(&anomalies, &ranks, &model.means, &mut draws.slice_mut(first..first + sites)?)?;
+    }
+    require!(
+        engine.add_up(&draws, 1)?[0].is_finite(),
+        "the model's samples overflow, since its regressions are unstable; fit it with fewer neighbours or a larger lambda"
+    );
+    Dense::new((count, sites), Layout::RowMajor, draws)
+}
