@@ -64,6 +64,7 @@ impl Analysis {
     pub fn banded(sites: usize, bandwidth: usize) -> Result<Self> {
         matrix::check_dimensions(sites, sites)?;
         let size = check_neighbors(sites, bandwidth)? + 1;
+        matrix::check_entry_count(sites * size - size * (size - 1) / 2)?;
         let rows = Rows::build(
             sites,
             sites,
