@@ -7,7 +7,10 @@ use std::collections::BTreeMap;
 use super::{Model, precision};
 use crate::{
     Csr, Dense, Error, Real, Result, Vector, cholesky,
-    matrix::{self, indices::indices_where},
+    matrix::{
+        self,
+        indices::{gather, indices_where},
+    },
 };
 
 /// The second step mends what forming `T_m T_mᵀ` lost to rounding.
@@ -108,12 +111,14 @@ impl Filler {
 /// The weights, with no singular site's column more than [`STIFFEST`] times the diagonal of a neighbour that it leans on.
 fn softened(model: &Model) -> Result<Vec<f64>> {
     let (columns, mut weights) = (model.analysis.columns.rows(), model.weights.to_vec()?);
-    let diagonals = model.analysis.columns.diagonals.to_vec()?;
-    for site in model.analysis.order().iter().filter(|site| model.singular().binary_search(site).is_ok()) {
-        let stiffness =
-            |k: usize| weights[k].abs() / weights[diagonals[columns.columns[k] as usize] as usize];
-        let excess = columns.range(*site as usize).map(stiffness).fold(STIFFEST, f64::max) / STIFFEST;
-        weights[columns.range(*site as usize)].iter_mut().for_each(|weight| *weight /= excess);
+    let mut diagonals = gather(&weights, &model.analysis.columns.diagonals.to_vec()?)?;
+    for &site in model.analysis.order().iter().filter(|site| model.singular().binary_search(site).is_ok()) {
+        let (site, entries) = (site as usize, columns.range(site as usize));
+        let ratio = |k: usize| weights[k].abs() / diagonals[columns.columns[k] as usize];
+        let stiffness = entries.clone().map(ratio).fold(1.0, f64::max);
+        weights[entries].iter_mut().for_each(|weight| *weight /= f64::max(1.0, stiffness / STIFFEST));
+        // A copy of a copy is measured against the original.
+        diagonals[site] /= stiffness;
     }
     Ok(weights)
 }

@@ -101,7 +101,7 @@ pub fn whitened(model: &Model, field: &Field) -> Field {
 pub fn assert_optimal(model: &Model, field: &Field, bounds: impl Fn(usize) -> [f64; 2]) {
     let (white, means, samples) =
         (whitened(model, field), model.mean().to_vec().unwrap(), field.rows().len() as f64);
-    let (mut objective, mut clamped) = (0.0, Vec::new());
+    let (mut objective, mut rounding, mut clamped) = (0.0, 0.0, Vec::new());
     for (j, column) in columns(model).iter().enumerate() {
         let diagonal = column.iter().find(|entry| entry.0 == j).unwrap().1;
         let [lower, upper] = bounds(j);
@@ -122,9 +122,10 @@ pub fn assert_optimal(model: &Model, field: &Field, bounds: impl Fn(usize) -> [f
                 column.len()
             );
             objective += weight * product / 2.0;
+            rounding += 1e-14 * field.rows().map(|x| (weight * (x[i] - means[i])).powi(2)).sum::<f64>();
         }
         objective -= samples * diagonal.ln();
     }
     assert_eq!(model.clamped(), clamped);
-    assert!((model.objective() - objective).abs() < 1e-10 * samples * field.sites as f64);
+    assert!((model.objective() - objective).abs() < 1e-13 * objective.abs() + rounding);
 }
