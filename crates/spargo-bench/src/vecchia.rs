@@ -55,7 +55,7 @@ fn search(case: &str, sites: usize, neighbors: usize, peer_ms: Option<f64>) -> R
     let (points, cpu) = (Dense::new((sites, 2), Layout::RowMajor, noise(2 * sites))?, Device::cpu());
     let locate = || Locations::new(&points, &Options::default());
     let whole_ms = on_host(|| Ok(locate()?.analyze(neighbors).map(drop)?))?;
-    Record::new(case, "order and neighbours", whole_ms, &cpu).beside("cKDTree", peer_ms).print()?;
+    Record::new(case, "neighbours", whole_ms, &cpu).beside("cKDTree", peer_ms).print()?;
     Record::new(case, "order", on_host(|| Ok(locate().map(drop)?))?, &cpu).print()
 }
 
@@ -132,7 +132,7 @@ fn fit(
     let bytes = 8 * (problem.hessian_nnz() + 2 * v.len() + sites);
     Record {
         bandwidth_share: copy_bandwidth(device)?.map(|rate| bytes as f64 / ms / rate),
-        ..record("Hessian product", ms)
+        ..record("Hessian-product", ms)
     }
     .print()
 }
