@@ -1,5 +1,4 @@
-// The regression of a block of up to 32 slots, by Gauss-Jordan elimination with a row in the registers of each lane.
-// The lanes above a pivot would otherwise idle, so this costs what a factorization does, and leaves nothing to substitute.
+// The regression of a block of up to 32 slots, by elimination with a row in the registers of each lane.
 
 // 1 / x to rounding, for a normal number whose reciprocal is one too.
 inline double reciprocal_of(double x) {
@@ -27,21 +26,28 @@ Regression eliminate(Block block, u32 size, const Rule& rule) {
     }
     __syncwarp();
 
-    // What remains of the block is symmetric, so the pivot's row is what the lanes hold of its column. The block's memory passes it round.
-    double* const lost = block.entries;
-    if (lane() < SLOTS) lost[i] = rule.lost(diagonal);
-    Regression found = {};
+    // What remains of the block is symmetric, so the pivot's row of U is what the lanes hold of its column. The block's
+    // memory passes it round and keeps it: a lane's own row is rounded otherwise, and substituting with that is not stable.
+    const auto u = [&](u32 row, u32 column) -> double& { return block(OWN - row, OWN - column); };
+    const double lost = rule.lost(diagonal);
+    u32 pivots = 0;
     UNROLL for (u32 c = 0; c < OWN; ++c) {
         if (c + 1 >= size) break;
-        double* const row = lost + (1 + c % 2) * SLOTS;
-        if (lane() < SLOTS) row[i] = x[c];
+        if (c <= lane() && lane() < SLOTS) u(c, i) = i > c || x[c] > lost ? x[c] : 0;
         __syncwarp();
-        const bool is_sound = row[c] > lost[c] && found.pivots < rule.most_pivots;
-        const double reciprocal = is_sound ? reciprocal_of(row[c]) : 0, multiplier = i == c ? 0 : x[c] * reciprocal;
-        found.pivots += is_sound, own_reciprocal = i == c ? reciprocal : own_reciprocal;
-        UNROLL for (u32 later = 0; later < SLOTS; ++later) if (later > c) x[later] -= multiplier * row[later];
+        const bool is_sound = u(c, c) > 0 && pivots < rule.most_pivots;
+        const double reciprocal = is_sound ? reciprocal_of(u(c, c)) : 0, multiplier = x[c] * reciprocal;
+        pivots += is_sound, own_reciprocal = i == c ? reciprocal : own_reciprocal;
+        UNROLL for (u32 later = 0; later < SLOTS; ++later) if (later > c) x[later] -= multiplier * u(c, later);
     }
-    const bool is_sound = __any_sync(ALL_LANES, i == OWN && x[OWN] > rule.lost(diagonal)) && found.pivots < rule.most_pivots;
+    const bool is_sound = __any_sync(ALL_LANES, i == OWN && x[OWN] > lost) && pivots < rule.most_pivots;
     const double residual = from_lane(x[OWN], OWN);
-    return {found.pivots + is_sound, is_sound ? residual : 0, {x[OWN] * own_reciprocal}};
+
+    double rest = u(i, OWN);
+    UNROLL for (u32 c = OWN - 1; c > 0; --c) {
+        if (c + 1 >= size) continue;
+        const double solved = from_lane(rest * own_reciprocal, c);
+        if (i < c) rest -= u(i, c) * solved;
+    }
+    return {pivots + is_sound, is_sound ? residual : 0, {rest * own_reciprocal}};
 }
