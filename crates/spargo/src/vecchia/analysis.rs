@@ -27,6 +27,7 @@ const GRANULE: usize = 4;
 pub struct Analysis {
     pub(super) columns: Arc<Columns>,
     order: Arc<Vec<u32>>,
+    neighbors: usize,
 }
 
 impl Analysis {
@@ -97,15 +98,16 @@ impl Analysis {
         if let Some(row) = sites().find_first(|&j| columns.find(j, j).is_none()) {
             return Err(Error::MissingDiagonal { row });
         }
-        check_neighbors(usize::MAX, sites().map(|j| columns.range(j).len() - 1).max().unwrap_or(0))?;
-        Ok(Self { columns: Arc::new(Columns::new(columns, |j| j, GRANULE)?), order })
+        let longest = sites().map(|j| columns.range(j).len()).max().unwrap_or(1);
+        let neighbors = check_neighbors(usize::MAX, longest - 1)?;
+        Ok(Self { columns: Arc::new(Columns::new(columns, |j| j, GRANULE)?), order, neighbors })
     }
 
     /// The same pattern on `device`.
     pub fn to(&self, device: &Device) -> Result<Self> {
         let columns =
             if device == self.device() { self.columns.clone() } else { Arc::new(self.columns.to(device)?) };
-        Ok(Self { columns, order: self.order.clone() })
+        Ok(Self { columns, ..self.clone() })
     }
 
     /// Fits `T` to samples on this device, one in each row. Unless the options fix λ, it is [chosen](Self::choose) first.
@@ -139,7 +141,7 @@ impl Analysis {
 
     /// The most neighbours that a site has.
     pub fn neighbors(&self) -> usize {
-        self.columns.pattern.row_ranges().map(|column| column.len() - 1).max().unwrap_or(0)
+        self.neighbors
     }
 
     /// The sites, each after its neighbours. With this `p`, `T[p][:, p]` is upper triangular.
