@@ -86,13 +86,11 @@ pub(super) fn whiten<T: Real>(
                             &values[site as usize * x.samples.stride + x.held_out.start..][..count],
                             means[site as usize],
                         );
-                        for t in 0..count {
-                            z[t] += weight * (own[t].to_f64() - mean);
-                        }
+                        add_multiple(&mut z, *weight, own, mean);
                     }
                     let logarithm = weights[diagonals[j] as usize].ln();
-                    for t in 0..count {
-                        losses[t] += z[t] * z[t] / 2.0 - logarithm;
+                    for (loss, z) in losses.iter_mut().zip(&z) {
+                        *loss += z * z / 2.0 - logarithm;
                     }
                     if let Some(white) = white {
                         // SAFETY: the column is this run's.
@@ -103,4 +101,12 @@ pub(super) fn whiten<T: Real>(
         )
     });
     Ok(losses)
+}
+
+/// `z += weight (x − mean)`.
+#[inline(always)]
+fn add_multiple<T: Real>(z: &mut [f64], weight: f64, x: &[T], mean: f64) {
+    for (z, x) in z.iter_mut().zip(x) {
+        *z += weight * (x.to_f64() - mean);
+    }
 }

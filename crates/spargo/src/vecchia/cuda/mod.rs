@@ -113,17 +113,21 @@ impl Engine for Cuda {
     ) -> Result<Vec<f64>> {
         let (len, count) = (columns.len(), x.held_out.len());
         let run = (len * count / ENOUGH_THREADS).clamp(1, 64);
-        let losses = Vector::for_overwrite(len.div_ceil(run) * count, columns.device())?;
+        let width = count.div_ceil(count.div_ceil(WARP));
+        let (abreast, tiles) = (THREADS / width, count.div_ceil(width));
+        let stretches = len.div_ceil(abreast * run);
+        let losses = Vector::for_overwrite(stretches * abreast * count, columns.device())?;
         let (samples, columns, white) = (
             SampleArrays::of(x),
             ColumnArrays::of(columns),
             white.map_or(Address::NULL, |it| Address::of(it)),
         );
-        let grid = Grid::one_each(losses.len(), THREADS);
+        let (grid, [len, run, width]) =
+            (Grid { blocks: stretches * tiles, threads: THREADS }, [len, run, width].map(|n| n as u32));
         // SAFETY: each thread has a loss, and `white` has `count` entries for each column.
         unsafe {
             self.pass(x.samples, c"whiten")?
-                .launch(grid, [&samples, &columns, weights, &(len as u32), &(run as u32), &white, &losses])
+                .launch(grid, [&samples, &columns, weights, &len, &run, &width, &white, &losses])
         }?;
         self.add_up(&losses, count)
     }

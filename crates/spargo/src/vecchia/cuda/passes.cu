@@ -31,14 +31,15 @@ KERNEL(THREADS) moments(Samples samples, u32 centers, double* means, double* squ
     if (thread_in_grid() == u64(site) * SITE_LANES) means[site] = origin + sum / count, squares[site] = sum_of_squares - sum / count * sum;
 }
 
-// A thread takes a held-out sample through a run of columns, and adds up z²/2 − ln d.
-KERNEL(THREADS) whiten(Samples samples, Columns columns, const double* weights, u32 len, u32 run, double* white, double* losses) {
-    const u32 first = samples.held_out_begin, count = samples.held_out_end - first;
-    const u64 begin = thread_in_grid() / count * run;
-    const u32 sample = thread_in_grid() % count;
-    if (begin >= len) return;
+// A thread takes a held-out sample through `run` columns, and adds up z²/2 − ln d. A thread block has `width` samples,
+// and takes consecutive columns abreast, so that it finds the sites that they share in L1.
+KERNEL(THREADS) whiten(Samples samples, Columns columns, const double* weights, u32 len, u32 run, u32 width, double* white, double* losses) {
+    const u32 first = samples.held_out_begin, count = samples.held_out_end - first, tiles = (count + width - 1) / width;
+    const u32 abreast = THREADS / width, row = threadIdx.x / width, sample = blockIdx.x % tiles * width + threadIdx.x % width;
+    const u64 first_row = u64(blockIdx.x / tiles) * abreast;
+    if (row >= abreast || sample >= count) return;
     double loss = 0;
-    for (u64 j = begin; j < min(begin + run, u64(len)); ++j) {
+    for (u64 j = first_row * run + row; j < min((first_row + abreast) * run, u64(len)); j += abreast) {
         const Column column = columns[j];
         double z = 0;
         _Pragma("unroll 4") for (u32 k = column.begin; k < column.begin + column.size; ++k) {
@@ -48,5 +49,5 @@ KERNEL(THREADS) whiten(Samples samples, Columns columns, const double* weights, 
         if (white) white[j * count + sample] = z;
         loss += z * z / 2 - log(weights[column.diagonal]);
     }
-    losses[thread_in_grid()] = loss;
+    losses[(first_row + row) * count + sample] = loss;
 }
