@@ -1,15 +1,16 @@
 use std::{fs, path::PathBuf};
 
 use spargo::{
-    Complex32, Complex64, Dense, Layout, Result, Scalar, Vector, gallery,
-    io::{self, MatrixFile},
+    Complex32, Complex64, Dense, Layout, Result, Scalar, Tensor, Vector, gallery,
+    io::{self, MatrixFile, SampleFile, Samples},
 };
 
 use crate::support::*;
 
 crate::tests! {
     Host: written_values_read_back_bit_for_bit, blocks_survive_a_round_trip, files_as_people_save_them, bad_files_name_the_cause,
-        long_files_keep_their_line_numbers, damaged_files_never_panic, a_failed_write_keeps_the_old_file;
+        long_files_keep_their_line_numbers, damaged_files_never_panic, a_failed_write_keeps_the_old_file,
+        samples_keep_their_precision_and_their_gaps;
 }
 
 const EXTENSIONS: [&str; 8] = ["mtx", "mtx.gz", "npy", "npz", "csv", "tsv.gz", "txt", "MTX"];
@@ -228,5 +229,36 @@ fn a_failed_write_keeps_the_old_file() -> Result<()> {
     assert_eq!(fs::read_to_string(folder.path("csv")).unwrap(), "1.0\n");
     assert_eq!(fs::read_dir(folder.0.path()).unwrap().count(), 1);
     assert_fails(io::check_output(folder.path("folder/x.mtx")), "x.mtx");
+    Ok(())
+}
+
+fn samples_keep_their_precision_and_their_gaps() -> Result<()> {
+    let (folder, quiet) = (Folder::new(), Default::default());
+    io::write_tensor(folder.path("npy"), &Tensor::new(&[2, 3, 4], vec![0.5f32; 24])?)?;
+    let grid = SampleFile::read(folder.path("npy"), &quiet)?;
+    assert!(matches!(grid.samples, Samples::Single(_)) && grid.size() == (2, 12) && grid.shape == [2, 3, 4]);
+
+    let read = |text: &str, has_gaps: bool| -> Result<String> {
+        let path = folder.path("csv");
+        fs::write(&path, text).unwrap();
+        let file = if has_gaps {
+            SampleFile::read_with_gaps(path, 3, &quiet)
+        } else {
+            SampleFile::read(path, &quiet)
+        };
+        let Samples::Double(samples) = file?.samples else { panic!("text is read in f64") };
+        Ok(format!("{:?}", samples.to_layout(Layout::RowMajor)?.values().as_slice()?))
+    };
+    for header in ["", "a,b,c\n", "0,1,2\n"] {
+        assert_eq!(
+            read(&format!("{header}1.5,2.5,3.5\n4.5,5.5,6.5\n"), false)?,
+            "[1.5, 2.5, 3.5, 4.5, 5.5, 6.5]"
+        );
+        for gap in ["", "NaN", "NA", "n/a"] {
+            let text = format!("{header}1.5,{gap},3.5\n{gap},5.5,{gap}\n");
+            assert_eq!(read(&text, true)?, "[1.5, NaN, 3.5, NaN, 5.5, NaN]", "{text:?}");
+        }
+    }
+    assert_fails(read("1.5,2.5,3.5\n4.5,,6.5\n", false), "line 2");
     Ok(())
 }

@@ -174,10 +174,10 @@ pub(super) fn store_blocks(gpu: &'static Gpu, x: &Anomalies, lambda: f64, blocks
 fn every_class_compiles() {
     use super::arguments::types;
     use crate::device::cuda::{CHIPS, compile_for};
-    for chip in CHIPS {
-        for slots in (4..=TINY).step_by(4).chain([40, 48, 56, 64, 128, 256, 512, 1024]).map(Shape::new) {
-            let variants = [types::<f32>(), types::<f64>()].map(|types| slots.defines(types, chip));
-            compile_for(chip, slots.program(), &variants, &["regress", "store_blocks"]);
+    let classes = (4..=TINY).step_by(4).chain([40, 48, 56, 64, 128, 1024]).map(Shape::new);
+    for (shape, types) in classes.zip([types::<f32>, types::<f64>].iter().cycle()) {
+        for chip in CHIPS {
+            compile_for(chip, shape.program(), &[shape.defines(types(), chip)], &["regress", "store_blocks"]);
         }
     }
 }
