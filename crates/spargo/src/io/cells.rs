@@ -96,9 +96,10 @@ impl Headers {
         self.0.len() == HEADER_LINES
     }
 
-    pub fn push(&mut self, cells: &Cells, line: usize) {
+    /// As a record, the line would have `count` cells.
+    pub fn push(&mut self, cells: &Cells, count: usize, line: usize) {
         let has_numbers = !is_numbered(cells) && cells.iter().any(|cell| parse_real(cell.1).is_some());
-        self.0.push((line, has_numbers.then_some(cells.len())));
+        self.0.push((line, has_numbers.then_some(count)));
     }
 
     /// Refuses one that could be a `record` of so many cells, with a slip in it.

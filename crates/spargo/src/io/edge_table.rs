@@ -104,7 +104,7 @@ impl Reader {
         if let Some(first) = self.headers.first_line().filter(|_| self.headers.is_full()) {
             return Err(no_edge_follows(first));
         }
-        self.headers.push(cells, line);
+        self.headers.push(cells, cells.len(), line);
         let name = |k: usize| {
             if is_numbered && k < 3 {
                 [SOURCE, DESTINATION, WEIGHT][k][0].into()

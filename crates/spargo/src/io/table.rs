@@ -57,7 +57,7 @@ impl Table {
         }
         if self.columns.is_empty() {
             self.has_row_labels = self.has_empty_corner && cells[0].0 == 0 && cells.len() > 1;
-            if !self.has_row_labels && self.take_header(cells, line)? {
+            if !self.has_row_labels && self.take_header(cells, line, width)? {
                 return Ok(());
             }
         }
@@ -106,7 +106,7 @@ impl Table {
     }
 
     /// Notes a line above the numbers, or returns false if it is their first.
-    fn take_header(&mut self, cells: &Cells, line: usize) -> Outcome<bool> {
+    fn take_header(&mut self, cells: &Cells, line: usize, width: usize) -> Outcome<bool> {
         let numbered = is_numbered(cells) && self.headers.first_line().is_none();
         let labels = cells.iter().filter(|cell| is_label(cell.1)).count();
         let counts_from =
@@ -130,7 +130,9 @@ impl Table {
             )));
         }
         self.has_empty_corner = cells[0].0 == 1 && (numbered || counts_sites || labels == cells.len());
-        self.headers.push(if counts_sites { &[] } else { cells }, line);
+        let count =
+            if let Kind::SamplesWithGaps { sites } = self.kind { width.min(sites) } else { cells.len() };
+        self.headers.push(if counts_sites { &[] } else { cells }, count, line);
         self.names = cells.iter().map(|cell| (cell.0, String::from_utf8_lossy(cell.1).into())).collect();
         Ok(true)
     }

@@ -260,5 +260,6 @@ fn samples_keep_their_precision_and_their_gaps() -> Result<()> {
         }
     }
     assert_fails(read("1.5,2.5,3.5\n4.5,,6.5\n", false), "line 2");
+    assert_fails(read("a,b,c\nabout 1.5,,3.5\n4.5,,6.5\n", true), "line 2: this row mixes words and numbers");
     Ok(())
 }
