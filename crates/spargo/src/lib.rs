@@ -56,5 +56,10 @@ pub use self::{
 
 /// The manual's examples run as tests.
 #[cfg(doctest)]
-#[doc = concat!(include_str!("../../../README.md"), include_str!("../../../docs/iterative.md"), include_str!("../../../docs/dense.md"), include_str!("../../../docs/sparse-cholesky.md"), include_str!("../../../docs/graphs.md"))]
+#[doc = include_str!("../../../README.md")]
+#[doc = include_str!("../../../docs/iterative.md")]
+#[doc = include_str!("../../../docs/dense.md")]
+#[doc = include_str!("../../../docs/sparse-cholesky.md")]
+#[doc = include_str!("../../../docs/graphs.md")]
+#[doc = include_str!("../../../docs/vecchia.md")]
 struct Manual;
