@@ -1,8 +1,8 @@
 //! NumPy's `.npy`.
 
-use std::io::{BufReader, Read, Write};
+use std::io::{BufRead, BufReader, Read, Write};
 
-use npyz::{DType, Deserialize, NpyFile, Order, TypeChar, WriterBuilder, half::f16};
+use npyz::{DType, Deserialize, NpyFile, NpyHeader, Order, TypeChar, WriterBuilder, half::f16};
 
 use super::{
     failure::{Failure, Outcome},
@@ -15,7 +15,8 @@ const EMPTY_EXTENT: usize = 1 << 20;
 
 /// An array whose header has been read.
 pub(crate) struct Array<R: Read> {
-    file: NpyFile<BufReader<R>>,
+    header: NpyHeader,
+    reader: BufReader<R>,
     pub shape: Vec<usize>,
     pub layout: Layout,
     kind: (TypeChar, u64),
@@ -23,18 +24,18 @@ pub(crate) struct Array<R: Read> {
 
 impl<R: Read> Array<R> {
     pub fn open(reader: R) -> Outcome<Self> {
-        let file = NpyFile::new(BufReader::with_capacity(1 << 16, reader));
-        let file =
-            file.map_err(|error| Failure::new(format!("not a NumPy array, or a damaged one: {error}")))?;
-        let DType::Plain(kind) = file.dtype() else {
+        let mut reader = BufReader::with_capacity(1 << 16, reader);
+        let header = NpyHeader::from_reader(&mut reader)
+            .map_err(|error| Failure::new(format!("not a NumPy array, or a damaged one: {error}")))?;
+        let DType::Plain(kind) = header.dtype() else {
             return Err(Failure::new("a structured array is not a matrix"));
         };
-        let shape: Vec<_> = file.shape().iter().map(|&side| side as usize).collect();
+        let shape: Vec<_> = header.shape().iter().map(|&side| side as usize).collect();
         if shape.iter().try_fold(1usize, |len, &side| len.checked_mul(side.max(1))).is_none() {
             return Err(Failure::new(format!("the shape {shape:?} is impossibly large")));
         }
-        let layout = if file.order() == Order::Fortran { Layout::ColumnMajor } else { Layout::RowMajor };
-        Ok(Self { kind: (kind.type_char(), kind.size_field()), file, shape, layout })
+        let layout = if header.order() == Order::Fortran { Layout::ColumnMajor } else { Layout::RowMajor };
+        Ok(Self { kind: (kind.type_char(), kind.size_field()), header, reader, shape, layout })
     }
 
     pub fn is_complex(&self) -> bool {
@@ -55,18 +56,20 @@ impl<R: Read> Array<R> {
     }
 
     /// The result grows as elements arrive, so a header that promises too many costs nothing.
-    fn convert<S: Deserialize, T>(self, convert: impl Fn(S) -> T) -> Outcome<Vec<T>> {
-        let mut elements = Vec::new();
-        for element in self.file.data::<S>().map_err(|error| Failure::new(error.to_string()))? {
+    fn convert<S: Deserialize, T>(mut self, convert: impl Fn(S) -> T) -> Outcome<Vec<T>> {
+        let (mut elements, file) = (Vec::new(), NpyFile::with_header(self.header, &mut self.reader));
+        for element in file.data::<S>().map_err(|error| Failure::new(error.to_string()))? {
             elements.push(convert(element?));
         }
+        // An archive compares its checksum only on a read at the end.
+        self.reader.fill_buf()?;
         Ok(elements)
     }
 
     fn unsupported(&self, expected: &str) -> Failure {
         Failure::new(format!(
             "expected an array of {expected}, but its type is {}",
-            self.file.dtype().descr()
+            self.header.dtype().descr()
         ))
     }
 

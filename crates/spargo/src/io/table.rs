@@ -42,6 +42,9 @@ struct Table {
     has_empty_corner: bool,
     has_row_labels: bool,
     decimals: Decimals,
+    /// Among samples with gaps: the last one's line, and the first line between two that holds none.
+    last_line: Option<usize>,
+    skipped_line: Option<usize>,
 }
 
 pub(super) fn read(text: Text, kind: Kind) -> Outcome<Contents> {
@@ -96,6 +99,8 @@ impl Table {
         if self.columns.is_empty() {
             self.columns = (first..first + sites).collect();
         }
+        let after_last = self.last_line.replace(line).map(|last| last + 1);
+        self.skipped_line = self.skipped_line.or(after_last.filter(|&next| next < line));
         let start = self.real.len();
         for &(column, cell) in cells.iter().filter(|cell| !is_missing(cell.1)) {
             self.real.resize(start + column - first, f64::NAN);
@@ -171,11 +176,16 @@ impl Table {
         let header = headers.note().map(|note| note + labels);
         let gap = columns.windows(2).find(|pair| pair[0] + 1 < pair[1]);
         let gap = gap.map(|pair| format!("skipped the columns that are empty, from column {}", pair[0] + 2));
+        let skipped = self.skipped_line.map(|line| {
+            format!(
+                "skipped the lines without a value, from line {line}; to have one filled, write NaN in it"
+            )
+        });
         let names_all = names.iter().map(|name| &name.0).eq(&columns);
         Ok(Contents {
             one_dimensional: shape.1 == 1,
             column_names: if names_all { names.into_iter().map(|name| name.1).collect() } else { Vec::new() },
-            notes: header.into_iter().chain(gap).collect(),
+            notes: header.into_iter().chain(gap).chain(skipped).collect(),
             ..values.into()
         })
     }

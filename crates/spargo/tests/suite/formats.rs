@@ -216,6 +216,13 @@ fn damaged_files_never_panic() -> Result<()> {
         }
     }
     assert!(refused > 1000);
+
+    let mut model = include_bytes!("vecchia-1.npz").to_vec();
+    let values = model.windows(8).position(|name| name == b"data.npy").unwrap();
+    let values = values + model[values..].iter().position(|&byte| byte == b'}').unwrap();
+    let values = values + model[values..].iter().position(|&byte| byte == b'\n').unwrap() + 1;
+    model[values] ^= 1;
+    assert_fails(folder.read("npz", model), "checksum");
     Ok(())
 }
 
@@ -260,6 +267,11 @@ fn samples_keep_their_precision_and_their_gaps() -> Result<()> {
         }
     }
     assert_fails(read("1.5,2.5,3.5\n4.5,,6.5\n", false), "line 2");
+    read("1,,3\n,,\n4,5,6\n", true)?;
+    assert!(
+        SampleFile::read_with_gaps(folder.path("csv"), 3, &quiet)?.notes[0]
+            .contains("without a value, from line 2")
+    );
     assert_fails(read("a,b,c\nabout 1.5,,3.5\n4.5,,6.5\n", true), "line 2: this row mixes words and numbers");
     Ok(())
 }
