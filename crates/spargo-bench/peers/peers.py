@@ -238,7 +238,7 @@ def mmread(path: Path) -> dict[str, object]:
 
 
 def grid_columns(case: Path) -> tuple[NDArray[np.int64], int]:
-    """Each site's nearest later ones and then itself, wrapped round so that all have as many; and the number of samples."""
+    """Each site's nearest later ones, wrapped round, and then itself; and the number of samples."""
     side, neighbors, samples = map(int, case.name.split(":"))
     dy, dx = (steps.ravel()[9:] for steps in np.mgrid[:9, -8:9])
     shifts = (dx + side * dy)[np.argsort(dx**2 + dy**2, kind="stable")[:neighbors]]

@@ -10,7 +10,7 @@ use super::{
     regression::Verdict,
 };
 use crate::{
-    Result, Vector,
+    Device, Result, Vector,
     error::require,
     io::{
         self,
@@ -69,15 +69,17 @@ pub(super) fn read(path: &Path) -> Result<Model> {
             return Err(Failure::new("the factor must be in compressed columns"));
         }
         let (weights, means) = (numbers(&mut archive, "data")?, numbers(&mut archive, "mean")?);
+        let sites = archive.integers("shape")?.first().map_or(0, |&rows| rows as usize);
+        Vector::from(&means[..]).expect(sites, &Device::cpu(), "\"mean\"")?;
         let (offsets, rows) = (archive.integers("indptr")?, archive.integers("indices")?);
-        let analysis = analysis(means.len(), &offsets, &rows, &archive.integers("order")?)?;
+        let analysis = analysis(sites, &offsets, &rows, &archive.integers("order")?)?;
         Vector::from(&weights[..]).expect(rows.len(), analysis.device(), "\"data\"")?;
         check_diagonal(&analysis, &weights)?;
 
         let mut listed = |name| -> Outcome<_> {
-            let mut sites = matrix::checked_indices(&archive.integers(name)?, means.len(), "site")?;
-            sites.sort_unstable();
-            Ok(sites)
+            let mut listed = matrix::checked_indices(&archive.integers(name)?, sites, "site")?;
+            listed.sort_unstable();
+            Ok(listed)
         };
         let (singular, clamped) = (listed("singular")?, listed("clamped")?);
         let verdict =

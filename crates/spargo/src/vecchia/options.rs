@@ -111,14 +111,17 @@ impl Options {
     pub(super) fn bounds(&self, sites: usize, device: &Device) -> Result<Bounds> {
         let defaults = DEFAULT_BOUNDS.map(|bound| [bound / self.scale]);
         let [lower, upper] = [0, 1].map(|side| self.bounds[side].as_deref().unwrap_or(&defaults[side]));
-        for len in [lower.len(), upper.len()] {
-            require!(len == 1 || len == sites, "the diagonal has {len} bounds, but needs 1 or {sites}");
+        for (side, len) in [("lower", lower.len()), ("upper", upper.len())] {
+            require!(
+                len == 1 || len == sites,
+                "the diagonal has {len} {side} bounds, but needs 1 or {sites}"
+            );
         }
         for site in 0..lower.len().max(upper.len()) {
             let [low, high] = [lower, upper].map(|bounds| bound_of(bounds, site));
             require!(
                 0.0 <= low && low <= high && 0.0 < high && high < f64::INFINITY,
-                "the diagonal's bounds{} are {low:e} and {high:e}, but need 0 ≤ min ≤ max and a finite, positive max",
+                "the diagonal's bounds{}, as given or by default, are {low:e} and {high:e}, but need 0 ≤ min ≤ max and a finite, positive max",
                 if lower.len().max(upper.len()) > 1 { format!(" at site {site}") } else { String::new() }
             );
         }

@@ -75,7 +75,11 @@ impl<'a> Samples<'a> {
 }
 
 pub(super) fn check_shape((count, columns): (usize, usize), sites: usize) -> Result<()> {
-    let turned = if count == sites { "; is their array transposed?" } else { "" };
+    let turned = match count {
+        _ if count == sites => "; is their array transposed?",
+        _ if count.checked_mul(columns) == Some(sites) => "; one map needs a first axis of 1",
+        _ => "",
+    };
     require!(
         columns == sites,
         "the samples need a column for each of {sites} sites, but have {columns}{turned}"
@@ -85,7 +89,7 @@ pub(super) fn check_shape((count, columns): (usize, usize), sites: usize) -> Res
 }
 
 fn too_large() -> Error {
-    Error::Invalid("the samples or the bounds are so large that their products overflow; rescale them".into())
+    Error::Invalid("the samples are so large, beside the factor or its bounds, that their products overflow; rescale them".into())
 }
 
 /// The same matrix, under the name that its type turns out to have.

@@ -120,7 +120,10 @@ fn bounds_are_met_and_optimal(device: &Device) -> Result<()> {
     assert!((140..=150).contains(&model.clamped().len()) && model.singular().is_empty());
     assert_optimal(&field.fit(&analysis, &plain().max_diagonal(&[1.8]))?, &field, |_| [1e-10, 1.8]);
 
-    assert_fails(field.fit(&analysis, &plain().min_diagonal(&[1.0, 2.0])), "2 bounds, but needs 1 or 200");
+    assert_fails(
+        field.fit(&analysis, &plain().min_diagonal(&[1.0, 2.0])),
+        "2 lower bounds, but needs 1 or 200",
+    );
     assert_fails(
         field.fit(&analysis, &plain().min_diagonal(&lower).max_diagonal(&[2.0])),
         "at site 1 are 2.5e0 and 2e0",
