@@ -1,11 +1,7 @@
 //! Checking that dense matrices are what a Cholesky factorization takes them for.
 
 use faer::{MatRef, traits::ComplexField};
-use rayon::prelude::*;
-use spargo::{Batch, Complex32, Complex64, Layout, Result, Scalar};
-
-/// The side of the squares in which a triangle is compared with its mirror image, so that both are read in whole cache lines.
-const SQUARE: usize = 64;
+use spargo::{Batch, Complex32, Complex64, Layout, Result, Scalar, dense::Asymmetry};
 
 /// Mirrored entries may differ by about √ε of their file, which a computed inverse often needs.
 pub const SINGLE_TOLERANCE: f64 = 3e-4;
@@ -41,7 +37,7 @@ pub enum Flaw {
         row: usize,
         column: usize,
     },
-    /// The pair that differs most, below the diagonal and then above.
+    /// The first pair that differs, below the diagonal and then above.
     Asymmetric {
         row: usize,
         column: usize,
@@ -128,50 +124,12 @@ pub fn as_faer<'a, T: Number>(batch: &'a Batch<T>) -> Result<impl Fn(usize) -> M
 pub fn flaws<T: Number>(a: &Batch<T>, was_single_precision: bool) -> Result<Vec<(usize, Flaw)>> {
     let tolerance = if was_single_precision { SINGLE_TOLERANCE } else { DOUBLE_TOLERANCE };
     let (matrices, n) = (as_faer(a)?, a.shape().0);
-    let of_matrix = |matrix: usize| {
+    let flaw = |Asymmetry { matrix, row, column, .. }| {
         let entries = matrices(matrix);
-        flaw(n, tolerance, |i, j| entries[(i, j)].wide()).map(|flaw| (matrix, flaw))
+        let not_finite = (0..n * n).find(|k| !entries[(k / n, k % n)].wide().is_finite());
+        let values = [entries[(row, column)].wide(), entries[(column, row)].wide()];
+        let at = |k| Flaw::NotFinite { row: k / n, column: k % n };
+        (matrix, not_finite.map_or(Flaw::Asymmetric { row, column, values }, at))
     };
-    Ok((0..a.count()).into_par_iter().filter_map(of_matrix).collect())
-}
-
-/// A norm that cannot overflow. It is NaN if either part is.
-fn size(z: Complex64) -> f64 {
-    z.re.abs() / 2.0 + z.im.abs() / 2.0
-}
-
-/// A difference counts against the smaller of `|A[i,i]|` and `|A[j,j]|`, so that it is slight in both rows.
-fn flaw(n: usize, tolerance: f64, entry: impl Fn(usize, usize) -> Complex64 + Sync) -> Option<Flaw> {
-    let worst_in_strip = |first: usize| {
-        let (end, mut worst) = (n.min(first + SQUARE), (0.0, 0, 0));
-        for left in (0..end).step_by(SQUARE) {
-            for (i, j) in (first..end).flat_map(|i| (left..(i + 1).min(left + SQUARE)).map(move |j| (i, j))) {
-                let (below, above) = (entry(i, j), entry(j, i).conj());
-                let difference = size(below - above);
-                if difference != 0.0 {
-                    let scale = size(entry(i, i)).min(size(entry(j, j)));
-                    let share = (difference / scale.max(size(below)).max(size(above))).min(f64::INFINITY);
-                    worst = if share > worst.0 { (share, i, j) } else { worst };
-                }
-            }
-        }
-        worst
-    };
-    let worse = |a: (f64, usize, usize), b: (f64, usize, usize)| if b.0 > a.0 { b } else { a };
-    let (share, row, column) = match n {
-        ..=SQUARE => worst_in_strip(0),
-        _ => (0..n).into_par_iter().step_by(SQUARE).map(worst_in_strip).reduce_with(worse)?,
-    };
-    if share <= tolerance {
-        return None;
-    }
-    // A NaN or an infinity differs from its mirror image by NaN, which has counted as the worst.
-    let not_finite = (0..n * n).find(|k| !entry(k / n, k % n).is_finite());
-    let values = [entry(row, column), entry(column, row)];
-    Some(
-        not_finite.map_or(Flaw::Asymmetric { row, column, values }, |k| Flaw::NotFinite {
-            row: k / n,
-            column: k % n,
-        }),
-    )
+    Ok(a.asymmetries(tolerance)?.into_iter().map(flaw).collect())
 }

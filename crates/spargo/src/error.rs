@@ -29,7 +29,7 @@ pub enum Error {
     #[error("the matrix's pattern or block size differs from the analyzed one; analyze it anew")]
     PatternChanged,
 
-    /// A sparse matrix that stores both triangles differs from its conjugate transpose by more than rounding.
+    /// A matrix that stores both triangles differs from its conjugate transpose by more than rounding.
     #[error("{}", not_hermitian(*row, *column, *value, *mirror))]
     #[non_exhaustive]
     NotHermitian {

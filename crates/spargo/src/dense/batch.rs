@@ -45,18 +45,6 @@ pub(super) fn check(failures: &[Failure], count: usize) -> Result<()> {
     failures.first().map(error).map_or(Ok(()), Err)
 }
 
-impl<T: Scalar> Batch<'_, T> {
-    /// Returns an error with the place of the first NaN or infinity, and calls the batch `operand` in it.
-    pub fn check_finite(&self, operand: &'static str) -> Result<()> {
-        let Some([matrix, row, column]) = View::of(self)?.first_not_finite(Region::All)? else {
-            return Ok(());
-        };
-        let error = Error::NotFinite { operand, row, column: (self.shape().1 > 1).then_some(column) };
-        require!(self.count() == 1, "{error} of matrix {matrix}");
-        Err(error)
-    }
-}
-
 impl<'a, T: Scalar> BatchFactor<'a, T> {
     /// Factors each matrix in place, on the batch's device. One that fails is no error here: see [`check`](Self::check).
     pub fn new(a: Batch<'a, T>, triangle: Triangle) -> Result<Self> {

@@ -27,6 +27,10 @@ pub(crate) trait Engine<T> {
 
     /// The least `(matrix × rows + row) × columns + column` of a NaN or an infinity. This waits.
     unsafe fn first_not_finite(&self, a: View<T>, region: Region) -> Result<Option<usize>>;
+
+    /// For each matrix, the least `row × rows + column` in its lower triangle that is not finite or not mirrored, or `u64::MAX`.
+    /// If no matrix has one, the list may be empty. This waits.
+    unsafe fn asymmetries(&self, a: View<T>, tolerance: f64) -> Result<Vec<u64>>;
 }
 
 impl<T: Scalar> View<'_, T> {
@@ -72,6 +76,13 @@ impl<T: Scalar> View<'_, T> {
         self.assert_matches(from, (self.rows(), self.columns()));
         // SAFETY: by the contract and the assertion.
         self.on_engine(|engine| unsafe { engine.copy(self, from, region) })
+    }
+
+    /// See [`Engine::asymmetries`].
+    pub fn asymmetries(self, tolerance: f64) -> Result<Vec<u64>> {
+        assert!(self.rows() == self.columns());
+        // SAFETY: nothing is written.
+        self.on_engine(|engine| unsafe { engine.asymmetries(self, tolerance) })
     }
 
     /// The matrix, the row and the column of the first NaN or infinity, row after row. This waits.

@@ -16,6 +16,7 @@
 //! ```
 
 mod batch;
+mod checks;
 mod cpu;
 mod cuda;
 mod engine;
@@ -24,6 +25,7 @@ mod view;
 
 pub use self::{
     batch::BatchFactor,
+    checks::Asymmetry,
     single::{Factor, factor_partly},
 };
 pub(crate) use self::{cpu::lanes, cuda::tiled, engine::Region, view::View};

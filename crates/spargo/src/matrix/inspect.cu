@@ -12,7 +12,7 @@ KERNEL(THREADS) symmetry(Matrix a, Real tolerance, u32* flaws) {
     for (u64 v = thread_in_grid(); v < a.len(); v += threads_in_grid()) {
         u32 i, j;
         a.place_of(v, i, j);
-        if (!a.is_mirrored(i, j, a.values[v], tolerance)) return void(flaws[0] = 1);
+        if (!is_mirrored(a, i, j, a.values[v], tolerance)) return void(flaws[0] = 1);
     }
 }
 

@@ -20,11 +20,11 @@ struct Matrix {
         const u32 block = find(columns, offsets[i / b], offsets[i / b + 1], j / b);
         return block == NONE ? T{} : values[(u64(block) * b + i % b) * b + j % b];
     }
-
-    // As in symmetry.rs.
-    bool is_mirrored(u32 i, u32 j, T value, Real tolerance) const {
-        const T mirror = conj(entry(j, i));
-        const auto scale = [&] { return min(size(entry(i, i)), size(entry(j, j))); };
-        return value == mirror || size(value - mirror) < tolerance * max(scale(), size(value));
-    }
 };
+
+// As in symmetry.rs.
+template <class Entries> bool is_mirrored(const Entries& a, u32 i, u32 j, T value, Real tolerance) {
+    const T mirror = conj(a.entry(j, i));
+    const auto scale = [&] { return min(size(a.entry(i, i)), size(a.entry(j, j))); };
+    return value == mirror || size(value - mirror) < tolerance * max(scale(), size(value));
+}

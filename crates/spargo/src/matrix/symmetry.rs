@@ -5,7 +5,7 @@ use rayon::prelude::*;
 use super::{Bsr, Pattern, cuda};
 use crate::{Result, Scalar, Vector, device::cuda::Address};
 
-/// The GPU's side of [`first_asymmetry`].
+/// The GPU's side of [`is_mirrored`].
 pub(crate) const HEADER: &str = include_str!("symmetry.cuh");
 
 /// The values that a thread takes at a time.
@@ -72,18 +72,25 @@ pub(crate) fn entry<T: Scalar>(pattern: &Pattern, values: &[T], i: usize, j: usi
     pattern.rows().find(i / b, j / b).map_or(T::default(), |block| values[(block * b + i % b) * b + j % b])
 }
 
-/// The first position of a value that differs from its mirror image.
+/// Whether the `value` at `(i, j)` agrees with its mirror image.
 ///
 /// A difference counts against the smaller of `|A[i,i]|` and `|A[j,j]|`, so that it is slight in both rows.
 /// Against their mean, a penalty of 1e20 on one diagonal would excuse any difference in the other row.
-pub(crate) fn first_asymmetry<T: Scalar>(pattern: &Pattern, values: &[T], tolerance: f64) -> Option<usize> {
-    let entry = |i, j| entry(pattern, values, i, j);
+#[inline]
+pub(crate) fn is_mirrored<T: Scalar>(
+    entry: impl Fn(usize, usize) -> T,
+    (i, j): (usize, usize),
+    value: T,
+    tolerance: f64,
+) -> bool {
     let size = |value: T| value.widen().re.abs() / 2.0 + value.widen().im.abs() / 2.0;
-    let agrees = |(i, j): (usize, usize), value: T| {
-        let mirror = entry(j, i).conj();
-        let scale = || size(entry(i, i)).min(size(entry(j, j)));
-        value == mirror || size(value - mirror) < tolerance * scale().max(size(value))
-    };
+    let (mirror, scale) = (entry(j, i).conj(), || size(entry(i, i)).min(size(entry(j, j))));
+    value == mirror || size(value - mirror) < tolerance * scale().max(size(value))
+}
+
+/// The first position of a value that differs from its mirror image.
+pub(crate) fn first_asymmetry<T: Scalar>(pattern: &Pattern, values: &[T], tolerance: f64) -> Option<usize> {
+    let agrees = |place, value| is_mirrored(|i, j| entry(pattern, values, i, j), place, value, tolerance);
     values.par_chunks(GRAIN).enumerate().find_map_first(|(piece, values)| {
         let first = piece * GRAIN;
         let places = pattern.places(first..first + values.len());

@@ -13,7 +13,7 @@ use crate::{
 crate::tests! {
     EachDevice: a_case_worked_on_paper, every_size_and_storage_is_accurate, any_condition_and_scale_is_accurate,
         solves_invert_their_products, the_first_failing_row_is_named, a_partial_factor_leaves_the_schur_complement,
-        a_batch_survives_its_bad_matrices, the_bits_are_always_the_same, misuse_is_refused;
+        a_batch_survives_its_bad_matrices, the_bits_are_always_the_same, misuse_is_refused, asymmetries_are_found;
     Gpu: large_matrices_go_in_panels;
     LargeGpu: huge_matrices_pass_2_to_the_31;
 }
@@ -355,5 +355,24 @@ fn huge_matrices_pass_2_to_the_31(device: &Device) -> Result<()> {
     let x = factor.solve(&last.into())?.values().to_vec()?;
     assert!(x[..n - 1].iter().all(|&x| x == 0.0) && x[n - 1] == 1.0);
     assert!(factor.into_storage().values().slice(n * n - n..n * n)?.to_vec()?.iter().all(|&l| l == 1.0));
+    Ok(())
+}
+
+fn asymmetries_are_found(device: &Device) -> Result<()> {
+    for (n, layout) in [(3, Layout::RowMajor), (150, Layout::RowMajor), (150, Layout::ColumnMajor)] {
+        let at = |m: usize, i, j| m * n * n + if layout == Layout::RowMajor { i * n + j } else { j * n + i };
+        let mut values = Vec::from_iter((0..4 * n * n).map(|k| (1 + k / n % n + k % n) as f64));
+        let batch = |values: &[f64]| Batch::new(4, (n, n), layout, values)?.to(device);
+        values[at(0, 1, 0)] += 1e-9;
+        batch(&values)?.check_hermitian()?;
+
+        (values[at(1, n - 1, 0)], values[at(1, 0, n - 2)]) = (-1.0, -2.0);
+        let cause = format!("entry ({}, 0) is {}.0, but (0, {0}) is -2.0, in matrix 1", n - 2, n - 1);
+        assert_fails(batch(&values)?.check_hermitian(), &cause);
+        values[at(3, 2, 2)] = f64::INFINITY;
+        let found = batch(&values)?.asymmetries(1e-8)?.into_iter().map(|it| [it.matrix, it.row, it.column]);
+        assert_eq!(Vec::from_iter(found), [[1, n - 2, 0], [3, 2, 2]]);
+        assert_fails(batch(&values)?.check_hermitian(), "infinity in row 2, column 2 of matrix 3");
+    }
     Ok(())
 }

@@ -25,14 +25,14 @@ KERNEL(THREADS) scatter(Tree tree, Matrix a, Reading reading, const u32* numbers
     u32 i, j;
     a.place_of(v, i, j);
     const T value = a.values[v];
-    if (reading.is_whole && !a.is_mirrored(i, j, value, tolerance)) atomicMin(&findings->asymmetric_position, v);
+    if (reading.is_whole && !is_mirrored(a, i, j, value, tolerance)) atomicMin(&findings->asymmetric_position, v);
     if (i == j || (i < j) != reading.is_upper) return;
     const u32 row = max(numbers[i], numbers[j]), column = min(numbers[i], numbers[j]);
     const Front front = tree.fronts[owners[column]];
     u32 place = row - front.first_column;
     if (place >= front.pivots) place = front.pivots + lower_bound(tree.rows + front.first_row, 0, front.rows, row);
-    const bool is_mirrored = (row != numbers[i]) != reading.is_transposed;
-    tree.panels[front.panel + u64(column - front.first_column) * front.height() + place] = is_mirrored ? conj(value) : value;
+    const bool is_turned = (row != numbers[i]) != reading.is_transposed;
+    tree.panels[front.panel + u64(column - front.first_column) * front.height() + place] = is_turned ? conj(value) : value;
 }
 
 // Replaces the matrix's diagonal by the factor's. A pivot that fails leaves a NaN there, and in all that depends on it.

@@ -6,7 +6,7 @@ mod whole;
 use std::{
     marker::PhantomData,
     ops::Range,
-    sync::atomic::{AtomicUsize, Ordering::Relaxed},
+    sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed},
 };
 
 use faer::{Par, traits::ComplexField};
@@ -17,7 +17,9 @@ use super::{
     engine::{Engine, Region},
     view::View,
 };
-use crate::{Complex32, Complex64, Result, Scalar, scalar::table_of};
+use crate::{
+    Complex32, Complex64, Result, Scalar, device::host, matrix::symmetry::is_mirrored, scalar::table_of,
+};
 
 /// The entries in one task: enough to hide the cost of handing it to a thread.
 const TASK_ENTRIES: usize = 1 << 15;
@@ -112,5 +114,28 @@ impl<T: Scalar + ComplexField> Engine<T> for Kernels<T> {
             }
         });
         Ok(Some(first.into_inner()).filter(|&first| first != usize::MAX))
+    }
+
+    unsafe fn asymmetries(&self, a: View<T>, tolerance: f64) -> Result<Vec<u64>> {
+        /// A triangle is compared with its mirror image in squares of this side, so that both are read in whole cache lines.
+        const SQUARE: usize = 64;
+        let (n, strips) = (a.rows(), a.rows().div_ceil(SQUARE));
+        let firsts = host::tabulate(a.count(), |_| AtomicU64::new(u64::MAX))?;
+        tasks(a.count() * strips, n * n.min(SQUARE)).flatten_iter().for_each(|strip| {
+            let (matrix, top, mut first) = (strip / strips, strip % strips * SQUARE, u64::MAX);
+            // SAFETY: the matrix is square, so each entry's mirror image is in the view too.
+            let entry = |i, j| unsafe { a.at(matrix, i, j).read() };
+            for left in (0..=top).step_by(SQUARE) {
+                for i in top..n.min(top + SQUARE) {
+                    let is_sound = |j| {
+                        Scalar::is_finite(entry(i, j)) && is_mirrored(entry, (i, j), entry(i, j), tolerance)
+                    };
+                    let found = (left..(i + 1).min(left + SQUARE)).find(|&j| !is_sound(j));
+                    first = found.map_or(first, |j| first.min((i * n + j) as u64));
+                }
+            }
+            firsts[matrix].fetch_min(first, Relaxed);
+        });
+        Ok(firsts.into_iter().map(AtomicU64::into_inner).collect())
     }
 }

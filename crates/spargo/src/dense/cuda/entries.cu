@@ -28,3 +28,12 @@ KERNEL(THREADS) first_not_finite(View a, u32 lower, u64* first) {
         if (!isfinite(*at)) atomicMin(first, (u64(matrix) * a.rows + row) * a.columns + column);
     });
 }
+
+// For each matrix, the least row × rows + column in its lower triangle.
+KERNEL(THREADS) asymmetries(View a, Real tolerance, u32* any, u64* firsts) {
+    for_each_entry(a, true, [&](u32 matrix, u32 row, u32 column, const T* at) {
+        if (isfinite(*at) && is_mirrored(a.part(matrix, 0, 0, a.rows, a.rows), row, column, *at, tolerance)) return;
+        const u64 place = u64(row) * a.rows + column;
+        if (place < firsts[matrix]) *any = 1, atomicMin(firsts + matrix, place);
+    });
+}

@@ -17,15 +17,19 @@ use super::{
 use crate::{
     Device, Result, Scalar, Vector,
     device::cuda::{Address, Define, Gpu, Grid, Kernel, Program},
+    matrix::symmetry,
+    scalar::sealed::{Real as _, Scalar as _},
 };
 
-static ENTRIES: Program =
-    Program { name: "entries", files: &[include_str!("view.cuh"), include_str!("entries.cu")] };
+static ENTRIES: Program = Program {
+    name: "entries",
+    files: &[include_str!("view.cuh"), symmetry::HEADER, include_str!("entries.cu")],
+};
 
 const ENTRY_THREADS: usize = 256;
 
-fn entry_defines<T: Scalar>() -> [Define; 2] {
-    [Define::Type("T", T::CUDA), Define::Int("THREADS", ENTRY_THREADS)]
+fn entry_defines<T: Scalar>() -> [Define; 3] {
+    [Define::Type("T", T::CUDA), Define::Type("Real", T::Real::CUDA), Define::Int("THREADS", ENTRY_THREADS)]
 }
 
 /// `Status` in view.cuh.
@@ -122,6 +126,15 @@ impl<T: Scalar> Engine<T> for Kernels<T> {
         unsafe { search.launch(grid, [&a.raw, &u32::from(region == Region::Lower), &first]) }?;
         Ok(first.into_vec()?.pop().filter(|&first| first != u64::MAX).map(|first| first as usize))
     }
+
+    unsafe fn asymmetries(&self, a: View<T>, tolerance: f64) -> Result<Vec<u64>> {
+        let ((search, grid), any) = (self.over_entries(c"asymmetries", a)?, self.gpu.flag()?);
+        let mut firsts = Vector::for_overwrite(a.count(), &self.device)?;
+        firsts.fill_bytes(u8::MAX)?;
+        // SAFETY: the kernel reads the view, and writes a number for each matrix.
+        unsafe { search.launch(grid, [&a.raw, &T::Real::from_f64(tolerance), &any.address(), &firsts]) }?;
+        if any.was_set()? { firsts.into_vec() } else { Ok(Vec::new()) }
+    }
 }
 
 #[cfg(test)]
@@ -135,7 +148,7 @@ mod tests {
         compile_for_every_chip(
             &ENTRIES,
             &each_type!(entry_defines()),
-            &["copy", "spoil", "first_not_finite"],
+            &["copy", "spoil", "first_not_finite", "asymmetries"],
         );
         compile_for_every_chip(&chain::PROGRAM, &each_type!(chain::defines()), &["solve"]);
         let sizes = [4, 8, 16, 32].map(|n| each_type!(small::defines(n)));

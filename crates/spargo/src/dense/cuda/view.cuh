@@ -7,6 +7,8 @@ struct View {
 
     T* at(u32 row, u32 column) const { return start + row * row_step + column * column_step; }
 
+    T entry(u32 row, u32 column) const { return *at(row, column); }
+
     // Whether a row, and not a column, is consecutive in memory.
     bool by_rows() const { return llabs(column_step) < llabs(row_step); }
 
