@@ -147,19 +147,14 @@ impl<T: Scalar> Solver<T> {
     ///
     /// `a` may have other values than the matrix that was factored, which then serves as a preconditioner.
     pub fn solve_into(&mut self, a: &Bsr<T>, b: &Vector<T>, x: &mut Vector<T>) -> Result<Report> {
-        require!(!self.methods.is_empty(), "a solve needs a successful `factor` first");
+        require!(!self.methods.is_empty(), "the solver has no values until a factorization succeeds");
         self.expect(a)?;
         b.expect(a.shape().0, a.device(), "the right-hand side")?;
         x.expect(a.shape().0, a.device(), "the solution")?;
         let mut report = Report { attempts: Vec::new(), is_direct: self.complete.is_some() };
         for &method in &self.methods {
             self.krylov.continue_with(method, report.iterations());
-            let m: Option<&mut dyn Preconditioner<T::Real>> = match (&mut self.complete, &mut self.incomplete)
-            {
-                (Some(factor), _) => Some(factor),
-                (_, Some(Incomplete { factor: Some(factor), .. })) => Some(factor),
-                _ => None,
-            };
+            let m = preconditioner(&mut self.complete, &mut self.incomplete);
             let attempt = self.krylov.solve_into(&OnParts(a), m, &b.parts(), &mut x.view_mut_as());
             // An error must name the rows of the entries, and not of their parts.
             let attempt = attempt.or_else(|error| {
@@ -174,6 +169,28 @@ impl<T: Scalar> Solver<T> {
             }
         }
         Ok(report)
+    }
+
+    /// `z = M⁻¹ r` with the factor that the solves use, for an iteration of your own. This does not wait for a GPU.
+    pub fn precondition_into(&mut self, r: &Vector<T>, z: &mut Vector<T>) -> Result<()> {
+        require!(!self.methods.is_empty(), "the preconditioner has no values until a factorization succeeds");
+        r.expect(self.pattern.shape().0, self.pattern.device(), "the right-hand side")?;
+        z.expect(r.len(), r.device(), "the solution")?;
+        match preconditioner(&mut self.complete, &mut self.incomplete) {
+            Some(m) => m.apply_into(&r.parts(), &mut z.view_mut_as()),
+            None => z.copy_from(r),
+        }
+    }
+}
+
+fn preconditioner<'a, T: Scalar>(
+    complete: &'a mut Option<cholesky::Factor<T>>,
+    incomplete: &'a mut Option<Incomplete<T>>,
+) -> Option<&'a mut dyn Preconditioner<T::Real>> {
+    match (complete, incomplete) {
+        (Some(factor), _) => Some(factor),
+        (_, Some(Incomplete { factor: Some(factor), .. })) => Some(factor),
+        _ => None,
     }
 }
 

@@ -5,7 +5,7 @@ use spargo::{Complex64, Device, Error, Method, Options, Result, Solver, Vector, 
 use crate::{reference, support::*};
 
 crate::tests! {
-    EachDevice: each_matrix_gets_its_method, hermitian_systems_are_solved_directly, an_old_factor_preconditions,
+    EachDevice: the_preconditioner_can_be_applied, each_matrix_gets_its_method, hermitian_systems_are_solved_directly, an_old_factor_preconditions,
         a_demanded_cholesky_has_no_fallback;
 }
 
@@ -65,6 +65,19 @@ fn a_demanded_cholesky_has_no_fallback(device: &Device) -> Result<()> {
         ([[4.0, 0.0], [1.0, 4.0]], "needs the whole matrix"),
     ] {
         assert_fails(solve_with(&sparse(&rows), &[1.0; 2], &options, device), words);
+    }
+    Ok(())
+}
+
+fn the_preconditioner_can_be_applied(device: &Device) -> Result<()> {
+    let (a, r) = (sparse(&[[2.0, 1.0], [0.0, 4.0]]).to(device)?, upload(&[4.0, 8.0], device));
+    let (options, mut z) = (Options::default(), Vector::zeros(2, device)?);
+    for (options, expected) in [(options.clone(), [1.0, 2.0]), (options.preconditioner(None), [4.0, 8.0])] {
+        let mut solver = Solver::new(a.pattern(), &options)?;
+        assert_fails(solver.precondition_into(&r, &mut z), "no values");
+        solver.factor(&a)?;
+        solver.precondition_into(&r, &mut z)?;
+        assert_eq!(z.to_vec()?, expected);
     }
     Ok(())
 }
