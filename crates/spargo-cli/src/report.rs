@@ -4,7 +4,6 @@ use std::{
     fmt::Display,
     io::{self, Write},
     path::Path,
-    process::ExitCode,
     time::Duration,
 };
 
@@ -65,7 +64,7 @@ impl Report {
     }
 
     /// Prints the report, and returns the exit status.
-    pub fn finish(mut self, outcome: Result<()>, json: bool) -> ExitCode {
+    pub fn finish(mut self, outcome: Result<()>, json: bool) -> u8 {
         let milliseconds = |time: Duration| time.as_micros() as f64 / 1e3;
         if !self.times.is_empty() {
             let times = self.times.iter().map(|&(phase, time)| (phase.into(), milliseconds(time).into()));
@@ -90,17 +89,17 @@ impl Report {
         let Err(error) =
             outcome.and(printed.map_err(|cause| Error::Invalid(format!("cannot print the report: {cause}"))))
         else {
-            return ExitCode::SUCCESS;
+            return 0;
         };
         writeln!(io::stderr(), "error: {error}").ok();
         match error {
-            Error::Invalid(_) if self.input_is_sound => ExitCode::FAILURE,
+            Error::Invalid(_) if self.input_is_sound => 1,
             Error::Invalid(_)
             | Error::NotFinite { .. }
             | Error::NotHermitian { .. }
             | Error::Format { .. }
-            | Error::Io { .. } => ExitCode::from(2),
-            _ => ExitCode::FAILURE,
+            | Error::Io { .. } => 2,
+            _ => 1,
         }
     }
 }

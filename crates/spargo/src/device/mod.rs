@@ -8,6 +8,7 @@ mod vector;
 use std::{
     ffi::c_void,
     fmt,
+    path::PathBuf,
     str::FromStr,
     time::{Duration, Instant},
 };
@@ -51,6 +52,11 @@ impl Device {
     /// The number of GPUs that the driver sees.
     pub fn cuda_count() -> Result<usize> {
         cuda::count()
+    }
+
+    /// Adds a folder in which to look for NVRTC and cuBLAS, before the system's. Each is looked for once, on first need.
+    pub fn add_library_folder(folder: impl Into<PathBuf>) {
+        cuda::libraries::add_folder(folder.into());
     }
 
     /// The first GPU if it is usable, and otherwise the CPU.

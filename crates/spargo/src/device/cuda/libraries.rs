@@ -3,7 +3,7 @@
 use std::{
     env,
     path::{Path, PathBuf},
-    sync::OnceLock,
+    sync::{Mutex, OnceLock},
 };
 
 use cudarc::{
@@ -12,11 +12,17 @@ use cudarc::{
 };
 use libloading::Library;
 
-use super::driver;
+use super::{driver, lock};
 use crate::{Error, Result};
 
 /// CUDA 12.0, as the driver counts.
 const OLDEST_DRIVER: i32 = 12_000;
+
+static ADDED_FOLDERS: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
+
+pub(in crate::device) fn add_folder(folder: PathBuf) {
+    lock(&ADDED_FOLDERS).push(folder);
+}
 
 /// Loads the driver, and returns the newest major version of CUDA that it can run.
 pub(super) fn load_driver() -> Result<i32> {
@@ -123,6 +129,7 @@ fn folders() -> impl Iterator<Item = PathBuf> {
         );
         glob::glob(&wheels).into_iter().flatten().flatten().chain([prefix.join("lib")])
     });
-    let chosen = listed("SPARGO_CUDA_LIBS").into_iter().chain([PathBuf::new()]);
+    let chosen =
+        listed("SPARGO_CUDA_LIBS").into_iter().chain(lock(&ADDED_FOLDERS).clone()).chain([PathBuf::new()]);
     chosen.chain(toolkits.into_iter().map(|toolkit| toolkit.join("lib64"))).chain(with_wheels)
 }

@@ -4,7 +4,7 @@ mod blas;
 mod compile;
 mod flag;
 mod launch;
-mod libraries;
+pub(super) mod libraries;
 mod memory;
 mod stream;
 

@@ -1,0 +1,57 @@
+//! The `spargo` command: arguments in, reports out.
+
+mod aggregate;
+mod arguments;
+mod console;
+mod convert;
+mod dense;
+mod devices;
+mod direct;
+mod edges;
+mod factor;
+mod hermitian;
+mod info;
+mod input;
+mod iterative;
+mod plot;
+mod report;
+mod sides;
+mod solve;
+mod sparse;
+mod substitution;
+mod timing;
+mod vecchia;
+
+use std::ffi::OsString;
+
+use arguments::{Arguments, Command};
+use clap::Parser;
+use console::Console;
+use report::Report;
+use spargo::Error;
+
+/// Runs a command line, which starts with the program's name, and returns its exit status.
+pub fn run(line: &[OsString]) -> u8 {
+    let Arguments { command, json, threads } = match Arguments::try_parse_from(line) {
+        Ok(arguments) => arguments,
+        Err(error) if error.use_stderr() && line.iter().any(|argument| argument == "--json") => {
+            let message = error.to_string();
+            let cause = message.trim_start_matches("error: ").split("\n\n").next().unwrap_or_default();
+            return Report::default().finish(Err(Error::Invalid(cause.into())), true);
+        }
+        Err(error) => error.exit(),
+    };
+    let (mut report, console) = (Report::default(), Console::new());
+    let run = || match command {
+        Command::Solve(arguments) => solve::run(&arguments, &mut report, &console),
+        Command::Factor(arguments) => factor::run(&arguments, &mut report, &console),
+        Command::Aggregate(arguments) => aggregate::run(&arguments, &mut report, &console),
+        Command::Vecchia(command) => vecchia::run(&command, &mut report, &console),
+        Command::Info(arguments) => info::run(&arguments, &mut report, &console),
+        Command::Convert(arguments) => convert::run(&arguments, &mut report, &console),
+        Command::Devices => devices::run(&mut report),
+    };
+    let outcome = spargo::with_threads(threads.unwrap_or_else(|| spargo::Device::cpu().threads()), run);
+    console.clear();
+    report.finish(outcome.and_then(|outcome| outcome), json)
+}
