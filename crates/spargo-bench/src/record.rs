@@ -50,6 +50,11 @@ pub struct Record {
     pub flops: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub peer_flops: Option<f64>,
+    /// The peak of device memory.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub megabytes: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub peer_megabytes: Option<f64>,
 }
 
 impl Record {

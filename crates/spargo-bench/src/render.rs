@@ -83,6 +83,11 @@ fn cell(record: &Record, figure: &str) -> Result<String> {
             .flops
             .zip(record.peer_flops)
             .map(|(ours, peer)| format!("{ours:.2e} / {peer:.2e} = **{:.2}**", ours / peer)),
+        "megabytes" => record
+            .megabytes
+            .zip(record.peer_megabytes)
+            .map(|(ours, peer)| format!("{peer:.0} / {ours:.0} = **{:.1}×**", peer / ours)),
+        "microseconds" => Some(digits(1e3 * ms)),
         _ => bail!("a record has no figure {figure:?}"),
     };
     Ok(cell.unwrap_or_default())

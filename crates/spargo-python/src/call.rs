@@ -1,0 +1,117 @@
+//! Running work without the GIL, in the order of the callers' streams, and open to Ctrl-C.
+
+use std::{
+    any::Any,
+    ops::ControlFlow,
+    sync::{
+        Arc, Mutex, MutexGuard, PoisonError,
+        atomic::{AtomicBool, Ordering::Relaxed},
+        mpsc::{self, RecvTimeoutError},
+    },
+    time::Duration,
+};
+
+use pyo3::{prelude::*, sync::MutexExt};
+use rayon::Scope;
+use spargo::{Device, Progress, Result};
+
+use crate::{array::Place, errors::Outcome, threads};
+
+/// How often long work is checked for a signal.
+const PATIENCE: Duration = Duration::from_millis(50);
+
+/// Opens a device by its name. That may take a while.
+pub fn open(py: Python, device: &str) -> Result<Device> {
+    py.detach(|| device.parse())
+}
+
+/// Runs work between the earlier and the later work of each stream.
+fn between<'a, R>(places: impl Iterator<Item = &'a Place> + Clone, work: impl FnOnce() -> R) -> Result<R> {
+    places.clone().try_for_each(Place::join)?;
+    let result = work();
+    places.into_iter().try_for_each(Place::join).map(|()| result)
+}
+
+/// Runs work that is not interrupted. On a GPU it is queued on the stream of the first place there.
+pub fn brief<R: Send>(
+    py: Python,
+    device: &Device,
+    places: &[&Place],
+    work: impl FnOnce() -> Result<R> + Send,
+) -> Outcome<R> {
+    let pool = threads::pool(py)?;
+    let main = places.iter().find(|place| device.cuda_ordinal().is_some() && place.device == *device);
+    let is_other =
+        |place: &&Place| main.is_none_or(|main| (&main.device, main.stream) != (&place.device, place.stream));
+    let work = || match (main, pool) {
+        (Some(main), _) => main.enter(work),
+        (None, Some(pool)) => pool.install(work),
+        (None, None) => work(),
+    };
+    Ok(py.detach(|| between(places.iter().copied().filter(is_other), work))??)
+}
+
+/// The link from Python's signals to a [`Progress`] callback, which an object's options keep.
+#[derive(Default)]
+pub struct Interrupt(Arc<AtomicBool>);
+
+impl Interrupt {
+    pub fn progress(&self) -> Progress {
+        let is_raised = self.0.clone();
+        Progress::new(move |_| {
+            if is_raised.load(Relaxed) { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        })
+    }
+
+    /// Runs long work on a thread of the pool, since only this one can look for signals.
+    pub fn run<R: Send>(
+        &self,
+        py: Python,
+        places: &[&Place],
+        work: impl FnOnce() -> Result<R> + Send,
+    ) -> Outcome<R> {
+        let pool = threads::pool(py)?;
+        self.0.store(false, Relaxed);
+        let supervised = || match pool {
+            Some(pool) => pool.in_place_scope(|scope| self.supervise(scope, work)),
+            None => rayon::in_place_scope(|scope| self.supervise(scope, work)),
+        };
+        let result = py.detach(|| between(places.iter().copied(), supervised))??;
+        Ok(result.expect("the scope passes a panic on")?)
+    }
+
+    fn supervise<'a, R: Send + 'a>(
+        &self,
+        scope: &Scope<'a>,
+        work: impl FnOnce() -> R + Send + 'a,
+    ) -> PyResult<Option<R>> {
+        let (sender, receiver) = mpsc::sync_channel(1);
+        scope.spawn(move |_| _ = sender.send(work()));
+        loop {
+            match receiver.recv_timeout(PATIENCE) {
+                Err(RecvTimeoutError::Timeout) => {
+                    Python::attach(|py| py.check_signals()).inspect_err(|_| self.0.store(true, Relaxed))?
+                }
+                received => return Ok(received.ok()),
+            }
+        }
+    }
+}
+
+/// Waits for an object that another thread is using.
+pub fn lock<'a, T>(py: Python, mutex: &'a Mutex<T>) -> MutexGuard<'a, T> {
+    mutex.lock_py_attached(py).unwrap_or_else(PoisonError::into_inner)
+}
+
+/// An object of the library, whose scalar type is known only at run time.
+pub struct Erased(Box<dyn Any + Send>);
+
+impl Erased {
+    pub fn new(object: impl Any + Send) -> Self {
+        Self(Box::new(object))
+    }
+
+    pub fn get<V: Any>(&mut self) -> &mut V {
+        self.0.downcast_mut().expect("its owner keeps the type")
+    }
+}

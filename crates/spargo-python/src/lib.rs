@@ -1,0 +1,73 @@
+//! `spargo._native`. The package's Python half converts types and layouts; this half checks them, and works without the GIL.
+
+// The arguments are Python's keywords.
+#![allow(clippy::too_many_arguments)]
+
+mod array;
+mod call;
+mod dense;
+mod dlpack;
+mod dtype;
+mod errors;
+mod graph;
+mod matrix;
+mod problem;
+mod solver;
+mod sparse;
+mod threads;
+mod vecchia;
+
+#[pyo3::pymodule]
+mod _native {
+    use std::{ffi::OsString, path::PathBuf};
+
+    use pyo3::prelude::*;
+    use spargo::{Device, Error};
+
+    #[pymodule_export]
+    use crate::{
+        array::{Array, Place},
+        dense::{DenseFactor, Halves},
+        graph::Graph,
+        matrix::Matrix,
+        problem::Problem,
+        solver::Solver,
+        sparse::SparseFactor,
+        threads::{get_num_threads, set_num_threads, with_threads},
+        vecchia::{Analysis, Model, Settings},
+    };
+    use crate::{call, errors::Outcome};
+
+    #[pymodule_export]
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+    #[pyfunction]
+    fn run_command(py: Python, line: Vec<OsString>) -> u8 {
+        py.detach(|| spargo_cli::run(&line))
+    }
+
+    #[pyfunction]
+    fn add_library_folder(folder: PathBuf) {
+        Device::add_library_folder(folder);
+    }
+
+    /// The most bytes that spargo itself has held on a GPU, which PyTorch's and CuPy's figures leave out. `reset` starts it anew.
+    #[pyfunction]
+    #[pyo3(signature = (device="cuda", *, reset=false))]
+    fn peak_memory(py: Python, device: &str, reset: bool) -> Outcome<usize> {
+        let device = call::open(py, device)?;
+        let usage =
+            device.memory()?.ok_or_else(|| Error::Invalid("memory is counted only on a GPU".into()))?;
+        if reset {
+            device.reset_peak_memory();
+        }
+        Ok(usage.peak)
+    }
+
+    /// The names of the devices that can be used: "cpu", and then each GPU.
+    #[pyfunction]
+    fn devices(py: Python) -> Vec<String> {
+        let gpus = || (0..Device::cuda_count().unwrap_or(0)).filter_map(|ordinal| Device::cuda(ordinal).ok());
+        py.detach(|| [Device::cpu()].into_iter().chain(gpus()).map(|device| device.to_string()).collect())
+    }
+}

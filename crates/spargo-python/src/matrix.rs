@@ -1,0 +1,119 @@
+//! Sparse matrices on their way in and out.
+
+use pyo3::prelude::*;
+use spargo::{Bsr, Device, Pattern, Result, Scalar, Vector, gallery};
+
+use crate::{
+    array::{Array, Place},
+    call,
+    dtype::{Typed, typed_as},
+    errors::{Outcome, require},
+};
+
+/// The values, the indices and the offsets of compressed rows, in SciPy's order.
+pub type Compressed = (Array, Array, Array);
+
+/// A checked pattern, with values that are the caller's own unless they had to be moved or rearranged.
+#[pyclass(frozen, module = "spargo._native")]
+#[derive(Clone)]
+pub struct Matrix {
+    pub pattern: Pattern,
+    pub values: Array,
+    /// Whether the values are in the caller's order.
+    #[pyo3(get)]
+    is_as_given: bool,
+}
+
+#[pymethods]
+impl Matrix {
+    /// Takes compressed rows of blocks of `given_size`, and regroups them in blocks of `block_size`.
+    /// An equal pattern is shared with the `previous` matrix.
+    #[new]
+    fn new(
+        py: Python,
+        shape: (usize, usize),
+        values: &Array,
+        columns: &Array,
+        offsets: &Array,
+        given_size: usize,
+        block_size: usize,
+        device: &str,
+        previous: Option<&Self>,
+    ) -> Outcome<Self> {
+        let (device, cpu) = (call::open(py, device)?, Device::cpu());
+        let placed = |pattern: &Pattern| {
+            previous.map(|it| &it.pattern).filter(|&it| it == pattern).unwrap_or(pattern).to(&device)
+        };
+        call::brief(py, &cpu, &[&values.place, &columns.place, &offsets.place], || {
+            typed_as!(columns.dtype, I: Index => {
+                let (offsets, columns) = (offsets.vector_on::<I>(&cpu, "indptr")?, columns.vector_on::<I>(&cpu, "indices")?);
+                let (offsets, columns) = (offsets.as_slice()?, columns.as_slice()?);
+                match Pattern::new(shape, given_size, offsets, columns) {
+                    Ok(pattern) if given_size == block_size => Self::as_given(placed(&pattern)?, values),
+                    _ => typed_as!(values.dtype, T: Scalar => {
+                        let values = values.values_on::<T>(&cpu)?;
+                        let a = Bsr::from_arrays(shape, given_size, offsets, columns, values.as_slice()?)?;
+                        let a = if block_size == given_size { a } else { a.to_csr()?.to_bsr(block_size)? };
+                        Ok(Self { pattern: placed(a.pattern())?, values: own_copy(a.values(), &device)?, is_as_given: false })
+                    }),
+                }
+            })
+        })
+    }
+
+    fn with_values(&self, py: Python, values: &Array) -> Outcome<Self> {
+        assert!(self.is_as_given);
+        call::brief(py, &Device::cpu(), &[&values.place], || Self::as_given(self.pattern.clone(), values))
+    }
+
+    /// The gallery's matrix in compressed rows of blocks, with its order and its block size.
+    #[staticmethod]
+    fn from_gallery(py: Python, name: &str, place: &Place) -> Outcome<(Compressed, usize, usize)> {
+        call::brief(py, &Device::cpu(), &[], || {
+            let a = gallery::matrix::<f64>(name)?;
+            Ok((compressed(&a, place)?, a.shape().0, a.block_size()))
+        })
+    }
+}
+
+impl Matrix {
+    fn as_given(pattern: Pattern, given: &Array) -> Result<Self> {
+        let values = match pattern.device() {
+            device if *device == given.place.device => given.clone(),
+            device => typed_as!(given.dtype, T: Scalar => own_copy(&given.values::<T>()?, device))?,
+        };
+        Ok(Self { pattern, values, is_as_given: true })
+    }
+
+    pub fn view<T: Scalar + Typed>(&self) -> Result<Bsr<'_, T>> {
+        Bsr::new(self.pattern.clone(), self.values.values()?)
+    }
+}
+
+fn own_copy<T: Typed>(values: &Vector<T>, device: &Device) -> Result<Array> {
+    Array::of_vector(values.to(device)?, &Place::on_own_stream(device))
+}
+
+/// A copy for the caller, with indices of 32 bits if they fit.
+pub fn compressed<T: Scalar + Typed>(a: &Bsr<T>, place: &Place) -> Result<Compressed> {
+    let (pattern, values) = (a.pattern(), Array::of_vector(a.values().to(&place.device)?, place)?);
+    let dtype = if i32::try_from(pattern.columns().len()).is_ok() { i32::DTYPE } else { i64::DTYPE };
+    typed_as!(dtype, I: Index => {
+        let columns = Vec::from_iter(pattern.columns().iter().map(|&column| column as I));
+        let offsets = Vec::from_iter([0].into_iter().chain(pattern.row_ranges().map(|row| row.end as I)));
+        Ok((values, Array::of_vector(columns, place)?, Array::of_vector(offsets, place)?))
+    })
+}
+
+/// A list of rows or sites.
+pub fn indices(list: &[u32], place: &Place) -> Result<Array> {
+    Array::of_vector(Vec::from_iter(list.iter().map(|&index| i64::from(index))), place)
+}
+
+/// A caller's permutation, which the library checks.
+pub fn permutation(order: &Array) -> Result<Vec<u32>> {
+    let order = order.vector_on::<i64>(&Device::cpu(), "the ordering")?;
+    let misfit = order.as_slice()?.iter().position(|&index| u32::try_from(index).is_err());
+    require!(misfit.is_none(), "entry {} of the ordering is out of range", misfit.unwrap_or_default());
+    Ok(order.as_slice()?.iter().map(|&index| index as u32).collect())
+}

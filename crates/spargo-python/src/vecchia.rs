@@ -1,0 +1,185 @@
+//! Vecchia estimation.
+
+use std::path::PathBuf;
+
+use pyo3::prelude::*;
+use spargo::{
+    Device, Error, Result,
+    vecchia::{self, Locations, Options, Ordering},
+};
+
+use crate::{
+    array::{Array, Place},
+    call::{self, Interrupt},
+    dtype::typed_as,
+    errors::Outcome,
+    matrix::{self, Compressed, Matrix},
+};
+
+pub const SAMPLES: &str = "the array of samples";
+
+/// The options of one fit.
+#[pyclass(frozen, module = "spargo._native")]
+pub struct Settings {
+    pub options: Options,
+    pub interrupt: Interrupt,
+    pub device: Device,
+}
+
+#[pymethods]
+impl Settings {
+    #[new]
+    fn new(
+        py: Python,
+        neighbors: Option<usize>,
+        lam: Option<f64>,
+        center: bool,
+        min_diagonal: Option<&Array>,
+        max_diagonal: Option<&Array>,
+        ordering: &Bound<PyAny>,
+        sphere: bool,
+        device: &str,
+    ) -> Outcome<Self> {
+        let ordering = match ordering.cast::<Array>() {
+            Ok(order) => Ordering::Given(matrix::permutation(order.get())?),
+            Err(_) => match ordering.extract::<&str>()? {
+                "maximin" => Ordering::Maximin,
+                "natural" => Ordering::Natural,
+                name => Err(Error::Invalid(format!(
+                    "unknown ordering {name:?}; use maximin, natural or a permutation"
+                )))?,
+            },
+        };
+        let interrupt = Interrupt::default();
+        let mut options = Options::default()
+            .center(center)
+            .ordering(ordering)
+            .sphere(sphere)
+            .progress(interrupt.progress());
+        options = neighbors.into_iter().fold(options, Options::neighbors);
+        options = lam.into_iter().fold(options, Options::lambda);
+        if let Some(bounds) = min_diagonal {
+            options = options.min_diagonal(bounds.values()?.as_slice()?);
+        }
+        if let Some(bounds) = max_diagonal {
+            options = options.max_diagonal(bounds.values()?.as_slice()?);
+        }
+        Ok(Self { options, interrupt, device: call::open(py, device)? })
+    }
+
+    fn fit(&self, py: Python, samples: &Array, analysis: &Analysis) -> Outcome<Model> {
+        let Self { options, interrupt, device } = self;
+        interrupt.run(py, &[&samples.place], || {
+            typed_as!(samples.dtype, T: Real => analysis.0.to(device)?.fit::<T>(&samples.dense_on(device, SAMPLES)?, options).map(Model))
+        })
+    }
+
+    fn fit_at(&self, py: Python, samples: &Array, coordinates: &Array) -> Outcome<Model> {
+        let Self { options, interrupt, device } = self;
+        interrupt.run(py, &[&samples.place, &coordinates.place], || {
+            let locations = Locations::new(&coordinates.batch::<f64>(&[], "the array of locations")?.matrix(0)?, options)?;
+            typed_as!(samples.dtype, T: Real => locations.fit::<T>(&samples.dense_on(device, SAMPLES)?, options).map(Model))
+        })
+    }
+}
+
+#[pyclass(frozen, module = "spargo._native")]
+pub struct Analysis(pub vecchia::Analysis);
+
+#[pymethods]
+impl Analysis {
+    #[new]
+    fn new(py: Python, pattern: &Matrix) -> Outcome<Self> {
+        call::brief(py, &Device::cpu(), &[], || vecchia::Analysis::new(&pattern.pattern).map(Self))
+    }
+
+    #[staticmethod]
+    fn banded(py: Python, sites: usize, bandwidth: usize) -> Outcome<Self> {
+        call::brief(py, &Device::cpu(), &[], || vecchia::Analysis::banded(sites, bandwidth).map(Self))
+    }
+}
+
+#[pyclass(frozen, module = "spargo._native")]
+pub struct Model(pub vecchia::Model);
+
+#[pymethods]
+impl Model {
+    #[staticmethod]
+    fn load(py: Python, path: PathBuf, device: &str) -> Outcome<Self> {
+        let device = call::open(py, device)?;
+        call::brief(py, &device, &[], || vecchia::Model::load(path)?.to(&device).map(Self))
+    }
+
+    fn save(&self, py: Python, path: PathBuf) -> Outcome<()> {
+        call::brief(py, self.0.device(), &[], || self.0.save(path))
+    }
+
+    #[getter]
+    fn analysis(&self) -> Analysis {
+        Analysis(self.0.analysis().clone())
+    }
+
+    /// The sites, the most neighbours, λ and the objective.
+    #[getter]
+    fn figures(&self) -> (usize, usize, f64, f64) {
+        (self.0.analysis().sites(), self.0.analysis().neighbors(), self.0.lambda(), self.0.objective())
+    }
+
+    fn order(&self, py: Python, place: &Place) -> Outcome<Array> {
+        self.run(py, place, |model| matrix::indices(model.analysis().order(), place))
+    }
+
+    fn singular(&self, py: Python, place: &Place) -> Outcome<Array> {
+        self.run(py, place, |model| matrix::indices(model.singular(), place))
+    }
+
+    fn clamped(&self, py: Python, place: &Place) -> Outcome<Array> {
+        self.run(py, place, |model| matrix::indices(model.clamped(), place))
+    }
+
+    fn mean(&self, py: Python, place: &Place) -> Outcome<Array> {
+        self.run(py, place, |model| Array::of_vector(model.mean().to(&place.device)?, place))
+    }
+
+    /// In compressed columns.
+    fn factor(&self, py: Python, place: &Place) -> Outcome<Compressed> {
+        self.run(py, place, |model| matrix::compressed(&model.transposed_factor().into(), place))
+    }
+
+    fn precision(&self, py: Python, place: &Place) -> Outcome<Compressed> {
+        self.run(py, place, |model| matrix::compressed(&model.precision()?.into(), place))
+    }
+
+    fn sample(&self, py: Python, count: usize, seed: u64, place: &Place) -> Outcome<Array> {
+        self.run(py, place, |model| Array::of_dense(model.sample(count, seed)?, place))
+    }
+
+    fn log_likelihoods(&self, py: Python, x: &Array) -> Outcome<Array> {
+        self.run(py, &x.place, |model| {
+            typed_as!(x.dtype, T: Real => Array::of_vector(model.log_likelihoods::<T>(&x.dense_on(model.device(), SAMPLES)?)?, &x.place))
+        })
+    }
+
+    fn whiten(&self, py: Python, x: &Array) -> Outcome<Array> {
+        self.run(py, &x.place, |model| {
+            typed_as!(x.dtype, T: Real => Array::of_dense(model.whiten::<T>(&x.dense_on(model.device(), SAMPLES)?)?, &x.place))
+        })
+    }
+
+    fn fill(&self, py: Python, x: &Array) -> Outcome<Array> {
+        self.run(py, &x.place, |model| {
+            typed_as!(x.dtype, T: Real => Array::of_dense(model.fill::<T>(&x.dense_on(model.device(), SAMPLES)?)?, &x.place))
+        })
+    }
+}
+
+impl Model {
+    fn run<R: Send>(
+        &self,
+        py: Python,
+        place: &Place,
+        work: impl FnOnce(&vecchia::Model) -> Result<R> + Send,
+    ) -> Outcome<R> {
+        call::brief(py, self.0.device(), &[place], || work(&self.0))
+    }
+}

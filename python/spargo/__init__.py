@@ -1,0 +1,82 @@
+"""Fast, reproducible sparse linear algebra on NVIDIA GPUs and on CPUs.
+
+Inputs are NumPy arrays, SciPy's sparse arrays, PyTorch's or CuPy's, or anything that speaks DLPack. They are never
+changed. Results come back in the input's kind and on its device, and ``device=`` moves the work.
+
+>>> import numpy as np, spargo
+>>> A = spargo.gallery.matrix("plane-30")
+>>> x = spargo.solve(A, A @ np.ones(900))
+>>> np.allclose(x, 1)
+True
+"""
+
+import importlib
+from typing import TYPE_CHECKING
+
+from . import _wheels
+from ._native import VERSION, devices, get_num_threads, peak_memory, set_num_threads
+
+__version__ = VERSION
+
+__all__ = [
+    "Cholesky",
+    "DenseCholesky",
+    "DeviceError",
+    "FactorizationError",
+    "Graph",
+    "IncompleteLU",
+    "NotConvergedError",
+    "NotPositiveDefiniteError",
+    "Report",
+    "SingularMatrixError",
+    "Solver",
+    "SparseCholesky",
+    "Vecchia",
+    "VecchiaProblem",
+    "cholesky",
+    "devices",
+    "edge_softmax",
+    "gallery",
+    "get_num_threads",
+    "gsddmm",
+    "gspmm",
+    "ilu0",
+    "peak_memory",
+    "set_num_threads",
+    "solve",
+]
+
+if TYPE_CHECKING:
+    from . import gallery
+    from ._cholesky import Cholesky, DenseCholesky, SparseCholesky, cholesky
+    from ._errors import (
+        DeviceError,
+        FactorizationError,
+        NotConvergedError,
+        NotPositiveDefiniteError,
+        SingularMatrixError,
+    )
+    from ._graph import Graph, edge_softmax, gsddmm, gspmm
+    from ._ilu import IncompleteLU, ilu0
+    from ._problem import VecchiaProblem
+    from ._solve import solve
+    from ._solver import Report, Solver
+    from ._vecchia import Vecchia
+else:
+
+    def __getattr__(name: str) -> object:
+        """Imports on first use, so that the command starts without NumPy and SciPy."""
+        if name == "gallery":
+            return importlib.import_module(".gallery", __name__)
+        if name in __all__:
+            for part in ("_errors", "_graph", "_cholesky", "_solver", "_solve", "_vecchia", "_problem", "_ilu"):
+                if hasattr(module := importlib.import_module(f".{part}", __name__), name):
+                    return globals().setdefault(name, getattr(module, name))
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})
+
+
+_wheels.add_cuda_libraries()

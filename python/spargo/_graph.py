@@ -1,0 +1,204 @@
+"""Message passing on graphs."""
+
+import weakref
+from typing import Any, Literal, Self, TypeAlias
+
+import numpy as np
+
+from . import _native
+from ._arrays import NUMPY, Array, Given, Home, count, device_for, given, index_views, is_tensor, real_type
+
+Op: TypeAlias = Literal["add", "sub", "mul", "div", "copy_lhs", "copy_rhs"]
+Target: TypeAlias = Literal["u", "e", "v"]
+
+# PyTorch's operators take only tensors and numbers, so they find a graph here by the number in its key.
+graphs: dict[int, _native.Graph] = {}
+
+
+class Graph:
+    """Directed edges from ``src[e]`` to ``dst[e]``, whose id is e. They may repeat or loop, and come in any order.
+
+    The graph is checked, sorted and planned once, and keeps its own copy of the indices.
+
+    Args:
+        num_src, num_dst: The nodes at either end, which may be different sets. If one is left out, it is the other.
+            If both are, they are one more than the largest node.
+        device: Where the graph is: "cpu", "cuda", "cuda:N" or "auto". By default, where ``src`` is.
+
+    >>> spargo.Graph([0, 1, 2], [1, 2, 2])
+    <spargo.Graph of 3 edges from 3 to 3 nodes, on cpu>
+    """
+
+    num_src: int
+    num_dst: int
+    num_edges: int
+    device: str
+
+    def __init__(
+        self, src: Array, dst: Array, num_src: int | None = None, num_dst: int | None = None, *, device: object = None
+    ) -> None:
+        ends = given(src, "src"), given(dst, "dst")
+        views, home = index_views(ends), ends[0].home
+        if num_src is None and num_dst is None:
+            num_src = max(_node_count(end) for end in ends)
+        sizes = (
+            count(num_dst if num_src is None else num_src, "num_src"),
+            count(num_src if num_dst is None else num_dst, "num_dst"),
+        )
+        self._hold(_native.Graph.from_coo(*sizes, views[0], views[1], device_for(device, home)), home)
+
+    @classmethod
+    def from_csr(
+        cls,
+        offsets: Array,
+        sources: Array,
+        num_src: int | None = None,
+        *,
+        edge_ids: Array = None,
+        device: object = None,
+    ) -> Self:
+        """The graph whose edges into v come from ``sources[offsets[v]:offsets[v + 1]]``.
+
+        Their ids are ``edge_ids`` there, or else their positions. By default there are as many sources as destinations.
+
+        >>> A = spargo.gallery.matrix("plane-4")
+        >>> g = spargo.Graph.from_csr(A.indptr, A.indices)
+        >>> np.allclose(spargo.gspmm(g, "mul", "sum", np.ones(16), A.data), A @ np.ones(16))
+        True
+        """
+        arrays = [given(offsets, "offsets"), given(sources, "sources")]
+        starts, ends, *ids = index_views(arrays if edge_ids is None else [*arrays, given(edge_ids, "edge_ids")])
+        size = max(sum(starts.shape) - 1, 0) if num_src is None else count(num_src, "num_src")
+        home = arrays[0].home
+        graph = _native.Graph.from_csr(size, starts, ends, ids[0] if ids else None, device_for(device, home))
+        return cls._of(graph, home)
+
+    def to(self, device: object) -> Self:
+        """The same graph on a device."""
+        return self._of(self._graph.to(device_for(device, self._home)), self._home)
+
+    def reverse(self) -> Self:
+        """The graph with every edge turned round, and its id kept. That takes a sort, which is done once."""
+        return self._of(self._graph.reverse(), self._home)
+
+    def edges(self) -> tuple[Array, Array]:
+        """``src`` and ``dst`` in int32, in the kind and on the device of the indices that were given."""
+        src, dst = self._graph.edges(self._home.place())
+        return self._home.adopt(src), self._home.adopt(dst)
+
+    @classmethod
+    def _of(cls, graph: _native.Graph, home: Home) -> Self:
+        self = cls.__new__(cls)
+        self._hold(graph, home)
+        return self
+
+    def _hold(self, graph: _native.Graph, home: Home) -> None:
+        self._graph, self._home, self.device = graph, home, graph.device
+        self.num_src, self.num_dst, self.num_edges = graph.sizes
+        # A tensor that shares the key's memory keeps the graph alive, also for a backward pass.
+        self._key = np.array(id(graph), np.int64)
+        graphs[id(graph)] = graph
+        weakref.finalize(self._key, graphs.pop, id(graph))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        src, dst = map(NUMPY.adopt, self._graph.edges(NUMPY.place()))
+        return type(self), (src, dst, self.num_src, self.num_dst), self.device
+
+    def __setstate__(self, device: str) -> None:
+        self._hold(self._graph.to(device), NUMPY)
+
+    def __repr__(self) -> str:
+        return f"<spargo.Graph of {self.num_edges} edges from {self.num_src} to {self.num_dst} nodes, on {self.device}>"
+
+
+def _node_count(nodes: Given) -> int:
+    if not hasattr(nodes.array, "max"):
+        raise TypeError("these arrays need num_src or num_dst")
+    return 0 if 0 in nodes.array.shape else max(int(nodes.converted("int64").max()) + 1, 0)
+
+
+def _check(g: Graph) -> None:
+    if not isinstance(g, Graph):
+        raise TypeError(f"the first argument must be a spargo.Graph, not {type(g).__name__}")
+
+
+def _used(op: str, lhs: Array, rhs: Array) -> tuple[Array, Array]:
+    return None if op == "copy_rhs" else lhs, None if op == "copy_lhs" else rhs
+
+
+def _views(*features: Array) -> tuple[Home, list[_native.Array | None]]:
+    arrays = [None if x is None else given(x, "an operand") for x in features]
+    present = [x for x in arrays if x]
+    is_half = len({x.dtype for x in present}) == 1 and present[0].dtype in ("float16", "bfloat16")
+    dtype = present[0].dtype if is_half else real_type(*present)
+    return present[0].home if present else NUMPY, [x.view(dtype) if x else None for x in arrays]
+
+
+def gspmm(
+    g: Graph, op: Op, reduce_op: Literal["sum", "mean", "max", "min"], lhs_data: Array, rhs_data: Array = None
+) -> Array:
+    """``out[v] = reduce_op(lhs_data[u] op rhs_data[e])`` over the edges e from u to v, without storing a message.
+
+    The operands broadcast after their first axis, and one that ``op`` does not use may be None. A node with no incoming
+    edge gets 0. With PyTorch's tensors it is differentiable, and a tie goes to the lowest edge id.
+
+    >>> g = spargo.Graph([0, 1, 2], [1, 2, 2])
+    >>> spargo.gspmm(g, "mul", "max", np.array([1.0, 2.0, 3.0]), np.array([10.0, 10.0, 1.0]))
+    array([ 0., 10., 20.])
+    """
+    _check(g)
+    lhs, rhs = _used(op, lhs_data, rhs_data)
+    if is_tensor(lhs) or is_tensor(rhs):
+        from ._torch import graph
+
+        return graph.gspmm(g, op, reduce_op, lhs, rhs)
+    home, (left, right) = _views(lhs, rhs)
+    return home.adopt(g._graph.gspmm(op, reduce_op, left, right))
+
+
+def gsddmm(
+    g: Graph,
+    op: Op | Literal["dot"],
+    lhs_data: Array,
+    rhs_data: Array = None,
+    lhs_target: Target = "u",
+    rhs_target: Target = "v",
+) -> Array:
+    """``out[e] = lhs_data[u] op rhs_data[v]`` for each edge e from u to v. The targets choose other rows.
+
+    "dot" sums the products along the last axis, whose extent becomes 1. With PyTorch's tensors it is differentiable.
+
+    >>> g = spargo.Graph([0, 1], [1, 1])
+    >>> x = np.array([[1.0, 2.0], [3.0, 4.0]])
+    >>> spargo.gsddmm(g, "dot", x, x).ravel()
+    array([11., 25.])
+    """
+    _check(g)
+    if lhs_target not in ("u", "e", "v") or rhs_target not in ("u", "e", "v"):
+        raise ValueError(f"the targets must be 'u', 'e' or 'v', not {lhs_target!r} and {rhs_target!r}")
+    lhs, rhs = _used(op, lhs_data, rhs_data)
+    if is_tensor(lhs) or is_tensor(rhs):
+        from ._torch import graph
+
+        return graph.gsddmm(g, op, lhs_target + rhs_target, lhs, rhs)
+    home, (left, right) = _views(lhs, rhs)
+    return home.adopt(g._graph.gsddmm(op, lhs_target + rhs_target, left, right))
+
+
+def edge_softmax(g: Graph, logits: Array) -> Array:
+    """The softmax over the edges into each node, for each feature. With PyTorch's tensors it is differentiable.
+
+    For the edges out of each node, pass ``g.reverse()``.
+
+    >>> spargo.edge_softmax(spargo.Graph([0, 1, 2], [1, 2, 2]), np.zeros(3))
+    array([1. , 0.5, 0.5])
+    """
+    _check(g)
+    if is_tensor(logits):
+        from ._torch import graph
+
+        return graph.edge_softmax(g, logits)
+    home, (scores,) = _views(logits)
+    if scores is None:
+        raise TypeError("the logits must be an array, not None")
+    return home.adopt(g._graph.edge_softmax(scores))

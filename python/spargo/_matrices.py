@@ -1,0 +1,101 @@
+"""Sparse matrices of any library, as compressed rows."""
+
+from dataclasses import dataclass, replace
+
+from . import _native
+from ._arrays import Array, Given, Home, count, given, index_views, is_complex, is_tensor, scalar_type
+
+MAX_BLOCK_SIZE = 8
+
+
+@dataclass(frozen=True)
+class Sparse:
+    """Compressed rows of square blocks, in any order and perhaps repeated."""
+
+    shape: tuple[int, int]
+    values: Given
+    indices: Given
+    offsets: Given
+    home: Home
+
+    @staticmethod
+    def of(values: Array, indices: Array, offsets: Array, shape: tuple[int, int] | None = None) -> "Sparse":
+        arrays = given(values, "the matrix"), given(indices, "indices"), given(offsets, "indptr")
+        sides = tuple(arrays[0].array.shape)
+        if len(sides) != 1 and (len(sides) != 3 or sides[1] != sides[2]):
+            raise ValueError(f"the matrix's values must be a vector or square blocks, but have the shape {sides}")
+        if shape is None:
+            shape = (max(sum(arrays[2].array.shape) - 1, 0) * (*sides, 1)[1],) * 2
+        return Sparse(shape, *arrays, arrays[0].home)
+
+    @property
+    def block_size(self) -> int:
+        return int((*self.values.array.shape, 1)[1])
+
+
+def is_triple(A: Array) -> bool:
+    return isinstance(A, tuple) and len(A) == 3 and all(hasattr(array, "__dlpack__") for array in A)
+
+
+def layout_of(A: Array) -> str:
+    """SciPy's name for the format, or "dense"."""
+    if is_tensor(A):
+        return str(A.layout).removeprefix("torch.sparse_").replace("torch.strided", "dense")
+    return "csr" if is_triple(A) else getattr(A, "format", "coo") if hasattr(A, "tocsr") else "dense"
+
+
+def sparse(A: Array, transposed: bool = False) -> Sparse:
+    """The matrix, or its transpose, without a copy if it is stored so."""
+    if isinstance(A, Sparse):
+        return A
+    if is_triple(A):
+        if transposed:
+            raise ValueError("a factor of compressed columns needs a matrix, not its three arrays")
+        return Sparse.of(*A)
+    layout = layout_of(A)
+    dense = given(A, "the matrix") if layout == "dense" else None
+    shape = tuple((dense.array if dense else A).shape)
+    if len(shape) != 2:
+        raise ValueError(f"the matrix must have two axes, but has the shape {shape}")
+    if dense:
+        import scipy.sparse
+
+        return replace(sparse(scipy.sparse.csr_array(dense.on_host(scalar_type(dense))), transposed), home=dense.home)
+    shape = (shape[1], shape[0]) if transposed else (shape[0], shape[1])
+    if is_tensor(A):
+        from ._torch.arrays import compressed
+
+        return Sparse.of(*compressed(A, transposed), shape)
+    if transposed:
+        A = A.tocsc()
+    elif layout != "bsr" or not A.blocksize[0] == A.blocksize[1] <= MAX_BLOCK_SIZE // (1 + is_complex(A.dtype.name)):
+        A = A.tocsr()
+    return Sparse.of(A.data, A.indices, A.indptr, shape)
+
+
+class Matrices:
+    """Takes one matrix after another, and checks and uploads their pattern only while it changes."""
+
+    def __init__(self, first: Sparse, dtype: str, block_size: int | None, device: str) -> None:
+        self.dtype, self.device = dtype, device
+        self.block_size = first.block_size if block_size is None else count(block_size, "block_size")
+        # The last matrix, and from the second on a copy of its indices: the caller may change those in place.
+        self.last: tuple[_native.Matrix, tuple[object, Array, Array] | None] = self._convert(first, None), None
+
+    def convert(self, A: Sparse) -> _native.Matrix:
+        matrix, known = self.last
+        home, kind = A.indices.home, (A.shape, A.block_size, A.indices.home, A.offsets.home)
+        arrays = A.indices.array, A.offsets.array
+        if known and known[0] == kind and all(map(home.are_equal, known[1:], arrays)):
+            matrix = matrix.with_values(A.values.view(self.dtype))
+        else:
+            matrix = self._convert(A, matrix)
+            can_compare = matrix.is_as_given and home == A.offsets.home
+            known = (kind, home.copy(arrays[0]), home.copy(arrays[1])) if can_compare else None
+        self.last = matrix, known
+        return matrix
+
+    def _convert(self, A: Sparse, previous: _native.Matrix | None) -> _native.Matrix:
+        indices, offsets = index_views([A.indices, A.offsets])
+        values = A.values.view(self.dtype)
+        return _native.Matrix(A.shape, values, indices, offsets, A.block_size, self.block_size, self.device, previous)

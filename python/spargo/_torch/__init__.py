@@ -1,0 +1,1 @@
+"""What needs PyTorch. It is imported only once a tensor comes."""

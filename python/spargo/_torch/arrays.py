@@ -1,0 +1,75 @@
+"""Borrowing tensors, and handing results back as tensors."""
+
+from typing import Literal
+
+import torch
+from torch import Tensor
+from torch.utils.dlpack import from_dlpack
+
+from .. import _native
+from .._arrays import DEFAULT_STREAM, HOST, Array, Compressed, Home, Order
+from .._matrices import MAX_BLOCK_SIZE
+
+# Unlike `Tensor.__dlpack__`, this orders no streams, and takes a tensor that requires a gradient.
+to_dlpack = torch.utils.dlpack.to_dlpack  # type: ignore[attr-defined]
+
+
+def place_of(gpu: int | None) -> _native.Place:
+    if gpu is None:
+        return HOST
+    # Triton and PyTorch's own compiler ask this way too. `current_stream` takes as long as the rest of a small call.
+    return _native.Place(gpu, torch._C._cuda_getCurrentRawStream(gpu) or DEFAULT_STREAM)
+
+
+class TorchHome(Home):
+    def place(self) -> _native.Place:
+        return place_of(self.gpu)
+
+    def convert(self, x: Array, dtype: str, order: Order) -> Array:
+        x = x.to(getattr(torch, dtype)).resolve_conj().resolve_neg()
+        if x.ndim == 2 and (order == "F" or (order == "A" and x.T.is_contiguous())):
+            return x.T.contiguous().T
+        return x.contiguous()
+
+    def borrow(self, x: Array) -> _native.Array:
+        if x.requires_grad and torch.is_grad_enabled():
+            raise RuntimeError("this has no gradient, so detach its tensors; only a sparse solve and graphs have one")
+        # The work goes on the tensor's own current stream, so there is nothing to wait for.
+        return _native.Array(to_dlpack(x), self.place())
+
+    def adopt(self, result: _native.Array) -> Array:
+        return from_dlpack(result)
+
+    def adopt_sparse(self, arrays: Compressed, n: int, layout: Literal["csr", "csc"]) -> Array:
+        values, indices, offsets = map(from_dlpack, arrays)
+        kind = torch.sparse_csr if layout == "csr" else torch.sparse_csc
+        return torch.sparse_compressed_tensor(offsets, indices, values, (n, n), layout=kind, check_invariants=False)
+
+    def copy(self, x: Array) -> Array:
+        return x.clone()
+
+    def are_equal(self, x: Array, y: Array) -> bool:
+        return bool(x.dtype == y.dtype and torch.equal(x, y))
+
+
+def home_of(x: Tensor, name: str) -> TorchHome:
+    if x.layout != torch.strided:
+        raise TypeError(f"{name} must be a dense array, not a sparse one")
+    if not (x.is_cuda or x.is_cpu):
+        raise ValueError(f"{name} must be on the CPU or on an NVIDIA GPU, not on {x.device}")
+    return TorchHome(x.get_device() if x.is_cuda else None, torch)
+
+
+def compressed(A: Tensor, transposed: bool) -> tuple[Tensor, Tensor, Tensor]:
+    """The values, the indices and the offsets of a sparse matrix's compressed rows, or columns."""
+    if A.layout == torch.sparse_bsr and not transposed:
+        rows, columns = A.values().shape[1:3]
+        if rows == columns <= MAX_BLOCK_SIZE:
+            return A.values(), A.col_indices(), A.crow_indices()
+    if A.layout in (torch.sparse_bsr, torch.sparse_bsc):
+        A = A.to_sparse_coo()
+    if transposed:
+        A = A.to_sparse_csc()
+        return A.values(), A.row_indices(), A.ccol_indices()
+    A = A.to_sparse_csr()
+    return A.values(), A.col_indices(), A.crow_indices()

@@ -1,0 +1,196 @@
+"""Message passing as PyTorch's custom operators, with their gradients."""
+
+from itertools import zip_longest
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .. import _native
+from .._arrays import Array
+from .._graph import Graph, graphs
+from .arrays import place_of, to_dlpack
+from .operators import define
+
+
+def gspmm(g: Graph, op: str, reduce: str, lhs: Array, rhs: Array) -> Array:
+    (lhs, rhs), key = _alike(lhs, rhs), torch.from_numpy(g._key)
+    if reduce in ("max", "min") and torch.is_grad_enabled() and any(_needs_gradients(lhs, rhs)):
+        return _gspmm_with_winners(key, g.num_dst, op, reduce, lhs, rhs, g.num_edges > 2**31)[0]
+    return _gspmm(key, g.num_dst, op, reduce, lhs, rhs)
+
+
+def gsddmm(g: Graph, op: str, targets: str, lhs: Array, rhs: Array) -> Array:
+    return _gsddmm(torch.from_numpy(g._key), g.num_edges, op, targets, *_alike(lhs, rhs))
+
+
+def edge_softmax(g: Graph, scores: Tensor) -> Array:
+    dtype = _floating(scores.dtype)
+    return _edge_softmax(torch.from_numpy(g._key), scores if scores.dtype == dtype else scores.to(dtype))
+
+
+def _floating(dtype: torch.dtype) -> torch.dtype:
+    if dtype.is_complex:
+        raise TypeError(f"an operand must be real, not {dtype}")
+    return dtype if dtype.is_floating_point else torch.get_default_dtype()
+
+
+def _alike(lhs: Array, rhs: Array) -> tuple[Any, Any]:
+    """The operands as tensors of one type. Autocast lowers it as for a matrix product, and sums stay in float32."""
+    if not isinstance(lhs, Tensor):
+        rhs, lhs = _alike(rhs, lhs)
+        return lhs, rhs
+    dtype = lhs.dtype
+    if rhs is not None:
+        if not isinstance(rhs, Tensor):
+            rhs = torch.as_tensor(rhs, device=lhs.device)
+        if rhs.dtype != dtype:
+            dtype = torch.promote_types(dtype, rhs.dtype)
+    dtype, device = _floating(dtype), "cuda" if lhs.is_cuda else "cpu"
+    if torch.is_autocast_enabled(device) and dtype != torch.float64:
+        dtype = torch.get_autocast_dtype(device)
+    return lhs if lhs.dtype == dtype else lhs.to(dtype), rhs if rhs is None or rhs.dtype == dtype else rhs.to(dtype)
+
+
+def _needs_gradients(lhs: Any, rhs: Any) -> tuple[bool, bool]:
+    return lhs is not None and lhs.requires_grad, rhs is not None and rhs.requires_grad
+
+
+def _allocate(key: Tensor, rows: int, op: str, how: str, lhs: Any, rhs: Any) -> Any:
+    """The library refuses operands that do not broadcast, with their shapes."""
+    first = rhs if lhs is None else lhs
+    shape = [*first.shape][1:]
+    if lhs is not None and rhs is not None:
+        pairs = zip_longest(shape[::-1], [*rhs.shape][:0:-1], fillvalue=1)
+        shape = [right if left == 1 else left for left, right in pairs][::-1]
+    if op == "dot" and shape:
+        shape[-1] = 1
+    return first.new_empty((rows, *shape))
+
+
+def _allocate_with_winners(*arguments: Any) -> tuple[Tensor, Tensor]:
+    out = _allocate(*arguments[:-1])
+    return out, torch.empty_like(out, dtype=torch.int64 if arguments[-1] else torch.int32)
+
+
+def _views(key: Any, *tensors: Any) -> tuple[_native.Graph, list[Any]]:
+    """The graph and its tensors, which are on its device. They are used on the current stream, so none is awaited."""
+    graph = graphs[key.item()]
+    place, views = place_of(gpu := graph.gpu), []
+    for x in tensors:
+        if x is not None and (not x.is_cpu if gpu is None else x.get_device() != gpu):
+            raise ValueError(f"a tensor is on {x.device}, but the graph on {graph.device}; move one with `to`")
+        views.append(x if x is None else _native.Array(to_dlpack(x.resolve_neg().contiguous()), place))
+    return graph, views
+
+
+def _compute_gspmm(out: Tensor, key: Tensor, rows: int, op: str, reduce: str, lhs: Any, rhs: Any) -> None:
+    graph, views = _views(key, lhs, rhs, out)
+    graph.gspmm(op, reduce, *views)
+
+
+def _compute_with_winners(out: Any, key: Tensor, rows: int, op: str, reduce: str, lhs: Any, rhs: Any, _: bool) -> None:
+    graph, views = _views(key, lhs, rhs, *out)
+    graph.gspmm(op, reduce, *views)
+
+
+def _compute_gsddmm(out: Tensor, key: Tensor, rows: int, op: str, targets: str, lhs: Any, rhs: Any) -> None:
+    graph, views = _views(key, lhs, rhs, out)
+    graph.gsddmm(op, targets, *views)
+
+
+def _compute_softmax(out: Tensor, key: Tensor, scores: Tensor) -> None:
+    graph, views = _views(key, scores, out)
+    graph.edge_softmax(*views)
+
+
+def _compute_backward(
+    out: Tensor, key: Tensor, gradient: Tensor, shape: Any, side: int, op: str, targets: str, reduce: Any, *saved: Any
+) -> None:
+    graph, (lhs, rhs, winners, of_result, written) = _views(key, *saved, gradient, out)
+    graph.backward(op, targets, reduce, lhs, rhs, winners, of_result, side, written)
+
+
+def _compute_softmax_backward(out: Tensor, key: Tensor, weights: Tensor, gradient: Tensor) -> None:
+    graph, views = _views(key, weights, gradient, out)
+    graph.edge_softmax_backward(*views)
+
+
+def _save_message(ctx: Any, inputs: Any, targets: str, reduce: str | None, winners: Tensor | None) -> None:
+    """Keeps only the operands whose values a gradient depends on."""
+    key, _, op, _, lhs, rhs = inputs[:6]
+    if winners is None and reduce in ("max", "min"):
+        ctx.save_for_backward(key, None, lhs, rhs)
+    elif op in ("mul", "div", "dot"):
+        left, right = _needs_gradients(lhs, rhs)
+        ctx.save_for_backward(key, winners, lhs if right else None, rhs if left or op == "div" else None)
+    else:
+        ctx.save_for_backward(key, winners, None, None)
+    ctx.message = (op, targets, reduce), (lhs if lhs is None else lhs.shape, rhs if rhs is None else rhs.shape)
+
+
+def _save_with_winners(ctx: Any, inputs: Any, output: Any) -> None:
+    ctx.set_materialize_grads(False)
+    _save_message(ctx, inputs, "ue", inputs[3], output[1])
+
+
+def _differentiate_message(ctx: Any, gradient: Any, *of_winners: None) -> tuple[Tensor | None, ...]:
+    (key, winners, *saved), (message, shapes) = ctx.saved_tensors, ctx.message
+    gradients: list[Tensor | None] = [None] * (6 + len(of_winners))
+    if gradient is not None:
+        gradient = gradient.contiguous()
+        # An operand that was not kept is not read either, and only lends its shape.
+        operands = [
+            gradient.new_empty(shape) if x is None and shape is not None else x
+            for x, shape in zip(saved, shapes, strict=True)
+        ]
+        for side, shape in enumerate(shapes):
+            if shape is not None and ctx.needs_input_grad[4 + side]:
+                gradients[4 + side] = _message_backward(key, gradient, shape, side, *message, *operands, winners)
+    return tuple(gradients)
+
+
+def _differentiate_softmax(ctx: Any, gradient: Tensor) -> tuple[None, Tensor]:
+    return None, _edge_softmax_backward(*ctx.saved_tensors, gradient)
+
+
+_gspmm = define(
+    "gspmm(Tensor key, SymInt rows, str op, str reduce, Tensor? lhs, Tensor? rhs) -> Tensor",
+    _allocate,
+    _compute_gspmm,
+    lambda ctx, inputs, output: _save_message(ctx, inputs, "ue", inputs[3], None),
+    _differentiate_message,
+)
+_gspmm_with_winners = define(
+    "gspmm_with_winners(Tensor key, SymInt rows, str op, str reduce, Tensor? lhs, Tensor? rhs, bool wide)"
+    " -> (Tensor, Tensor)",
+    _allocate_with_winners,
+    _compute_with_winners,
+    _save_with_winners,
+    _differentiate_message,
+)
+_gsddmm = define(
+    "gsddmm(Tensor key, SymInt rows, str op, str targets, Tensor? lhs, Tensor? rhs) -> Tensor",
+    _allocate,
+    _compute_gsddmm,
+    lambda ctx, inputs, output: _save_message(ctx, inputs, inputs[3], None, None),
+    _differentiate_message,
+)
+_edge_softmax = define(
+    "edge_softmax(Tensor key, Tensor scores) -> Tensor",
+    lambda key, scores: scores.new_empty(scores.shape),
+    _compute_softmax,
+    lambda ctx, inputs, output: ctx.save_for_backward(inputs[0], output),
+    _differentiate_softmax,
+)
+_message_backward = define(
+    "message_backward(Tensor key, Tensor gradient, SymInt[] shape, int side, str op, str targets, str? reduce,"
+    " Tensor? lhs, Tensor? rhs, Tensor? winners) -> Tensor",
+    lambda key, gradient, shape, *rest: gradient.new_empty(shape),
+    _compute_backward,
+)
+_edge_softmax_backward = define(
+    "edge_softmax_backward(Tensor key, Tensor weights, Tensor gradient) -> Tensor",
+    lambda key, weights, gradient: weights.new_empty(weights.shape),
+    _compute_softmax_backward,
+)

@@ -1,0 +1,65 @@
+"""A differentiable sparse solve.
+
+For ``A x = b`` and the gradient g of x, that of b is ``y = A⁻ᴴ g``, and that of the entry (i, j) is ``−y_i x̄_j``.
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.autograd.function import once_differentiable
+from torch.utils.dlpack import from_dlpack
+
+from .._arrays import Array, Given, given, is_tensor, scalar_type
+from .._matrices import layout_of, sparse
+from .._solver import Options, Solver
+
+is_recording = torch.is_grad_enabled
+
+
+class Solve(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, values: Tensor, b: Tensor, indices: Tensor, offsets: Tensor, x0: Array, options: Any) -> Any:
+        solver = Solver((values, indices, offsets), **options)
+        x = solver.solve(b, x0)
+        is_hermitian = solver.report is not None and solver.report.method in ("cholesky", "cg")
+        ctx.adjoint, ctx.options = solver if is_hermitian else None, options
+        ctx.save_for_backward(values, indices, offsets, x)
+        return x
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        values, columns, offsets, x = ctx.saved_tensors
+        lines = torch.arange(len(offsets), device=offsets.device)
+        rows = lines[:-1].repeat_interleave(offsets.diff(), output_size=len(columns))
+        if ctx.adjoint is None:
+            sorted_columns, order = columns.sort(stable=True)
+            turned = values[order].mH if values.ndim == 3 else values[order].conj()
+            ctx.adjoint = Solver((turned, rows[order], torch.searchsorted(sorted_columns, lines)), **ctx.options)
+        y = ctx.adjoint.solve(gradient)
+        if not ctx.needs_input_grad[0]:
+            return None, y, None, None, None, None
+        shape = len(offsets) - 1, (*values.shape, 1)[1], (*x.shape, 1)[1]
+        left, right = (it.to(values.device).reshape(shape) for it in (y, x.conj()))
+        of_values = -(left[rows, :, None] * right[columns, None]).sum(-1)
+        return of_values.reshape(values.shape), y, None, None, None, None
+
+
+def solve(A: Array, b: Array, x0: Array, options: Options) -> Array:
+    if layout_of(A) == "dense" and is_tensor(A) and A.requires_grad:
+        raise RuntimeError("only a sparse matrix has a gradient; for a dense one, use torch.linalg.solve")
+    matrix, rhs = sparse(A), given(b, "the right-hand side")
+    if matrix.shape[0] != matrix.shape[1]:
+        raise ValueError(f"only a square system can be solved, not one of {matrix.shape[0]} × {matrix.shape[1]}")
+    dtype = scalar_type(matrix.values, rhs)
+    values, indices, offsets = (
+        _as_tensor(matrix.values, dtype),
+        _as_tensor(matrix.indices, "int64"),
+        _as_tensor(matrix.offsets, "int64"),
+    )
+    return Solve.apply(values, _as_tensor(rhs, dtype), indices, offsets, x0, options)
+
+
+def _as_tensor(x: Given, dtype: str) -> Any:
+    return x.converted(dtype, "A") if is_tensor(x.array) else from_dlpack(x.view(dtype, "A"))

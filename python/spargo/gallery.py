@@ -1,0 +1,33 @@
+"""Generated matrices and graphs, by the names that the command takes after ``gallery:``."""
+
+import numpy as np
+
+from . import _native
+from ._arrays import HOST, NUMPY, Array
+from ._graph import Graph
+
+__all__ = ["graph", "matrix"]
+
+
+def matrix(name: str) -> Array:
+    """A SciPy array in CSR, or in BSR if it has blocks: "plane-K", "cube-K", "solid-K", "reservoir-B-XxYxZ", ...
+
+    >>> spargo.gallery.matrix("cube-10").shape
+    (1000, 1000)
+    """
+    import scipy.sparse
+
+    arrays, n, size = _native.Matrix.from_gallery(name, HOST)
+    if size == 1:
+        return NUMPY.adopt_sparse(arrays, n, "csr")
+    values, indices, offsets = map(np.from_dlpack, arrays)
+    return scipy.sparse.bsr_array((values.reshape(-1, size, size), indices, offsets), shape=(n, n))
+
+
+def graph(name: str) -> Graph:
+    """A graph on the CPU: "arxiv-like", "reddit-like", "products-like" or "products-local", with "-N" for N nodes.
+
+    >>> spargo.gallery.graph("arxiv-like-1000").num_dst
+    1000
+    """
+    return Graph._of(_native.Graph.from_gallery(name), NUMPY)

@@ -1,0 +1,102 @@
+"""The package within its process: imports, threads, signals, forks and the command."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import sysconfig
+import textwrap
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from kinds import random
+
+import spargo
+
+
+def run(program):
+    subprocess.run([sys.executable, "-c", textwrap.dedent(program)], check=True, timeout=300)
+
+
+def test_only_what_is_used_is_imported():
+    run("""
+        import sys, spargo
+        assert "numpy" not in sys.modules
+        from spargo import *
+        gspmm(Graph([0], [0]), "copy_lhs", "sum", solve(gallery.matrix("plane-1"), [1]), None)
+        assert not {"torch", "cupy", "sklearn"} & sys.modules.keys()
+    """)
+
+
+def test_the_first_use_may_be_under_the_compiler():
+    pytest.importorskip("torch")
+    run("""
+        import spargo
+        g = spargo.Graph([0, 1], [1, 1])
+        import torch
+        @torch.compile(fullgraph=True, backend="aot_eager")
+        def layer(x):
+            return spargo.gspmm(g, "copy_lhs", "sum", x, None)
+        assert layer(torch.ones(2)).tolist() == [0, 2]
+    """)
+
+
+def test_a_forked_child_can_work():
+    run("""
+        import multiprocessing, numpy as np, spargo
+        def logdet(_):
+            return spargo.cholesky(spargo.gallery.matrix("plane-100")).logdet()
+        expected = logdet(0)
+        with multiprocessing.get_context("fork").Pool(2) as pool:
+            assert pool.map(logdet, range(2)) == [expected] * 2
+    """)
+
+
+def endless_solve(**options):
+    A = spargo.gallery.matrix("plane-300")
+    A.setdiag(A.diagonal() - 0.005)
+    solver = spargo.Solver(A, method="gmres", preconditioner=None, rtol=1e-15, max_iterations=10**9, **options)
+    return solver, lambda: solver.solve(random(90_000))
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_another_thread_runs_and_interrupts_a_solve(device):
+    solver, work = endless_solve(device=device)
+    threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
+    with pytest.raises(KeyboardInterrupt):
+        work()
+    assert not solver.solve(np.zeros(90_000)).any()
+
+
+def test_threads_share_a_factor(kind):
+    A, sides = spargo.gallery.matrix("plane-40"), random((32, 1600))
+    f = spargo.cholesky(kind.sparse(A), **kind.options)
+
+    def solve(b):
+        return kind.fetch(f.solve(kind.dense(b)))
+
+    with ThreadPoolExecutor(4) as pool:
+        assert np.array_equal(list(pool.map(solve, sides)), list(map(solve, sides)))
+
+
+def test_the_thread_count_changes_no_bit():
+    A, usual, solutions = spargo.gallery.matrix("reservoir-2-20x20x20"), spargo.get_num_threads(), []
+    for count in 1, 3, usual:
+        spargo.set_num_threads(count)
+        assert spargo.get_num_threads() == count
+        solutions.append(spargo.solve(A, np.ones(16_000)).tobytes())
+    assert set(solutions) == {spargo.solve(A, np.ones(16_000), threads=5).tobytes()}
+    assert spargo.get_num_threads() == usual
+    with pytest.raises(ValueError, match="thread count"):
+        spargo.set_num_threads(0)
+
+
+def test_the_command_is_installed(monkeypatch):
+    monkeypatch.setenv("PATH", sysconfig.get_path("scripts"), prepend=os.pathsep)
+    for command in ["spargo"], [sys.executable, "-m", "spargo"]:
+        report = subprocess.run([*command, "solve", "gallery:plane-9", "--json"], capture_output=True, check=True)
+        assert json.loads(report.stdout)["converged"]
+        assert subprocess.run([*command, "solve", "none.mtx"], capture_output=True).returncode == 2
