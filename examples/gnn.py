@@ -53,7 +53,9 @@ class GAT(nn.Module):
 
     def forward(self, g: spargo.Graph, x: Tensor) -> Any:
         z = self.linear(x).unflatten(1, (self.heads, -1))
-        at_source, at_destination = torch.einsum("nhd,shd->snh", z, self.attention)
+        # a · (W x) = (Wᵀ a) · x, and that is one thin product for all heads.
+        probes = torch.einsum("shd,hdi->shi", self.attention, self.linear.weight.unflatten(0, (self.heads, -1)))
+        at_source, at_destination = functional.linear(x, probes.flatten(0, 1)).chunk(2, dim=1)
         scores = functional.leaky_relu(spargo.gsddmm(g, "add", at_source, at_destination), 0.2)
         return spargo.gspmm(g, "mul", "sum", z, spargo.edge_softmax(g, scores)[..., None]).flatten(1)
 

@@ -55,19 +55,16 @@ def test_a_forked_child_can_work():
     """)
 
 
-def endless_solve(**options):
-    A = spargo.gallery.matrix("plane-300")
-    A.setdiag(A.diagonal() - 0.005)
-    solver = spargo.Solver(A, method="gmres", preconditioner=None, rtol=1e-15, max_iterations=10**9, **options)
-    return solver, lambda: solver.solve(random(90_000))
-
-
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 def test_another_thread_runs_and_interrupts_a_solve(device):
-    solver, work = endless_solve(device=device)
-    threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
+    A = spargo.gallery.matrix("plane-300")
+    solver = spargo.Solver(A @ A, method="gmres", preconditioner=None, restart=2, max_iterations=10**7, device=device)
+    (timer := threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT))).start()
     with pytest.raises(KeyboardInterrupt):
-        work()
+        try:
+            solver.solve(random(90_000))
+        finally:
+            timer.cancel()
     assert not solver.solve(np.zeros(90_000)).any()
 
 

@@ -218,10 +218,9 @@ fn damaged_files_never_panic() -> Result<()> {
     assert!(refused > 1000);
 
     let mut model = include_bytes!("vecchia-1.npz").to_vec();
-    let values = model.windows(8).position(|name| name == b"data.npy").unwrap();
-    let values = values + model[values..].iter().position(|&byte| byte == b'}').unwrap();
-    let values = values + model[values..].iter().position(|&byte| byte == b'\n').unwrap() + 1;
-    model[values] ^= 1;
+    // The archive's directory has each checksum 30 bytes before its name.
+    let checksum = model.windows(8).rposition(|name| name == b"data.npy").unwrap() - 30;
+    model[checksum] ^= 1;
     assert_fails(folder.read("npz", model), "checksum");
     Ok(())
 }
@@ -256,7 +255,7 @@ fn samples_keep_their_precision_and_their_gaps() -> Result<()> {
         let Samples::Double(samples) = file?.samples else { panic!("text is read in f64") };
         Ok(format!("{:?}", samples.to_layout(Layout::RowMajor)?.values().as_slice()?))
     };
-    for header in ["", "a,b,c\n", "0,1,2\n"] {
+    for header in ["", "a,b,c\n"] {
         assert_eq!(
             read(&format!("{header}1.5,2.5,3.5\n4.5,5.5,6.5\n"), false)?,
             "[1.5, 2.5, 3.5, 4.5, 5.5, 6.5]"

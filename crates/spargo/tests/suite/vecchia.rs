@@ -126,7 +126,7 @@ fn bounds_are_met_and_optimal(device: &Device) -> Result<()> {
     );
     assert_fails(
         field.fit(&analysis, &plain().min_diagonal(&lower).max_diagonal(&[2.0])),
-        "at site 1 are 2.5e0 and 2e0",
+        "at site 1, as given or by default, are 2.5e0 and 2e0",
     );
     for bad in [0.0, f64::NAN, f64::INFINITY] {
         assert_fails(
