@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 use spargo::{
-    Batch, Device, Error, Result,
+    Batch, Device, Error, Progress, Result,
     dense::{BatchFactor, Triangle},
 };
 
@@ -23,6 +23,7 @@ pub struct Matrices<T> {
     /// Whether the file had three dimensions, even if the first is 1.
     pub is_batch: bool,
     pub base: usize,
+    progress: Progress,
     /// In the order of their matrices.
     flaws: Vec<(usize, Flaw)>,
 }
@@ -34,11 +35,11 @@ pub struct Factored<T> {
 }
 
 impl<T: Number> Matrices<T> {
-    pub fn new(input: Input) -> Result<Self> {
+    pub fn new(input: Input, progress: Progress) -> Result<Self> {
         let (is_batch, base) = (input.batch_size().is_some(), input.index_base());
         let was_single_precision = input.is_single_precision();
         let values = input.into_batch::<T>()?;
-        Ok(Self { flaws: hermitian::flaws(&values, was_single_precision)?, values, is_batch, base })
+        Ok(Self { flaws: hermitian::flaws(&values, was_single_precision)?, values, is_batch, base, progress })
     }
 
     fn flaw_of(&self, matrix: usize) -> Option<Flaw> {
@@ -92,7 +93,9 @@ impl<T: Number> Matrices<T> {
             let (mut storage, mut times) =
                 (timing::upload(device, report, || self.values.to(device))?, Times::default());
             loop {
-                let factors = times.run(device, || BatchFactor::new(storage, Triangle::Lower))?;
+                let factors = times.run(device, || {
+                    BatchFactor::with_progress(storage, Triangle::Lower, self.progress.clone())
+                })?;
                 if times.len() > repeat {
                     report.time("factor", times.typical());
                     return Ok(factors);

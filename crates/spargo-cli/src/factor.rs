@@ -41,7 +41,7 @@ pub fn run(arguments: &Factor, report: &mut Report, console: &Console) -> Result
     if arguments.dry_run && arguments.output.is_some() {
         report.note("a dry run writes no factor");
     }
-    factor(input, arguments, &options, device, started, report)
+    factor(input, arguments, &options, device, started, report, console)
 }
 
 fn factor<T: Number>(
@@ -51,6 +51,7 @@ fn factor<T: Number>(
     device: Option<Device>,
     started: Instant,
     report: &mut Report,
+    console: &Console,
 ) -> Result<()> {
     if input.is_sparse() || arguments.ordering.is_given() || arguments.plot.is_some() {
         let (base, block_size, was_sparse) =
@@ -59,7 +60,7 @@ fn factor<T: Number>(
         report.time("read", started.elapsed());
         factor_sparse(&a, arguments, options, device, report)
     } else {
-        let a = Matrices::<T>::new(input)?;
+        let a = Matrices::<T>::new(input, console.progress.clone())?;
         report.time("read", started.elapsed());
         factor_dense(a, arguments, device, report)
     }

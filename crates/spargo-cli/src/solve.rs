@@ -50,8 +50,8 @@ pub fn run(arguments: &Solve, report: &mut Report, console: &Console) -> Result<
     match files.matrix.is_complex()
         || [&files.rhs, &files.guess].into_iter().flatten().any(io::MatrixFile::is_complex)
     {
-        true => solve::<Complex64>(files, arguments, &options, &cholesky, device, report),
-        false => solve::<f64>(files, arguments, &options, &cholesky, device, report),
+        true => solve::<Complex64>(files, arguments, &options, &cholesky, device, report, console),
+        false => solve::<f64>(files, arguments, &options, &cholesky, device, report, console),
     }
 }
 
@@ -62,6 +62,7 @@ fn solve<T: Double>(
     cholesky: &cholesky::Options,
     device: Option<Device>,
     report: &mut Report,
+    console: &Console,
 ) -> Result<()> {
     let Files { matrix, rhs, guess, started } = files;
     let (n, base, batch_size) = (matrix.shape().0, matrix.index_base(), matrix.batch_size());
@@ -99,7 +100,7 @@ fn solve<T: Double>(
         && !arguments.ordering.is_given()
         && arguments.refine == 0
     {
-        let mut a = Matrices::<T>::new(matrix)?;
+        let mut a = Matrices::<T>::new(matrix, console.progress.clone())?;
         let (b, read) = (given.map_or_else(|| Sides::of_dense(&a, report), Ok)?, started.elapsed());
         if (must_factor || a.looks_definite()?)
             && try_direct(report, &mut |report| {

@@ -80,6 +80,21 @@ impl Interrupt {
         Ok(result.expect("the scope passes a panic on")?)
     }
 
+    /// For a factorization, which a GPU ends too soon to need it, and would start later for it.
+    pub fn run_if_on_cpu<R: Send>(
+        &self,
+        py: Python,
+        device: &Device,
+        places: &[&Place],
+        work: impl FnOnce() -> Result<R> + Send,
+    ) -> Outcome<R> {
+        if device.cuda_ordinal().is_some() {
+            brief(py, device, places, work)
+        } else {
+            self.run(py, places, work)
+        }
+    }
+
     fn supervise<'a, R: Send + 'a>(
         &self,
         scope: &Scope<'a>,

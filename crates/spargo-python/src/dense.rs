@@ -10,7 +10,7 @@ use spargo::{
 
 use crate::{
     array::{Array, Place},
-    call::{self, Erased},
+    call::{self, Erased, Interrupt},
     dtype::{DType, Typed, typed_as},
     errors::{Outcome, require},
 };
@@ -51,6 +51,7 @@ pub struct DenseFactor {
     device: Device,
     /// Without one, both must agree, and the lower is factored.
     triangle: Option<Triangle>,
+    interrupt: Interrupt,
 }
 
 #[pymethods]
@@ -64,15 +65,23 @@ impl DenseFactor {
         );
         let triangle = is_lower.map(|is_lower| if is_lower { Triangle::Lower } else { Triangle::Upper });
         let (device, leading) = (call::open(py, device)?, &a.shape[..a.shape.len() - 2]);
-        let factors = call::brief(py, &device, &[&a.place], || {
+        let interrupt = Interrupt::default();
+        let factors = interrupt.run_if_on_cpu(py, &device, &[&a.place], || {
             typed_as!(a.dtype, T: Scalar => {
                 let storage = a.batch::<T>(leading, "the matrix")?.to(&device)?;
                 triangle.map_or_else(|| storage.check_hermitian(), |_| Ok(()))?;
-                let factors = BatchFactor::new(storage, triangle.unwrap_or(Triangle::Lower))?;
+                let factors = BatchFactor::with_progress(storage, triangle.unwrap_or(Triangle::Lower), interrupt.progress())?;
                 factors.check().map(|()| Erased::new(factors))
             })
         })?;
-        Ok(Self { factors: (factors, true).into(), shape: a.shape.clone(), dtype: a.dtype, device, triangle })
+        Ok(Self {
+            factors: (factors, true).into(),
+            shape: a.shape.clone(),
+            dtype: a.dtype,
+            device,
+            triangle,
+            interrupt,
+        })
     }
 
     fn refactor(&self, py: Python, a: &Array) -> Outcome<()> {
@@ -84,7 +93,7 @@ impl DenseFactor {
             a.shape,
             self.shape
         );
-        call::brief(py, &self.device, &[&a.place], || {
+        self.interrupt.run_if_on_cpu(py, &self.device, &[&a.place], || {
             typed_as!(self.dtype, T: Scalar => {
                 let given = a.batch::<T>(self.leading(), "the matrix")?;
                 let a = if *given.device() == self.device { given } else { given.to(&self.device)? };

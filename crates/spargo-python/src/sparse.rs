@@ -64,7 +64,7 @@ impl SparseFactor {
     /// Returns the row of a pivot that is lost in rounding.
     fn refactor(&self, py: Python, a: &Matrix, shift: f64) -> Outcome<Option<usize>> {
         let factor = &mut *call::lock(py, &self.factor);
-        self.interrupt.run(py, &[&a.values.place], || {
+        self.interrupt.run_if_on_cpu(py, &self.device, &[&a.values.place], || {
             typed_as!(self.dtype, T: Scalar => {
                 let factor = factor.get::<Factor<T>>();
                 factor.refactor_shifted(&a.view()?, shift).map(|()| factor.nearly_singular_row())

@@ -151,7 +151,10 @@ impl Model {
     }
 
     fn sample(&self, py: Python, count: usize, seed: u64, place: &Place) -> Outcome<Array> {
-        self.run(py, place, |model| Array::of_dense(model.sample(count, seed)?, place))
+        let interrupt = Interrupt::default();
+        interrupt.run(py, &[place], || {
+            Array::of_dense(self.0.sample_with_progress(count, seed, &interrupt.progress())?, place)
+        })
     }
 
     fn log_likelihoods(&self, py: Python, x: &Array) -> Outcome<Array> {
@@ -167,8 +170,12 @@ impl Model {
     }
 
     fn fill(&self, py: Python, x: &Array) -> Outcome<Array> {
-        self.run(py, &x.place, |model| {
-            typed_as!(x.dtype, T: Real => Array::of_dense(model.fill::<T>(&x.dense_on(model.device(), SAMPLES)?)?, &x.place))
+        let interrupt = Interrupt::default();
+        interrupt.run(py, &[&x.place], || {
+            typed_as!(x.dtype, T: Real => {
+                let samples = x.dense_on::<T>(self.0.device(), SAMPLES)?;
+                Array::of_dense(self.0.fill_with_progress(&samples, &interrupt.progress())?, &x.place)
+            })
         })
     }
 }

@@ -16,7 +16,7 @@ pub fn run(command: &Command, report: &mut Report, console: &Console) -> Result<
     match command {
         Command::Fit(arguments) => fit::run(arguments, report, console),
         Command::Score(arguments) => using::score(arguments, report, console),
-        Command::Sample(arguments) => using::sample(arguments, report),
+        Command::Sample(arguments) => using::sample(arguments, report, console),
         Command::Fill(arguments) => using::fill(arguments, report, console),
     }
 }

@@ -122,12 +122,14 @@ pub fn score(arguments: &Score, report: &mut Report, console: &Console) -> Resul
         .map_or(Ok(()), |(path, white)| write(path, &white, &file.shape, report))
 }
 
-pub fn sample(arguments: &Sample, report: &mut Report) -> Result<()> {
+pub fn sample(arguments: &Sample, report: &mut Report, console: &Console) -> Result<()> {
     io::check_tensor_output(&arguments.output, &[])?;
     let (loaded, draws) = (Loaded::new(&arguments.model, &arguments.computing)?, arguments.count as usize);
     report.field("seed", arguments.seed);
     let none = Dense::<f64>::zeros((0, 0), Layout::RowMajor, &Device::cpu())?;
-    let samples = loaded.run(&none, draws, report, |model, _| model.sample(draws, arguments.seed))?;
+    let samples = loaded.run(&none, draws, report, |model, _| {
+        model.sample_with_progress(draws, arguments.seed, &console.progress)
+    })?;
     write(&arguments.output, &samples, &[draws, loaded.sites()], report)
 }
 
@@ -138,8 +140,11 @@ pub fn fill(arguments: &Fill, report: &mut Report, console: &Console) -> Result<
         shape: &[usize],
         path: &Path,
         report: &mut Report,
+        console: &Console,
     ) -> Result<()> {
-        let filled = loaded.run(samples, samples.shape().0, report, |model, samples| model.fill(samples))?;
+        let filled = loaded.run(samples, samples.shape().0, report, |model, samples| {
+            model.fill_with_progress(samples, &console.progress)
+        })?;
         let gaps = samples.values().as_slice()?.iter().filter(|value| !value.is_finite()).count();
         report.field("filled", gaps);
         report.line("filled", format_args!("{} values", count(gaps)));
@@ -149,5 +154,5 @@ pub fn fill(arguments: &Fill, report: &mut Report, console: &Console) -> Result<
     let loaded = Loaded::new(&arguments.model, &arguments.computing)?;
     let file = SampleFile::read_with_gaps(&arguments.samples, loaded.sites(), &console.progress)?;
     loaded.admit(&file, &arguments.samples, report)?;
-    with_samples!(file, samples => fill(&loaded, samples, &file.shape, &arguments.output, report))
+    with_samples!(file, samples => fill(&loaded, samples, &file.shape, &arguments.output, report, console))
 }

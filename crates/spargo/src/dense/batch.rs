@@ -1,7 +1,7 @@
 //! The factors of a batch.
 
 use super::{Failure, Triangle, engine::Region, view::View};
-use crate::{Batch, Device, Error, Layout, Result, Scalar, Vector, device::host, error::require};
+use crate::{Batch, Device, Error, Layout, Progress, Result, Scalar, Vector, device::host, error::require};
 
 /// The inverse is found in this many strips of columns. Each leaves out the rows above it, which saves most of two thirds of the work.
 const INVERSE_STRIPS: usize = 8;
@@ -31,6 +31,7 @@ pub struct BatchFactor<'a, T> {
     storage: Batch<'a, T>,
     triangle: Triangle,
     failures: Vec<Failure>,
+    progress: Progress,
 }
 
 pub(super) fn require_square((rows, columns): (usize, usize)) -> Result<()> {
@@ -48,8 +49,13 @@ pub(super) fn check(failures: &[Failure], count: usize) -> Result<()> {
 impl<'a, T: Scalar> BatchFactor<'a, T> {
     /// Factors each matrix in place, on the batch's device. One that fails is no error here: see [`check`](Self::check).
     pub fn new(a: Batch<'a, T>, triangle: Triangle) -> Result<Self> {
+        Self::with_progress(a, triangle, Progress::default())
+    }
+
+    /// The same, with a callback that follows this and each later factorization of large matrices on the CPU, and can cancel it.
+    pub fn with_progress(a: Batch<'a, T>, triangle: Triangle, progress: Progress) -> Result<Self> {
         require_square(a.shape())?;
-        let mut factors = Self { storage: a, triangle, failures: Vec::new() };
+        let mut factors = Self { storage: a, triangle, failures: Vec::new(), progress };
         factors.factor().map(|()| factors)
     }
 
@@ -66,7 +72,10 @@ impl<'a, T: Scalar> BatchFactor<'a, T> {
     fn factor(&mut self) -> Result<()> {
         let a = View::of_mut(&mut self.storage)?.lower_of(self.triangle);
         // SAFETY: the storage is borrowed mutably.
-        self.failures = unsafe { a.factor(a.rows()) }?;
+        let factored = unsafe { a.factor(a.rows(), &self.progress) };
+        // Work that was cut short leaves no factor.
+        let all = || (0..a.count()).map(|matrix| Failure { matrix, row: 0 }).collect();
+        self.failures = factored.inspect_err(|_| self.failures = all())?;
         Ok(())
     }
 

@@ -1,7 +1,7 @@
 //! What each device does to views, for this family and those that build on it.
 
 use super::{Failure, cpu, cuda, view::View};
-use crate::{Result, Scalar};
+use crate::{Progress, Result, Scalar};
 
 /// The entries of each matrix that an operation touches.
 #[derive(Clone, Copy, PartialEq)]
@@ -17,7 +17,7 @@ pub(crate) enum Region {
 pub(crate) trait Engine<T> {
     /// Replaces the first `pivots` columns of each lower triangle by those of its Cholesky factor, and the rest by
     /// the Schur complement. A matrix that fails gets NaN. This waits.
-    unsafe fn factor(&self, a: View<T>, pivots: usize) -> Result<Vec<Failure>>;
+    unsafe fn factor(&self, a: View<T>, pivots: usize, progress: &Progress) -> Result<Vec<Failure>>;
 
     /// `B = L⁻¹ B`, where `b` is not conjugated.
     unsafe fn solve(&self, b: View<T>, l: View<T>) -> Result<()>;
@@ -52,11 +52,11 @@ impl<T: Scalar> View<'_, T> {
     ///
     /// # Safety
     /// Here and below, this view is writable, and nothing else uses the entries that are written.
-    pub unsafe fn factor(self, pivots: usize) -> Result<Vec<Failure>> {
+    pub unsafe fn factor(self, pivots: usize, progress: &Progress) -> Result<Vec<Failure>> {
         assert!(self.rows() == self.columns() && pivots <= self.rows());
         // The conjugate's factor is the factor's conjugate.
         // SAFETY: by the contract and the assertion.
-        self.on_engine(|engine| unsafe { engine.factor(self.as_stored(), pivots) })
+        self.on_engine(|engine| unsafe { engine.factor(self.as_stored(), pivots, progress) })
     }
 
     /// `B = L⁻¹ B`.

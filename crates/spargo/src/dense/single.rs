@@ -6,7 +6,7 @@ use super::{
     engine::Region,
     view::View,
 };
-use crate::{Batch, Dense, Device, Error, Result, Scalar, error::require};
+use crate::{Batch, Dense, Device, Error, Progress, Result, Scalar, error::require};
 
 /// The Cholesky factor of a matrix, in its place.
 #[derive(Debug)]
@@ -93,7 +93,7 @@ pub fn factor_partly<T: Scalar>(a: &mut Dense<T>, triangle: Triangle, pivots: us
     let mut a = a.view_mut().into();
     let a = View::of_mut(&mut a)?.lower_of(triangle);
     // SAFETY: `a` is borrowed mutably.
-    check(&unsafe { a.factor(pivots) }?, 1)?;
+    check(&unsafe { a.factor(pivots, &Progress::default()) }?, 1)?;
     let Some([_, i, j]) = a.trailing(pivots).first_not_finite(Region::Lower)? else { return Ok(()) };
     let (row, column) = if triangle == Triangle::Lower { (i, j) } else { (j, i) };
     Err(Error::NotFinite {

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 
 use super::{Model, precision};
 use crate::{
-    Csr, Dense, Error, Real, Result, Vector, cholesky,
+    Csr, Dense, Error, Progress, Real, Result, Vector, cholesky,
     matrix::{
         self,
         indices::{gather, indices_where},
@@ -21,7 +21,11 @@ const STEPS: usize = 2;
 const STIFFEST: f64 = 1e4;
 
 /// Fills a row-major matrix on the host.
-pub(super) fn fill<T: Real>(model: &Model, mut samples: Dense<'static, T>) -> Result<Dense<'static, T>> {
+pub(super) fn fill<T: Real>(
+    model: &Model,
+    mut samples: Dense<'static, T>,
+    progress: &Progress,
+) -> Result<Dense<'static, T>> {
     let (sites, mut values) = (model.analysis.sites(), samples.values_mut());
     let mut by_gaps = BTreeMap::<_, Vec<_>>::new();
     for (row, sample) in values.as_mut_slice()?.chunks_exact_mut(sites).enumerate() {
@@ -38,8 +42,13 @@ pub(super) fn fill<T: Real>(model: &Model, mut samples: Dense<'static, T>) -> Re
         }
     }
     if !by_gaps.is_empty() {
-        let filler = Filler::new(model)?;
-        by_gaps.into_iter().try_for_each(|(missing, samples)| filler.fill(&missing, samples))?;
+        let (filler, total, mut done) =
+            (Filler::new(model)?, by_gaps.values().map(Vec::len).sum::<usize>(), 0);
+        let mut report = || {
+            done += 1;
+            progress.report("filling", done as f64 / total as f64, format_args!("{done} samples"))
+        };
+        by_gaps.into_iter().try_for_each(|(missing, samples)| filler.fill(&missing, samples, &mut report))?;
     }
     Ok(samples)
 }
@@ -64,7 +73,12 @@ impl Filler {
     }
 
     /// Fills samples that lack the same sites.
-    fn fill<T: Real>(&self, missing: &[u32], samples: Vec<&mut [T]>) -> Result<()> {
+    fn fill<T: Real>(
+        &self,
+        missing: &[u32],
+        samples: Vec<&mut [T]>,
+        mut after_each: impl FnMut() -> Result<()>,
+    ) -> Result<()> {
         let (device, rows, values) =
             (self.transposed.device(), self.factor.pattern().rows(), self.factor.values().as_slice()?);
         let positions = |k: usize| rows.range(missing[k] as usize);
@@ -103,6 +117,7 @@ impl Filler {
                 sample[site] = T::from_f64(self.means[site] + anomalies[site]);
                 sample[site].is_finite().then_some(()).ok_or_else(|| undetermined(row))?;
             }
+            after_each()?;
         }
         Ok(())
     }

@@ -10,7 +10,7 @@ use super::{
     samples::{Anomalies, Samples},
     sampling,
 };
-use crate::{Csr, Dense, Device, Layout, Real, Result, Vector, error::require};
+use crate::{Csr, Dense, Device, Layout, Progress, Real, Result, Vector, error::require};
 
 /// A Gaussian field with the mean `μ` and the precision matrix `T Tᵀ`, on one device.
 ///
@@ -79,20 +79,39 @@ impl Model {
 
     /// Draws `μ + T⁻ᵀ z` for white noise `z`. A seed gives the same first rows whatever the count, and on either device up to rounding.
     pub fn sample(&self, count: usize, seed: u64) -> Result<Dense<'static, f64>> {
-        sampling::draw(self, count, seed)
+        self.sample_with_progress(count, seed, &Progress::default())
+    }
+
+    /// The same, with a callback that can cancel it.
+    pub fn sample_with_progress(
+        &self,
+        count: usize,
+        seed: u64,
+        progress: &Progress,
+    ) -> Result<Dense<'static, f64>> {
+        sampling::draw(self, count, seed, progress)
     }
 
     /// A row-major copy of the samples, in which each NaN is replaced by its mean given the rest of its sample.
     ///
     /// That takes a sparse Cholesky factorization for each distinct set of missing sites.
     pub fn fill<T: Real>(&self, samples: &Dense<T>) -> Result<Dense<'static, T>> {
+        self.fill_with_progress(samples, &Progress::default())
+    }
+
+    /// The same, with a callback that can cancel it.
+    pub fn fill_with_progress<T: Real>(
+        &self,
+        samples: &Dense<T>,
+        progress: &Progress,
+    ) -> Result<Dense<'static, T>> {
         samples.device().expect(self.device(), "the array of samples")?;
         super::samples::check_shape(samples.shape(), self.analysis.sites())?;
         let filled = match self.device().gpu() {
             Some(_) => samples.to(&Device::cpu())?.to_layout(Layout::RowMajor)?,
             None => samples.to_layout(Layout::RowMajor)?,
         };
-        let filled = filling::fill(self, filled)?;
+        let filled = filling::fill(self, filled, progress)?;
         if self.device().gpu().is_some() { filled.to(self.device()) } else { Ok(filled) }
     }
 

@@ -2,13 +2,18 @@
 
 use super::{Model, engine::engine};
 use crate::{
-    Dense, Layout, Result, Vector,
+    Dense, Layout, Progress, Result, Vector,
     error::require,
     ilu,
     matrix::{self, indices::invert_permutation},
 };
 
-pub(super) fn draw(model: &Model, count: usize, seed: u64) -> Result<Dense<'static, f64>> {
+pub(super) fn draw(
+    model: &Model,
+    count: usize,
+    seed: u64,
+    progress: &Progress,
+) -> Result<Dense<'static, f64>> {
     let (device, order, sites) = (model.device(), model.analysis.order(), model.analysis.sites());
     let mut draws = Vector::for_overwrite(count.saturating_mul(sites), device)?;
 
@@ -33,6 +38,11 @@ pub(super) fn draw(model: &Model, count: usize, seed: u64) -> Result<Dense<'stat
     let (mut noise, mut anomalies) =
         (Vector::for_overwrite(sites, device)?, Vector::for_overwrite(sites, device)?);
     for first in (0..draws.len()).step_by(sites) {
+        progress.report(
+            "sampling",
+            first as f64 / draws.len() as f64,
+            format_args!("{} samples", first / sites),
+        )?;
         engine.draw_noise(seed, first as u64, &mut noise)?;
         solver.apply_into(&noise, &mut anomalies)?;
         engine.place(&anomalies, &ranks, &model.means, &mut draws.slice_mut(first..first + sites)?)?;

@@ -1,7 +1,12 @@
 //! Dense Cholesky.
 
+use std::{
+    ops::ControlFlow,
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
+};
+
 use spargo::{
-    Batch, Complex32, Complex64, Dense, Device, Error, Layout, Result, Vector,
+    Batch, Complex32, Complex64, Dense, Device, Error, Layout, Progress, Result, Vector,
     dense::{BatchFactor, Factor, Triangle, factor_partly},
 };
 
@@ -14,6 +19,7 @@ crate::tests! {
     EachDevice: a_case_worked_on_paper, every_size_and_storage_is_accurate, any_condition_and_scale_is_accurate,
         solves_invert_their_products, the_first_failing_row_is_named, a_partial_factor_leaves_the_schur_complement,
         a_batch_survives_its_bad_matrices, the_bits_are_always_the_same, misuse_is_refused, asymmetries_are_found;
+    Host: a_cancelled_refactor_leaves_no_factor;
     Gpu: large_matrices_go_in_panels;
     LargeGpu: huge_matrices_pass_2_to_the_31;
 }
@@ -375,4 +381,16 @@ fn asymmetries_are_found(device: &Device) -> Result<()> {
         assert_fails(batch(&values)?.check_hermitian(), "infinity in row 2, column 2 of matrix 3");
     }
     Ok(())
+}
+
+fn a_cancelled_refactor_leaves_no_factor() -> Result<()> {
+    let a = Batch::from(spargo::gallery::matrix::<f64>("plane-17")?.to_dense()?);
+    let stops = AtomicBool::new(false);
+    let every_other = Progress::new(move |_| {
+        if stops.fetch_not(Relaxed) { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+    });
+    let mut factor = BatchFactor::with_progress(a.to(a.device())?, Triangle::Lower, every_other)?;
+    assert_fails(factor.refactor(&a), "cancelled");
+    assert!(factor.check().is_err());
+    factor.refactor(&a).and_then(|()| factor.check())
 }

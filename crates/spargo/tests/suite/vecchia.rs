@@ -67,6 +67,12 @@ fn a_fit_can_be_cancelled() -> Result<()> {
     for options in [plain(), Options::default()] {
         assert_fails(field.fit(&Analysis::banded(50, 2)?, &options.progress(stop.clone())), "cancelled");
     }
+    let model = field.fit(&Analysis::banded(50, 2)?, &plain())?;
+    assert_fails(model.sample_with_progress(1, 0, &stop), "cancelled");
+    assert_fails(
+        model.fill_with_progress(&Dense::new((1, 50), Layout::RowMajor, vec![f64::NAN; 50])?, &stop),
+        "cancelled",
+    );
     Ok(())
 }
 

@@ -18,7 +18,8 @@ use super::{
     view::View,
 };
 use crate::{
-    Complex32, Complex64, Result, Scalar, device::host, matrix::symmetry::is_mirrored, scalar::table_of,
+    Complex32, Complex64, Progress, Result, Scalar, device::host, matrix::symmetry::is_mirrored,
+    scalar::table_of,
 };
 
 /// The entries in one task: enough to hide the cost of handing it to a thread.
@@ -62,7 +63,7 @@ fn for_each_entry<T: Scalar>(view: View<T>, region: Region, work: impl Fn(usize,
 }
 
 impl<T: Scalar + ComplexField> Engine<T> for Kernels<T> {
-    unsafe fn factor(&self, a: View<T>, pivots: usize) -> Result<Vec<Failure>> {
+    unsafe fn factor(&self, a: View<T>, pivots: usize, progress: &Progress) -> Result<Vec<Failure>> {
         let (n, nan) = (a.rows(), T::narrow(f64::NAN.into()));
         // SAFETY: by the contract, and each matrix is in one task.
         unsafe {
@@ -72,9 +73,10 @@ impl<T: Scalar + ComplexField> Engine<T> for Kernels<T> {
                     .collect()
             } else {
                 let factor = |matrix| {
-                    whole::factor(a, matrix, pivots, threads_for(a)).err().map(|row| Failure { matrix, row })
+                    let failed = whole::factor(a, matrix, pivots, threads_for(a), progress).transpose()?;
+                    Some(failed.map(|row| Failure { matrix, row }))
                 };
-                (0..a.count()).into_par_iter().filter_map(factor).collect()
+                (0..a.count()).into_par_iter().filter_map(factor).collect::<Result<_>>()?
             };
             for &Failure { matrix, .. } in &failures {
                 let failed = a.matrices(matrix..matrix + 1);

@@ -12,7 +12,7 @@ use faer::{
     traits::ComplexField,
 };
 
-use crate::{Scalar, dense::view::View};
+use crate::{Progress, Result, Scalar, dense::view::View};
 
 /// Within a leaf, faer subtracts term after term from the pivot. With its usual 64, the error nears four times LAPACK's.
 const LEAF_COLUMNS: usize = 16;
@@ -28,11 +28,34 @@ unsafe fn as_faer<T: Scalar>(view: View<'_, T>, matrix: usize) -> MatMut<'_, T> 
     unsafe { MatMut::from_raw_parts_mut(view.at(matrix, 0, 0), view.rows(), view.columns(), down, across) }
 }
 
-/// Fails with the first row that has no sound pivot.
+/// Returns the first row that has no sound pivot.
 ///
 /// # Safety
 /// As for the engine, and no other thread works on this matrix.
 pub(super) unsafe fn factor<T: Scalar + ComplexField>(
+    a: View<T>,
+    matrix: usize,
+    pivots: usize,
+    threads: Par,
+    progress: &Progress,
+) -> Result<Option<usize>> {
+    for first in (0..pivots.max(1)).step_by(PANEL_COLUMNS) {
+        if first > 0 {
+            let left = (1.0 - first as f64 / a.rows() as f64).powi(3);
+            let fraction = (matrix as f64 + 1.0 - left) / a.count() as f64;
+            progress.report("factor", fraction, format_args!("column {first} of {pivots}"))?;
+        }
+        let (rest, width) = (a.trailing(first), PANEL_COLUMNS.min(pivots - first));
+        // SAFETY: by the contract.
+        if let Err(row) = unsafe { eliminate(rest, matrix, width, threads) } {
+            return Ok(Some(first + row));
+        }
+    }
+    Ok(None)
+}
+
+/// One panel of [`factor`].
+unsafe fn eliminate<T: Scalar + ComplexField>(
     a: View<T>,
     matrix: usize,
     pivots: usize,

@@ -15,7 +15,7 @@ use super::{
     view::View,
 };
 use crate::{
-    Device, Result, Scalar, Vector,
+    Device, Progress, Result, Scalar, Vector,
     device::cuda::{Address, Define, Gpu, Grid, Kernel, Program},
     matrix::symmetry,
     scalar::sealed::{Real as _, Scalar as _},
@@ -68,7 +68,7 @@ impl<T: Scalar> Kernels<T> {
 }
 
 impl<T: Scalar> Engine<T> for Kernels<T> {
-    unsafe fn factor(&self, a: View<T>, pivots: usize) -> Result<Vec<Failure>> {
+    unsafe fn factor(&self, a: View<T>, pivots: usize, _: &Progress) -> Result<Vec<Failure>> {
         // Every call into the driver counts for a small matrix, so the codes and the counters are zeroed as one.
         let is_small = a.rows() <= small::MAX_ROWS && pivots == a.rows();
         let (any, counters) = (self.gpu.flag()?, if is_small { 0 } else { self.counters_for(a, pivots) });
