@@ -4,7 +4,7 @@ import operator
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, NoReturn, TypeAlias
 
 import numpy as np
 
@@ -43,8 +43,7 @@ class Home:
 
     def convert(self, x: Array, dtype: str, order: Order) -> Array:
         """The array without gaps in this type, which is itself if possible."""
-        if order == "A":
-            order = "F" if x.ndim == 2 and x.flags.f_contiguous else "C"
+        order = "F" if x.ndim == 2 and (order == "F" or (order == "A" and x.flags.f_contiguous)) else "C"
         x = self.library().asarray(x, dtype=dtype, order=order)
         return x if self.gpu is not None or x.flags.aligned else x.copy(order)
 
@@ -130,6 +129,11 @@ class ForeignHome(Home):
 NUMPY = Home()
 
 
+class Unpicklable:
+    def __reduce__(self) -> NoReturn:
+        raise TypeError(f"a {type(self).__name__} cannot be pickled or copied; make it anew from its inputs")
+
+
 @dataclass(frozen=True, slots=True)
 class Given:
     """A caller's array."""
@@ -180,7 +184,9 @@ def given(x: Array, name: str) -> Given:
     if isinstance(x, np.ndarray) or not hasattr(x, "__dlpack__"):
         if hasattr(x, "mask") and np.ma.is_masked(x):
             x = x.astype(np.result_type(x.dtype, np.float32)).filled(np.nan)
-        return Given(np.asarray(x), NUMPY, name)
+        if (array := np.asarray(x)).dtype == object and not array.ndim:
+            raise TypeError(f"{name} must be an array, not {type(x).__name__}")
+        return Given(array, NUMPY, name)
     if (cupy := sys.modules.get("cupy")) and isinstance(x, cupy.ndarray):
         return Given(x, CuPyHome(x.device.id, cupy), name)
     namespace = x.__array_namespace__() if hasattr(x, "__array_namespace__") else None
@@ -245,6 +251,8 @@ def device_for(device: object, home: Home) -> str:
 
 
 def count(value: Any, name: str) -> int:
+    if not hasattr(value, "__index__"):
+        raise TypeError(f"{name} must be an integer, not {value!r}")
     if not 0 <= (number := operator.index(value)) <= sys.maxsize:
         raise ValueError(f"{name} must be a count, not {number}")
     return number

@@ -4,12 +4,24 @@ from abc import ABC, abstractmethod
 from typing import Literal
 
 from . import _native
-from ._arrays import HOST, NUMPY, Array, Home, apply_linear, count, device_for, given, ordering_view, scalar_type
+from ._arrays import (
+    HOST,
+    NUMPY,
+    Array,
+    Home,
+    Unpicklable,
+    apply_linear,
+    count,
+    device_for,
+    given,
+    ordering_view,
+    scalar_type,
+)
 from ._errors import warn_if_nearly_singular
 from ._matrices import Matrices, layout_of, sparse
 
 
-class Cholesky(ABC):
+class Cholesky(Unpicklable, ABC):
     """What :func:`cholesky` returns. Calling it solves.
 
     A right-hand side is a vector, or a matrix with one in each column. It is converted to the factor's ``dtype``, and

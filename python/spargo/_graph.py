@@ -1,5 +1,6 @@
 """Message passing on graphs."""
 
+import secrets
 import weakref
 from typing import Any, Literal, Self, TypeAlias
 
@@ -96,9 +97,13 @@ class Graph:
         self._graph, self._home, self.device = graph, home, graph.device
         self.num_src, self.num_dst, self.num_edges = graph.sizes
         # A tensor that shares the key's memory keeps the graph alive, also for a backward pass.
-        self._key = np.array(id(graph), np.int64)
-        graphs[id(graph)] = graph
-        weakref.finalize(self._key, graphs.pop, id(graph))
+        # The number is random, so that a program which outlives its graph finds no other.
+        self._key = np.array(number := secrets.randbits(63), np.int64)
+        graphs[number] = graph
+        weakref.finalize(self._key, graphs.pop, number)
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
 
     def __reduce__(self) -> tuple[Any, ...]:
         src, dst = map(NUMPY.adopt, self._graph.edges(NUMPY.place()))
@@ -185,20 +190,22 @@ def gsddmm(
     return home.adopt(g._graph.gsddmm(op, lhs_target + rhs_target, left, right))
 
 
-def edge_softmax(g: Graph, logits: Array) -> Array:
+def edge_softmax(g: Graph, logits: Array, *, norm_by: Literal["dst", "src"] = "dst") -> Array:
     """The softmax over the edges into each node, for each feature. With PyTorch's tensors it is differentiable.
 
-    For the edges out of each node, pass ``g.reverse()``.
+    With ``norm_by="src"`` it is over the edges out of each node.
 
     >>> spargo.edge_softmax(spargo.Graph([0, 1, 2], [1, 2, 2]), np.zeros(3))
     array([1. , 0.5, 0.5])
     """
     _check(g)
+    if norm_by not in ("dst", "src"):
+        raise ValueError(f"norm_by must be 'dst' or 'src', not {norm_by!r}")
     if is_tensor(logits):
         from ._torch import graph
 
-        return graph.edge_softmax(g, logits)
+        return graph.edge_softmax(g, logits, norm_by == "src")
     home, (scores,) = _views(logits)
     if scores is None:
         raise TypeError("the logits must be an array, not None")
-    return home.adopt(g._graph.edge_softmax(scores))
+    return home.adopt((g._graph.reverse() if norm_by == "src" else g._graph).edge_softmax(scores))

@@ -22,6 +22,9 @@ class IncompleteLU(LinearOperator):  # type: ignore[misc]
 
     _matvec = _matmat = solve
 
+    def _rmatvec(self, x: Array) -> Array:
+        raise NotImplementedError("an incomplete factor has no adjoint; use bicgstab or gmres, not bicg or qmr")
+
     def matvec(self, x: Array) -> Array:
         """The same, so that CuPy's solvers can take the operator too."""
         return super().matvec(x) if isinstance(x, np.matrix) else self.solve(x)

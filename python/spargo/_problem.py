@@ -3,11 +3,11 @@
 from typing import Literal
 
 from . import _native
-from ._arrays import Array, given, real_type
+from ._arrays import Array, Unpicklable, given, real_type
 from ._vecchia import Vecchia, analyze
 
 
-class VecchiaProblem:
+class VecchiaProblem(Unpicklable):
     """``minimise −M Σ z_j + ½ Σ w_jᵀ B_j w_j`` subject to ``exp(z_j) − d_j = 0`` and the bounds on each ``d_j``.
 
     The ``n`` variables are T's values w in compressed columns, of which the d are its diagonal, and then a z for each

@@ -28,7 +28,7 @@ def solve(A: Array, b: Array, *, x0: Array = None, threads: int | None = None, *
         preconditioner: "ilu0", "dilu", "jacobi" or None.
         block_size: The unknowns in a block, up to 8. By default, that of a BSR matrix, or 1.
         factor_precision: "f32" stores the preconditioner in single precision.
-        rtol, atol: An iteration ends at ``‖b − Ax‖₂ ≤ max(rtol ‖b‖₂, atol)``. rtol is 1e-8, or 1e-4 in float32.
+        rtol, atol: A sparse solve ends at ``‖b − Ax‖₂ ≤ max(rtol ‖b‖₂, atol)``. rtol is 1e-8, or 1e-4 in float32.
         max_iterations: 10,000, for all methods together.
         restart: 30, the length of a GMRES cycle.
         ordering: As for :func:`cholesky`.

@@ -3,8 +3,11 @@
 from dataclasses import dataclass, field
 from typing import Literal, TypedDict, Unpack
 
+import numpy as np
+from numpy.typing import DTypeLike
+
 from . import _native
-from ._arrays import Array, count, device_for, given, ordering_view, scalar_type
+from ._arrays import Array, Unpicklable, count, device_for, given, is_complex, ordering_view, scalar_type
 from ._errors import NotConvergedError, warn_if_nearly_singular
 from ._matrices import Matrices, sparse
 
@@ -39,6 +42,8 @@ DEFAULTS = Options(
 def with_defaults(options: Options) -> Options:
     if unknown := options.keys() - DEFAULTS.keys():
         raise TypeError(f"unknown option {min(unknown)!r}; the options are {', '.join(DEFAULTS)}")
+    if not isinstance(options.get("preconditioner"), str | None):
+        raise TypeError("the preconditioner must be a name; to keep its factor, use a Solver")
     return {**DEFAULTS, **options}
 
 
@@ -57,10 +62,11 @@ class Report:
     """``‖b − Ax‖₂`` as the iteration went."""
 
 
-class Solver:
+class Solver(Unpicklable):
     """A sparse matrix with its factor, for many solves. It takes the options of :func:`solve`.
 
-    It may borrow the matrix's values, so call :meth:`refactor` after changing them.
+    It computes in ``dtype``, by default the matrix's. It may borrow the matrix's values, so call :meth:`refactor` after
+    changing them.
 
     >>> A = spargo.gallery.matrix("reservoir-3-8x8x8")
     >>> solver = spargo.Solver(A, method="bicgstab")
@@ -74,9 +80,9 @@ class Solver:
     report: Report | None = None
     """That of the last solve. Of several right-hand sides, it is that of the worst."""
 
-    def __init__(self, A: Array, *, dtype: str | None = None, **options: Unpack[Options]) -> None:
+    def __init__(self, A: Array, *, dtype: DTypeLike | None = None, **options: Unpack[Options]) -> None:
         options, matrix = with_defaults(options), sparse(A)
-        self.shape, self.dtype = matrix.shape, dtype or scalar_type(matrix.values)
+        self.shape, self.dtype = matrix.shape, scalar_type(matrix.values) if dtype is None else np.dtype(dtype).name
         self.device = device_for(options["device"], matrix.home)
         self._matrices = Matrices(matrix, self.dtype, options["block_size"], self.device)
         self._solver = _native.Solver(
@@ -99,6 +105,10 @@ class Solver:
     def solve(self, b: Array, x0: Array = None) -> Array:
         """``A⁻¹ b`` for a vector or for each column, from the guess ``x0``. It raises :class:`NotConvergedError`."""
         rhs = given(b, "the right-hand side")
+        if is_complex(rhs.dtype) and not is_complex(self.dtype):
+            return self.solve(b.real, x0 if x0 is None else x0.real) + 1j * self.solve(
+                b.imag, x0 if x0 is None else x0.imag
+            )
         guess = None if x0 is None else given(x0, "x0").view(self.dtype, "F")
         result, summaries = self._solver.solve(rhs.view(self.dtype, "F"), guess)
         x = rhs.home.adopt(result)

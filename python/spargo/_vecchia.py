@@ -37,6 +37,9 @@ class Fitted:
     def array(self, name: str) -> Array:
         return self.home.adopt(getattr(self.model, name)(self.home.place()))
 
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
+
     def __reduce__(self) -> tuple[Any, ...]:
         with tempfile.TemporaryDirectory() as folder:
             self.model.save(path := Path(folder, "model.npz"))
@@ -255,11 +258,11 @@ class Vecchia:
         return _native.Settings(
             None if self.neighbors == "auto" else count(self.neighbors, "neighbors"),
             None if self.lam == "auto" else self.lam,
-            self.center,
+            bool(self.center),
             lower,
             upper,
             ordering_view(self.ordering),
-            self.sphere,
+            bool(self.sphere),
             device_for(self.device, samples.home),
         )
 

@@ -44,9 +44,9 @@ def test_gsddmm_reads_its_targets(kind, g):
 
 def test_edge_softmax_normalises_at_either_end(kind, g):
     scores = random((30, 2))
-    for graph, ends in (g, DST), (g.reverse(), SRC):
+    for graph, end, ends in (g, "dst", DST), (g, "src", SRC), (g.reverse(), "dst", SRC):
         expected = np.exp(scores) / ((ends[:, None] == ends) @ np.exp(scores))
-        assert_close(kind.fetch(spargo.edge_softmax(graph, kind.dense(scores))), expected)
+        assert_close(kind.fetch(spargo.edge_softmax(graph, kind.dense(scores), norm_by=end)), expected)
 
 
 def test_features_are_promoted(kind, g):
@@ -64,10 +64,10 @@ def test_compressed_rows_and_copies_are_the_same_graph(kind, g):
     ids = np.argsort(DST, kind="stable")
     offsets, sources = np.searchsorted(DST[ids], range(6)).astype(np.int32), SRC[ids].astype(np.uint8)
     same = spargo.Graph.from_csr(kind.dense(offsets), kind.dense(sources), 7, edge_ids=kind.dense(ids))
-    for graph in g, same, g.to("cpu"):
+    for graph in g, same, g.to("cpu"), copy.deepcopy(g):
         assert np.array_equal([kind.fetch(end) for end in graph.edges()], [SRC, DST])
-    for graph in pickle.loads(pickle.dumps(g)), copy.deepcopy(g):
-        assert np.array_equal(graph.edges(), [SRC, DST]) and repr(graph) == repr(g)
+    graph = pickle.loads(pickle.dumps(g))
+    assert np.array_equal(graph.edges(), [SRC, DST]) and repr(graph) == repr(g)
 
 
 def test_the_sizes_have_defaults(kind):

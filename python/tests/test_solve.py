@@ -42,6 +42,14 @@ def test_a_solver_takes_the_options_and_new_values(kind, options):
     assert solver.report.iterations == 0
 
 
+def test_a_real_solver_takes_a_complex_side(kind):
+    A, b = dominant(9, hermitian=False), random(9, "complex128")
+    solver = spargo.Solver(kind.sparse(A), dtype=np.float32, **kind.options)
+    assert_close(kind.fetch(solver.solve(kind.dense(b))), np.linalg.solve(A.toarray(), b), "complex64")
+    with pytest.raises(TypeError, match="cannot be pickled"):
+        pickle.dumps(solver)
+
+
 def test_a_batch_is_solved(kind):
     A, b = np.stack([dominant(5, seed=seed).toarray() for seed in range(6)]).reshape(2, 3, 5, 5), random((2, 3, 5))
     x = spargo.solve(kind.dense(A), kind.dense(b), **kind.options)
@@ -75,6 +83,9 @@ def test_failures_say_what_and_where(kind):
         ({"b": np.array([1, np.inf, 1, 1])}, ValueError, "right-hand side holds a NaN or an infinity in row 1"),
         ({"b": sp.eye_array(4)}, TypeError, "must be a dense array"),
         ({"A": sp.eye_array(4, 5)}, ValueError, "square"),
+        ({"b": np.ones((4, 2, 2))}, ValueError, "needs one or two axes"),
+        ({"b": None}, TypeError, "must be an array, not NoneType"),
+        ({"max_iterations": None}, TypeError, "max_iterations"),
         ({"A": np.ones(4)}, ValueError, "two axes"),
         ({"A": (np.ones(2), np.array([0, 9]), np.array([0, 1, 2]))}, ValueError, "column index 9"),
         ({"A": (np.ones(3), np.array([0, 1]), np.array([0, 1, 2]))}, ValueError, "3"),

@@ -4,6 +4,7 @@ import gc
 
 import numpy as np
 import pytest
+import scipy.sparse as sp
 from kinds import dominant, random
 from test_graph import DST, OPS, SRC
 
@@ -48,6 +49,7 @@ def test_gsddmm_has_its_gradients(g, leaf, op):
 
 def test_edge_softmax_has_its_gradient(g, leaf):
     gradcheck(lambda scores: spargo.edge_softmax(g, scores), leaf(30, 2))
+    gradcheck(lambda scores: spargo.edge_softmax(g, scores, norm_by="src"), leaf(30, 2))
 
 
 def test_the_operators_pass_opcheck(g, leaf):
@@ -58,9 +60,9 @@ def test_the_operators_pass_opcheck(g, leaf):
         (ops.gspmm, (5, "add", "min", x, e)),
         (ops.gspmm_with_winners, (5, "copy_lhs", "max", x.mT, None, False)),
         (ops.gsddmm, (30, "dot", "uv", x, z)),
-        (ops.edge_softmax, (e,)),
+        (ops.edge_softmax, (True, e)),
         (ops.message_backward, (z.detach(), x.shape, 0, "mul", "ue", "sum", x.detach(), weights, None)),
-        (ops.edge_softmax_backward, (weights, e.detach())),
+        (ops.edge_softmax_backward, (False, weights, e.detach())),
     ]:
         assert set(torch.library.opcheck(op, (key, *arguments)).values()) == {"SUCCESS"}
 
@@ -107,8 +109,28 @@ def test_tracers_and_transforms_see_the_operators(g, leaf):
     xs = leaf(2, 7, 3).detach()
     expected = torch.stack([layer(x) for x in xs])
     assert torch.equal(make_fx(layer)(xs[0])(xs[1]), expected[1]) and torch.equal(torch.vmap(layer)(xs), expected)
-    with torch.autograd.forward_ad.dual_level(), pytest.raises(NotImplementedError, match="jvp"):
-        layer(torch.autograd.forward_ad.make_dual(xs[0], xs[1]))
+    for function in layer, lambda b: spargo.solve(dominant(7), b):
+        with pytest.raises(NotImplementedError, match="forward-mode"):
+            torch.func.jacfwd(function)(xs[0])
+        with torch.autograd.forward_ad.dual_level(), pytest.raises(NotImplementedError, match="forward-mode"):
+            function(torch.autograd.forward_ad.make_dual(xs[0], xs[1]))
+
+
+def test_a_key_that_outlives_its_graph_finds_no_other():
+    key = torch.tensor(spargo.Graph([0], [0])._key)
+    others = [spargo.Graph([0], [0]) for _ in range(100)]
+    with pytest.raises(RuntimeError, match="graph is gone"):
+        torch.ops.spargo.edge_softmax(key, False, torch.ones(others[0].num_edges))
+
+
+@pytest.mark.parametrize("options", [{}, {"atol": 1e-6}, {"method": "cg"}])
+@pytest.mark.parametrize("rows", [[[2.0, 0], [1, 3]], [[2.0, 1], [1, 3]]])
+def test_the_adjoint_solve_is_that_of_the_matrix_as_it_was(options, rows):
+    A, b = sp.csr_array(rows), torch.ones(2, dtype=torch.float64, requires_grad=True)
+    x = spargo.solve(A, b, **options)
+    A.data *= 2
+    (1e-9 * x.sum()).backward()
+    assert np.allclose(1e9 * b.grad, np.linalg.solve(np.transpose(rows), [1, 1]))
 
 
 def test_a_graph_is_freed_with_its_last_user():

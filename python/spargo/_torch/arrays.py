@@ -4,6 +4,7 @@ from typing import Literal
 
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
 from torch.utils.dlpack import from_dlpack
 
 from .. import _native
@@ -19,6 +20,11 @@ def place_of(gpu: int | None) -> _native.Place:
         return HOST
     # Triton and PyTorch's own compiler ask this way too. `current_stream` takes as long as the rest of a small call.
     return _native.Place(gpu, torch._C._cuda_getCurrentRawStream(gpu) or DEFAULT_STREAM)
+
+
+def refuse_tangent(x: Tensor | None) -> None:
+    if x is not None and forward_ad.unpack_dual(x).tangent is not None:
+        raise NotImplementedError("spargo has no forward-mode derivatives")
 
 
 class TorchHome(Home):
@@ -57,6 +63,7 @@ def home_of(x: Tensor, name: str) -> TorchHome:
         raise TypeError(f"{name} must be a dense array, not a sparse one")
     if not (x.is_cuda or x.is_cpu):
         raise ValueError(f"{name} must be on the CPU or on an NVIDIA GPU, not on {x.device}")
+    refuse_tangent(x)
     return TorchHome(x.get_device() if x.is_cuda else None, torch)
 
 

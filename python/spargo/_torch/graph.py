@@ -24,14 +24,14 @@ def gsddmm(g: Graph, op: str, targets: str, lhs: Array, rhs: Array) -> Array:
     return _gsddmm(torch.from_numpy(g._key), g.num_edges, op, targets, *_alike(lhs, rhs))
 
 
-def edge_softmax(g: Graph, scores: Tensor) -> Array:
+def edge_softmax(g: Graph, scores: Tensor, by_source: bool) -> Array:
     dtype = _floating(scores.dtype)
-    return _edge_softmax(torch.from_numpy(g._key), scores if scores.dtype == dtype else scores.to(dtype))
+    return _edge_softmax(torch.from_numpy(g._key), by_source, scores if scores.dtype == dtype else scores.to(dtype))
 
 
 def _floating(dtype: torch.dtype) -> torch.dtype:
-    if dtype.is_complex:
-        raise TypeError(f"an operand must be real, not {dtype}")
+    if dtype.is_complex or (dtype.is_floating_point and dtype.itemsize < 2):
+        raise TypeError(f"an operand must be real, with at least 16 bits, not {dtype}")
     return dtype if dtype.is_floating_point else torch.get_default_dtype()
 
 
@@ -75,7 +75,8 @@ def _allocate_with_winners(*arguments: Any) -> tuple[Tensor, Tensor]:
 
 def _views(key: Any, *tensors: Any) -> tuple[_native.Graph, list[Any]]:
     """The graph and its tensors, which are on its device. They are used on the current stream, so none is awaited."""
-    graph = graphs[key.item()]
+    if (graph := graphs.get(key.item())) is None:
+        raise RuntimeError("this program's graph is gone; a traced or exported program does not hold its spargo.Graph")
     place, views = place_of(gpu := graph.gpu), []
     for x in tensors:
         if x is not None and (not x.is_cpu if gpu is None else x.get_device() != gpu):
@@ -99,9 +100,9 @@ def _compute_gsddmm(out: Tensor, key: Tensor, rows: int, op: str, targets: str, 
     graph.gsddmm(op, targets, *views)
 
 
-def _compute_softmax(out: Tensor, key: Tensor, scores: Tensor) -> None:
+def _compute_softmax(out: Tensor, key: Tensor, by_source: bool, scores: Tensor) -> None:
     graph, views = _views(key, scores, out)
-    graph.edge_softmax(*views)
+    (graph.reverse() if by_source else graph).edge_softmax(*views)
 
 
 def _compute_backward(
@@ -111,9 +112,9 @@ def _compute_backward(
     graph.backward(op, targets, reduce, lhs, rhs, winners, of_result, side, written)
 
 
-def _compute_softmax_backward(out: Tensor, key: Tensor, weights: Tensor, gradient: Tensor) -> None:
+def _compute_softmax_backward(out: Tensor, key: Tensor, by_source: bool, weights: Tensor, gradient: Tensor) -> None:
     graph, views = _views(key, weights, gradient, out)
-    graph.edge_softmax_backward(*views)
+    (graph.reverse() if by_source else graph).edge_softmax_backward(*views)
 
 
 def _save_message(ctx: Any, inputs: Any, targets: str, reduce: str | None, winners: Tensor | None) -> None:
@@ -150,8 +151,14 @@ def _differentiate_message(ctx: Any, gradient: Any, *of_winners: None) -> tuple[
     return tuple(gradients)
 
 
-def _differentiate_softmax(ctx: Any, gradient: Tensor) -> tuple[None, Tensor]:
-    return None, _edge_softmax_backward(*ctx.saved_tensors, gradient)
+def _save_softmax(ctx: Any, inputs: Any, output: Tensor) -> None:
+    ctx.save_for_backward(inputs[0], output)
+    ctx.by_source = inputs[1]
+
+
+def _differentiate_softmax(ctx: Any, gradient: Tensor) -> tuple[None, None, Tensor]:
+    key, weights = ctx.saved_tensors
+    return None, None, _edge_softmax_backward(key, ctx.by_source, weights, gradient)
 
 
 _gspmm = define(
@@ -177,10 +184,10 @@ _gsddmm = define(
     _differentiate_message,
 )
 _edge_softmax = define(
-    "edge_softmax(Tensor key, Tensor scores) -> Tensor",
-    lambda key, scores: scores.new_empty(scores.shape),
+    "edge_softmax(Tensor key, bool by_source, Tensor scores) -> Tensor",
+    lambda key, by_source, scores: scores.new_empty(scores.shape),
     _compute_softmax,
-    lambda ctx, inputs, output: ctx.save_for_backward(inputs[0], output),
+    _save_softmax,
     _differentiate_softmax,
 )
 _message_backward = define(
@@ -190,7 +197,7 @@ _message_backward = define(
     _compute_backward,
 )
 _edge_softmax_backward = define(
-    "edge_softmax_backward(Tensor key, Tensor weights, Tensor gradient) -> Tensor",
-    lambda key, weights, gradient: weights.new_empty(weights.shape),
+    "edge_softmax_backward(Tensor key, bool by_source, Tensor weights, Tensor gradient) -> Tensor",
+    lambda key, by_source, weights, gradient: weights.new_empty(weights.shape),
     _compute_softmax_backward,
 )

@@ -6,6 +6,8 @@ from typing import Any
 import torch
 from torch.autograd import forward_ad
 
+from .arrays import refuse_tangent
+
 library = torch.library.Library("spargo", "DEF")
 
 PLAIN_TYPES = (torch.Tensor, torch.nn.Parameter)
@@ -57,6 +59,9 @@ def define(
     places = [place for place, it in enumerate(operator._schema.arguments) if "Tensor" in str(it.type)]
 
     def call(*arguments: Any) -> Any:
+        if forward_ad._current_level >= 0:
+            for place in places:
+                refuse_tangent(arguments[place])
         if is_watched():
             return operator(*arguments)
         needs_gradient = False
@@ -65,8 +70,6 @@ def define(
                 if type(x) not in PLAIN_TYPES:
                     return operator(*arguments)
                 needs_gradient |= x.requires_grad
-        # In forward mode, recording refuses a tangent that would otherwise be dropped.
-        is_recorded = (needs_gradient and torch.is_grad_enabled()) or forward_ad._current_level >= 0
-        return record(*arguments) if is_recorded else run(*arguments)
+        return record(*arguments) if needs_gradient and torch.is_grad_enabled() else run(*arguments)
 
     return call

@@ -22,8 +22,11 @@ class Solve(torch.autograd.Function):
     def forward(ctx: Any, values: Tensor, b: Tensor, indices: Tensor, offsets: Tensor, x0: Array, options: Any) -> Any:
         solver = Solver((values, indices, offsets), **options)
         x = solver.solve(b, x0)
-        is_hermitian = solver.report is not None and solver.report.method in ("cholesky", "cg")
-        ctx.adjoint, ctx.options = solver if is_hermitian else None, options
+        # Both are chosen only for a Hermitian matrix, but "cg" can be demanded for any.
+        is_hermitian = solver.report and solver.report.method in ("cholesky", "cg") and options["method"] != "cg"
+        # An absolute tolerance is in b's units, and would drop a small gradient.
+        ctx.adjoint = solver if is_hermitian and not options["atol"] else None
+        ctx.options = options | {"atol": 0.0, "rtol": options["rtol"] or None}
         ctx.save_for_backward(values, indices, offsets, x)
         return x
 
@@ -47,8 +50,8 @@ class Solve(torch.autograd.Function):
 
 
 def solve(A: Array, b: Array, x0: Array, options: Options) -> Array:
-    if layout_of(A) == "dense" and is_tensor(A) and A.requires_grad:
-        raise RuntimeError("only a sparse matrix has a gradient; for a dense one, use torch.linalg.solve")
+    if layout_of(A) == "dense" and ((is_tensor(A) and A.requires_grad) or given(A, "the matrix").array.ndim > 2):
+        raise RuntimeError("only a sparse matrix has a gradient; for a dense one or a batch, use torch.linalg.solve")
     matrix, rhs = sparse(A), given(b, "the right-hand side")
     if matrix.shape[0] != matrix.shape[1]:
         raise ValueError(f"only a square system can be solved, not one of {matrix.shape[0]} × {matrix.shape[1]}")
@@ -62,4 +65,5 @@ def solve(A: Array, b: Array, x0: Array, options: Options) -> Array:
 
 
 def _as_tensor(x: Given, dtype: str) -> Any:
-    return x.converted(dtype, "A") if is_tensor(x.array) else from_dlpack(x.view(dtype, "A"))
+    """Another library's array is copied, since autograd would not notice a change in it."""
+    return x.converted(dtype, "A") if is_tensor(x.array) else from_dlpack(x.view(dtype, "A")).clone()

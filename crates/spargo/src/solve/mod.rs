@@ -74,7 +74,7 @@ impl<T: Scalar> Solver<T> {
             Method::Auto => {}
             Method::Cholesky => require!(
                 solver.complete()?.analysis().reading().is_whole(),
-                "a solve needs the whole matrix, to check its residual; `cholesky::Analysis` takes one triangle"
+                "a solve needs the whole matrix, to check its residual; a Cholesky factor on its own takes one triangle"
             ),
             Method::Iterative | Method::Krylov(_) => _ = solver.incomplete()?,
         }
