@@ -1,6 +1,7 @@
 //! Checking that dense matrices are what a Cholesky factorization takes them for.
 
 use faer::{MatRef, traits::ComplexField};
+use rayon::prelude::*;
 use spargo::{Batch, Complex32, Complex64, Layout, Result, Scalar, dense::Asymmetry};
 
 /// Mirrored entries may differ by about √ε of their file, which a computed inverse often needs.
@@ -37,7 +38,7 @@ pub enum Flaw {
         row: usize,
         column: usize,
     },
-    /// The first pair that differs, below the diagonal and then above.
+    /// The pair that differs most, below the diagonal and then above.
     Asymmetric {
         row: usize,
         column: usize,
@@ -124,12 +125,20 @@ pub fn as_faer<'a, T: Number>(batch: &'a Batch<T>) -> Result<impl Fn(usize) -> M
 pub fn flaws<T: Number>(a: &Batch<T>, was_single_precision: bool) -> Result<Vec<(usize, Flaw)>> {
     let tolerance = if was_single_precision { SINGLE_TOLERANCE } else { DOUBLE_TOLERANCE };
     let (matrices, n) = (as_faer(a)?, a.shape().0);
-    let flaw = |Asymmetry { matrix, row, column, .. }| {
-        let entries = matrices(matrix);
-        let not_finite = (0..n * n).find(|k| !entries[(k / n, k % n)].wide().is_finite());
-        let values = [entries[(row, column)].wide(), entries[(column, row)].wide()];
-        let at = |k| Flaw::NotFinite { row: k / n, column: k % n };
-        (matrix, not_finite.map_or(Flaw::Asymmetric { row, column, values }, at))
-    };
+    let flaw = |Asymmetry { matrix, .. }| (matrix, flaw(n, |i, j| matrices(matrix)[(i, j)].wide()));
     Ok(a.asymmetries(tolerance)?.into_iter().map(flaw).collect())
+}
+
+/// The worst that can be said of a matrix with an asymmetry.
+fn flaw(n: usize, entry: impl Fn(usize, usize) -> Complex64 + Sync) -> Flaw {
+    if let Some(k) = (0..n * n).find(|k| !entry(k / n, k % n).is_finite()) {
+        return Flaw::NotFinite { row: k / n, column: k % n };
+    }
+    let share = |(i, j)| {
+        let scale = entry(i, i).norm().min(entry(j, j).norm()).max(entry(i, j).norm());
+        (((entry(i, j) - entry(j, i).conj()).norm() / scale).max(0.0), (i, j))
+    };
+    let pairs = (0..n).into_par_iter().flat_map_iter(|i| (0..=i).map(move |j| (i, j)));
+    let (_, (row, column)) = pairs.map(share).min_by(|a, b| b.0.total_cmp(&a.0)).unwrap_or_default();
+    Flaw::Asymmetric { row, column, values: [entry(row, column), entry(column, row)] }
 }
