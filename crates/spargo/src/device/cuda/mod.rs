@@ -52,6 +52,8 @@ pub(crate) struct Gpu {
     own_stream: Handle<sys::CUstream>,
     /// A stream whose thread blocks start before any other's.
     urgent_stream: Handle<sys::CUstream>,
+    /// One event serves every change of stream, since a wait takes it as it is then.
+    handover: Mutex<Option<stream::Event>>,
     blas: Mutex<Option<blas::Session>>,
     memory: memory::Pool,
     kernels: Mutex<launch::Loaded>,
@@ -177,6 +179,7 @@ impl Gpu {
                 acts_as_chip: chip.min(older_chip.unwrap_or(chip)),
                 own_stream: stream(0)?,
                 urgent_stream: stream(-1)?,
+                handover: Mutex::default(),
                 blas: Mutex::default(),
                 memory: memory::Pool::new(context, ordinal, has_pools)?,
                 kernels: Mutex::default(),

@@ -4,7 +4,7 @@ use std::{cell::Cell, ptr, time::Duration};
 
 use cudarc::driver::sys::{self, CUevent_flags, CUresult, CUstream};
 
-use super::{Context, Gpu, Handle, check, driver};
+use super::{Context, Gpu, Handle, check, driver, lock};
 use crate::{Error, Result};
 
 thread_local! {
@@ -62,9 +62,16 @@ impl Gpu {
 
     /// Changes this thread's stream, so that work on the new one follows what is on the old one.
     fn switch_to(&self, next: Option<(usize, CUstream)>) -> Result<()> {
-        let queued = self.mark();
+        let old = self.stream();
         CALLERS_STREAM.set(next);
-        self.follow(&queued?)
+        let mut kept = lock(&self.handover);
+        let event = match &mut *kept {
+            Some(event) => event,
+            none => none.insert(self.event(CUevent_flags::CU_EVENT_DISABLE_TIMING)?),
+        };
+        // SAFETY: the event and the stream are alive.
+        unsafe { driver!(self.context, cuEventRecord(event.raw.0, old)) }?;
+        self.follow(event)
     }
 
     /// Makes later work wait for an event.
