@@ -26,7 +26,7 @@ INTEGERS = ("bool", "int", "uint")
 SINGLES = ("float16", "bfloat16", "float32", "complex64")
 
 
-@dataclass(frozen=True)
+@dataclass
 class Home:
     """An array's library and device. This one is NumPy, or on the host another library that NumPy can view."""
 
@@ -77,6 +77,8 @@ class CuPyHome(Home):
         return self.namespace
 
     def convert(self, x: Array, dtype: str, order: Order) -> Array:
+        if order != "F" and x.flags.c_contiguous and type_name(x) == dtype:
+            return x
         with x.device:
             return super().convert(x, dtype, order)
 
@@ -134,7 +136,7 @@ class Unpicklable:
         raise TypeError(f"a {type(self).__name__} cannot be pickled or copied; make it anew from its inputs")
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Given:
     """A caller's array."""
 
@@ -179,6 +181,8 @@ def given(x: Array, name: str) -> Given:
         from ._torch.arrays import home_of
 
         return Given(x, home_of(x, name), name)
+    if (cupy := sys.modules.get("cupy")) and isinstance(x, cupy.ndarray):
+        return Given(x, CuPyHome(x.device.id, cupy), name)
     if hasattr(x, "tocsr"):
         raise TypeError(f"{name} must be a dense array, not a sparse one")
     if isinstance(x, np.ndarray) or not hasattr(x, "__dlpack__"):
@@ -187,8 +191,6 @@ def given(x: Array, name: str) -> Given:
         if (array := np.asarray(x)).dtype == object and not array.ndim:
             raise TypeError(f"{name} must be an array, not {type(x).__name__}")
         return Given(array, NUMPY, name)
-    if (cupy := sys.modules.get("cupy")) and isinstance(x, cupy.ndarray):
-        return Given(x, CuPyHome(x.device.id, cupy), name)
     namespace = x.__array_namespace__() if hasattr(x, "__array_namespace__") else None
     kind, ordinal = x.__dlpack_device__()
     if kind not in DLPACK_GPUS:

@@ -12,6 +12,8 @@ from ._arrays import NUMPY, Array, Given, Home, count, device_for, given, index_
 Op: TypeAlias = Literal["add", "sub", "mul", "div", "copy_lhs", "copy_rhs"]
 Target: TypeAlias = Literal["u", "e", "v"]
 
+FEATURE_TYPES = {"float16", "bfloat16", "float32", "float64"}
+
 # PyTorch's operators take only tensors and numbers, so they find a graph here by the number in its key.
 graphs: dict[int, _native.Graph] = {}
 
@@ -134,8 +136,8 @@ def _used(op: str, lhs: Array, rhs: Array) -> tuple[Array, Array]:
 def _views(*features: Array) -> tuple[Home, list[_native.Array | None]]:
     arrays = [None if x is None else given(x, "an operand") for x in features]
     present = [x for x in arrays if x]
-    is_half = len({x.dtype for x in present}) == 1 and present[0].dtype in ("float16", "bfloat16")
-    dtype = present[0].dtype if is_half else real_type(*present)
+    dtypes = {x.dtype for x in present}
+    dtype = dtypes.pop() if len(dtypes) == 1 and dtypes < FEATURE_TYPES else real_type(*present)
     return present[0].home if present else NUMPY, [x.view(dtype) if x else None for x in arrays]
 
 

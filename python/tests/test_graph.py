@@ -42,6 +42,13 @@ def test_gsddmm_reads_its_targets(kind, g):
     assert_close(kind.fetch(spargo.gsddmm(g, "copy_rhs", None, kind.dense(z))), z[DST])
 
 
+@pytest.mark.parametrize(("left", "right"), [((), (2, 3)), ((2, 1, 4), (3, 1)), ((1,), ()), ((), ()), ((0,), (2, 1))])
+def test_features_broadcast_from_their_last_axis(kind, g, left, right):
+    x, z, shape = kind.dense(np.ones((7, *left))), kind.dense(np.ones((5, *right))), np.broadcast_shapes(left, right)
+    assert_close(kind.fetch(spargo.gsddmm(g, "add", x, z)), np.full((30, *shape), 2.0))
+    assert spargo.gsddmm(g, "dot", x, z).shape == (30, *shape[:-1], 1)[: 1 + len(shape)]
+
+
 def test_edge_softmax_normalises_at_either_end(kind, g):
     scores = random((30, 2))
     for graph, end, ends in (g, "dst", DST), (g, "src", SRC), (g.reverse(), "dst", SRC):

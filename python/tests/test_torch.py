@@ -183,6 +183,19 @@ def test_a_sparse_tensor_gets_the_gradient_of_its_entries(torch_kind, leaf, layo
 
 
 @pytest.mark.gpu
+def test_the_compiler_leaves_the_operators_out_of_its_cuda_graphs():
+    g, compiled = (
+        spargo.Graph(SRC, DST, 7, 5, device="cuda"),
+        torch.compile(attention, fullgraph=True, mode="reduce-overhead"),
+    )
+    for _ in range(4):
+        x, z = (torch.randn(rows, 2, 3, device="cuda", requires_grad=True) for rows in (7, 5))
+        outs = [function(g, x, z) for function in (compiled, attention)]
+        torch.testing.assert_close(*outs)
+        torch.testing.assert_close(*(torch.autograd.grad(out.square().sum(), (x, z)) for out in outs))
+
+
+@pytest.mark.gpu
 def test_nothing_is_copied_and_nothing_waits():
     g = spargo.gallery.graph("arxiv-like-1000").to("cuda")
     x, b = torch.ones(1000, 64, device="cuda"), torch.ones(1000, dtype=torch.float64, device="cuda")

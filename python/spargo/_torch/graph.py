@@ -1,6 +1,5 @@
 """Message passing as PyTorch's custom operators, with their gradients."""
 
-from itertools import zip_longest
 from typing import Any
 
 import torch
@@ -15,7 +14,11 @@ from .operators import define
 
 def gspmm(g: Graph, op: str, reduce: str, lhs: Array, rhs: Array) -> Array:
     (lhs, rhs), key = _alike(lhs, rhs), torch.from_numpy(g._key)
-    if reduce in ("max", "min") and torch.is_grad_enabled() and any(_needs_gradients(lhs, rhs)):
+    if (
+        reduce in ("max", "min")
+        and torch.is_grad_enabled()
+        and any(x is not None and x.requires_grad for x in (lhs, rhs))
+    ):
         return _gspmm_with_winners(key, g.num_dst, op, reduce, lhs, rhs, g.num_edges > 2**31)[0]
     return _gspmm(key, g.num_dst, op, reduce, lhs, rhs)
 
@@ -52,20 +55,21 @@ def _alike(lhs: Array, rhs: Array) -> tuple[Any, Any]:
     return lhs if lhs.dtype == dtype else lhs.to(dtype), rhs if rhs is None or rhs.dtype == dtype else rhs.to(dtype)
 
 
-def _needs_gradients(lhs: Any, rhs: Any) -> tuple[bool, bool]:
-    return lhs is not None and lhs.requires_grad, rhs is not None and rhs.requires_grad
-
-
 def _allocate(key: Tensor, rows: int, op: str, how: str, lhs: Any, rhs: Any) -> Any:
     """The library refuses operands that do not broadcast, with their shapes."""
     first = rhs if lhs is None else lhs
-    shape = [*first.shape][1:]
+    shape = [*first.shape] or [0]
     if lhs is not None and rhs is not None:
-        pairs = zip_longest(shape[::-1], [*rhs.shape][:0:-1], fillvalue=1)
-        shape = [right if left == 1 else left for left, right in pairs][::-1]
-    if op == "dot" and shape:
+        other = rhs.shape
+        for axis in range(-1, -len(other), -1):
+            if -axis == len(shape):
+                shape.insert(1, other[axis])
+            elif shape[axis] == 1:
+                shape[axis] = other[axis]
+    if op == "dot":
         shape[-1] = 1
-    return first.new_empty((rows, *shape))
+    shape[0] = rows
+    return first.new_empty(shape)
 
 
 def _allocate_with_winners(*arguments: Any) -> tuple[Tensor, Tensor]:
@@ -77,11 +81,16 @@ def _views(key: Any, *tensors: Any) -> tuple[_native.Graph, list[Any]]:
     """The graph and its tensors, which are on its device. They are used on the current stream, so none is awaited."""
     if (graph := graphs.get(key.item())) is None:
         raise RuntimeError("this program's graph is gone; a traced or exported program does not hold its spargo.Graph")
-    place, views = place_of(gpu := graph.gpu), []
+    place = place_of(gpu := graph.gpu)
+    views: list[_native.Array | None] = []
     for x in tensors:
-        if x is not None and (not x.is_cpu if gpu is None else x.get_device() != gpu):
+        if x is None:
+            views.append(x)
+        elif x.is_cpu if gpu is None else x.get_device() == gpu:
+            is_ready = x.is_contiguous() and not x.is_neg()
+            views.append(_native.Array(to_dlpack(x if is_ready else x.resolve_neg().contiguous()), place))
+        else:
             raise ValueError(f"a tensor is on {x.device}, but the graph on {graph.device}; move one with `to`")
-        views.append(x if x is None else _native.Array(to_dlpack(x.resolve_neg().contiguous()), place))
     return graph, views
 
 
@@ -123,8 +132,8 @@ def _save_message(ctx: Any, inputs: Any, targets: str, reduce: str | None, winne
     if winners is None and reduce in ("max", "min"):
         ctx.save_for_backward(key, None, lhs, rhs)
     elif op in ("mul", "div", "dot"):
-        left, right = _needs_gradients(lhs, rhs)
-        ctx.save_for_backward(key, winners, lhs if right else None, rhs if left or op == "div" else None)
+        reads_rhs = lhs.requires_grad or op == "div"
+        ctx.save_for_backward(key, winners, lhs if rhs.requires_grad else None, rhs if reads_rhs else None)
     else:
         ctx.save_for_backward(key, winners, None, None)
     ctx.message = (op, targets, reduce), (lhs if lhs is None else lhs.shape, rhs if rhs is None else rhs.shape)

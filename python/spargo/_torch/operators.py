@@ -10,6 +10,9 @@ from .arrays import refuse_tangent
 
 library = torch.library.Library("spargo", "DEF")
 
+# The second keeps an operator out of the compiler's CUDA graphs. PyTorch has it from 2.8 on.
+TAGS = [getattr(torch.Tag, name) for name in ("pt2_compliant_tag", "cudagraph_unsafe") if hasattr(torch.Tag, name)]
+
 PLAIN_TYPES = (torch.Tensor, torch.nn.Parameter)
 
 
@@ -47,7 +50,7 @@ def define(
         save(ctx, arguments, out := run(*arguments))
         return out
 
-    name = library.define(schema, tags=torch.Tag.pt2_compliant_tag)
+    name = library.define(schema, tags=TAGS)
     library.impl(name, run, "CompositeExplicitAutograd")
     operator = getattr(torch.ops.spargo, name).default
     torch.library.register_fake(operator, allocate, lib=library)
