@@ -164,7 +164,7 @@ class Vecchia:
 
     @property
     def factor_(self) -> Array:
-        """T, in compressed columns. With ``p = order_``, ``T[p][:, p]`` is upper triangular."""
+        """T, in compressed columns. With ``p = permutation_``, ``T[p][:, p]`` is upper triangular."""
         return self._fitted.factor
 
     @property
@@ -178,9 +178,9 @@ class Vecchia:
         return self._fitted.array("mean")
 
     @property
-    def order_(self) -> Array:
+    def permutation_(self) -> Array:
         """The sites, each after its neighbours."""
-        return self._fitted.array("order")
+        return self._fitted.array("permutation")
 
     @property
     def singular_(self) -> Array:

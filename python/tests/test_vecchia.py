@@ -54,7 +54,7 @@ def test_each_source_of_a_pattern_gives_the_same(kind):
     backwards = fit({"locations": kind.dense(np.arange(12))}, neighbors=2, ordering=range(11, -1, -1))
     for model in first, backwards, fit({"pattern": first}), fit({"pattern": kind.dense(PATTERN.toarray() > 0)}):
         assert_close(kind.fetch_sparse(model.factor_), closed_form(SAMPLES, PATTERN.toarray(), 0))
-        assert np.array_equal(kind.fetch(model.order_), range(11, -1, -1))
+        assert np.array_equal(kind.fetch(model.permutation_), range(11, -1, -1))
 
 
 def test_degenerate_sites_are_listed(kind):

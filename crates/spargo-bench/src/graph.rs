@@ -163,7 +163,7 @@ impl<'a> Case<'a> {
 
         let mut winners = Tensor::<i32>::zeros(x.shape(), device)?;
         let max = kernel_ms(device, || {
-            Ok(graph.gspmm_with_winners(&weighted, Reduce::Max, &mut out, None, Some(&mut winners))?)
+            Ok(graph.gspmm_with_winners_into(&weighted, Reduce::Max, &mut out, None, Some(&mut winners))?)
         })?;
         let largest = |v, k| self.edges(v).map(|e| at_source(e, k) * value(e)).fold(0.0, f64::max);
         self.check("the maximum", out.values(), row, largest)?;

@@ -117,7 +117,7 @@ fn fit(
             &Options::default().ordering(ordering),
         )?;
         record(phase, fit_ms(&locations.analyze(neighbors)?.to(device)?, &by_sites, &plain)?).print()?;
-        numbering = locations.order().to_vec();
+        numbering = locations.permutation().to_vec();
     }
 
     let model = analysis.fit(&by_sites, &plain)?;
@@ -145,7 +145,7 @@ fn fit_ms<T: Real>(analysis: &Analysis, samples: &Dense<T>, options: &Options) -
 fn slope(model: &Model, values: &[f64]) -> Result<f64> {
     let (pattern, weights) =
         (model.analysis().transposed_pattern(), model.transposed_factor().values().to_vec()?);
-    let (count, mut largest) = (model.samples(), 0.0);
+    let (count, mut largest) = (model.num_samples(), 0.0);
     let samples = |k: usize| &values[pattern.columns()[k] as usize * count..][..count];
     for column in pattern.row_ranges().rev().step_by(997) {
         let white = Vec::from_iter(

@@ -187,7 +187,9 @@ fn aggregate<T: Feature>(job: Job, report: &mut Report) -> Result<()> {
         let (mut out, mut times) = (Tensor::zeros(&shape, device)?, Times::default());
         while times.len() <= arguments.computing.repeat {
             times.run(device, || match reduce.has_winners() {
-                true => graph.gspmm_with_winners(&message, reduce, &mut out, nodes.as_mut(), ids.as_mut()),
+                true => {
+                    graph.gspmm_with_winners_into(&message, reduce, &mut out, nodes.as_mut(), ids.as_mut())
+                }
                 false => graph.gspmm_into(&message, reduce, &mut out),
             })?;
         }

@@ -180,7 +180,7 @@ pub struct Aggregate {
 }
 
 /// Parses these names of one of the library's enums.
-fn one_of<T: FromStr<Err = Error> + Clone + Send + Sync + 'static>(
+pub fn one_of<T: FromStr<Err = Error> + Clone + Send + Sync + 'static>(
     names: &'static [&str],
 ) -> impl TypedValueParser<Value = T> {
     PossibleValuesParser::new(names).try_map(|name| name.to_lowercase().parse())
@@ -197,8 +197,8 @@ pub enum FeatureType {
 /// How a sparse Cholesky factorization orders the rows.
 #[derive(Args)]
 pub struct Ordering {
-    /// auto, dissection, amd or natural [default: auto]
-    #[arg(long, value_parser = |name: &str| name.to_lowercase().parse::<cholesky::Ordering>())]
+    /// The order of elimination [default: auto]
+    #[arg(long, ignore_case = true, value_parser = one_of::<cholesky::Ordering>(&["auto", "dissection", "amd", "natural"]))]
     ordering: Option<cholesky::Ordering>,
     /// Eliminate the rows in the order that this file lists, counted from 0 or from 1
     #[arg(long, value_name = "FILE", conflicts_with = "ordering")]

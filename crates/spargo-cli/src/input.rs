@@ -71,7 +71,7 @@ impl Input {
     /// The number of the first row, in messages.
     pub fn index_base(&self) -> usize {
         match self {
-            Self::File(file) => file.index_base(),
+            Self::File(file) => file.index_base,
             Self::Gallery(_) => 0,
         }
     }
@@ -102,7 +102,7 @@ impl Input {
 /// Reads a file, and passes its notes on.
 pub fn read(path: &Path, report: &mut Report, console: &Console) -> Result<MatrixFile> {
     let file = MatrixFile::read(path, &console.progress)?;
-    report.notes_on(path, file.notes());
+    report.notes_on(path, &file.notes);
     Ok(file)
 }
 

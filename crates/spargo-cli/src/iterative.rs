@@ -89,7 +89,7 @@ pub fn solve<T: Scalar>(
         plot::convergence(
             path,
             &format!("{}, preconditioner {preconditioner}", input::title(&arguments.matrix)),
-            outcome.attempts(),
+            &outcome.attempts,
         )?;
     }
     outcome.check()?;
@@ -112,7 +112,7 @@ fn compute<T: Scalar>(
     report.time("analyze", analyze);
     let (mut x, mut factoring, mut solving) = (guess.to(device)?, Times::default(), Times::default());
     let outcome = loop {
-        factoring.run(device, || solver.factor(a))?;
+        factoring.run(device, || solver.refactor(a))?;
         if arguments.autotune && factoring.len() == 1 {
             let (tuned, time) = timed(device, || solver.autotune(a))?;
             report.time("autotune", time);
@@ -135,12 +135,12 @@ fn describe(outcome: &spargo::Report, preconditioner: &str, report: &mut Report)
     let number = |iterations: f64| {
         if iterations.fract() == 0.0 { json!(iterations as u64) } else { json!(iterations) }
     };
-    let Some((last, earlier)) = outcome.attempts().split_last() else { return };
+    let Some((last, earlier)) = outcome.attempts.split_last() else { return };
     earlier.iter().for_each(|attempt| report.note(format!("{attempt}, so the next method took over")));
     if last.breakdowns > 0 && last.converged() {
         report.note(format!("{} was restarted after breaking down {} time(s)", last.method, last.breakdowns));
     }
-    let attempts = outcome.attempts().iter().map(|attempt| {
+    let attempts = outcome.attempts.iter().map(|attempt| {
         let history = Value::from_iter(attempt.history.iter().map(|step| json!([number(step.iteration), step.residual])));
         json!({ "method": attempt.method.to_string(), "stop": attempt.stop.to_string(), "restarts": attempt.restarts, "breakdowns": attempt.breakdowns, "history": history })
     });
@@ -148,10 +148,10 @@ fn describe(outcome: &spargo::Report, preconditioner: &str, report: &mut Report)
         "method": last.method.to_string(),
         "converged": outcome.converged(),
         "stop": last.stop.to_string(),
-        "iterations": number(outcome.iterations()),
-        "relative_residual": outcome.relative_residual(),
+        "iterations": number(outcome.iterations),
+        "relative_residual": outcome.relative_residual,
         "attempts": Value::from_iter(attempts),
     }));
     report.line("result", format_args!("{last}, with preconditioner {preconditioner}"));
-    report.line("residual", format_args!("‖b − Ax‖ / ‖b‖ = {:.2e}", outcome.relative_residual()));
+    report.line("residual", format_args!("‖b − Ax‖ / ‖b‖ = {:.2e}", outcome.relative_residual));
 }

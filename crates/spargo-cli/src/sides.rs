@@ -20,7 +20,7 @@ pub struct Sides<T> {
 impl<T: Number> Sides<T> {
     /// For one matrix of `n` rows, or for a batch of them.
     pub fn read(file: io::MatrixFile, n: usize, batch_size: Option<usize>) -> Result<Self> {
-        let ((rows, columns), given, base) = (file.shape(), file.batch_size(), file.index_base());
+        let ((rows, columns), given, base) = (file.shape(), file.batch_size(), file.index_base);
         let are_vectors = match (batch_size, given) {
             (None, None) if [(n, 1), (1, n)].contains(&(rows, columns)) => true,
             (None, None) if rows == n => false,
@@ -80,7 +80,7 @@ impl<T: Number> Sides<T> {
 
 pub fn guess<T: Number>(file: Option<io::MatrixFile>, n: usize) -> Result<Vector<'static, T>> {
     let Some(file) = file else { return Vector::zeros(n, &spargo::Device::cpu()) };
-    let (base, vector, operand) = (file.index_base(), file.into_vector::<T>()?, "the starting guess");
+    let (base, vector, operand) = (file.index_base, file.into_vector::<T>()?, "the starting guess");
     if vector.len() != n {
         return Err(wrong_length(operand, vector.len(), n));
     }

@@ -156,7 +156,7 @@ impl Graph {
                 (Some(out), None) => self.0.gspmm_into(message, reduce, &mut out.output()?).map(|()| None),
                 (Some(out), Some(winners)) => typed_as!(winners.dtype, I: Index => {
                     let edges = &mut winners.output::<I>()?;
-                    self.0.gspmm_with_winners(message, reduce, &mut out.output()?, None, Some(edges)).map(|()| None)
+                    self.0.gspmm_with_winners_into(message, reduce, &mut out.output()?, None, Some(edges)).map(|()| None)
                 }),
             }))
         })
@@ -215,10 +215,10 @@ impl Graph {
                 let (gradient, out) = (features(gradient, device)?, &mut out.output()?);
                 let (lhs, rhs) = if side == 0 { (Some(out), None) } else { (None, Some(out)) };
                 match (reduce, winners) {
-                    (None, _) => self.0.gsddmm_backward(message, &gradient, lhs, rhs),
-                    (Some(reduce), None) => self.0.gspmm_backward(message, reduce, &gradient, lhs, rhs),
+                    (None, _) => self.0.gsddmm_backward_into(message, &gradient, lhs, rhs),
+                    (Some(reduce), None) => self.0.gspmm_backward_into(message, reduce, &gradient, lhs, rhs),
                     (_, Some(winners)) => typed_as!(winners.dtype, I: Index => {
-                        self.0.gspmm_backward_with_winners(message, &features::<I>(winners, device)?, &gradient, lhs, rhs)
+                        self.0.gspmm_backward_with_winners_into(message, &features::<I>(winners, device)?, &gradient, lhs, rhs)
                     }),
                 }
             }))
@@ -235,7 +235,7 @@ impl Graph {
         let device = self.0.device();
         call::brief(py, device, &[&weights.place], || {
             typed_as!(weights.dtype, T: Feature => {
-                self.0.edge_softmax_backward::<T>(&features(weights, device)?, &features(gradient, device)?, &mut out.output()?)
+                self.0.edge_softmax_backward_into::<T>(&features(weights, device)?, &features(gradient, device)?, &mut out.output()?)
             })
         })
     }

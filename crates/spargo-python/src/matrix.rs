@@ -1,7 +1,9 @@
 //! Sparse matrices on their way in and out.
 
+use std::str::FromStr;
+
 use pyo3::prelude::*;
-use spargo::{Bsr, Device, Pattern, Result, Scalar, Vector, gallery};
+use spargo::{Bsr, Device, Error, Pattern, Result, Scalar, Vector, gallery};
 
 use crate::{
     array::{Array, Place},
@@ -110,10 +112,11 @@ pub fn indices(list: &[u32], place: &Place) -> Result<Array> {
     Array::of_vector(Vec::from_iter(list.iter().map(|&index| i64::from(index))), place)
 }
 
-/// A caller's permutation, which the library checks.
-pub fn permutation(order: &Array) -> Result<Vec<u32>> {
-    let order = order.vector_on::<i64>(&Device::cpu(), "the ordering")?;
+/// An ordering by its name, or as a permutation, which the library checks.
+pub fn ordering<O: FromStr<Err = Error>>(given: &Bound<PyAny>, permuted: fn(Vec<u32>) -> O) -> Outcome<O> {
+    let Ok(order) = given.cast::<Array>() else { return Ok(given.extract::<&str>()?.parse()?) };
+    let order = order.get().vector_on::<i64>(&Device::cpu(), "the ordering")?;
     let misfit = order.as_slice()?.iter().position(|&index| u32::try_from(index).is_err());
     require!(misfit.is_none(), "entry {} of the ordering is out of range", misfit.unwrap_or_default());
-    Ok(order.as_slice()?.iter().map(|&index| index as u32).collect())
+    Ok(permuted(order.as_slice()?.iter().map(|&index| index as u32).collect()))
 }

@@ -10,8 +10,7 @@ use crate::{
     call::{self, Erased, Interrupt},
     dtype::{Typed, typed_as},
     errors::{Outcome, require},
-    matrix::Matrix,
-    sparse,
+    matrix::{self, Matrix},
 };
 
 /// The fields of `spargo.Report`, with the reason for a failure in the place of `converged`.
@@ -57,7 +56,7 @@ impl Solver {
             .preconditioner(preconditioner.map(str::parse).transpose()?.map(incomplete))
             .cholesky(
                 cholesky::Options::default()
-                    .ordering(sparse::ordering(ordering)?)
+                    .ordering(matrix::ordering(ordering, cholesky::Ordering::Given)?)
                     .progress(interrupt.progress()),
             )
             .krylov(rtol.into_iter().fold(krylov, krylov::Options::rtol));
@@ -75,7 +74,7 @@ impl Solver {
         self.interrupt.run(py, &[&a.values.place], || {
             typed_as!(kept.values.dtype, T: Scalar => {
                 let solver = solver.get::<spargo::Solver<T>>();
-                solver.factor(&a.view()?).map(|()| solver.cholesky().and_then(cholesky::Factor::nearly_singular_row))
+                solver.refactor(&a.view()?).map(|()| solver.cholesky().and_then(cholesky::Factor::nearly_singular_row))
             })
         })
     }
@@ -146,17 +145,17 @@ impl Solver {
 
 fn summary(report: &Report, is_direct: bool) -> Summary {
     let method = report
-        .attempts()
+        .attempts
         .last()
         .filter(|_| !is_direct)
         .map_or("cholesky".into(), |last| last.method.to_string());
     let history =
-        report.attempts().iter().flat_map(|attempt| &attempt.history).map(|step| step.residual).collect();
+        report.attempts.iter().flat_map(|attempt| &attempt.history).map(|step| step.residual).collect();
     (
         method,
         report.check().err().map(|error| error.to_string()),
-        report.iterations(),
-        report.relative_residual(),
+        report.iterations,
+        report.relative_residual,
         history,
     )
 }

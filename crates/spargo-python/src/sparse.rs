@@ -26,14 +26,6 @@ pub struct SparseFactor {
     interrupt: Interrupt,
 }
 
-/// An ordering by its name, or as a permutation.
-pub fn ordering(given: &Bound<PyAny>) -> Outcome<Ordering> {
-    Ok(match given.cast::<Array>() {
-        Ok(order) => Ordering::Given(matrix::permutation(order.get())?),
-        Err(_) => given.extract::<String>()?.parse()?,
-    })
-}
-
 #[pymethods]
 impl SparseFactor {
     /// Analyzes and allocates.
@@ -48,9 +40,9 @@ impl SparseFactor {
     ) -> Outcome<Self> {
         let (device, dtype, interrupt) = (call::open(py, device)?, a.values.dtype, Interrupt::default());
         let options = Options::default()
-            .ordering(self::ordering(ordering)?)
+            .ordering(matrix::ordering(ordering, Ordering::Given)?)
             .layout(if by_columns { Layout::ColumnMajor } else { Layout::RowMajor })
-            .refinement(refine)
+            .refine(refine)
             .progress(interrupt.progress());
         let (analysis, factor) = interrupt.run(py, &[], || {
             let analysis = Analysis::new(&a.pattern, &options)?;

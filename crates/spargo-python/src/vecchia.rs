@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use pyo3::prelude::*;
 use spargo::{
-    Device, Error, Result,
+    Device, Result,
     vecchia::{self, Locations, Options, Ordering},
 };
 
@@ -40,20 +40,10 @@ impl Settings {
         sphere: bool,
         device: &str,
     ) -> Outcome<Self> {
-        let ordering = match ordering.cast::<Array>() {
-            Ok(order) => Ordering::Given(matrix::permutation(order.get())?),
-            Err(_) => match ordering.extract::<&str>()? {
-                "maximin" => Ordering::Maximin,
-                "natural" => Ordering::Natural,
-                name => Err(Error::Invalid(format!(
-                    "unknown ordering {name:?}; use maximin, natural or a permutation"
-                )))?,
-            },
-        };
         let interrupt = Interrupt::default();
         let mut options = Options::default()
             .center(center)
-            .ordering(ordering)
+            .ordering(matrix::ordering(ordering, Ordering::Given)?)
             .sphere(sphere)
             .progress(interrupt.progress());
         options = neighbors.into_iter().fold(options, Options::neighbors);
@@ -122,11 +112,11 @@ impl Model {
     /// The sites, the most neighbours, λ and the objective.
     #[getter]
     fn figures(&self) -> (usize, usize, f64, f64) {
-        (self.0.analysis().sites(), self.0.analysis().neighbors(), self.0.lambda(), self.0.objective())
+        (self.0.analysis().num_sites(), self.0.analysis().neighbors(), self.0.lambda(), self.0.objective())
     }
 
-    fn order(&self, py: Python, place: &Place) -> Outcome<Array> {
-        self.run(py, place, |model| matrix::indices(model.analysis().order(), place))
+    fn permutation(&self, py: Python, place: &Place) -> Outcome<Array> {
+        self.run(py, place, |model| matrix::indices(model.analysis().permutation(), place))
     }
 
     fn singular(&self, py: Python, place: &Place) -> Outcome<Array> {

@@ -1,9 +1,11 @@
 /// Gives an enum `Display` and `FromStr`, with the names that the command line uses.
+///
+/// A variant after a semicolon holds data, so it is shown but not parsed.
 macro_rules! named {
-    ($Enum:ident, $what:literal, $($Variant:ident = $name:literal),+) => {
+    ($Enum:ident, $what:literal, $($Variant:ident = $name:literal),+ $(; $Holder:ident = $shown:literal)?) => {
         impl std::fmt::Display for $Enum {
             fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-                f.pad(match self { $(Self::$Variant => $name),+ })
+                f.pad(match self { $(Self::$Variant => $name,)+ $(Self::$Holder(..) => $shown,)? })
             }
         }
 

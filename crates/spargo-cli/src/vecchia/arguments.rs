@@ -1,13 +1,14 @@
 use std::path::PathBuf;
 
-use clap::{ArgGroup, Args, Subcommand, ValueEnum};
+use clap::{ArgGroup, Args, Subcommand};
+use spargo::vecchia::Ordering;
 
-use crate::arguments::Computing;
+use crate::arguments::{Computing, one_of};
 
 #[derive(Subcommand)]
 pub enum Command {
     /// Learn a sparse T, whose T Tᵀ is the precision matrix of the samples
-    Fit(Fit),
+    Fit(Box<Fit>),
     /// Find how likely samples are under a model
     Score(Score),
     /// Draw samples from a model
@@ -54,7 +55,7 @@ pub struct Fit {
     #[arg(long, conflicts_with_all = PATTERNS)]
     pub sphere: bool,
     /// The order of the sites [default: maximin]
-    #[arg(long, ignore_case = true, conflicts_with_all = PATTERNS)]
+    #[arg(long, ignore_case = true, conflicts_with_all = PATTERNS, value_parser = one_of::<Ordering>(&["maximin", "natural"]))]
     pub ordering: Option<Ordering>,
     /// Take the sites in the order that this file lists, counted from 0 or from 1
     #[arg(long, value_name = "FILE", conflicts_with_all = ["pattern", "bandwidth", "ordering"])]
@@ -90,12 +91,6 @@ pub struct Fit {
 
 /// The options that give a pattern without locations.
 const PATTERNS: [&str; 2] = ["pattern", "bandwidth"];
-
-#[derive(Clone, Copy, ValueEnum)]
-pub enum Ordering {
-    Maximin,
-    Natural,
-}
 
 #[derive(Args)]
 pub struct Score {

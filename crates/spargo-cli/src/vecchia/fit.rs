@@ -13,7 +13,7 @@ use spargo::{
 };
 
 use super::{
-    arguments::{Fit, Ordering},
+    arguments::Fit,
     on_device,
     sites::{Given, Sites},
     with_samples,
@@ -38,7 +38,7 @@ pub fn run(arguments: &Fit, report: &mut Report, console: &Console) -> Result<()
     let file = SampleFile::read(&arguments.samples, &console.progress)?;
     report.notes_on(&arguments.samples, &file.notes);
     report.time("read", started.elapsed());
-    let (samples, width) = file.size();
+    let (samples, width) = file.samples.shape();
     report.fields(json!({ "sites": width, "samples": samples }));
     report.line("samples", format_args!("{} of {} sites", count(samples), count(width)));
     check_outputs(arguments, width)?;
@@ -88,10 +88,9 @@ fn check_outputs(arguments: &Fit, sites: usize) -> Result<()> {
 }
 
 fn options(arguments: &Fit, console: &Console) -> Result<Options> {
-    let ordering = match (&arguments.ordering_file, arguments.ordering) {
-        (Some(path), _) => vecchia::Ordering::Given(io::read_permutation(path)?),
-        (None, Some(Ordering::Natural)) => vecchia::Ordering::Natural,
-        (None, Some(Ordering::Maximin) | None) => vecchia::Ordering::Maximin,
+    let ordering = match &arguments.ordering_file {
+        Some(path) => vecchia::Ordering::Given(io::read_permutation(path)?),
+        None => arguments.ordering.clone().unwrap_or_default(),
     };
     let mut options =
         Options::default().center(!arguments.no_center).sphere(arguments.sphere).ordering(ordering);

@@ -35,7 +35,7 @@ use with_samples;
 
 /// Checks that samples have as many sites as `other`, in words, has.
 fn check_sites(file: &SampleFile, path: &Path, sites: usize, other: &str) -> Result<()> {
-    let (rows, columns) = file.size();
+    let (rows, columns) = file.samples.shape();
     let hint = if rows == sites { "; it needs a row for each sample, so transpose it" } else { "" };
     match columns == sites {
         true => Ok(()),

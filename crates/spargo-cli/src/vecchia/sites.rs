@@ -43,7 +43,7 @@ impl Given {
             return Ok(Self::Bandwidth(arguments.bandwidth.unwrap_or(0)));
         };
         let file = input::read(path, report, console)?;
-        let (base, columns) = (file.index_base(), coordinate_columns(file.column_names(), arguments.sphere));
+        let (base, columns) = (file.index_base, coordinate_columns(file.column_names(), arguments.sphere));
         let Some(columns) = columns else { return Ok(Self::Coordinates(file.into_dense()?, base)) };
         let names =
             Vec::from_iter(columns.iter().map(|&column| format!("{:?}", file.column_names()[column])));
@@ -73,7 +73,9 @@ impl Given {
             }
         };
         let sites = match self {
-            Self::Bandwidth(bandwidth) => Sites::Pattern(Analysis::banded(samples.size().1, bandwidth)?),
+            Self::Bandwidth(bandwidth) => {
+                Sites::Pattern(Analysis::banded(samples.samples.shape().1, bandwidth)?)
+            }
             Self::Pattern(pattern, base) => {
                 check(pattern.shape().0)?;
                 Sites::Pattern(Analysis::new(&pattern).map_err(blame(base))?)

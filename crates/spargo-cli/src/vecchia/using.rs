@@ -38,13 +38,13 @@ impl<'a> Loaded<'a> {
         Ok(Self { model: Model::load(path)?, device, computing, started })
     }
 
-    fn sites(&self) -> usize {
-        self.model.analysis().sites()
+    fn num_sites(&self) -> usize {
+        self.model.analysis().num_sites()
     }
 
     fn admit(&self, file: &SampleFile, path: &Path, report: &mut Report) -> Result<()> {
         report.notes_on(path, &file.notes);
-        check_sites(file, path, self.sites(), "the model")
+        check_sites(file, path, self.num_sites(), "the model")
     }
 
     /// Times `work` on the model and on these samples. It has so many to go through.
@@ -56,8 +56,8 @@ impl<'a> Loaded<'a> {
         work: impl Fn(&Model, &Dense<T>) -> Result<R>,
     ) -> Result<R> {
         report.time("read", self.started.elapsed());
-        report.fields(json!({ "sites": self.sites(), "samples": samples }));
-        report.line("samples", format_args!("{} of {} sites", count(samples), count(self.sites())));
+        report.fields(json!({ "sites": self.num_sites(), "samples": samples }));
+        report.line("samples", format_args!("{} of {} sites", count(samples), count(self.num_sites())));
         let terms = self.model.analysis().transposed_pattern().nnz() as f64 * samples as f64;
         devices::work_on(self.device.clone(), FLOPS_PER_TERM * terms, report, |device, report| {
             let (uploaded, given) = timing::upload(device, report, || {
@@ -103,12 +103,12 @@ pub fn score(arguments: &Score, report: &mut Report, console: &Console) -> Resul
     let loaded = Loaded::new(&arguments.model, &arguments.computing)?;
     let file = SampleFile::read(&arguments.samples, &console.progress)?;
     loaded.admit(&file, &arguments.samples, report)?;
-    let (densities, white) = with_samples!(file, samples => loaded.run(samples, file.size().0, report, |model, samples| {
+    let (densities, white) = with_samples!(file, samples => loaded.run(samples, file.samples.shape().0, report, |model, samples| {
         Ok((model.log_likelihoods(samples)?, arguments.whitened.as_ref().map(|_| model.whiten(samples)).transpose()?))
     }))?;
 
     let total: f64 = densities.iter().sum();
-    let mean = -total / (densities.len() * loaded.sites()) as f64;
+    let mean = -total / (densities.len() * loaded.num_sites()) as f64;
     report.fields(json!({ "log_likelihood": total, "mean_negative_log_likelihood": mean }));
     report
         .line("score", format_args!("a mean negative log-likelihood of {mean:.4}, for each sample and site"));
@@ -130,7 +130,7 @@ pub fn sample(arguments: &Sample, report: &mut Report, console: &Console) -> Res
     let samples = loaded.run(&none, draws, report, |model, _| {
         model.sample_with_progress(draws, arguments.seed, &console.progress)
     })?;
-    write(&arguments.output, &samples, &[draws, loaded.sites()], report)
+    write(&arguments.output, &samples, &[draws, loaded.num_sites()], report)
 }
 
 pub fn fill(arguments: &Fill, report: &mut Report, console: &Console) -> Result<()> {
@@ -152,7 +152,7 @@ pub fn fill(arguments: &Fill, report: &mut Report, console: &Console) -> Result<
     }
     io::check_tensor_output(&arguments.output, &[])?;
     let loaded = Loaded::new(&arguments.model, &arguments.computing)?;
-    let file = SampleFile::read_with_gaps(&arguments.samples, loaded.sites(), &console.progress)?;
+    let file = SampleFile::read_with_gaps(&arguments.samples, loaded.num_sites(), &console.progress)?;
     loaded.admit(&file, &arguments.samples, report)?;
     with_samples!(file, samples => fill(&loaded, samples, &file.shape, &arguments.output, report, console))
 }

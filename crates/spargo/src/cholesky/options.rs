@@ -1,6 +1,4 @@
-use std::{fmt, str::FromStr};
-
-use crate::{Error, Layout, Progress, Result, Scalar, matrix::symmetry};
+use crate::{Layout, Progress, Scalar, matrix::symmetry, names::named};
 
 /// How the rows and columns are permuted before the factorization.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -18,29 +16,7 @@ pub enum Ordering {
     /// Row `p[k]` of the matrix is eliminated as the `k`-th.
     Given(Vec<u32>),
 }
-
-impl fmt::Display for Ordering {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.pad(match self {
-            Self::Auto => "auto",
-            Self::Dissection => "dissection",
-            Self::Amd => "amd",
-            Self::Natural => "natural",
-            Self::Given(_) => "given",
-        })
-    }
-}
-
-impl FromStr for Ordering {
-    type Err = Error;
-
-    fn from_str(name: &str) -> Result<Self> {
-        let mut named = [Self::Auto, Self::Dissection, Self::Amd, Self::Natural].into_iter();
-        named.find(|ordering| ordering.to_string() == name).ok_or_else(|| {
-            Error::Invalid(format!("unknown ordering {name:?}; use one of auto, dissection, amd, natural"))
-        })
-    }
-}
+named!(Ordering, "ordering", Auto = "auto", Dissection = "dissection", Amd = "amd", Natural = "natural"; Given = "given");
 
 /// The choices for an [`Analysis`](super::Analysis) and its factors.
 #[derive(Clone, Debug)]
@@ -95,8 +71,8 @@ impl Options {
 
     /// Sets the steps of iterative refinement in each whole solve, which are none by default. With any, a factor keeps a copy of its matrix.
     #[must_use]
-    pub fn refinement(self, refinement: usize) -> Self {
-        Self { refinement, ..self }
+    pub fn refine(self, steps: usize) -> Self {
+        Self { refinement: steps, ..self }
     }
 
     /// Sets how far mirrored entries may differ, as a share of the smaller of their diagonal entries. It is √ε by default.

@@ -18,7 +18,12 @@ impl<'a, T: Scalar> Factor<'a, T> {
     /// A matrix that is not positive definite, or holds a NaN or an infinity, gives [`Error::NotPositiveDefinite`]
     /// with the first failing row, and is left with NaN in its triangle.
     pub fn new(a: Dense<'a, T>, triangle: Triangle) -> Result<Self> {
-        let factor = BatchFactor::new(a.into(), triangle)?;
+        Self::with_progress(a, triangle, Progress::default())
+    }
+
+    /// The same, with a callback that follows this and each later factorization on the CPU, and can cancel it.
+    pub fn with_progress(a: Dense<'a, T>, triangle: Triangle, progress: Progress) -> Result<Self> {
+        let factor = BatchFactor::with_progress(a.into(), triangle, progress)?;
         factor.check().map(|()| Self(factor))
     }
 

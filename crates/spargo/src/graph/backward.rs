@@ -13,8 +13,8 @@ impl Graph {
     /// `rhs` with those of the operands. Each has its operand's shape, so the broadcast axes are summed.
     ///
     /// A maximum or a minimum is computed again for its winners, which
-    /// [`gspmm_backward_with_winners`](Self::gspmm_backward_with_winners) avoids.
-    pub fn gspmm_backward<T: Feature>(
+    /// [`gspmm_backward_with_winners_into`](Self::gspmm_backward_with_winners_into) avoids.
+    pub fn gspmm_backward_into<T: Feature>(
         &self,
         message: &Message<T>,
         reduce: Reduce,
@@ -29,16 +29,16 @@ impl Graph {
             Reduce::Max | Reduce::Min => {
                 let mut out = Tensor::for_overwrite(gradient.shape(), self.device())?;
                 let mut winners = Tensor::<u32>::for_overwrite(gradient.shape(), self.device())?;
-                self.gspmm_with_winners(message, reduce, &mut out, None, Some(&mut winners))?;
-                return self.gspmm_backward_with_winners(message, &winners, gradient, lhs, rhs);
+                self.gspmm_with_winners_into(message, reduce, &mut out, None, Some(&mut winners))?;
+                return self.gspmm_backward_with_winners_into(message, &winners, gradient, lhs, rhs);
             }
         };
         self.backward(message, Operand::Destination(gradient), routing, lhs, rhs)
     }
 
-    /// [`gspmm_backward`](Self::gspmm_backward) for a maximum or a minimum, with the winning `edges` that
-    /// [`gspmm_with_winners`](Self::gspmm_with_winners) gave. The others get no gradient.
-    pub fn gspmm_backward_with_winners<T: Feature, I: Index>(
+    /// [`gspmm_backward_into`](Self::gspmm_backward_into) for a maximum or a minimum, with the winning `edges` that
+    /// [`gspmm_with_winners_into`](Self::gspmm_with_winners_into) gave. The others get no gradient.
+    pub fn gspmm_backward_with_winners_into<T: Feature, I: Index>(
         &self,
         message: &Message<T>,
         edges: &Tensor<I>,
@@ -51,8 +51,8 @@ impl Graph {
         self.backward(message, Operand::Destination(gradient), Routing::Won(&Ids::of(edges)), lhs, rhs)
     }
 
-    /// The backward pass of [`gsddmm`](Self::gsddmm), in the manner of [`gspmm_backward`](Self::gspmm_backward).
-    pub fn gsddmm_backward<T: Feature>(
+    /// The backward pass of [`gsddmm`](Self::gsddmm), in the manner of [`gspmm_backward_into`](Self::gspmm_backward_into).
+    pub fn gsddmm_backward_into<T: Feature>(
         &self,
         message: &Message<T>,
         gradient: &Tensor<T>,
@@ -66,7 +66,7 @@ impl Graph {
 
     /// The backward pass of [`edge_softmax`](Self::edge_softmax). From its result `weights` and their `gradient`, this
     /// writes that of the scores: `out[e] = weights[e] (gradient[e] − Σ weights[f] gradient[f])`.
-    pub fn edge_softmax_backward<T: Feature>(
+    pub fn edge_softmax_backward_into<T: Feature>(
         &self,
         weights: &Tensor<T>,
         gradient: &Tensor<T>,

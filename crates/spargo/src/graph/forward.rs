@@ -32,7 +32,7 @@ impl Graph {
 
     /// [`gspmm_into`](Self::gspmm_into) for a maximum or a minimum, which also gives the source node and the id of
     /// each element's winning edge. Those arrays have the shape of `out`, and get −1 where no edge comes in; an unsigned type gets its largest value.
-    pub fn gspmm_with_winners<T: Feature, I: Index>(
+    pub fn gspmm_with_winners_into<T: Feature, I: Index>(
         &self,
         message: &Message<T>,
         reduce: Reduce,

@@ -173,6 +173,11 @@ impl<T: Real> Factor<T> {
         self.engine.apply(r, z, self.shapes)
     }
 
+    /// The analysis, which can factor other matrices.
+    pub fn analysis(&self) -> &Analysis {
+        &self.analysis
+    }
+
     /// Where the factors are.
     pub fn device(&self) -> &Device {
         self.analysis.pattern().device()

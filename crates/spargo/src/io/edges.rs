@@ -130,7 +130,7 @@ impl EdgeList {
     }
 
     fn read_matrix(file: MatrixFile) -> Result<Self> {
-        let (mut notes, base, (rows, columns)) = (file.notes().to_vec(), file.index_base(), file.shape());
+        let (mut notes, base, (rows, columns)) = (file.notes.clone(), file.index_base, file.shape());
         if !file.is_sparse() {
             notes.push(format!(
                 "the array is taken as a {rows} × {columns} matrix, and not as a list of edges"

@@ -1,5 +1,6 @@
 use std::{
     fs::File,
+    mem,
     path::{Path, PathBuf},
 };
 
@@ -32,8 +33,11 @@ pub(super) fn is_plausible(rows: usize, entries: usize) -> bool {
 /// ```
 #[derive(Debug)]
 pub struct MatrixFile {
+    /// The number that the file's users give its first row: 1 for text, and 0 for NumPy's formats.
+    pub index_base: usize,
+    /// What a user should know about how the file was understood, such as a header that was skipped.
+    pub notes: Vec<String>,
     path: PathBuf,
-    index_base: usize,
     pub(super) contents: Contents,
 }
 
@@ -102,8 +106,8 @@ impl MatrixFile {
                 Format::Npz => (0, npz::read(file)?),
             })
         };
-        let (index_base, contents) = read().map_err(|failure| failure.in_file(path))?;
-        Ok(Self { path: path.into(), index_base, contents })
+        let (index_base, mut contents) = read().map_err(|failure| failure.in_file(path))?;
+        Ok(Self { index_base, notes: mem::take(&mut contents.notes), path: path.into(), contents })
     }
 
     /// The rows and columns, of each matrix if there are several. A vector is one column.
@@ -142,19 +146,9 @@ impl MatrixFile {
         self.contents.block_size
     }
 
-    /// The number that the file's users give its first row: 1 for text, and 0 for NumPy's formats.
-    pub fn index_base(&self) -> usize {
-        self.index_base
-    }
-
     /// The names in a table's header, if it has one for each column.
     pub fn column_names(&self) -> &[String] {
         &self.contents.column_names
-    }
-
-    /// What a user should know about how the file was understood, such as a header that was skipped.
-    pub fn notes(&self) -> &[String] {
-        &self.contents.notes
     }
 
     /// The stored entries, with repeated ones added up; from a dense file, those that are not zero.

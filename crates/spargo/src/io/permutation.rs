@@ -13,7 +13,7 @@ use crate::{Progress, Result, Tensor, matrix::indices::checked_inverse};
 /// Reads a row or a column that holds a permutation, counted from 0 or from 1. The result counts from 0.
 pub fn read_permutation(path: impl AsRef<Path>) -> Result<Vec<u32>> {
     let file = MatrixFile::read(&path, &Progress::default())?;
-    let first_entry = file.index_base();
+    let first_entry = file.index_base;
     let entries = file.into_vector::<f64>()?.into_vec()?;
     let (base, n) = (u32::from(!entries.contains(&0.0)), entries.len());
     let parse = || -> Outcome<_> {

@@ -19,6 +19,16 @@ pub enum Samples {
     Double(Dense<'static, f64>),
 }
 
+impl Samples {
+    /// The number of samples, and that of sites.
+    pub fn shape(&self) -> (usize, usize) {
+        match self {
+            Self::Single(matrix) => matrix.shape(),
+            Self::Double(matrix) => matrix.shape(),
+        }
+    }
+}
+
 /// A matrix with a row for each sample and a column for each site.
 #[derive(Debug)]
 #[non_exhaustive]
@@ -44,20 +54,12 @@ impl SampleFile {
         Self::read_as(path.as_ref(), table::Kind::SamplesWithGaps { sites }, progress)
     }
 
-    /// The number of samples, and that of sites.
-    pub fn size(&self) -> (usize, usize) {
-        match &self.samples {
-            Samples::Single(matrix) => matrix.shape(),
-            Samples::Double(matrix) => matrix.shape(),
-        }
-    }
-
     fn read_as(path: &Path, kind: table::Kind, progress: &Progress) -> Result<Self> {
         if let Ok(Format::Npy) = Format::of(path) {
             return Self::read_npy(path).map_err(|failure| failure.in_file(path));
         }
         let file = MatrixFile::read_as(path, kind, progress)?;
-        let ((rows, columns), index_base, notes) = (file.shape(), file.index_base(), file.notes().to_vec());
+        let ((rows, columns), index_base, notes) = (file.shape(), file.index_base, file.notes.clone());
         Ok(Self {
             samples: Samples::Double(file.into_dense()?),
             shape: vec![rows, columns],

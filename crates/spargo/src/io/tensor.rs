@@ -33,7 +33,7 @@ impl TensorFile {
             return Self::read_npy(path).map_err(|failure| failure.in_file(path));
         }
         let file = MatrixFile::read(path, progress)?;
-        let ((rows, columns), mut notes) = (file.shape(), file.notes().to_vec());
+        let ((rows, columns), mut notes) = (file.shape(), file.notes.clone());
         let shape = if file.contents.one_dimensional { &[rows][..] } else { &[rows, columns] };
         let bits = if file.is_single_precision() { 32 } else { 64 };
         let values = file.into_dense()?.to_layout(Layout::RowMajor)?.into_values();

@@ -32,16 +32,28 @@ use crate::{
 /// # Ok::<(), spargo::Error>(())
 /// ```
 pub fn solve<T: Scalar>(a: &Bsr<T>, b: &Vector<T>) -> Result<Vector<'static, T>> {
-    let mut x = Vector::zeros(b.len(), a.device())?;
     let mut solver = Solver::new(a.pattern(), &Options::default())?;
-    solver.factor(a)?;
-    solver.solve_into(a, b, &mut x)?.check().map(|()| x)
+    solver.refactor(a)?;
+    solver.solve(a, b)
 }
 
 /// The steps of [`solve`], to set its options, to reuse its work, or to see its report.
 ///
 /// A Cholesky factor is used as an exact preconditioner. So the first iteration is a direct solve, whose residual is checked,
 /// and any others refine it. With an incomplete factor, a complex system's block size is at most 4.
+///
+/// ```
+/// use spargo::{Method, Options, Solver, Vector, gallery, krylov};
+///
+/// let (a, b) = (gallery::matrix::<f64>("cube-10")?, Vector::from(vec![1.0; 1000]));
+/// let options = Options::default().method(Method::Iterative).krylov(krylov::Options::default().rtol(1e-12));
+/// let mut solver = Solver::new(a.pattern(), &options)?;
+/// solver.refactor(&a)?; // again for each new set of values
+/// let mut x = solver.solve(&a, &b)?;
+/// let report = solver.solve_into(&a, &b, &mut x)?; // from the guess in x
+/// assert!(report.converged() && report.iterations == 0.0);
+/// # Ok::<(), spargo::Error>(())
+/// ```
 pub struct Solver<T: Scalar> {
     options: Options,
     pattern: Pattern,
@@ -56,7 +68,7 @@ pub struct Solver<T: Scalar> {
 }
 
 impl<T: Scalar> Solver<T> {
-    /// Analyzes a square pattern, on its device. [`Method::Auto`] depends on the values, so it analyzes in the first [`factor`](Self::factor).
+    /// Analyzes a square pattern, on its device. [`Method::Auto`] depends on the values, so it analyzes in the first [`refactor`](Self::refactor).
     pub fn new(pattern: &Pattern, options: &Options) -> Result<Self> {
         let (rows, columns) = pattern.shape();
         require!(rows == columns, "only a square system can be solved, not one of {rows} × {columns}");
@@ -99,8 +111,8 @@ impl<T: Scalar> Solver<T> {
         a.device().expect(self.pattern.device(), "the matrix")
     }
 
-    /// Prepares for solves with a matrix of the analyzed pattern. Call it again for new values.
-    pub fn factor(&mut self, a: &Bsr<T>) -> Result<()> {
+    /// Prepares for solves with a matrix of the analyzed pattern. The solver has no values until the first call.
+    pub fn refactor(&mut self, a: &Bsr<T>) -> Result<()> {
         self.expect(a)?;
         (self.methods, self.cholesky_failure) = (Vec::new(), None);
         let method = self.options.method;
@@ -135,12 +147,18 @@ impl<T: Scalar> Solver<T> {
         self.cholesky_failure.as_ref()
     }
 
-    /// Tunes the incomplete factor's launch shapes on `a`, after [`factor`](Self::factor).
+    /// Tunes the incomplete factor's launch shapes on `a`, after [`refactor`](Self::refactor).
     /// See [`ilu::Factor::autotune`].
     pub fn autotune(&mut self, a: &Bsr<T>) -> Result<Vec<ilu::Tuned>> {
         self.expect(a)?;
         let used = self.incomplete.as_mut().filter(|_| self.complete.is_none());
         used.map_or(Ok(Vec::new()), |incomplete| incomplete.autotune(a))
+    }
+
+    /// `A⁻¹ b`. Failing to converge is an error.
+    pub fn solve(&mut self, a: &Bsr<T>, b: &Vector<T>) -> Result<Vector<'static, T>> {
+        let mut x = Vector::zeros(b.len(), a.device())?;
+        self.solve_into(a, b, &mut x)?.check().map(|()| x)
     }
 
     /// Solves `A x = b`, starting from the guess in `x`. Failing to converge is no error here: see [`Report::check`].
@@ -151,9 +169,9 @@ impl<T: Scalar> Solver<T> {
         self.expect(a)?;
         b.expect(a.shape().0, a.device(), "the right-hand side")?;
         x.expect(a.shape().0, a.device(), "the solution")?;
-        let mut report = Report { attempts: Vec::new(), is_direct: self.complete.is_some() };
+        let mut report = Report::new(self.complete.is_some());
         for &method in &self.methods {
-            self.krylov.continue_with(method, report.iterations());
+            self.krylov.continue_with(method, report.iterations);
             let m = preconditioner(&mut self.complete, &mut self.incomplete);
             let attempt = self.krylov.solve_into(&OnParts(a), m, &b.parts(), &mut x.view_mut_as());
             // An error must name the rows of the entries, and not of their parts.
@@ -163,7 +181,7 @@ impl<T: Scalar> Solver<T> {
                 Err(error)
             })?;
             let done = matches!(attempt.stop, Stop::Converged | Stop::MaxIterations);
-            report.attempts.push(attempt);
+            report.push(attempt);
             if done {
                 break;
             }

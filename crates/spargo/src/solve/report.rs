@@ -7,8 +7,13 @@ use crate::{
 #[derive(Clone, Debug, PartialEq)]
 #[must_use = "the solve may not have converged"]
 pub struct Report {
-    pub(super) attempts: Vec<krylov::Report>,
-    pub(super) is_direct: bool,
+    /// The iterations of all attempts together. With a Cholesky factor, each is one solve with it.
+    pub iterations: f64,
+    /// `‖b − Ax‖₂ / ‖b‖₂`, computed from the `x` that was returned. It is 0 if `b` is.
+    pub relative_residual: f64,
+    /// The report of each Krylov method that ran, in order.
+    pub attempts: Vec<krylov::Report>,
+    is_direct: bool,
 }
 
 impl Report {
@@ -32,21 +37,16 @@ impl Report {
             return Ok(());
         }
         let reason = self.attempts.iter().map(ToString::to_string).collect::<Vec<_>>().join("; then ");
-        Err(Error::NotConverged { reason, relative_residual: self.relative_residual() })
+        Err(Error::NotConverged { reason, relative_residual: self.relative_residual })
     }
 
-    /// `‖b − Ax‖₂ / ‖b‖₂`, computed from the `x` that was returned. It is 0 if `b` is.
-    pub fn relative_residual(&self) -> f64 {
-        self.attempts.last().map_or(0.0, |last| last.relative_residual)
+    pub(super) fn new(is_direct: bool) -> Self {
+        Self { iterations: 0.0, relative_residual: 0.0, attempts: Vec::new(), is_direct }
     }
 
-    /// The iterations of all attempts together. With a Cholesky factor, each is one solve with it.
-    pub fn iterations(&self) -> f64 {
-        self.attempts.iter().map(|attempt| attempt.iterations).sum()
-    }
-
-    /// The report of each Krylov method that ran, in order.
-    pub fn attempts(&self) -> &[krylov::Report] {
-        &self.attempts
+    pub(super) fn push(&mut self, attempt: krylov::Report) {
+        self.iterations += attempt.iterations;
+        self.relative_residual = attempt.relative_residual;
+        self.attempts.push(attempt);
     }
 }

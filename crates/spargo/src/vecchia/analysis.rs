@@ -114,12 +114,12 @@ impl Analysis {
     ///
     /// Samples that are not column-major are copied once, as on a GPU are those whose columns do not start on a pair.
     pub fn fit<T: Real>(&self, samples: &Dense<T>, options: &Options) -> Result<Model> {
-        self.fit_arranged(&Samples::new(samples, self.sites(), self.device())?, options)
+        self.fit_arranged(&Samples::new(samples, self.num_sites(), self.device())?, options)
     }
 
     pub(super) fn fit_arranged(&self, samples: &Samples, options: &Options) -> Result<Model> {
         let Choice { options, lambda, .. } = validation::for_pattern(self, samples, options)?;
-        let bounds = options.bounds(self.sites(), self.device())?;
+        let bounds = options.bounds(self.num_sites(), self.device())?;
         let means = samples::means(samples, samples.count..samples.count, options.center)?;
         let x = Anomalies::of_all(samples, &means);
         let rule = Rule::new(&x, options.center, lambda, &bounds);
@@ -131,11 +131,11 @@ impl Analysis {
 
     /// Chooses λ by cross-validation, unless the options fix it.
     pub fn choose<T: Real>(&self, samples: &Dense<T>, options: &Options) -> Result<Choice> {
-        validation::for_pattern(self, &Samples::new(samples, self.sites(), self.device())?, options)
+        validation::for_pattern(self, &Samples::new(samples, self.num_sites(), self.device())?, options)
     }
 
     /// The number of sites.
-    pub fn sites(&self) -> usize {
+    pub fn num_sites(&self) -> usize {
         self.order.len()
     }
 
@@ -145,7 +145,7 @@ impl Analysis {
     }
 
     /// The sites, each after its neighbours. With this `p`, `T[p][:, p]` is upper triangular.
-    pub fn order(&self) -> &[u32] {
+    pub fn permutation(&self) -> &[u32] {
         &self.order
     }
 
@@ -175,7 +175,7 @@ impl fmt::Debug for Analysis {
         write!(
             f,
             "Analysis({} sites, {} entries, on {})",
-            self.sites(),
+            self.num_sites(),
             self.columns.pattern.nnz(),
             self.device()
         )

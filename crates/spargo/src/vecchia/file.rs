@@ -31,7 +31,7 @@ pub(super) fn check_output(path: &Path) -> Result<()> {
 }
 
 pub(super) fn write(path: &Path, model: &Model) -> Result<()> {
-    let (columns, sites) = (model.analysis.columns.rows(), model.analysis.sites());
+    let (columns, sites) = (model.analysis.columns.rows(), model.analysis.num_sites());
     io::replace(path, |file| {
         let mut archive = ArchiveWriter::new(file, false);
         archive.array(VERSION_KEY, 'i', &[], &[VERSION])?;
@@ -43,12 +43,14 @@ pub(super) fn write(path: &Path, model: &Model) -> Result<()> {
             &model.weights.to_vec()?,
         )?;
         archive.array("mean", 'f', &[sites], &model.means.to_vec()?)?;
-        archive.array("samples", 'i', &[], &[model.samples() as i64])?;
+        archive.array("samples", 'i', &[], &[model.num_samples() as i64])?;
         archive.array("lambda", 'f', &[], &[model.lambda()])?;
         archive.array("objective", 'f', &[], &[model.objective()])?;
-        for (name, sites) in
-            [("order", model.analysis.order()), ("singular", model.singular()), ("clamped", model.clamped())]
-        {
+        for (name, sites) in [
+            ("permutation", model.analysis.permutation()),
+            ("singular", model.singular()),
+            ("clamped", model.clamped()),
+        ] {
             archive.array(name, 'i', &[sites.len()], sites)?;
         }
         archive.finish()
@@ -72,7 +74,7 @@ pub(super) fn read(path: &Path) -> Result<Model> {
         let sites = archive.integers("shape")?.first().map_or(0, |&rows| rows as usize);
         Vector::from(&means[..]).expect(sites, &Device::cpu(), "\"mean\"")?;
         let (offsets, rows) = (archive.integers("indptr")?, archive.integers("indices")?);
-        let analysis = analysis(sites, &offsets, &rows, &archive.integers("order")?)?;
+        let analysis = analysis(sites, &offsets, &rows, &archive.integers("permutation")?)?;
         Vector::from(&weights[..]).expect(rows.len(), analysis.device(), "\"data\"")?;
         check_diagonal(&analysis, &weights)?;
 

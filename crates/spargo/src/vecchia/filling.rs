@@ -26,7 +26,7 @@ pub(super) fn fill<T: Real>(
     mut samples: Dense<'static, T>,
     progress: &Progress,
 ) -> Result<Dense<'static, T>> {
-    let (sites, mut values) = (model.analysis.sites(), samples.values_mut());
+    let (sites, mut values) = (model.analysis.num_sites(), samples.values_mut());
     let mut by_gaps = BTreeMap::<_, Vec<_>>::new();
     for (row, sample) in values.as_mut_slice()?.chunks_exact_mut(sites).enumerate() {
         let missing = indices_where(sites, |site| !sample[site].is_finite())?;
@@ -127,7 +127,9 @@ impl Filler {
 fn softened(model: &Model) -> Result<Vec<f64>> {
     let (columns, mut weights) = (model.analysis.columns.rows(), model.weights.to_vec()?);
     let mut diagonals = gather(&weights, &model.analysis.columns.diagonals.to_vec()?)?;
-    for &site in model.analysis.order().iter().filter(|site| model.singular().binary_search(site).is_ok()) {
+    for &site in
+        model.analysis.permutation().iter().filter(|site| model.singular().binary_search(site).is_ok())
+    {
         let (site, entries) = (site as usize, columns.range(site as usize));
         let ratio = |k: usize| weights[k].abs() / diagonals[columns.columns[k] as usize];
         let stiffness = entries.clone().map(ratio).fold(1.0, f64::max);

@@ -53,13 +53,13 @@ impl Model {
 
     /// The log-density of each sample.
     pub fn log_likelihoods<T: Real>(&self, samples: &Dense<T>) -> Result<Vec<f64>> {
-        let constant = self.analysis.sites() as f64 * TAU.ln() / 2.0;
+        let constant = self.analysis.num_sites() as f64 * TAU.ln() / 2.0;
         Ok(self.losses(samples, None)?.iter().map(|loss| -loss - constant).collect())
     }
 
     /// The negative log-density for each sample and site, with the constant ½ ln 2π.
     pub fn mean_negative_log_likelihood<T: Real>(&self, samples: &Dense<T>) -> Result<f64> {
-        let values = samples.shape().0 as f64 * self.analysis.sites() as f64;
+        let values = samples.shape().0 as f64 * self.analysis.num_sites() as f64;
         Ok(self.log_likelihoods(samples)?.iter().map(|density| -density / values).sum())
     }
 
@@ -71,7 +71,7 @@ impl Model {
     }
 
     fn losses<T: Real>(&self, samples: &Dense<T>, white: Option<&mut Vector<f64>>) -> Result<Vec<f64>> {
-        let samples = Samples::new(samples, self.analysis.sites(), self.device())?;
+        let samples = Samples::new(samples, self.analysis.num_sites(), self.device())?;
         let x = Anomalies { samples: &samples, means: self.means.view(), held_out: 0..samples.count };
         let losses = engine(self.device()).whiten(&x, &self.analysis.columns, &self.weights, white)?;
         if losses.iter().all(|loss| loss.is_finite()) { Ok(losses) } else { Err(samples.blame()) }
@@ -106,7 +106,7 @@ impl Model {
         progress: &Progress,
     ) -> Result<Dense<'static, T>> {
         samples.device().expect(self.device(), "the array of samples")?;
-        super::samples::check_shape(samples.shape(), self.analysis.sites())?;
+        super::samples::check_shape(samples.shape(), self.analysis.num_sites())?;
         let filled = match self.device().gpu() {
             Some(_) => samples.to(&Device::cpu())?.to_layout(Layout::RowMajor)?,
             None => samples.to_layout(Layout::RowMajor)?,
@@ -143,7 +143,7 @@ impl Model {
     }
 
     /// The number of training samples.
-    pub fn samples(&self) -> usize {
+    pub fn num_samples(&self) -> usize {
         self.summary.samples
     }
 
@@ -185,6 +185,6 @@ pub(super) fn check_diagonal(analysis: &Analysis, weights: &[f64]) -> Result<()>
 
 impl fmt::Debug for Model {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "Model({:?}, from {} samples)", self.analysis, self.samples())
+        write!(f, "Model({:?}, from {} samples)", self.analysis, self.num_samples())
     }
 }

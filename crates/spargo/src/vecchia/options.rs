@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use crate::{Device, Progress, Result, Vector, error::require};
+use crate::{Device, Progress, Result, Vector, error::require, names::named};
 
 /// The order in which sites at [`Locations`](super::Locations) come. A site's neighbours are the nearest of those before it.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -14,6 +14,7 @@ pub enum Ordering {
     /// As this permutation lists them.
     Given(Vec<u32>),
 }
+named!(Ordering, "ordering", Maximin = "maximin", Natural = "natural"; Given = "given");
 
 /// The choices for a fit. The default centres the samples, and finds the neighbours and λ by cross-validation.
 #[derive(Clone, Debug)]

@@ -35,12 +35,12 @@ pub struct Problem {
 impl Problem {
     /// Computes the blocks and keeps them. With the same options, [`Analysis::fit`] gives the solution.
     pub fn new<T: Real>(analysis: &Analysis, samples: &Dense<T>, options: &Options) -> Result<Self> {
-        let variables = analysis.transposed_pattern().nnz() + analysis.sites();
+        let variables = analysis.transposed_pattern().nnz() + analysis.num_sites();
         require!(variables <= MAX_DIMENSION, "{variables} variables are past the limit of {MAX_DIMENSION}");
-        let samples = Samples::new(samples, analysis.sites(), analysis.device())?;
+        let samples = Samples::new(samples, analysis.num_sites(), analysis.device())?;
         let Choice { options, lambda, .. } = validation::for_pattern(analysis, &samples, options)?;
         samples.squares(options.center)?;
-        let bounds = options.bounds(analysis.sites(), &Device::cpu())?;
+        let bounds = options.bounds(analysis.num_sites(), &Device::cpu())?;
         let means = samples::means(&samples, samples.count..samples.count, options.center)?;
         let blocks = Blocks::new(analysis.columns.clone(), &Anomalies::of_all(&samples, &means), lambda)?;
         analysis.device().synchronize()?;
@@ -54,7 +54,7 @@ impl Problem {
 
     /// The length of `y`: one for each site.
     pub fn num_constraints(&self) -> usize {
-        self.analysis.sites()
+        self.analysis.num_sites()
     }
 
     /// The entries of the Jacobian: two for each site.

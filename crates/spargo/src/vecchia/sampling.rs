@@ -14,7 +14,7 @@ pub(super) fn draw(
     seed: u64,
     progress: &Progress,
 ) -> Result<Dense<'static, f64>> {
-    let (device, order, sites) = (model.device(), model.analysis.order(), model.analysis.sites());
+    let (device, order, sites) = (model.device(), model.analysis.permutation(), model.analysis.num_sites());
     let mut draws = Vector::for_overwrite(count.saturating_mul(sites), device)?;
 
     let (columns, weights, ranks) =

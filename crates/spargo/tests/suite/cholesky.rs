@@ -160,9 +160,8 @@ fn meshes_and_networks_are_solved(device: &Device) -> Result<()> {
 fn every_storage_gives_the_same_bits(device: &Device) -> Result<()> {
     let (n, edges) = edges_of("solid-4")?;
     let (a, b) = (matrix::<Complex64>(n, &edges, &mut Random(3))?, noise(n, 4));
-    let solution = |a: &Bsr<_>, layout| {
-        solve(&mut factor(a, &Options::default().layout(layout).refinement(1), device)?, &b)
-    };
+    let solution =
+        |a: &Bsr<_>, layout| solve(&mut factor(a, &Options::default().layout(layout).refine(1), device)?, &b);
     let expected = solution(&a, Layout::RowMajor)?;
     assert!(reference::backward_error(&a, &b, &expected) < 1e-16);
     for keep in [usize::ge, usize::le, |_: &usize, _: &usize| true] {
@@ -185,7 +184,7 @@ fn many_right_hand_sides_are_solved(device: &Device) -> Result<()> {
             (5, Layout::RowMajor, 1),
             (33, Layout::ColumnMajor, 0),
         ] {
-            let mut factor = factor(&a, &Options::default().refinement(steps), device)?;
+            let mut factor = factor(&a, &Options::default().refine(steps), device)?;
             let (lines, stride) = if layout == Layout::RowMajor { (n, width + 2) } else { (width, n + 2) };
             let b = Dense::with_stride((n, width), layout, stride, noise::<T>(lines * stride, 6))?;
             let mut x = b.to(device)?;
@@ -212,7 +211,7 @@ fn a_refactor_takes_new_values_and_a_shift(device: &Device) -> Result<()> {
     let hollow = |seed| {
         filtered(&*matrix::<f64>(n, &edges, &mut Random(seed))?, |i, j, value| (i > j).then_some(value))
     };
-    let analysis = Analysis::new(hollow(0)?.pattern(), &Options::default().refinement(1))?;
+    let analysis = Analysis::new(hollow(0)?.pattern(), &Options::default().refine(1))?;
     let mut factor = Factor::allocate(&analysis, device)?;
     assert_fails(solve(&mut factor, &vec![1.0; n]), "no values");
     for (seed, home) in [(1, device), (2, &Device::cpu()), (3, &Device::cpu())] {
@@ -232,7 +231,7 @@ fn refinement_lowers_the_residual(device: &Device) -> Result<()> {
         Ok::<_, Error>(reference::backward_error(
             &a,
             &b,
-            &solve(&mut factor(&a, &Options::default().refinement(steps), device)?, &b)?,
+            &solve(&mut factor(&a, &Options::default().refine(steps), device)?, &b)?,
         ))
     };
     assert!(error(2)? < error(0)?, "{} after, {} before", error(2)?, error(0)?);

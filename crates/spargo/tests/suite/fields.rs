@@ -79,7 +79,7 @@ pub fn scattered(
 
 /// Each column's sites and weights.
 pub fn columns(model: &Model) -> Vec<Vec<(usize, f64)>> {
-    let mut columns = vec![Vec::new(); model.analysis().sites()];
+    let mut columns = vec![Vec::new(); model.analysis().num_sites()];
     model.factor().unwrap().entries().unwrap().for_each(|(i, j, weight)| columns[j].push((i, weight)));
     columns
 }

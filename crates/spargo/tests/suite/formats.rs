@@ -242,7 +242,11 @@ fn samples_keep_their_precision_and_their_gaps() -> Result<()> {
     let (folder, quiet) = (Folder::new(), Default::default());
     io::write_tensor(folder.path("npy"), &Tensor::new(&[2, 3, 4], vec![0.5f32; 24])?)?;
     let grid = SampleFile::read(folder.path("npy"), &quiet)?;
-    assert!(matches!(grid.samples, Samples::Single(_)) && grid.size() == (2, 12) && grid.shape == [2, 3, 4]);
+    assert!(
+        matches!(grid.samples, Samples::Single(_))
+            && grid.samples.shape() == (2, 12)
+            && grid.shape == [2, 3, 4]
+    );
 
     let read = |text: &str, has_gaps: bool| -> Result<String> {
         let path = folder.path("csv");

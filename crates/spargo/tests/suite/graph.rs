@@ -92,8 +92,8 @@ fn gradients<T: Feature>(
     let [mut lhs, mut rhs] =
         [0, 1].map(|k| (recipe.0 != unused[k]).then(|| poisoned(&recipe.1[k].1.shape, device).unwrap()));
     recipe.with(device, |message| match reduce {
-        Some(reduce) => graph.gspmm_backward(message, reduce, &given, lhs.as_mut(), rhs.as_mut()),
-        None => graph.gsddmm_backward(message, &given, lhs.as_mut(), rhs.as_mut()),
+        Some(reduce) => graph.gspmm_backward_into(message, reduce, &given, lhs.as_mut(), rhs.as_mut()),
+        None => graph.gsddmm_backward_into(message, &given, lhs.as_mut(), rhs.as_mut()),
     })?;
     Ok([lhs, rhs])
 }
@@ -170,7 +170,7 @@ fn gradients_agree_with_finite_differences(device: &Device) -> Result<()> {
         }
         let scores = Array::coarse(edges.len(), SHAPES[s][1], &mut random);
         let (given, mut gradient) = (like(&scores, 9), poisoned(&scores.shape, device)?);
-        graph.edge_softmax_backward(
+        graph.edge_softmax_backward_into(
             &graph.edge_softmax(&scores.upload(device)?)?,
             &given.upload(device)?,
             &mut gradient,
@@ -302,11 +302,11 @@ fn unaligned_arrays_and_wide_winners_work(device: &Device) -> Result<()> {
         let mut ids = Tensor::new(&expected.shape, ids.slice_mut(ids_from..ids_from + len)?)?;
         let (message, mut found) =
             (Message::new(Op::CopyLhs, Source(&x), None)?, poisoned(x.shape(), device)?);
-        graph.gspmm_with_winners(&message, Reduce::Max, &mut out, None, Some(&mut ids))?;
+        graph.gspmm_with_winners_into(&message, Reduce::Max, &mut out, None, Some(&mut ids))?;
         expected.assert_matches(&out, "with winners");
         assert_eq!(ids.values().to_vec()?, winners);
         expected.assert_matches(&graph.gspmm(&message, Reduce::Max)?, "without");
-        graph.gspmm_backward_with_winners(&message, &ids, &out, Some(&mut found), None)?;
+        graph.gspmm_backward_with_winners_into(&message, &ids, &out, Some(&mut found), None)?;
         Array::of(slopes.as_ref().unwrap())?.assert_matches(&found, "backward");
     }
     Ok(())
@@ -330,7 +330,7 @@ fn the_bits_are_the_same_every_time(device: &Device) -> Result<()> {
         let message = Message::new(Op::Mul, Source(&x), Edge(&weights))?;
         let out = graph.gspmm(&message, Reduce::Sum)?;
         let (mut lhs, mut rhs) = (poisoned(x.shape(), device)?, poisoned(weights.shape(), device)?);
-        graph.gspmm_backward(&message, Reduce::Sum, &out, Some(&mut lhs), Some(&mut rhs))?;
+        graph.gspmm_backward_into(&message, Reduce::Sum, &out, Some(&mut lhs), Some(&mut rhs))?;
         [out, lhs, rhs].iter().map(|tensor| Ok(bits(&Array::of(tensor)?.values))).collect::<Result<Vec<_>>>()
     };
     let first = layer()?;
@@ -365,15 +365,15 @@ fn bad_operands_are_named(device: &Device) -> Result<()> {
         "(45, 3, 4), but (45, 5) is needed",
     );
     assert_fails(
-        graph.gspmm_with_winners::<_, i32>(&copy(Source(&x)), Reduce::Sum, &mut out, None, None),
+        graph.gspmm_with_winners_into::<_, i32>(&copy(Source(&x)), Reduce::Sum, &mut out, None, None),
         "no winners",
     );
     assert_fails(
-        graph.gspmm_backward(&copy(Source(&x)), Reduce::Sum, &x, None, None),
+        graph.gspmm_backward_into(&copy(Source(&x)), Reduce::Sum, &x, None, None),
         "the gradient has the shape",
     );
     assert_fails(
-        graph.gspmm_backward(&copy(Source(&x)), Reduce::Sum, &out, None, Some(&mut zeros(&[10]))),
+        graph.gspmm_backward_into(&copy(Source(&x)), Reduce::Sum, &out, None, Some(&mut zeros(&[10]))),
         "does not use",
     );
     let [tall, wide] = [[0, 1 << 20, 1], [0, 1, 1 << 20]].map(|shape| zeros(&shape));
@@ -400,7 +400,7 @@ fn huge_messages_are_never_stored(device: &Device) -> Result<()> {
     );
     let (message, mut slopes) = (Message::new(Op::Add, Source(&x), Edge(&w))?, w.to(device)?);
     let mut out = graph.gspmm(&message, Reduce::Mean)?;
-    graph.gspmm_backward(&message, Reduce::Sum, &x, Some(&mut out), Some(&mut slopes))?;
+    graph.gspmm_backward_into(&message, Reduce::Sum, &x, Some(&mut out), Some(&mut slopes))?;
     assert!(slopes.values().to_vec()?.iter().all(|&slope| slope == 5120.0));
     Ok(())
 }
@@ -435,7 +435,7 @@ fn huge_features_pass_2_to_the_31(device: &Device) -> Result<()> {
         }
     };
     check(&out, |own, next, column| own + next + 2 * column);
-    graph.gspmm_with_winners(&message, Reduce::Max, &mut out, Some(&mut winners), None)?;
+    graph.gspmm_with_winners_into(&message, Reduce::Max, &mut out, Some(&mut winners), None)?;
     check(&out, |own, next, column| own.max(next) + column);
     assert_eq!(winners.values().slice(NODES * 1056 - 1..NODES * 1056)?.to_vec()?, [NODES as i32 - 1]);
     Ok(())

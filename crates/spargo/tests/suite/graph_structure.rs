@@ -249,7 +249,7 @@ fn huge_graphs_pass_2_to_the_31_edges(device: &Device) -> Result<()> {
     let message = Message::new(Op::CopyLhs, Source(&x), None)?;
     let degrees = graph.gspmm(&message, Reduce::Sum)?.values().to_vec()?;
     assert_eq!(degrees, [vec![(1 << 30) as f32], vec![BLOCK as f32; 1025]].concat());
-    graph.gspmm_backward(&message, Reduce::Sum, &ones(1026)?, Some(&mut slopes), None)?;
+    graph.gspmm_backward_into(&message, Reduce::Sum, &ones(1026)?, Some(&mut slopes), None)?;
     assert_eq!(slopes.values().to_vec()?, [(EDGES / 1024) as f32; 1024]);
 
     let mut w = Tensor::new(&[EDGES], repeated(|_| bf16::ZERO, device)?)?;
@@ -258,11 +258,11 @@ fn huge_graphs_pass_2_to_the_31_edges(device: &Device) -> Result<()> {
     for (graph, winner) in [(&graph, 1025), (&graph.reverse()?, 1022)] {
         let shape = [graph.num_destinations()];
         let (mut out, mut ids) = (Tensor::zeros(&shape, device)?, Tensor::<i64>::zeros(&shape, device)?);
-        graph.gspmm_with_winners(&message, Reduce::Max, &mut out, None, Some(&mut ids))?;
+        graph.gspmm_with_winners_into(&message, Reduce::Max, &mut out, None, Some(&mut ids))?;
         assert_eq!(ids.values().to_vec()?[winner], EDGES as i64 - 2);
         let mut narrow = Tensor::<i32>::zeros(&shape, device)?;
         assert_fails(
-            graph.gspmm_with_winners(&message, Reduce::Max, &mut out, None, Some(&mut narrow)),
+            graph.gspmm_with_winners_into(&message, Reduce::Max, &mut out, None, Some(&mut narrow)),
             "64 bits",
         );
     }

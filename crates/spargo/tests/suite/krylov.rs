@@ -185,10 +185,10 @@ fn auto_falls_back_to_gmres(device: &Device) -> Result<()> {
     let a = sparse(&[[0.0, 1.0], [-1.0, 0.0]]).to(device)?;
     let (b, mut x) = (upload(&[1.0, 0.0], device), Vector::zeros(2, device)?);
     let mut solver = spargo::Solver::new(a.pattern(), &spargo::Options::default().preconditioner(None))?;
-    solver.factor(&a)?;
+    solver.refactor(&a)?;
     let report = solver.solve_into(&a, &b, &mut x)?;
     let outcomes: Vec<_> =
-        report.attempts().iter().map(|attempt| (attempt.method, attempt.converged())).collect();
+        report.attempts.iter().map(|attempt| (attempt.method, attempt.converged())).collect();
     assert_eq!(outcomes, [(Method::BiCgStab, false), (Method::Gmres, true)]);
     assert!(distance(&x.to_vec()?, &[0.0, 1.0]) < 1e-12);
     Ok(())

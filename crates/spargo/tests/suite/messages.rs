@@ -232,7 +232,9 @@ impl Recipe {
         let (mut out, context) = (poisoned::<T>(&expected.shape, device)?, (reduce, self.describe()));
         let [mut nodes, mut ids] = [(); 2].map(|()| Tensor::<i32>::zeros(&expected.shape, device).unwrap());
         self.with(device, |message| match reduce.has_winners() {
-            true => graph.gspmm_with_winners(message, reduce, &mut out, Some(&mut nodes), Some(&mut ids)),
+            true => {
+                graph.gspmm_with_winners_into(message, reduce, &mut out, Some(&mut nodes), Some(&mut ids))
+            }
             false => graph.gspmm_into(message, reduce, &mut out),
         })?;
         expected.assert_matches(&out, &context);

@@ -117,8 +117,8 @@ fn iterations_match_the_reference(device: &Device) -> Result<()> {
             );
         } else if row[7] == "converged" && number(8) < 200.0 {
             let report = solve(&system, &options, device)?.0;
-            let within = (0.9 * number(9)..=1.1 * number(10)).contains(&report.iterations());
-            assert!(report.converged() && within, "{} for {row:?}", report.attempts()[0]);
+            let within = (0.9 * number(9)..=1.1 * number(10)).contains(&report.iterations);
+            assert!(report.converged() && within, "{} for {row:?}", report.attempts[0]);
             compared += 1;
         }
     }
@@ -130,7 +130,7 @@ fn spe9_follows_flows_history(device: &Device) -> Result<()> {
     let system = system("opm_spe9", 3)?;
     let (report, x) = solve(&system, &spargo::Options::default(), device)?;
     for (k, logged) in table("general/opm_spe9_flow_history.tsv").iter().enumerate() {
-        let step = report.attempts()[0].history[k];
+        let step = report.attempts[0].history[k];
         assert_eq!(step.iteration.to_string(), logged[0]);
         assert!(
             (step.residual / logged[1].parse::<f64>().unwrap() - 1.0).abs() < 1e-4,
@@ -156,12 +156,12 @@ fn published_solutions_are_found(device: &Device) -> Result<()> {
 fn hard_systems_end_well(device: &Device) -> Result<()> {
     let absent_diagonals = solve(&system("e05r0500", 1)?, &spargo::Options::default(), device)?.0;
     assert!(
-        absent_diagonals.converged() && absent_diagonals.iterations() < 400.0,
+        absent_diagonals.converged() && absent_diagonals.iterations < 400.0,
         "{}",
-        absent_diagonals.attempts()[0]
+        absent_diagonals.attempts[0]
     );
     let breaks_down = solve(&system("DK01R", 1)?, &spargo::Options::default(), device)?.0;
-    assert!(breaks_down.attempts()[0].breakdowns > 0);
+    assert!(breaks_down.attempts[0].breakdowns > 0);
     breaks_down.check()
 }
 

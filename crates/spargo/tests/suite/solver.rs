@@ -22,9 +22,9 @@ fn each_matrix_gets_its_method(device: &Device) -> Result<()> {
         (changed(&a, |_, _, value| -value), false, false),
     ] {
         let (on_device, mut x) = (a.to(device)?, Vector::zeros(144, device)?);
-        solver.factor(&on_device)?;
+        solver.refactor(&on_device)?;
         let report = solver.solve_into(&on_device, &upload(&b, device), &mut x)?;
-        assert_eq!((solver.cholesky().is_some(), report.iterations() == 1.0), (is_direct, is_direct));
+        assert_eq!((solver.cholesky().is_some(), report.iterations == 1.0), (is_direct, is_direct));
         assert_eq!(
             matches!(solver.cholesky_failure(), Some(Error::NotPositiveDefinite { .. })),
             is_tried_in_vain
@@ -39,7 +39,7 @@ fn hermitian_systems_are_solved_directly(device: &Device) -> Result<()> {
     let a = sparse(&[[one * 4.0, i, zero], [-i, one * 4.0, one + i], [zero, one - i, one * 4.0]]);
     let expected = [one, i, one - i];
     let (report, x) = solve_with(&a, &reference::product(&a, &expected), &Options::default(), device)?;
-    assert!(report.converged() && report.iterations() == 1.0);
+    assert!(report.converged() && report.iterations == 1.0);
     assert!(x.iter().zip(expected).all(|(x, expected)| (x - expected).norm() < 1e-14));
     Ok(())
 }
@@ -49,9 +49,9 @@ fn an_old_factor_preconditions(device: &Device) -> Result<()> {
     let new = changed(&old, |i, j, value| if i == j && i % 50 == 0 { 2.0 * value } else { value });
     let (old, mut x) = (old.to(device)?, Vector::zeros(144, device)?);
     let mut solver = Solver::new(old.pattern(), &Options::default())?;
-    solver.factor(&old)?;
+    solver.refactor(&old)?;
     // The change has rank 3.
-    assert_eq!(solver.solve_into(&new.to(device)?, &upload(&b, device), &mut x)?.iterations(), 4.0);
+    assert_eq!(solver.solve_into(&new.to(device)?, &upload(&b, device), &mut x)?.iterations, 4.0);
     assert!(reference::residual(&new, &b, &x.into_vec()?) < 1e-8);
     Ok(())
 }
@@ -75,7 +75,7 @@ fn the_preconditioner_can_be_applied(device: &Device) -> Result<()> {
     for (options, expected) in [(options.clone(), [1.0, 2.0]), (options.preconditioner(None), [4.0, 8.0])] {
         let mut solver = Solver::new(a.pattern(), &options)?;
         assert_fails(solver.precondition_into(&r, &mut z), "no values");
-        solver.factor(&a)?;
+        solver.refactor(&a)?;
         solver.precondition_into(&r, &mut z)?;
         assert_eq!(z.to_vec()?, expected);
     }

@@ -74,7 +74,7 @@ pub fn solve_with<T: Scalar>(
 ) -> Result<(Report, Vec<T>)> {
     let (a, mut x) = (a.to(device)?, Vector::zeros(b.len(), device)?);
     let mut solver = Solver::new(a.pattern(), options)?;
-    solver.factor(&a)?;
+    solver.refactor(&a)?;
     Ok((solver.solve_into(&a, &upload(b, device), &mut x)?, x.into_vec()?))
 }
 

@@ -34,10 +34,16 @@ fn patterns_come_in_every_form() -> Result<()> {
     let from_csc = Analysis::from_csc(3, &[0i32, 2, 4, 5], &[1, 0, 1, 2, 2])?;
     for analysis in [&band, &from_coo, &from_csc] {
         assert_eq!(analysis.transposed_pattern().columns(), [0, 1, 1, 2, 2]);
-        assert_eq!((analysis.order(), analysis.neighbors(), analysis.sites()), (&[2, 1, 0][..], 1, 3));
+        assert_eq!(
+            (analysis.permutation(), analysis.neighbors(), analysis.num_sites()),
+            (&[2, 1, 0][..], 1, 3)
+        );
     }
     let upper = Analysis::new(band.transposed_pattern())?;
-    assert_eq!((upper.transposed_pattern().columns(), upper.order()), (&[0, 0, 1, 1, 2][..], &[0, 1, 2][..]));
+    assert_eq!(
+        (upper.transposed_pattern().columns(), upper.permutation()),
+        (&[0, 0, 1, 1, 2][..], &[0, 1, 2][..])
+    );
     assert_eq!(Analysis::banded(4, usize::MAX)?.transposed_pattern().nnz(), 10);
     let grid = Analysis::new(gallery::matrix::<f64>("vecchia-10-4")?.pattern())?;
     assert_eq!(grid.transposed_pattern().columns()[..5], [0, 1, 9, 10, 11]);
@@ -82,7 +88,7 @@ fn two_sites_on_paper(device: &Device) -> Result<()> {
     let model = field.fit(&Analysis::banded(2, 1)?.to(device)?, &plain().center(false))?;
     assert!(distance(&weights(&model), &[2.0 / 3.0, -1.0 / 3.0, 1.0]) < 1e-15);
     assert!((model.objective() - 2.0 - 2.0 * 1.5f64.ln()).abs() < 1e-14);
-    assert_eq!((model.mean().to_vec()?, model.samples(), model.lambda()), (vec![0.0; 2], 2, 0.0));
+    assert_eq!((model.mean().to_vec()?, model.num_samples(), model.lambda()), (vec![0.0; 2], 2, 0.0));
     Ok(())
 }
 

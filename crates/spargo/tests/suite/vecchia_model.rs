@@ -81,7 +81,7 @@ fn orders_and_neighbours_match_brute_force() -> Result<()> {
         ] {
             let locations =
                 with_threads(3, || locate(&points, dimensions, &Options::default().ordering(ordering)))??;
-            assert_eq!(locations.order(), order);
+            assert_eq!(locations.permutation(), order);
             for neighbors in [0, 1, 12, 40] {
                 assert_eq!(sites_of(&locations.analyze(neighbors)?), brute.pattern(&order, neighbors));
             }
@@ -89,7 +89,7 @@ fn orders_and_neighbours_match_brute_force() -> Result<()> {
         for unit in [2f64.powi(-700), 2f64.powi(700)] {
             let scaled = Vec::from_iter(points.iter().map(|x| x * unit));
             assert_eq!(
-                locate(&scaled, dimensions, &Options::default())?.order(),
+                locate(&scaled, dimensions, &Options::default())?.permutation(),
                 brute.maximin(first as u32)
             );
         }
@@ -108,15 +108,15 @@ fn the_sphere_has_no_edge() -> Result<()> {
     };
     let (brute, locations) =
         (BruteForce(400, haversine), locate(&degrees, 2, &Options::default().sphere(true))?);
-    assert_eq!(locations.order(), brute.maximin(locations.order()[0]));
-    assert_eq!(sites_of(&locations.analyze(6)?), brute.pattern(locations.order(), 6));
+    assert_eq!(locations.permutation(), brute.maximin(locations.permutation()[0]));
+    assert_eq!(sites_of(&locations.analyze(6)?), brute.pattern(locations.permutation(), 6));
     Ok(())
 }
 
 /// A search that could not break ties in its bounds would take minutes.
 fn many_sites_at_one_place_are_quick() -> Result<()> {
     let locations = locate(&vec![1.5; 400_000], 2, &Options::default())?;
-    assert!(locations.order().iter().copied().eq(0..200_000));
+    assert!(locations.permutation().iter().copied().eq(0..200_000));
     assert_eq!(sites_of(&locations.analyze(2)?)[199_999], [0, 1, 199_999]);
     Ok(())
 }
@@ -253,12 +253,12 @@ fn a_model_is_saved_whole(device: &Device) -> Result<()> {
     let model = locate(&Random(5).vector(80), 2, &options)?.fit(&field.on(device), &options)?;
     model.save(&path)?;
     let contents = |model: &Model| {
-        let lists = [model.analysis().order(), model.singular(), model.clamped()].map(<[u32]>::to_vec);
+        let lists = [model.analysis().permutation(), model.singular(), model.clamped()].map(<[u32]>::to_vec);
         (
             columns(model),
             model.mean().to_vec().unwrap(),
             lists,
-            model.samples(),
+            model.num_samples(),
             model.lambda(),
             model.objective(),
         )
@@ -282,9 +282,12 @@ fn load(bytes: &[u8]) -> Result<Model> {
 fn the_first_format_is_read() -> Result<()> {
     let model = load(FIRST_FORMAT)?;
     assert_eq!(columns(&model), [vec![(0, 2.0), (1, -1.0)], vec![(1, 1.0), (2, 0.5)], vec![(2, 4.0)]]);
-    assert_eq!((model.mean().to_vec()?, model.analysis().order()), (vec![1.0, 2.0, 3.0], &[2, 1, 0][..]));
     assert_eq!(
-        (model.samples(), model.lambda(), model.objective(), model.singular(), model.clamped()),
+        (model.mean().to_vec()?, model.analysis().permutation()),
+        (vec![1.0, 2.0, 3.0], &[2, 1, 0][..])
+    );
+    assert_eq!(
+        (model.num_samples(), model.lambda(), model.objective(), model.singular(), model.clamped()),
         (7, 0.5, -1.5, &[][..], &[2][..])
     );
     Ok(())
@@ -319,7 +322,7 @@ fn damaged_models_are_refused() -> Result<()> {
     assert_fails(with("indices", 1i64.to_le_bytes()), "the rows of column 2");
     assert_fails(with("indices", 3i64.to_le_bytes()), "the row index 3");
     assert_fails(with("indptr", 9i64.to_le_bytes()), "the offsets run");
-    assert_fails(with("order", 1i64.to_le_bytes()), "are both 1");
+    assert_fails(with("permutation", 1i64.to_le_bytes()), "are both 1");
     assert_fails(with("clamped", 7i64.to_le_bytes()), "the site index 7");
     (0..FIRST_FORMAT.len()).step_by(37).for_each(|len| assert!(load(&FIRST_FORMAT[..len]).is_err()));
     Ok(())

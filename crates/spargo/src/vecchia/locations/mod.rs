@@ -65,7 +65,7 @@ impl Locations {
     }
 
     /// The sites, in their order.
-    pub fn order(&self) -> &[u32] {
+    pub fn permutation(&self) -> &[u32] {
         &self.order
     }
 
