@@ -16,7 +16,7 @@ pub fn rewrite(page: &Path) -> Result<()> {
         let lines = read(&page.with_file_name(format!("results/{name}.jsonl")))?;
         Ok(lines.lines().map(serde_json::from_str).collect::<Result<_, _>>()?)
     };
-    Ok(spargo::io::write_whole(page, render(&read(page)?, records)?.as_bytes())?)
+    Ok(spargo::io::write_bytes(page, render(&read(page)?, records)?.as_bytes())?)
 }
 
 fn render(mut page: &str, records: impl Fn(&str) -> Result<Vec<Record>>) -> Result<String> {

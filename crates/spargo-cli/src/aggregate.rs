@@ -84,7 +84,7 @@ fn check_outputs(arguments: &Aggregate, shape: &[usize]) -> Result<()> {
     outputs(arguments)
         .iter()
         .filter_map(|output| output.1)
-        .try_for_each(|path| io::check_tensor_output(path, shape))
+        .try_for_each(|path| io::check_output(path, io::Output::Tensor(shape)))
 }
 
 fn check(arguments: &Aggregate) -> Result<()> {

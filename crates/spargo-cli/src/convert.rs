@@ -12,7 +12,7 @@ use crate::{
 
 pub fn run(arguments: &Convert, report: &mut Report, console: &Console) -> Result<()> {
     let output = &arguments.output;
-    io::check_output(output)?;
+    io::check_output(output, io::Output::Dense)?;
     let input = Input::open(&arguments.input, report, console)?;
     let ((rows, columns), batch) = (input.shape(), input.batch_size());
     match input {

@@ -24,7 +24,11 @@ pub fn solve_dense<T: Double>(
 ) -> Result<()> {
     a.describe(report);
     report.fields(json!({ "method": "cholesky", "converged": false }));
-    arguments.output.iter().filter(|_| a.is_batch && !b.are_vectors).try_for_each(io::check_batch_output)?;
+    arguments
+        .output
+        .iter()
+        .filter(|_| a.is_batch && !b.are_vectors)
+        .try_for_each(|path| io::check_output(path, io::Output::Batch))?;
     let factored = a.factor(device, arguments.computing.repeat, report)?;
     let (factors, mut flaws) = (factored.factors, factored.flaws);
     let (matrices, threads) =

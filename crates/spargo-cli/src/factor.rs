@@ -21,8 +21,8 @@ use crate::{
 };
 
 pub fn run(arguments: &Factor, report: &mut Report, console: &Console) -> Result<()> {
-    arguments.output.iter().try_for_each(io::check_output)?;
-    arguments.permutation.iter().try_for_each(io::check_permutation_output)?;
+    arguments.output.iter().try_for_each(|path| io::check_output(path, io::Output::Dense))?;
+    arguments.permutation.iter().try_for_each(|path| io::check_output(path, io::Output::Permutation))?;
     arguments.plot.as_deref().into_iter().try_for_each(plot::check_output)?;
     input::check_distinct(&[
         ("the factor", arguments.output.as_deref()),
@@ -88,7 +88,10 @@ fn factor_sparse<T: Number>(
         devices::announce(&Device::cpu(), report);
         return write_analysis(&analysis, report);
     }
-    arguments.output.iter().try_for_each(|path| io::check_sparse_output(path, a.values.shape()))?;
+    arguments
+        .output
+        .iter()
+        .try_for_each(|path| io::check_output(path, io::Output::Sparse(a.values.shape())))?;
     let factor = a.factor(options, device, arguments.computing.repeat, report)?;
     devices::report_memory(factor.device(), report)?;
     describe_determinant(factor.log_determinant()?, report);
@@ -130,7 +133,11 @@ fn factor_dense<T: Number>(
         sparse::describe_memory(count * n * n * size_of::<T>() as u64, report);
         return a.check(report).and_then(|()| write_permutation(&identity, arguments, report));
     }
-    arguments.output.iter().filter(|_| a.is_batch).try_for_each(io::check_batch_output)?;
+    arguments
+        .output
+        .iter()
+        .filter(|_| a.is_batch)
+        .try_for_each(|path| io::check_output(path, io::Output::Batch))?;
     let factored = a.factor(device, arguments.computing.repeat, report)?;
     devices::report_memory(factored.factors.device(), report)?;
 

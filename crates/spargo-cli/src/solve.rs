@@ -30,7 +30,7 @@ pub fn run(arguments: &Solve, report: &mut Report, console: &Console) -> Result<
     // Whatever can be refused without the matrix is refused before it is read.
     let options = iterative::options(arguments, console)?;
     let mut cholesky = arguments.ordering.options(console)?.refine(arguments.refine);
-    arguments.output.iter().try_for_each(io::check_output)?;
+    arguments.output.iter().try_for_each(|path| io::check_output(path, io::Output::Dense))?;
     arguments.plot.as_deref().into_iter().try_for_each(plot::check_output)?;
     let device = arguments.computing.device()?;
 

@@ -42,13 +42,13 @@ fn is_svg(path: &Path) -> Result<bool> {
 
 /// Checks, before long work, that a plot can be saved here.
 pub fn check_output(path: &Path) -> Result<()> {
-    is_svg(path).and_then(|_| io::check_writable(path))
+    is_svg(path).and_then(|_| io::check_output(path, io::Output::Bytes))
 }
 
 fn save(path: &Path, figure: &impl Figure) -> Result<()> {
     let bytes = render(figure, is_svg(path)?)
         .map_err(|error| Error::Invalid(format!("cannot draw {}: {error}", path.display())))?;
-    io::write_whole(path, &bytes)
+    io::write_bytes(path, &bytes)
 }
 
 fn render(figure: &impl Figure, svg: bool) -> std::result::Result<Vec<u8>, Box<dyn StdError>> {

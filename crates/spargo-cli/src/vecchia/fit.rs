@@ -66,11 +66,11 @@ fn fixed_neighbors(arguments: &Fit) -> Option<usize> {
 
 fn check_outputs(arguments: &Fit, sites: usize) -> Result<()> {
     let Fit { output, factor, precision_matrix, plot, .. } = arguments;
-    output.as_ref().map_or(Ok(()), Model::check_output)?;
+    output.iter().try_for_each(|path| io::check_output(path, io::Output::Model))?;
     factor
         .iter()
         .chain(precision_matrix)
-        .try_for_each(|path| io::check_sparse_output(path, (sites, sites)))?;
+        .try_for_each(|path| io::check_output(path, io::Output::Sparse((sites, sites))))?;
     plot.as_deref().map_or(Ok(()), plot::check_output)?;
     let chooses_neighbors = arguments.locations.is_some() && fixed_neighbors(arguments).is_none();
     if plot.is_some() && arguments.lambda.0.is_some() && !chooses_neighbors {

@@ -98,7 +98,10 @@ pub fn score(arguments: &Score, report: &mut Report, console: &Console) -> Resul
         ("the log-likelihoods", arguments.output.as_deref()),
         ("the whitened samples", arguments.whitened.as_deref()),
     ];
-    outputs.iter().filter_map(|output| output.1).try_for_each(|path| io::check_tensor_output(path, &[]))?;
+    outputs
+        .iter()
+        .filter_map(|output| output.1)
+        .try_for_each(|path| io::check_output(path, io::Output::Tensor(&[])))?;
     input::check_distinct(&outputs)?;
     let loaded = Loaded::new(&arguments.model, &arguments.computing)?;
     let file = SampleFile::read(&arguments.samples, &console.progress)?;
@@ -123,7 +126,7 @@ pub fn score(arguments: &Score, report: &mut Report, console: &Console) -> Resul
 }
 
 pub fn sample(arguments: &Sample, report: &mut Report, console: &Console) -> Result<()> {
-    io::check_tensor_output(&arguments.output, &[])?;
+    io::check_output(&arguments.output, io::Output::Tensor(&[]))?;
     let (loaded, draws) = (Loaded::new(&arguments.model, &arguments.computing)?, arguments.count as usize);
     report.field("seed", arguments.seed);
     let none = Dense::<f64>::zeros((0, 0), Layout::RowMajor, &Device::cpu())?;
@@ -150,7 +153,7 @@ pub fn fill(arguments: &Fill, report: &mut Report, console: &Console) -> Result<
         report.line("filled", format_args!("{} values", count(gaps)));
         write(path, &filled, shape, report)
     }
-    io::check_tensor_output(&arguments.output, &[])?;
+    io::check_output(&arguments.output, io::Output::Tensor(&[]))?;
     let loaded = Loaded::new(&arguments.model, &arguments.computing)?;
     let file = SampleFile::read_with_gaps(&arguments.samples, loaded.num_sites(), &console.progress)?;
     loaded.admit(&file, &arguments.samples, report)?;

@@ -3,9 +3,21 @@
 //! A file's extension gives its format: Matrix Market (`.mtx`), NumPy's `.npy`, SciPy's sparse `.npz`, or a
 //! table of numbers (`.csv`, `.tsv`, `.txt`). The text formats may end in `.gz` too. What is written reads back
 //! bit for bit, and a file is written whole or not at all.
+//!
+//! ```
+//! use spargo::{gallery, io};
+//!
+//! # let folder = tempfile::tempdir().unwrap();
+//! let (a, path) = (gallery::matrix::<f64>("plane-5")?, folder.path().join("a.mtx.gz"));
+//! io::write_sparse(&path, &a)?;
+//! assert_eq!(io::read_sparse::<f64>(&path)?.values().as_slice()?, a.values().as_slice()?);
+//! # Ok::<(), spargo::Error>(())
+//! ```
 
 pub(crate) mod archive;
 mod cells;
+mod destination;
+mod draft;
 mod edge_table;
 mod edges;
 pub(crate) mod failure;
@@ -24,17 +36,16 @@ mod text;
 
 use std::path::Path;
 
-pub(crate) use self::output::replace;
+pub(crate) use self::draft::replace;
 pub use self::{
+    destination::{Output, check_output},
+    draft::{abandon_writes, write_bytes},
     edges::EdgeList,
     file::MatrixFile,
-    output::{
-        check_batch_output, check_output, check_sparse_output, check_writable, write_batch, write_dense,
-        write_sparse, write_vector, write_whole,
-    },
-    permutation::{check_permutation_output, read_permutation, write_permutation},
+    output::{write_batch, write_dense, write_sparse, write_vector},
+    permutation::{read_permutation, write_permutation},
     samples::{SampleFile, Samples},
-    tensor::{TensorFile, check_tensor_output, write_indices, write_tensor},
+    tensor::{TensorFile, write_indices, write_tensor},
 };
 use crate::{Batch, Csr, Dense, Progress, Result, Scalar, Vector};
 

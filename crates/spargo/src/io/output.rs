@@ -1,18 +1,14 @@
-//! Writing files, whole or not at all.
+//! Writing matrices and vectors.
 
-use std::{
-    fs::File,
-    io::{self, Write},
-    path::Path,
-};
+use std::{fs::File, io::Write, path::Path};
 
 use flate2::{Compression, write::GzEncoder};
-use tempfile::NamedTempFile;
 
 use super::{
+    Output, check_output,
     failure::{Failure, Outcome},
     format::Format,
-    matrix_market, npy, npz, table,
+    matrix_market, npy, npz, replace, table,
 };
 use crate::{Batch, Bsr, Dense, Device, Progress, Result, Scalar, Vector};
 
@@ -47,40 +43,8 @@ pub fn write_vector<T: Scalar>(path: impl AsRef<Path>, vector: &Vector<T>) -> Re
 /// Writes a batch that is on the host, as an `.npy` of three dimensions.
 pub fn write_batch<T: Scalar>(path: impl AsRef<Path>, batch: &Batch<T>) -> Result<()> {
     batch.device().expect(&Device::cpu(), "the batch to write")?;
-    check_batch_output(&path)?;
+    check_output(&path, Output::Batch)?;
     replace(path.as_ref(), |file| npy::write_batch(file, batch))
-}
-
-/// [`check_output`] for [`write_batch`].
-pub fn check_batch_output(path: impl AsRef<Path>) -> Result<()> {
-    match Format::of(path.as_ref()) {
-        Ok(Format::Npy) => check_writable(path),
-        _ => Err(Failure::new("only .npy can hold a batch of matrices").in_file(path.as_ref())),
-    }
-}
-
-/// [`check_output`] for [`write_sparse`], with the matrix's shape.
-pub fn check_sparse_output(path: impl AsRef<Path>, shape: (usize, usize)) -> Result<()> {
-    if let Ok(Format::Npy | Format::Table { .. }) = Format::of(path.as_ref()) {
-        check_filled(shape).map_err(|failure| failure.in_file(path.as_ref()))?;
-    }
-    check_output(path)
-}
-
-/// Checks, before long work, that the extension is known and that the file can be created.
-pub fn check_output(path: impl AsRef<Path>) -> Result<()> {
-    let path = path.as_ref();
-    Format::of(path).map_err(|failure| failure.in_file(path)).and_then(|_| check_writable(path))
-}
-
-/// Checks that [`write_whole`] can create a file with this name.
-pub fn check_writable(path: impl AsRef<Path>) -> Result<()> {
-    draft(path.as_ref()).map(drop).map_err(|error| Failure::from(error).in_file(path.as_ref()))
-}
-
-/// Creates or replaces a file with these bytes. After a failure, an earlier file is still whole.
-pub fn write_whole(path: impl AsRef<Path>, bytes: &[u8]) -> Result<()> {
-    replace(path.as_ref(), |file| Ok(file.write_all(bytes)?))
 }
 
 pub(super) fn write<T: Scalar>(path: &Path, source: Source<T>, progress: &Progress) -> Result<()> {
@@ -113,7 +77,7 @@ pub(super) fn densify<T: Scalar>(matrix: &Bsr<T>) -> Outcome<Dense<'static, T>> 
     Ok(matrix.to_dense()?)
 }
 
-fn check_filled((rows, columns): (usize, usize)) -> Outcome<()> {
+pub(super) fn check_filled((rows, columns): (usize, usize)) -> Outcome<()> {
     if rows.saturating_mul(columns) > MAX_FILLED {
         let limit = format!("the limit is {MAX_FILLED} entries, so keep it in .mtx or .npz");
         return Err(Failure::new(format!(
@@ -135,23 +99,4 @@ pub(super) fn as_text(
     let mut encoder = GzEncoder::new(file, Compression::new(3));
     write(&mut encoder)?;
     Ok(encoder.try_finish()?)
-}
-
-pub(crate) fn replace(path: &Path, write: impl FnOnce(&mut File) -> Outcome<()>) -> Result<()> {
-    let attempt = || -> Outcome<()> {
-        let mut draft = draft(path)?;
-        write(draft.as_file_mut())?;
-        draft.as_file().sync_all()?;
-        Ok(draft.persist(path).map(drop).map_err(io::Error::from)?)
-    };
-    attempt().map_err(|failure| failure.in_file(path))
-}
-
-/// A temporary file beside `path`, so that renaming it is atomic.
-fn draft(path: &Path) -> io::Result<NamedTempFile> {
-    if path.is_dir() {
-        return Err(io::ErrorKind::IsADirectory.into());
-    }
-    let create = |name: &Path| File::create_new(name);
-    tempfile::Builder::new().prefix(".spargo-").make_in(path.parent().unwrap_or(path), create)
 }

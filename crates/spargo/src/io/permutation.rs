@@ -3,10 +3,10 @@
 use std::path::Path;
 
 use super::{
-    MatrixFile,
+    MatrixFile, Output, check_output,
     failure::{Failure, Outcome},
     format::Format,
-    tensor::{check_array_output, write_indices},
+    write_indices,
 };
 use crate::{Progress, Result, Tensor, matrix::indices::checked_inverse};
 
@@ -31,13 +31,8 @@ pub fn read_permutation(path: impl AsRef<Path>) -> Result<Vec<u32>> {
 
 /// Writes a permutation as a column of integers: from 0 in an `.npy`, and from 1 in text.
 pub fn write_permutation(path: impl AsRef<Path>, permutation: &[u32]) -> Result<()> {
-    check_permutation_output(&path)?;
+    check_output(&path, Output::Permutation)?;
     let base = i64::from(!matches!(Format::of(path.as_ref()), Ok(Format::Npy)));
     let rows = Vec::from_iter(permutation.iter().map(|&row| i64::from(row) + base));
     write_indices(path, &Tensor::new(&[rows.len()], rows)?)
-}
-
-/// [`check_output`](super::check_output) for [`write_permutation`].
-pub fn check_permutation_output(path: impl AsRef<Path>) -> Result<()> {
-    check_array_output(path.as_ref(), &[], "a permutation")
 }

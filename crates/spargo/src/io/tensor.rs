@@ -3,15 +3,16 @@
 use std::{fs::File, path::Path};
 
 use super::{
-    MatrixFile, check_writable,
+    MatrixFile, Output, check_output,
     failure::{Failure, Outcome},
     format::Format,
     npy,
     number::write_whole,
-    output::{self, Source, as_text, replace},
+    output::{self, Source, as_text},
+    replace,
     text::write_items,
 };
-use crate::{Dense, Device, Feature, Layout, Progress, Result, Tensor, matrix::Shape};
+use crate::{Dense, Device, Feature, Layout, Progress, Result, Tensor};
 
 /// Real features as a file holds them, for callers who choose the type after seeing it.
 #[derive(Debug)]
@@ -59,24 +60,6 @@ impl TensorFile {
     }
 }
 
-/// [`check_output`](super::check_output) for [`write_tensor`] and [`write_indices`], with the array's shape.
-pub fn check_tensor_output(path: impl AsRef<Path>, shape: &[usize]) -> Result<()> {
-    check_array_output(path.as_ref(), shape, "an array")
-}
-
-/// `what` is the array, in words.
-pub(super) fn check_array_output(path: &Path, shape: &[usize], what: &str) -> Result<()> {
-    let failure = match Format::of(path) {
-        Ok(Format::Npz) => Failure::new(format!("an .npz holds a sparse matrix; use .npy for {what}")),
-        Ok(format) if format != Format::Npy && shape.len() > 2 => {
-            Failure::new(format!("only .npy can hold an array of the shape {}", Shape(shape)))
-        }
-        Ok(_) => return check_writable(path),
-        Err(failure) => failure,
-    };
-    Err(failure.in_file(path))
-}
-
 /// The rows and columns of an array of at most two axes.
 fn as_table(shape: &[usize]) -> (usize, usize) {
     let extent = |axis| shape.get(axis).copied().unwrap_or(1);
@@ -87,7 +70,7 @@ fn as_table(shape: &[usize]) -> (usize, usize) {
 pub fn write_tensor<T: Feature>(path: impl AsRef<Path>, tensor: &Tensor<T>) -> Result<()> {
     let (path, shape) = (path.as_ref(), tensor.shape());
     tensor.device().expect(&Device::cpu(), "the array to write")?;
-    check_tensor_output(path, shape)?;
+    check_output(path, Output::Tensor(shape))?;
     match Format::of(path) {
         Ok(Format::Npy) if T::NAME == "bf16" => write_tensor(path, &tensor.cast::<f32>()?),
         Ok(Format::Npy) => {
@@ -104,7 +87,7 @@ pub fn write_tensor<T: Feature>(path: impl AsRef<Path>, tensor: &Tensor<T>) -> R
 pub fn write_indices(path: impl AsRef<Path>, tensor: &Tensor<i64>) -> Result<()> {
     let (path, values, (rows, columns)) =
         (path.as_ref(), tensor.values().as_slice()?, as_table(tensor.shape()));
-    check_tensor_output(path, tensor.shape())?;
+    check_output(path, Output::Tensor(tensor.shape()))?;
     replace(path, |file| {
         let (gzip, separator) = match Format::of(path)? {
             Format::MatrixMarket { gzip } => (gzip, None),

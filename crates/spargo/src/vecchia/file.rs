@@ -23,15 +23,9 @@ use crate::{
 const VERSION: i64 = 1;
 const VERSION_KEY: &str = "format_version";
 
-pub(super) fn check_output(path: &Path) -> Result<()> {
-    if !path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("npz")) {
-        return Err(Failure::new("a model's name must end in .npz").in_file(path));
-    }
-    io::check_writable(path)
-}
-
 pub(super) fn write(path: &Path, model: &Model) -> Result<()> {
     let (columns, sites) = (model.analysis.columns.rows(), model.analysis.num_sites());
+    io::check_output(path, io::Output::Model)?;
     io::replace(path, |file| {
         let mut archive = ArchiveWriter::new(file, false);
         archive.array(VERSION_KEY, 'i', &[], &[VERSION])?;

@@ -37,12 +37,7 @@ impl Model {
 
     /// Writes the model as an `.npz`, whole or not at all. SciPy's `load_npz` opens it as `T`.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        Self::check_output(&path).and_then(|()| file::write(path.as_ref(), self))
-    }
-
-    /// Checks, before long work, that a model can be saved here.
-    pub fn check_output(path: impl AsRef<Path>) -> Result<()> {
-        file::check_output(path.as_ref())
+        file::write(path.as_ref(), self)
     }
 
     /// A copy on `device`.

@@ -234,7 +234,7 @@ fn a_failed_write_keeps_the_old_file() -> Result<()> {
     );
     assert_eq!(fs::read_to_string(folder.path("csv")).unwrap(), "1.0\n");
     assert_eq!(fs::read_dir(folder.0.path()).unwrap().count(), 1);
-    assert_fails(io::check_output(folder.path("folder/x.mtx")), "x.mtx");
+    assert_fails(io::check_output(folder.path("folder/x.mtx"), io::Output::Dense), "x.mtx");
     Ok(())
 }
 

@@ -203,7 +203,7 @@ fn tensors_read_back() -> Result<()> {
         let ids = TensorFile::read(path(name), &Default::default())?.tensor.into_values().into_vec()?;
         assert!(ids.into_iter().eq((-1..11).map(f64::from)));
     }
-    assert_fails(io::check_tensor_output(path("a.csv"), &[2, 3, 4]), "only .npy");
+    assert_fails(io::check_output(path("a.csv"), io::Output::Tensor(&[2, 3, 4])), "only .npy");
     Ok(())
 }
 
