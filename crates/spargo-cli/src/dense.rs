@@ -8,14 +8,35 @@ use spargo::{
 
 use crate::{
     devices,
-    hermitian::{self, Flaw, Number},
     input::Input,
+    number::Number,
     report::{Report, count},
     timing::{self, Times},
 };
 
 /// A smaller matrix takes as long to send to a GPU as the CPU takes to factor it.
 const GPU_ROWS: usize = 1024;
+
+/// Mirrored entries may differ by about √ε of their file, which a computed inverse often needs.
+pub const SINGLE_TOLERANCE: f64 = 3e-4;
+const DOUBLE_TOLERANCE: f64 = 1e-8;
+
+/// What keeps a matrix from being factored, or its system from being solved.
+#[derive(Clone, Copy)]
+pub enum Flaw {
+    NotFinite { row: usize },
+    Asymmetric { row: usize },
+    Indefinite { row: usize },
+    Unsolved { residual: f64 },
+}
+
+/// The failure of a matrix that has a factor, but a solution of no use.
+pub fn unsolved(matrix: Option<usize>, residual: f64, report: &mut Report) -> Error {
+    let which = matrix.map_or("the matrix".into(), |matrix| format!("matrix {matrix} of the batch"));
+    report.mathematical_failure(format!(
+        "{which} is singular to working precision, or its solution is beyond the range of f64: the relative residual is {residual:.2e}"
+    ))
+}
 
 /// Square matrices on the host.
 pub struct Matrices<T> {
@@ -26,6 +47,8 @@ pub struct Matrices<T> {
     progress: Progress,
     /// In the order of their matrices.
     flaws: Vec<(usize, Flaw)>,
+    /// The first of them, in words.
+    refusal: Option<String>,
 }
 
 /// Factors, of which those of the matrices with flaws are NaN.
@@ -37,9 +60,17 @@ pub struct Factored<T> {
 impl<T: Number> Matrices<T> {
     pub fn new(input: Input, progress: Progress) -> Result<Self> {
         let (is_batch, base) = (input.batch_size().is_some(), input.index_base());
-        let was_single_precision = input.is_single_precision();
-        let values = input.into_batch::<T>()?;
-        Ok(Self { flaws: hermitian::flaws(&values, was_single_precision)?, values, is_batch, base, progress })
+        let tolerance = if input.is_single_precision() { SINGLE_TOLERANCE } else { DOUBLE_TOLERANCE };
+        let (values, mut flaws, mut refusal) = (input.into_batch::<T>()?, Vec::new(), None);
+        for (matrix, error) in values.flaws(tolerance)? {
+            flaws.push(match error {
+                Error::NotFinite { row, .. } => (matrix, Flaw::NotFinite { row }),
+                Error::NotHermitian { row, .. } => (matrix, Flaw::Asymmetric { row }),
+                failure => return Err(failure),
+            });
+            refusal.get_or_insert_with(|| error.counting_from(base).to_string());
+        }
+        Ok(Self { values, is_batch, base, progress, flaws, refusal })
     }
 
     fn flaw_of(&self, matrix: usize) -> Option<Flaw> {
@@ -69,7 +100,7 @@ impl<T: Number> Matrices<T> {
 
     /// Fails if a matrix is not finite and Hermitian.
     pub fn check(&self, report: &mut Report) -> Result<()> {
-        self.conclude(&self.flaws, report)
+        self.refuse(&self.flaws, report)
     }
 
     /// Factors the lower triangles `1 + repeat` times. A single matrix that fails is an error.
@@ -114,23 +145,35 @@ impl<T: Number> Matrices<T> {
         })
     }
 
-    /// Lists a batch's failures. The error is that of the first flawed input, or else of the first failure.
-    pub fn conclude(&self, flaws: &[(usize, Flaw)], report: &mut Report) -> Result<()> {
-        if self.is_batch {
-            let entry = |&(matrix, flaw): &(usize, Flaw)| json!({ "matrix": matrix, "row": flaw.row(), "cause": flaw.name() });
-            report.field("failures", Value::from_iter(flaws.iter().map(entry)));
+    /// Lists a batch's failures. The error is that of the first flawed input, or else of the first without a factor or a solution.
+    pub fn conclude(&self, Factored { factors, flaws }: &Factored<T>, report: &mut Report) -> Result<()> {
+        self.refuse(flaws, report)?;
+        factors.check().map_err(|error| error.counting_from(self.base))?;
+        match flaws.first() {
+            Some(&(matrix, Flaw::Unsolved { residual })) => {
+                Err(unsolved(self.is_batch.then_some(matrix), residual, report))
+            }
+            _ => Ok(()),
         }
-        let Some(&(matrix, flaw)) = flaws.iter().find(|flaw| flaw.1.is_of_input()).or(flaws.first()) else {
-            return Ok(());
+    }
+
+    fn refuse(&self, flaws: &[(usize, Flaw)], report: &mut Report) -> Result<()> {
+        let entry = |&(matrix, flaw): &(usize, Flaw)| {
+            let (row, cause) = match flaw {
+                Flaw::NotFinite { row } => (Some(row), "not_finite"),
+                Flaw::Asymmetric { row } => (Some(row), "not_symmetric"),
+                Flaw::Indefinite { row } => (Some(row), "not_positive_definite"),
+                Flaw::Unsolved { .. } => (None, "unsolved"),
+            };
+            json!({ "matrix": matrix, "row": row, "cause": cause })
         };
         if self.is_batch {
-            report.note(format!(
-                "{} of {} matrices failed, and their results are NaN",
-                count(flaws.len()),
-                count(self.values.count())
-            ));
+            report.field("failures", Value::from_iter(flaws.iter().map(entry)));
+            if !flaws.is_empty() {
+                let (failed, all) = (count(flaws.len()), count(self.values.count()));
+                report.note(format!("{failed} of {all} matrices failed, and their results are NaN"));
+            }
         }
-        let message = flaw.message(self.is_batch.then_some(matrix), self.base);
-        Err(if flaw.is_of_input() { Error::Invalid(message) } else { report.mathematical_failure(message) })
+        self.refusal.clone().map_or(Ok(()), |message| Err(Error::Invalid(message)))
     }
 }

@@ -6,9 +6,10 @@ use spargo::{Dense, Device, Layout, Result, cholesky, io};
 
 use crate::{
     arguments::Solve,
-    dense::Matrices,
-    hermitian::{Flaw, as_faer},
-    input, plot,
+    dense::{self, Factored, Flaw, Matrices},
+    input,
+    number::as_faer,
+    plot,
     report::Report,
     sides::Sides,
     sparse,
@@ -29,8 +30,7 @@ pub fn solve_dense<T: Double>(
         .iter()
         .filter(|_| a.is_batch && !b.are_vectors)
         .try_for_each(|path| io::check_output(path, io::Output::Batch))?;
-    let factored = a.factor(device, arguments.computing.repeat, report)?;
-    let (factors, mut flaws) = (factored.factors, factored.flaws);
+    let Factored { factors, mut flaws } = a.factor(device, arguments.computing.repeat, report)?;
     let (matrices, threads) =
         (as_faer(&a.values)?, if a.values.count() == 1 { Par::rayon(0) } else { Par::Seq });
     let system = System {
@@ -55,7 +55,7 @@ pub fn solve_dense<T: Double>(
     }
     flaws.sort_by_key(|flaw| flaw.0);
     report.fields(json!({ "converged": flaws.is_empty(), "relative_residual": worst }));
-    let outcome = a.conclude(&flaws, report);
+    let outcome = a.conclude(&Factored { factors, flaws }, report);
     if outcome.is_err() && !a.is_batch {
         return outcome;
     }
@@ -89,7 +89,7 @@ pub fn solve_sparse<T: Double>(
     let converged = is_useful(residual, arguments);
     report.fields(json!({ "converged": converged, "relative_residual": residual }));
     if !converged {
-        return Err(report.mathematical_failure(Flaw::Unsolved { residual }.message(None, a.base)));
+        return Err(dense::unsolved(None, residual, report));
     }
     deliver(&Sides { values: x, ..*b }, false, Some(residual), arguments, report)
 }

@@ -13,8 +13,8 @@ use crate::{
     console::Console,
     dense::Matrices,
     devices,
-    hermitian::Number,
     input::{self, Input},
+    number::Number,
     plot,
     report::Report,
     sparse,
@@ -158,5 +158,5 @@ fn factor_dense<T: Number>(
         report.line("written", path.display());
     }
     write_permutation(&identity, arguments, report)?;
-    a.conclude(&factored.flaws, report)
+    a.conclude(&factored, report)
 }

@@ -5,7 +5,7 @@ use spargo::{Batch, Dense, Error, Layout, Result, Vector, io};
 
 use crate::{
     dense::Matrices,
-    hermitian::{Number, as_faer},
+    number::{Number, as_faer},
     report::Report,
     sparse,
 };

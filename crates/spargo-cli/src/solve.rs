@@ -7,8 +7,8 @@ use spargo::{Complex64, Device, Error, MAX_BLOCK_SIZE, Result, Scalar, cholesky,
 use crate::{
     arguments::{Method, Solve},
     console::Console,
-    dense::Matrices,
-    direct, hermitian,
+    dense::{self, Matrices},
+    direct,
     input::{self, Input},
     iterative::{self, System},
     plot,
@@ -38,7 +38,7 @@ pub fn run(arguments: &Solve, report: &mut Report, console: &Console) -> Result<
     let matrix = Input::open(&arguments.matrix, report, console)?;
     matrix.require_square(&arguments.matrix, "a solve")?;
     if matrix.is_single_precision() {
-        cholesky = cholesky.symmetry_tolerance(hermitian::SINGLE_TOLERANCE);
+        cholesky = cholesky.symmetry_tolerance(dense::SINGLE_TOLERANCE);
     }
     let mut read = |path: Option<&Path>| path.map(|path| input::read(path, report, console)).transpose();
     let files = Files {

@@ -11,7 +11,7 @@ use spargo::{
 
 use crate::{
     devices,
-    hermitian::Number,
+    number::Number,
     report::{Report, count},
     timing::{self, Times, timed},
 };

@@ -7,7 +7,7 @@ use spargo::{Batch, Device, Layout, Result};
 use crate::{
     arguments::Solve,
     devices,
-    hermitian::{Number, as_faer},
+    number::{Number, as_faer},
     report::Report,
     timing::{Times, timed},
 };

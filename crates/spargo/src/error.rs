@@ -14,7 +14,7 @@ pub enum Error {
     Invalid(String),
 
     /// An input holds a NaN or an infinity.
-    #[error("{operand} holds a NaN or an infinity in row {row}{}", in_column(*column))]
+    #[error("{operand} holds a NaN or an infinity in row {row}{}", rest_of_place(*column, *matrix))]
     #[non_exhaustive]
     NotFinite {
         /// Which input, in words.
@@ -23,6 +23,8 @@ pub enum Error {
         row: usize,
         /// Its column, if the input is a matrix.
         column: Option<usize>,
+        /// Its matrix's place in a batch, if that has several.
+        matrix: Option<usize>,
     },
 
     /// A matrix does not have the pattern that was analyzed.
@@ -30,10 +32,10 @@ pub enum Error {
     PatternChanged,
 
     /// A matrix that stores both triangles differs from its conjugate transpose by more than rounding.
-    #[error("{}", not_hermitian(*row, *column, *value, *mirror))]
+    #[error("{} is not {}", which(*matrix), not_hermitian(*row, *column, *value, *mirror))]
     #[non_exhaustive]
     NotHermitian {
-        /// The row of the first such entry.
+        /// The row of such an entry: of a sparse matrix the first, and of a dense one that which differs most.
         row: usize,
         /// Its column.
         column: usize,
@@ -41,6 +43,8 @@ pub enum Error {
         value: Complex64,
         /// That of its mirror image.
         mirror: Complex64,
+        /// The matrix's place in its batch, if that has several.
+        matrix: Option<usize>,
     },
 
     /// A pattern that must be triangular has entries on both sides of the diagonal.
@@ -191,10 +195,15 @@ impl Error {
         }
         self
     }
+
+    pub(crate) fn not_finite(operand: &'static str, row: usize, column: impl Into<Option<usize>>) -> Self {
+        Self::NotFinite { operand, row, column: column.into(), matrix: None }
+    }
 }
 
-fn in_column(column: Option<usize>) -> String {
-    column.map_or(String::new(), |column| format!(", column {column}"))
+fn rest_of_place(column: Option<usize>, matrix: Option<usize>) -> String {
+    let named = |words, index: Option<usize>| index.map_or(String::new(), |index| format!("{words} {index}"));
+    named(", column", column) + &named(" of matrix", matrix)
 }
 
 fn which(matrix: Option<usize>) -> String {
@@ -214,7 +223,7 @@ fn not_hermitian(i: usize, j: usize, value: Complex64, mirror: Complex64) -> Str
             ("Hermitian", format!("but the conjugate of ({j}, {i}) is {}", show(mirror.conj())))
         }
     };
-    format!("the matrix is not {word}: its entry ({i}, {j}) is {}, {fault}", show(value))
+    format!("{word}: its entry ({i}, {j}) is {}, {fault}", show(value))
 }
 
 fn singular_pivot(row: usize, block_size: usize) -> String {

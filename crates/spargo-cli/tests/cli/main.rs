@@ -313,7 +313,7 @@ fn factors_and_solves_batches(shell: &Shell, device: &str) {
     assert_eq!(read("x.npy"), "[NaN, NaN, 1.0, 1.0]");
     write("a.npy", &[diagonal, [1.0, f32::NAN, 0.0, 1.0], [4.0, 1.0, 2.0, 4.0]]);
     let report = run("factor a.npy", 2);
-    assert!(report["error"].to_string().contains("matrix 1 of the batch holds a NaN"));
+    assert!(report["error"].to_string().contains("infinity in row 0, column 1 of matrix 1"));
     assert_has(&report, json!({ "log_determinant": [16f64.ln(), null, null] }));
 }
 

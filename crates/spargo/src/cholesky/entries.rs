@@ -48,7 +48,7 @@ impl Reading {
 pub(super) fn asymmetry<T: Scalar>(pattern: &Pattern, values: &[T], position: usize) -> Error {
     let (row, column) = pattern.place(position);
     let [value, mirror] = [values[position], symmetry::entry(pattern, values, column, row)].map(T::widen);
-    Error::NotHermitian { row, column, value, mirror }
+    Error::NotHermitian { row, column, value, mirror, matrix: None }
 }
 
 /// An entry in a line of the Hermitian matrix: its index there, and the position of its value.

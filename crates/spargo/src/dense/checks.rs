@@ -1,19 +1,9 @@
 //! Whether matrices are what a factorization takes them for.
 
-use super::{batch::require_square, engine::Region, view::View};
-use crate::{Batch, Error, Result, Scalar, error::require, matrix::symmetry};
+use rayon::prelude::*;
 
-/// An entry on or below the diagonal that is not finite, or differs from the conjugate of its mirror image.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Asymmetry {
-    /// The matrix's place in its batch.
-    pub matrix: usize,
-    /// The entry's row.
-    pub row: usize,
-    /// Its column.
-    pub column: usize,
-}
+use super::{batch::require_square, engine::Region, view::View};
+use crate::{Batch, Dense, Device, Error, Result, Scalar, matrix::symmetry};
 
 impl<T: Scalar> Batch<'_, T> {
     /// Returns an error with the place of the first NaN or infinity, and calls the batch `operand` in it.
@@ -21,38 +11,46 @@ impl<T: Scalar> Batch<'_, T> {
         let Some([matrix, row, column]) = View::of(self)?.first_not_finite(Region::All)? else {
             return Ok(());
         };
-        let error = Error::NotFinite { operand, row, column: (self.shape().1 > 1).then_some(column) };
-        require!(self.count() == 1, "{error} of matrix {matrix}");
-        Err(error)
+        let column = (self.shape().1 > 1).then_some(column);
+        Err(Error::NotFinite { operand, row, column, matrix: (self.count() > 1).then_some(matrix) })
     }
 
-    /// The first asymmetry of each matrix that has one. This waits.
+    /// Returns the first of the [`flaws`](Self::flaws), with a tolerance of √ε.
+    pub fn check_hermitian(&self) -> Result<()> {
+        self.flaws(symmetry::rounding::<T>())?.next().map_or(Ok(()), |(_, error)| Err(error))
+    }
+
+    /// The matrices that are not finite or not Hermitian, each by its place and with its error. This waits.
     ///
     /// Mirrored entries may differ by `tolerance` times the smaller of their diagonal entries.
-    pub fn asymmetries(&self, tolerance: f64) -> Result<Vec<Asymmetry>> {
+    pub fn flaws(&self, tolerance: f64) -> Result<impl Iterator<Item = (usize, Error)>> {
         require_square(self.shape())?;
-        let (n, firsts) = (self.shape().0, View::of(self)?.asymmetries(tolerance)?);
-        let found = firsts.into_iter().enumerate().filter(|&(_, first)| first != u64::MAX);
-        Ok(found
-            .map(|(matrix, first)| Asymmetry { matrix, row: first as usize / n, column: first as usize % n })
-            .collect())
+        let firsts = View::of(self)?.asymmetries(tolerance)?;
+        let flawed = firsts.into_iter().enumerate().filter(|&(_, first)| first != u64::MAX);
+        Ok(flawed.map(|(matrix, _)| (matrix, self.flaw(matrix).unwrap_or_else(|failure| failure))))
     }
 
-    /// Returns an error with the place unless each matrix is finite, and Hermitian with a tolerance of √ε.
-    pub fn check_hermitian(&self) -> Result<()> {
-        let Some(&Asymmetry { matrix, row, column }) = self.asymmetries(symmetry::rounding::<T>())?.first()
-        else {
-            return Ok(());
+    /// The worst that can be said of one matrix.
+    fn flaw(&self, index: usize) -> Result<Error> {
+        let (n, matrix) = (self.shape().0, (self.count() > 1).then_some(index));
+        let values = self
+            .values()
+            .slice(index * self.spacing()..index * self.spacing() + (n - 1) * self.stride() + n)?;
+        let values = if self.device().gpu().is_some() { values.to(&Device::cpu())? } else { values };
+        let on_host = Dense::with_stride(self.shape(), self.layout(), self.stride(), values)?;
+        let entry = on_host.entries()?;
+        let entry = |i, j| entry(i, j).widen();
+
+        if let Some(k) = (0..n * n).find(|k| !entry(k / n, k % n).is_finite()) {
+            let operand = if matrix.is_some() { "the batch" } else { "the matrix" };
+            return Ok(Error::NotFinite { operand, row: k / n, column: Some(k % n), matrix });
+        }
+        let share = |(i, j)| {
+            let scale = entry(i, i).norm().min(entry(j, j).norm()).max(entry(i, j).norm());
+            (((entry(i, j) - entry(j, i).conj()).norm() / scale).max(0.0), (i, j))
         };
-        self.check_finite("the matrix")?;
-        let entry = |place| {
-            let (line, within) = self.layout().major_first(place);
-            let at = matrix * self.spacing() + line * self.stride() + within;
-            self.values().slice(at..at + 1)?.to_vec().map(|value| value[0].widen())
-        };
-        let error =
-            Error::NotHermitian { row, column, value: entry((row, column))?, mirror: entry((column, row))? };
-        require!(self.count() == 1, "{error}, in matrix {matrix} of the batch");
-        Err(error)
+        let pairs = (0..n).into_par_iter().flat_map_iter(|i| (0..=i).map(move |j| (i, j)));
+        let (_, (row, column)) = pairs.map(share).min_by(|a, b| b.0.total_cmp(&a.0)).unwrap_or_default();
+        Ok(Error::NotHermitian { row, column, value: entry(row, column), mirror: entry(column, row), matrix })
     }
 }

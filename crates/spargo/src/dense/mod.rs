@@ -25,7 +25,6 @@ mod view;
 
 pub use self::{
     batch::BatchFactor,
-    checks::Asymmetry,
     single::{Factor, factor_partly},
 };
 pub(crate) use self::{cpu::lanes, cuda::tiled, engine::Region, view::View};

@@ -101,9 +101,5 @@ pub fn factor_partly<T: Scalar>(a: &mut Dense<T>, triangle: Triangle, pivots: us
     check(&unsafe { a.factor(pivots, &Progress::default()) }?, 1)?;
     let Some([_, i, j]) = a.trailing(pivots).first_not_finite(Region::Lower)? else { return Ok(()) };
     let (row, column) = if triangle == Triangle::Lower { (i, j) } else { (j, i) };
-    Err(Error::NotFinite {
-        operand: "the Schur complement",
-        row: pivots + row,
-        column: Some(pivots + column),
-    })
+    Err(Error::not_finite("the Schur complement", pivots + row, pivots + column))
 }

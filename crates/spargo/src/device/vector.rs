@@ -249,7 +249,7 @@ impl<T: Scalar> Vector<'_, T> {
     /// This looks at a copy on the host.
     pub fn check_finite(&self, operand: &'static str) -> Result<()> {
         let row = self.to_vec()?.iter().position(|value| !value.is_finite());
-        row.map_or(Ok(()), |row| Err(Error::NotFinite { operand, row, column: None }))
+        row.map_or(Ok(()), |row| Err(Error::not_finite(operand, row, None)))
     }
 }
 

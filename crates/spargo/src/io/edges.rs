@@ -138,9 +138,7 @@ impl EdgeList {
         }
         let entries = file.into_coo()?;
         if let Some((row, column, _)) = entries.entries().find(|entry| !entry.2.is_finite()) {
-            return Err(
-                Error::NotFinite { operand: "the matrix", row, column: Some(column) }.counting_from(base)
-            );
+            return Err(Error::not_finite("the matrix", row, column).counting_from(base));
         }
         Ok(Self { notes, ..entries.into() })
     }

@@ -100,7 +100,7 @@ impl<'a, T: Scalar> Bsr<'a, T> {
         let Some((row, column)) = position.map(|position| self.pattern.place(position)) else {
             return Ok(());
         };
-        Err(Error::NotFinite { operand: "the matrix", row, column: Some(column) })
+        Err(Error::not_finite("the matrix", row, column))
     }
 
     /// Writes each entry `a + ib` as `[a −b; b a]`, in blocks of twice the size. That real matrix acts on a

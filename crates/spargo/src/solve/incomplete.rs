@@ -58,8 +58,8 @@ fn real_form<'a, T: Scalar>(
 fn in_own_numbering<T: Scalar>(error: Error) -> Error {
     match error {
         _ if !T::IS_COMPLEX => error,
-        Error::NotFinite { operand, row, column } => {
-            Error::NotFinite { operand, row: row / 2, column: column.map(|j| j / 2) }
+        Error::NotFinite { operand, row, column, .. } => {
+            Error::not_finite(operand, row / 2, column.map(|j| j / 2))
         }
         Error::SingularPivot { row, block_size } => {
             Error::SingularPivot { row: row / 2, block_size: block_size / 2 }

@@ -31,11 +31,11 @@ pub(super) fn fill<T: Real>(
     for (row, sample) in values.as_mut_slice()?.chunks_exact_mut(sites).enumerate() {
         let missing = indices_where(sites, |site| !sample[site].is_finite())?;
         if let Some(&site) = missing.iter().find(|&&site| !sample[site as usize].is_nan()) {
-            return Err(Error::NotFinite {
-                operand: "the array of samples, in which only a NaN is a gap,",
+            return Err(Error::not_finite(
+                "the array of samples, in which only a NaN is a gap,",
                 row,
-                column: Some(site as usize),
-            });
+                site as usize,
+            ));
         }
         if !missing.is_empty() {
             by_gaps.entry(missing).or_default().push(sample);

@@ -61,11 +61,7 @@ impl<'a> Samples<'a> {
         let Some(site) = squares.iter().position(|square| !square.is_finite()) else { return Ok(squares) };
         let range = site * self.stride..site * self.stride + self.count;
         let row = either!(&self.values, values => values.slice(range)?.to_vec()?.iter().position(|x| !x.is_finite()));
-        Err(row.map_or_else(too_large, |row| Error::NotFinite {
-            operand: "the array of samples",
-            row,
-            column: Some(site),
-        }))
+        Err(row.map_or_else(too_large, |row| Error::not_finite("the array of samples", row, site)))
     }
 
     /// The reason for a result that is not finite.

@@ -373,12 +373,21 @@ fn asymmetries_are_found(device: &Device) -> Result<()> {
         batch(&values)?.check_hermitian()?;
 
         (values[at(1, n - 1, 0)], values[at(1, 0, n - 2)]) = (-1.0, -2.0);
-        let cause = format!("entry ({}, 0) is {}.0, but (0, {0}) is -2.0, in matrix 1", n - 2, n - 1);
+        let cause = format!(
+            "matrix 1 of the batch is not symmetric: its entry ({}, 0) is -1.0, but (0, {0}) is {n}.0",
+            n - 1
+        );
         assert_fails(batch(&values)?.check_hermitian(), &cause);
         values[at(3, 2, 2)] = f64::INFINITY;
-        let found = batch(&values)?.asymmetries(1e-8)?.into_iter().map(|it| [it.matrix, it.row, it.column]);
-        assert_eq!(Vec::from_iter(found), [[1, n - 2, 0], [3, 2, 2]]);
-        assert_fails(batch(&values)?.check_hermitian(), "infinity in row 2, column 2 of matrix 3");
+        let found = Vec::from_iter(batch(&values)?.flaws(1e-8)?);
+        assert!(matches!(
+            found[..],
+            [(1, Error::NotHermitian { matrix: Some(1), .. }), (3, Error::NotFinite { .. })]
+        ));
+        assert_eq!(
+            found[1].1.to_string(),
+            "the batch holds a NaN or an infinity in row 2, column 2 of matrix 3"
+        );
     }
     Ok(())
 }

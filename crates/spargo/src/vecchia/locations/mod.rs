@@ -44,8 +44,7 @@ impl Locations {
         let sites = points.len() / dimensions;
         matrix::check_dimensions(sites, sites)?;
         if let Some(k) = points.iter().position(|x| !x.is_finite()) {
-            let (row, column) = (k / dimensions, Some(k % dimensions));
-            return Err(Error::NotFinite { operand: "the array of coordinates", row, column });
+            return Err(Error::not_finite("the array of coordinates", k / dimensions, k % dimensions));
         }
         if options.sphere {
             (points, dimensions) = (on_unit_sphere(&points, dimensions)?, 3);
