@@ -23,7 +23,7 @@ impl From<ZipError> for Failure {
 }
 
 pub(crate) struct Archive {
-    pub(super) zip: ZipArchive<BufReader<File>>,
+    zip: ZipArchive<BufReader<File>>,
     /// What it should hold, in words.
     expected: &'static str,
 }
@@ -33,15 +33,27 @@ impl Archive {
         Ok(Self { zip: ZipArchive::new(BufReader::new(file))?, expected })
     }
 
+    pub fn len(&self) -> usize {
+        self.zip.len()
+    }
+
+    fn find(&self, name: &str) -> Option<usize> {
+        self.zip.index_for_name(&format!("{name}.npy"))
+    }
+
     pub fn has(&self, name: &str) -> bool {
-        self.zip.index_for_name(&format!("{name}.npy")).is_some()
+        self.find(name).is_some()
+    }
+
+    pub fn member(&mut self, index: usize) -> Outcome<Array<impl Read>> {
+        let member = self.zip.by_index(index)?;
+        let stored_bytes = member.size();
+        Array::new(member, stored_bytes)
     }
 
     pub fn array(&mut self, name: &str) -> Outcome<Array<impl Read>> {
-        if !self.has(name) {
-            return Err(Failure::new(format!("expected {}, but {name:?} is missing", self.expected)));
-        }
-        Array::open(self.zip.by_name(&format!("{name}.npy"))?)
+        let missing = || Failure::new(format!("expected {}, but {name:?} is missing", self.expected));
+        self.member(self.find(name).ok_or_else(missing)?)
     }
 
     pub fn integers(&mut self, name: &str) -> Outcome<Vec<i64>> {

@@ -102,7 +102,7 @@ impl MatrixFile {
             Ok(match Format::of(path)? {
                 Format::MatrixMarket { gzip } => (1, matrix_market::read(Text::new(&file, gzip, progress)?)?),
                 Format::Table { gzip, .. } => (1, table::read(Text::new(&file, gzip, progress)?, kind)?),
-                Format::Npy => (0, npy::read(file)?),
+                Format::Npy => (0, npy::read(npy::Array::open(file)?)?),
                 Format::Npz => (0, npz::read(file)?),
             })
         };

@@ -1,11 +1,15 @@
 //! NumPy's `.npy`.
 
-use std::io::{BufRead, BufReader, Read, Write};
+use std::{
+    fs::File,
+    io::{self, Chain, Cursor, ErrorKind, Read, Write},
+};
 
-use npyz::{DType, Deserialize, NpyFile, NpyHeader, Order, TypeChar, WriterBuilder, half::f16};
+use bytemuck::Pod;
+use npyz::{DType, Endianness, NpyFile, NpyHeader, Order, TypeChar, WriterBuilder, half::f16};
 
 use super::{
-    failure::{Failure, Outcome},
+    failure::{Failure, Outcome, quoted},
     file::{Contents, Stored, Values},
 };
 use crate::{Batch, Complex32, Complex64, Dense, Element, Layout, Scalar, device::host};
@@ -13,20 +17,52 @@ use crate::{Batch, Complex32, Complex64, Dense, Element, Layout, Scalar, device:
 /// The sides of an empty array cost its file nothing, and would each cost time and memory. Their product may be this much.
 const EMPTY_EXTENT: usize = 1 << 20;
 
+/// NumPy's own limit on a header.
+const HEADER_BYTES: u64 = 10_000;
+
+/// Parsing a header can take twice as long for each bracket in it. That of a plain array has two.
+const HEADER_BRACKETS: usize = 12;
+
+/// The elements that are converted at a time, within the cache.
+const PIECE: usize = 1 << 14;
+
 /// An array whose header has been read.
 pub(crate) struct Array<R: Read> {
     header: NpyHeader,
-    reader: BufReader<R>,
+    reader: Chain<Cursor<Vec<u8>>, R>,
+    /// The size of its file, or of its member of an archive.
+    stored_bytes: u64,
     pub shape: Vec<usize>,
     pub layout: Layout,
     kind: (TypeChar, u64),
+    is_swapped: bool,
+}
+
+fn read_header(start: &mut Cursor<Vec<u8>>) -> Outcome<NpyHeader> {
+    let damaged = |cause: &str| Failure::new(format!("not a NumPy array, or a damaged one: {cause}"));
+    let text = match start.get_ref().strip_prefix(b"\x93NUMPY") {
+        Some(&[1, _, a, b, ref rest @ ..]) => rest.get(..u16::from_le_bytes([a, b]).into()),
+        Some(&[2 | 3, _, a, b, c, d, ref rest @ ..]) => rest.get(..u32::from_le_bytes([a, b, c, d]) as usize),
+        _ => return Err(damaged("it does not start as one")),
+    };
+    let text = text.ok_or_else(|| damaged("its header is truncated, or too long"))?;
+    let is_simple = text.iter().filter(|byte| b"([{".contains(byte)).count() <= HEADER_BRACKETS;
+    let refusal = damaged(&format!("the header {} is not that of a plain array", quoted(text)));
+    is_simple.then(|| NpyHeader::from_reader(start).ok()).flatten().ok_or(refusal)
+}
+
+impl Array<File> {
+    pub fn open(file: File) -> Outcome<Self> {
+        let stored_bytes = file.metadata()?.len();
+        Self::new(file, stored_bytes)
+    }
 }
 
 impl<R: Read> Array<R> {
-    pub fn open(reader: R) -> Outcome<Self> {
-        let mut reader = BufReader::with_capacity(1 << 16, reader);
-        let header = NpyHeader::from_reader(&mut reader)
-            .map_err(|error| Failure::new(format!("not a NumPy array, or a damaged one: {error}")))?;
+    pub fn new(mut reader: R, stored_bytes: u64) -> Outcome<Self> {
+        let mut start = Cursor::new(Vec::new());
+        reader.by_ref().take(HEADER_BYTES).read_to_end(start.get_mut())?;
+        let header = read_header(&mut start)?;
         let DType::Plain(kind) = header.dtype() else {
             return Err(Failure::new("a structured array is not a matrix"));
         };
@@ -35,7 +71,9 @@ impl<R: Read> Array<R> {
             return Err(Failure::new(format!("the shape {shape:?} is impossibly large")));
         }
         let layout = if header.order() == Order::Fortran { Layout::ColumnMajor } else { Layout::RowMajor };
-        Ok(Self { kind: (kind.type_char(), kind.size_field()), header, reader, shape, layout })
+        let is_swapped = (kind.endianness() == Endianness::Big) == cfg!(target_endian = "little");
+        let (kind, reader) = ((kind.type_char(), kind.size_field()), start.chain(reader));
+        Ok(Self { header, reader, stored_bytes, shape, layout, kind, is_swapped })
     }
 
     pub fn is_complex(&self) -> bool {
@@ -55,14 +93,24 @@ impl<R: Read> Array<R> {
         matches!(self.kind, (TypeChar::Float, 2 | 4) | (TypeChar::Complex, 8))
     }
 
-    /// The result grows as elements arrive, so a header that promises too many costs nothing.
-    fn convert<S: Deserialize, T>(mut self, convert: impl Fn(S) -> T) -> Outcome<Vec<T>> {
-        let (mut elements, file) = (Vec::new(), NpyFile::with_header(self.header, &mut self.reader));
-        for element in file.data::<S>().map_err(|error| Failure::new(error.to_string()))? {
-            elements.push(convert(element?));
+    fn convert<S: Pod, T>(mut self, convert: impl Fn(S) -> T) -> Outcome<Vec<T>> {
+        let len: usize = self.shape.iter().product();
+        if len.saturating_mul(size_of::<S>()) as u64 > self.stored_bytes {
+            return Err(io::Error::from(ErrorKind::UnexpectedEof).into());
+        }
+        let (mut elements, mut piece) = (host::room(len)?, vec![S::zeroed(); len.min(PIECE)]);
+        let word = size_of::<S>() / if self.is_complex() { 2 } else { 1 };
+        while elements.len() < len {
+            piece.truncate(len - elements.len());
+            let bytes = bytemuck::cast_slice_mut(&mut piece);
+            self.reader.read_exact(bytes)?;
+            if self.is_swapped {
+                bytes.chunks_exact_mut(word).for_each(<[u8]>::reverse);
+            }
+            elements.extend(piece.iter().map(|&element| convert(element)));
         }
         // An archive compares its checksum only on a read at the end.
-        self.reader.fill_buf()?;
+        io::copy(&mut self.reader.take(1), &mut io::sink())?;
         Ok(elements)
     }
 
@@ -75,7 +123,7 @@ impl<R: Read> Array<R> {
 
     fn integers_as<T>(self, expected: &str, convert: impl Fn(i128) -> T) -> Outcome<Vec<T>> {
         match self.kind {
-            (TypeChar::Bool, 1) => self.convert(|x: bool| convert(x.into())),
+            (TypeChar::Bool, 1) => self.convert(|x: u8| convert((x != 0).into())),
             (TypeChar::Int, 1) => self.convert(|x: i8| convert(x.into())),
             (TypeChar::Int, 2) => self.convert(|x: i16| convert(x.into())),
             (TypeChar::Int, 4) => self.convert(|x: i32| convert(x.into())),
@@ -135,15 +183,19 @@ impl<R: Read> Array<R> {
     pub fn word(self) -> Outcome<String> {
         match self.kind {
             (TypeChar::ByteStr | TypeChar::UnicodeStr, 1..64) => {
-                Ok(self.convert(|word: String| word)?.concat())
+                let words = NpyFile::with_header(self.header, self.reader).data::<String>();
+                Ok(words
+                    .map_err(|error| Failure::new(error.to_string()))?
+                    .next()
+                    .transpose()?
+                    .unwrap_or_default())
             }
             _ => Err(self.unsupported("one short string")),
         }
     }
 }
 
-pub(super) fn read(reader: impl Read) -> Outcome<Contents> {
-    let array = Array::open(reader)?;
+pub(super) fn read(array: Array<impl Read>) -> Outcome<Contents> {
     let shape = match array.shape[..] {
         [rows] => (rows, 1),
         [rows, columns] => (rows, columns),

@@ -16,8 +16,8 @@ pub(super) fn open(file: File) -> Outcome<Archive> {
 
 pub(super) fn read(file: File) -> Outcome<Contents> {
     let mut archive = open(file)?;
-    if archive.zip.len() == 1 {
-        return npy::read(archive.zip.by_index(0)?);
+    if archive.len() == 1 {
+        return npy::read(archive.member(0)?);
     }
     let format = archive.array("format")?.word()?;
     let (shape, one_dimensional) = match archive.integers("shape")?[..] {
