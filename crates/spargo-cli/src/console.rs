@@ -18,6 +18,7 @@ const LOG_INTERVAL: Duration = Duration::from_secs(3);
 
 const BAR_STEPS: u64 = 1000;
 
+#[derive(Clone)]
 pub struct Console {
     bar: ProgressBar,
     pub progress: Progress,

@@ -11,6 +11,8 @@ mod edges;
 mod factor;
 mod info;
 mod input;
+#[cfg(unix)]
+mod interruption;
 mod iterative;
 mod number;
 mod plot;
@@ -30,7 +32,7 @@ use console::Console;
 use report::Report;
 use spargo::Error;
 
-/// Runs a command line, which starts with the program's name, and returns its exit status.
+/// Runs a command line, which starts with the program's name, and returns its exit status. From then on, Ctrl-C ends the process.
 pub fn run(line: &[OsString]) -> u8 {
     let Arguments { command, json, threads } = match Arguments::try_parse_from(line) {
         Ok(arguments) => arguments,
@@ -42,6 +44,9 @@ pub fn run(line: &[OsString]) -> u8 {
         Err(error) => error.exit(),
     };
     let (mut report, console) = (Report::default(), Console::new());
+    // Without this, a signal still ends the command and leaves earlier files whole.
+    #[cfg(unix)]
+    interruption::watch(console.clone(), json).ok();
     let run = || match command {
         Command::Solve(arguments) => solve::run(&arguments, &mut report, &console),
         Command::Factor(arguments) => factor::run(&arguments, &mut report, &console),

@@ -1,11 +1,17 @@
 //! The command, run as a user would. `SPARGO_BIN` names another build of it to test.
 
+#[cfg(unix)]
+mod processes;
 mod vecchia;
 
-use std::{env, fs, path::Path, process::Command};
+use std::{env, ffi::OsString, fs, path::Path, process::Command};
 
 use libtest_mimic::{Arguments, Trial};
 use serde_json::{Value, json};
+
+fn program() -> OsString {
+    env::var_os("SPARGO_BIN").unwrap_or(env!("CARGO_BIN_EXE_spargo").into())
+}
 
 /// A folder to run the command in.
 struct Shell(tempfile::TempDir);
@@ -29,12 +35,16 @@ impl Shell {
         fs::read(self.0.path().join(name)).unwrap()
     }
 
+    fn command(&self, arguments: &str) -> Command {
+        let mut command = Command::new(program());
+        command.args(arguments.split(' ')).current_dir(self.0.path());
+        command
+    }
+
     /// Checks the exit status, and returns the standard output.
     #[track_caller]
     fn text(&self, arguments: &str, status: i32) -> String {
-        let program = env::var_os("SPARGO_BIN").unwrap_or(env!("CARGO_BIN_EXE_spargo").into());
-        let output =
-            Command::new(program).args(arguments.split(' ')).current_dir(self.0.path()).output().unwrap();
+        let output = self.command(arguments).output().unwrap();
         let errors = String::from_utf8_lossy(&output.stderr);
         assert_eq!(output.status.code(), Some(status), "spargo {arguments}: {errors}");
         assert_eq!(errors.contains("error: "), status != 0);
@@ -465,39 +475,28 @@ fn refuses_to_aggregate(shell: &Shell, device: &str) {
 
 fn main() {
     let (has_gpu, has_data) = (spargo::Device::cuda(0).is_ok(), env::var_os("SPARGO_DATA").is_some());
-    let trial = |name: &str, test: fn(&Shell, &str), device: &'static str, runnable: bool| {
+    let mut trials = Vec::new();
+    let mut add = |name: &str, test: fn(&Shell, &str), device: &'static str, runnable: bool| {
         let run = move || {
             test(&Shell::new(), device);
             Ok(())
         };
-        Trial::test(format!("{name}::{device}"), run).with_ignored_flag(!runnable)
+        trials.push(Trial::test(format!("{name}::{device}"), run).with_ignored_flag(!runnable));
     };
-    let mut trials = vec![trial("describes_converts_and_plots", describes_converts_and_plots, "cpu", true)];
-    trials.push(trial("analyzes_on_a_dry_run", analyzes_on_a_dry_run, "cpu", true));
+    macro_rules! add {
+        ($device:expr, $runnable:expr; $($test:path),+) => { $(add(stringify!($test), $test, $device, $runnable);)+ };
+    }
+    add!("cpu", true; describes_converts_and_plots, analyzes_on_a_dry_run);
+    #[cfg(unix)]
+    add!("cpu", true; processes::an_interruption_leaves_the_earlier_file, processes::a_full_disk_leaves_the_earlier_file);
     for (device, present) in [("cpu", true), ("cuda:0", has_gpu)] {
-        trials.push(trial("solves_files", solves_files, device, present));
-        trials.push(trial("solves_with_every_option", solves_with_every_option, device, present));
-        trials.push(trial("failures_have_their_status", failures_have_their_status, device, present));
-        trials.push(trial("factors_and_solves_dense_files", factors_and_solves_dense_files, device, present));
-        trials.push(trial(
-            "factors_and_solves_sparse_files",
-            factors_and_solves_sparse_files,
-            device,
-            present,
-        ));
-        trials.push(trial("solves_the_matrix_as_given", solves_the_matrix_as_given, device, present));
-        trials.push(trial("factors_and_solves_batches", factors_and_solves_batches, device, present));
-        trials.push(trial("aggregates_files", aggregates_files, device, present));
-        trials.push(trial("refuses_to_aggregate", refuses_to_aggregate, device, present));
-        trials.push(trial("vecchia::fits_and_uses_a_model", vecchia::fits_and_uses_a_model, device, present));
-        trials.push(trial(
-            "vecchia::chooses_among_locations",
-            vecchia::chooses_among_locations,
-            device,
-            present,
-        ));
-        trials.push(trial("vecchia::refuses_bad_fields", vecchia::refuses_bad_fields, device, present));
-        trials.push(trial("solves_spe9", solves_spe9, device, present && has_data));
+        add!(device, present; solves_files, solves_with_every_option, failures_have_their_status, solves_the_matrix_as_given);
+        add!(device, present; factors_and_solves_dense_files, factors_and_solves_sparse_files, factors_and_solves_batches);
+        add!(device, present; aggregates_files, refuses_to_aggregate);
+        add!(device, present; vecchia::fits_and_uses_a_model, vecchia::chooses_among_locations, vecchia::refuses_bad_fields);
+        add!(device, present && has_data; solves_spe9);
+        #[cfg(unix)]
+        add!(device, present; processes::processes_share_a_device_and_a_cold_cache);
     }
     libtest_mimic::run(&Arguments::from_args(), trials).exit();
 }

@@ -2,7 +2,7 @@
 
 use std::{
     fs::File,
-    io::{BufReader, BufWriter, Read, Write},
+    io::{self, BufReader, BufWriter, Read, Seek, SeekFrom, Write},
 };
 
 use zip::{CompressionMethod, ZipArchive, ZipWriter, result::ZipError, write::SimpleFileOptions};
@@ -61,8 +61,34 @@ impl Archive {
     }
 }
 
+/// A file that skips all writes after one has failed. A dropped [`ZipWriter`] tries again, and would print that error.
+struct FailsOnce<'a> {
+    file: &'a mut File,
+    has_failed: bool,
+}
+
+impl Write for FailsOnce<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let written = match self.has_failed {
+            true => self.file.seek_relative(bytes.len() as i64),
+            false => self.file.write_all(bytes).inspect_err(|_| self.has_failed = true),
+        };
+        written.map(|()| bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.file.flush()
+    }
+}
+
+impl Seek for FailsOnce<'_> {
+    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
+        self.file.seek(to)
+    }
+}
+
 pub(crate) struct ArchiveWriter<'a> {
-    zip: ZipWriter<BufWriter<&'a mut File>>,
+    zip: ZipWriter<BufWriter<FailsOnce<'a>>>,
     options: SimpleFileOptions,
 }
 
@@ -74,7 +100,7 @@ impl<'a> ArchiveWriter<'a> {
         } else {
             options.compression_method(CompressionMethod::Stored)
         };
-        Self { zip: ZipWriter::new(BufWriter::new(file)), options }
+        Self { zip: ZipWriter::new(BufWriter::new(FailsOnce { file, has_failed: false })), options }
     }
 
     fn start(&mut self, name: &str) -> Outcome<&mut dyn Write> {
