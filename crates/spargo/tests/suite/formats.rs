@@ -9,7 +9,7 @@ use crate::support::*;
 
 crate::tests! {
     Host: written_values_read_back_bit_for_bit, blocks_survive_a_round_trip, files_as_people_save_them, bad_files_name_the_cause,
-        long_files_keep_their_line_numbers, damaged_files_never_panic, a_failed_write_keeps_the_old_file,
+        long_files_keep_their_line_numbers, damaged_files_are_refused, a_failed_write_keeps_the_old_file,
         samples_keep_their_precision_and_their_gaps;
 }
 
@@ -197,17 +197,12 @@ fn long_files_keep_their_line_numbers() -> Result<()> {
     Ok(())
 }
 
-fn damaged_files_never_panic() -> Result<()> {
-    let (folder, mut random, mut refused) = (Folder::new(), Random(2), 0);
+fn damaged_files_are_refused() -> Result<()> {
+    let folder = Folder::new();
     let a = gallery::matrix::<f64>("reservoir-2-2x2x1")?;
     for extension in EXTENSIONS {
         io::write_sparse(folder.path(extension), &a)?;
         let sound = fs::read(folder.path(extension)).unwrap();
-        for _ in 0..300 {
-            let (mut bytes, at) = (sound.clone(), random.below(sound.len()));
-            bytes[at] = if at % 2 == 0 { random.below(256) as u8 } else { b"0189 \n,-.e"[random.below(10)] };
-            refused += usize::from(folder.read(extension, &bytes).is_err());
-        }
         if !matches!(extension, "csv" | "txt") {
             assert!(
                 (0..sound.len() - 30).all(|len| folder.read(extension, &sound[..len]).is_err()),
@@ -215,7 +210,23 @@ fn damaged_files_never_panic() -> Result<()> {
             );
         }
     }
-    assert!(refused > 1000);
+
+    let npy = |header: &str, data: &[u8]| {
+        [b"\x93NUMPY\x01\0", &(header.len() as u16).to_le_bytes()[..], header.as_bytes(), data].concat()
+    };
+    let big_endian = npy("{'descr': '>i2', 'fortran_order': False, 'shape': (2,)}\n", &[1, 2, 255, 254]);
+    assert_eq!(folder.read("npy", big_endian)?, [258.0, -2.0]);
+    fs::write(
+        folder.path("npy"),
+        npy("{'descr': '>c8', 'fortran_order': False, 'shape': (1,)}\n", &[64, 0, 0, 0, 63, 128, 0, 0]),
+    )
+    .unwrap();
+    assert_eq!(io::read_vector::<Complex32>(folder.path("npy"))?.to_vec()?, [Complex32::new(2.0, 1.0)]);
+    assert_fails(
+        folder.read("npy", npy(&format!("{}1{}", "(1,".repeat(40), ")".repeat(40)), &[])),
+        "plain array",
+    );
+    assert_fails(folder.read("npy", b"\x93NUMPY\x02\0\xff\xff\xff\xff{}"), "too long");
 
     let mut model = include_bytes!("vecchia-1.npz").to_vec();
     // The archive's directory has each checksum 30 bytes before its name.

@@ -16,6 +16,7 @@ mod ilu;
 mod krylov;
 mod matrix;
 mod messages;
+mod random;
 mod real_data;
 mod reference;
 mod solver;

@@ -1,0 +1,157 @@
+//! Every family over many cycles, on many threads, and short of memory.
+
+use spargo::{
+    Bsr, Dense, Device, Error, Layout, Method, Options, Result, Solver, Tensor, Vector,
+    dense::{self, Triangle},
+    gallery,
+    graph::{Message, Op, Operand, Reduce},
+    vecchia,
+};
+
+use crate::{heap, random::Random};
+
+const CYCLES: usize = 10_000;
+
+/// Takes one of two sets of values, so that a result left over from the last cycle would show.
+type Cycle = Box<dyn FnMut(usize) -> Result<Vec<f64>>>;
+
+/// Each makes its objects, for a grid of this side.
+const FAMILIES: [fn(usize, &Device) -> Result<Cycle>; 5] = [
+    |side, device| solving(&format!("reservoir-2-{side}x{side}x{side}"), Method::Iterative, device),
+    |side, device| solving(&format!("cube-{side}"), Method::Cholesky, device),
+    factoring,
+    passing_messages,
+    fitting,
+];
+
+/// On a GPU the work must span many thread blocks for them to race.
+fn side_for(device: &Device) -> usize {
+    if device.cuda_ordinal().is_some() { 12 } else { 4 }
+}
+
+fn both<V>(make: impl Fn(f64) -> Result<V>) -> Result<[V; 2]> {
+    Ok([make(1.0)?, make(1.7)?])
+}
+
+fn scaled(a: &Bsr<f64>, scale: f64) -> Result<Bsr<'static, f64>> {
+    Bsr::new(a.pattern().clone(), Vec::from_iter(a.values().as_slice()?.iter().map(|value| scale * value)))
+}
+
+fn noise(len: usize, seed: f64) -> Vec<f64> {
+    Random(seed.to_bits()).vector(len)
+}
+
+fn solving(name: &str, method: Method, device: &Device) -> Result<Cycle> {
+    let a = gallery::matrix(name)?;
+    let (b, a) =
+        (Vector::from(noise(a.shape().0, 0.0)).to(device)?, both(|scale| scaled(&a, scale)?.to(device))?);
+    let mut solver = Solver::new(a[0].pattern(), &Options::default().method(method))?;
+    Ok(Box::new(move |k| {
+        solver.refactor(&a[k])?;
+        solver.solve(&a[k], &b)?.into_vec()
+    }))
+}
+
+fn factoring(side: usize, device: &Device) -> Result<Cycle> {
+    let a = gallery::matrix(&format!("plane-{side}"))?;
+    let a = both(|scale| scaled(&a, scale)?.to_dense()?.to(device))?;
+    let b = Dense::from(Vector::from(noise(side * side, 0.0))).to(device)?;
+    let mut factor = dense::Factor::new(a[0].to(device)?, Triangle::Lower)?;
+    Ok(Box::new(move |k| {
+        factor.refactor(&a[k])?;
+        factor.solve(&b)?.into_values().into_vec()
+    }))
+}
+
+fn passing_messages(side: usize, device: &Device) -> Result<Cycle> {
+    let nodes = side.pow(3);
+    let graph = gallery::graph(&format!("arxiv-like-{nodes}"))?.to(device)?;
+    let x = both(|seed| Tensor::new(&[nodes, 4], noise(4 * nodes, seed))?.to(device))?;
+    Ok(Box::new(move |k| {
+        let (source, destination) = (Operand::Source(&x[k]), Operand::Destination(&x[k]));
+        let weights = graph.edge_softmax(&graph.gsddmm(&Message::new(Op::Dot, source, destination)?)?)?;
+        graph
+            .gspmm(&Message::new(Op::Mul, source, Operand::Edge(&weights))?, Reduce::Sum)?
+            .into_values()
+            .into_vec()
+    }))
+}
+
+fn fitting(side: usize, device: &Device) -> Result<Cycle> {
+    let sites = side.pow(3);
+    let (analysis, options) =
+        (vecchia::Analysis::banded(sites, 5)?.to(device)?, vecchia::Options::default().lambda(0.1));
+    let samples =
+        both(|seed| Dense::new((20, sites), Layout::RowMajor, noise(20 * sites, seed))?.to(device))?;
+    Ok(Box::new(move |k| analysis.fit(&samples[k], &options)?.log_likelihoods(&samples[1 - k])))
+}
+
+fn bits(values: Vec<f64>) -> Vec<u64> {
+    values.into_iter().map(f64::to_bits).collect()
+}
+
+/// Checks that cycles repeat the first two, and returns those.
+fn repeat(cycle: &mut Cycle, cycles: usize) -> Result<[Vec<u64>; 2]> {
+    let first = [bits(cycle(0)?), bits(cycle(1)?)];
+    assert!(first[0] != first[1]);
+    for k in 2..cycles {
+        assert!(bits(cycle(k % 2)?) == first[k % 2], "cycle {k} differs");
+    }
+    Ok(first)
+}
+
+pub fn cycles_keep_their_bits_and_memory(device: &Device) -> Result<()> {
+    let held = || device.memory().map(|memory| (heap::held(), memory.map(|memory| memory.held)));
+    for family in FAMILIES {
+        let mut cycle = family(side_for(device), device)?;
+        repeat(&mut cycle, 10)?;
+        let before = held()?;
+        repeat(&mut cycle, CYCLES)?;
+        let after = held()?;
+        // The thread pool frees its queues' garbage in its own time.
+        assert!(after.0 < before.0 + 4 * CYCLES && after.1 == before.1, "{before:?} grew to {after:?}");
+    }
+    Ok(())
+}
+
+pub fn eight_threads_agree(device: &Device) -> Result<()> {
+    let run = |family: usize, cycles| repeat(&mut FAMILIES[family](2 * side_for(device), device)?, cycles);
+    let alone = (0..FAMILIES.len()).map(|family| run(family, 2)).collect::<Result<Vec<_>>>()?;
+    let check = |thread: usize| {
+        for family in (0..FAMILIES.len()).map(|turn| (thread + turn) % FAMILIES.len()) {
+            assert!(run(family, 20).unwrap() == alone[family], "family {family} differs on thread {thread}");
+        }
+    };
+    std::thread::scope(|scope| (0..8).for_each(|thread| drop(scope.spawn(move || check(thread)))));
+    Ok(())
+}
+
+/// Fills the GPU, and gives it back in crumbs, so that each family fails at one allocation after another.
+pub fn work_goes_on_after_memory_ran_out(gpu: &Device) -> Result<()> {
+    const CRUMB: usize = 1 << 13;
+    let take = |len| Vector::<f64>::zeros(len, gpu);
+    for family in FAMILIES {
+        let run = || repeat(&mut family(2 * side_for(gpu), gpu)?, 2);
+        let (expected, held) = (run()?, gpu.memory()?.map(|memory| memory.held));
+        let mut hoard = (0..1000).map(|_| take(CRUMB)).collect::<Result<Vec<_>>>()?;
+        let mut rest = Vec::new();
+        for len in (0..=18).rev().map(|doublings| CRUMB << doublings) {
+            rest.extend(std::iter::from_fn(|| take(len).ok()));
+        }
+        let mut refusals = 0;
+        let found = loop {
+            match run() {
+                Err(Error::OutOfMemory { .. }) if hoard.is_empty() && !rest.is_empty() => rest.clear(),
+                Err(Error::OutOfMemory { .. }) if !hoard.is_empty() => {
+                    hoard.truncate(hoard.len().saturating_sub(1 + refusals / 4))
+                }
+                outcome => break outcome?,
+            }
+            refusals += 1;
+        };
+        drop((hoard, rest));
+        assert!(refusals > 0 && found == expected);
+        assert_eq!(gpu.memory()?.map(|memory| memory.held), held);
+    }
+    Ok(())
+}
