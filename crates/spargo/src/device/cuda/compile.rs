@@ -2,19 +2,17 @@
 
 use std::{
     env,
-    ffi::{CStr, CString},
+    ffi::CString,
     fmt::Write as _,
     fs,
     io::{self, Write as _},
     path::{Path, PathBuf},
-    ptr,
 };
 
-use cudarc::nvrtc::sys;
 use sha2::{Digest, Sha256};
 
-use super::libraries;
-use crate::{Error, Result};
+use super::{libraries, nvrtc};
+use crate::Result;
 
 /// Source files that are compiled as one, after `prelude.cuh`.
 pub(crate) struct Program {
@@ -47,40 +45,16 @@ impl Program {
     /// The program's machine code for `sm_<chip>`, from the cache if it is there and sound.
     pub(super) fn cubin(&self, defines: &[Define], chip: u32) -> Result<Vec<u8>> {
         let (source, options) = (self.source(defines), options(chip));
-        let key = Sha256::digest(format!("{:?} {options:?} {source}", libraries::load_nvrtc()?));
+        let key =
+            Sha256::digest(format!("{:?} {options:?} {source}", nvrtc::version(libraries::load_nvrtc()?)?));
         let entry = cache_folder().map(|folder| folder.join(format!("{}-{key:x}.cubin", self.name)));
-        cached(entry.as_deref(), || compile(self.name, &source, &options))
+        cached(entry.as_deref(), || nvrtc::compile(self.name, &source, &options))
     }
 }
 
 fn options(chip: u32) -> [CString; 3] {
     let architecture = CString::new(format!("--gpu-architecture=sm_{chip}")).expect("digits hold no NUL");
     [architecture, c"--std=c++17".into(), c"--device-as-default-execution-space".into()]
-}
-
-fn compile(name: &str, source: &str, options: &[CString]) -> Result<Vec<u8>> {
-    let [name, source] = [name, source].map(|text| CString::new(text).expect("sources hold no NUL"));
-    let options: Vec<_> = options.iter().map(|option| option.as_ptr()).collect();
-    let (mut program, mut size) = (ptr::null_mut(), 0);
-    // SAFETY: NVRTC is loaded, the strings outlive the program, and each buffer has the size that NVRTC gave.
-    unsafe {
-        sys::nvrtcCreateProgram(&mut program, source.as_ptr(), name.as_ptr(), 0, ptr::null(), ptr::null());
-        let status = sys::nvrtcCompileProgram(program, options.len() as i32, options.as_ptr());
-        let outcome = if status == sys::nvrtcResult::NVRTC_SUCCESS {
-            sys::nvrtcGetCUBINSize(program, &mut size);
-            let mut cubin = vec![0u8; size];
-            sys::nvrtcGetCUBIN(program, cubin.as_mut_ptr().cast());
-            Ok(cubin)
-        } else {
-            sys::nvrtcGetProgramLogSize(program, &mut size);
-            let mut log = vec![0; size + 1];
-            sys::nvrtcGetProgramLog(program, log.as_mut_ptr());
-            let log = CStr::from_ptr(log.as_ptr()).to_string_lossy();
-            Err(Error::DeviceFault(format!("NVRTC could not compile {name:?} ({status:?}): {log}")))
-        };
-        sys::nvrtcDestroyProgram(&mut program);
-        outcome
-    }
 }
 
 fn cache_folder() -> Option<PathBuf> {
@@ -114,9 +88,8 @@ pub(crate) const CHIPS: [u32; 3] = [super::OLDEST_CHIP, 80, 90];
 pub(crate) fn compile_for(chip: u32, program: &Program, variants: &[Vec<Define>], kernels: &[&str]) {
     use rayon::prelude::*;
 
-    libraries::load_nvrtc().unwrap();
     variants.par_iter().for_each(|defines| {
-        let cubin = compile(program.name, &program.source(defines), &options(chip));
+        let cubin = nvrtc::compile(program.name, &program.source(defines), &options(chip));
         let cubin = cubin.unwrap_or_else(|error| panic!("{defines:?} for sm_{chip}: {error}"));
         let symbols = String::from_utf8_lossy(&cubin);
         for kernel in kernels {

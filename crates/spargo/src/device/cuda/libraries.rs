@@ -1,4 +1,4 @@
-//! Finds the driver, NVRTC and cuBLAS. cudarc panics on a missing library, so each is probed here first.
+//! Finds the driver, NVRTC and cuBLAS. cudarc panics on a missing driver, so that is probed here first.
 
 use std::{
     env,
@@ -6,13 +6,10 @@ use std::{
     sync::{Mutex, OnceLock},
 };
 
-use cudarc::{
-    driver::sys::{self, CUresult},
-    nvrtc,
-};
+use cudarc::driver::sys::{self, CUresult};
 use libloading::Library;
 
-use super::{driver, lock};
+use super::{driver, lock, nvrtc};
 use crate::{Error, Result};
 
 /// CUDA 12.0, as the driver counts.
@@ -53,65 +50,50 @@ pub(super) fn load_driver() -> Result<i32> {
     VERSION.get_or_init(probe).clone().map_err(Error::DeviceUnavailable)
 }
 
-/// Loads an NVRTC whose output the driver can run, and returns its version.
-pub(super) fn load_nvrtc() -> Result<(i32, i32)> {
-    static VERSION: OnceLock<Result<(i32, i32), String>> = OnceLock::new();
-    // SAFETY: loading NVRTC runs only its own initialisers, and the call follows a successful load.
-    let probe = || unsafe {
-        let newest = load_driver().map_or(13, |major| major.min(13));
-        let advice =
-            advice(if newest == 12 { "nvidia-cuda-nvrtc-cu12" } else { "'nvidia-cuda-nvrtc==13.0.*'" });
-
-        // Once a library is loaded by its path, the system finds it for cudarc by its name.
-        let found = candidates("libnvrtc", newest).find(|path| keep_loaded(path));
-        if !nvrtc::sys::is_culib_present() {
-            return Err(format!("NVRTC (libnvrtc), which compiles the GPU kernels, was not found; {advice}"));
-        }
-        let (mut major, mut minor) = (0, 0);
-        nvrtc::sys::nvrtcVersion(&mut major, &mut minor);
-        // NVRTC opens its companion by name, which fails in a folder that the system does not search.
-        found.inspect(|path| {
-            _ = keep_loaded(&path.with_file_name(format!("libnvrtc-builtins.so.{major}.{minor}")))
-        });
-        match (12..=newest).contains(&major) {
-            true => Ok((major, minor)),
-            false => Err(format!(
-                "NVRTC {major}.{minor} was found, but this driver needs NVRTC {newest}; {advice}"
-            )),
-        }
+/// Loads an NVRTC whose output the driver can run.
+pub(super) fn load_nvrtc() -> Result<&'static Library> {
+    static LIBRARY: OnceLock<Option<(Library, Option<Library>)>> = OnceLock::new();
+    let newest = load_driver().map_or(13, |major| major.min(13));
+    let with_companion = |(path, library): (PathBuf, Library)| {
+        // NVRTC opens this by name, which fails in a folder that the system does not search.
+        let name = |(major, minor)| path.with_file_name(format!("libnvrtc-builtins.so.{major}.{minor}"));
+        let companion = nvrtc::version(&library).ok().map(name).and_then(|path| open(&path));
+        (library, companion)
     };
-    VERSION.get_or_init(probe).clone().map_err(Error::DeviceUnavailable)
+    let (library, _) =
+        LIBRARY.get_or_init(|| find("libnvrtc", newest).map(with_companion)).as_ref().ok_or_else(|| {
+            let wheel = if newest == 12 { "nvidia-cuda-nvrtc-cu12" } else { "'nvidia-cuda-nvrtc==13.0.*'" };
+            missing(&format!("NVRTC {newest} (libnvrtc), which compiles the GPU kernels"), wheel)
+        })?;
+    Ok(library)
 }
 
 /// Loads a cuBLAS that the driver can run.
 pub(super) fn load_cublas() -> Result<&'static Library> {
     static LIBRARY: OnceLock<Option<Library>> = OnceLock::new();
     let newest = load_driver()?.min(13);
-    // SAFETY: loading cuBLAS runs only its own initialisers.
-    let load = || candidates("libcublas", newest).find_map(|path| unsafe { Library::new(path) }.ok());
-    LIBRARY.get_or_init(load).as_ref().ok_or_else(|| {
+    LIBRARY.get_or_init(|| Some(find("libcublas", newest)?.1)).as_ref().ok_or_else(|| {
         let wheel = if newest == 12 { "nvidia-cublas-cu12" } else { "'nvidia-cublas==13.*'" };
-        Error::DeviceUnavailable(format!(
-            "cuBLAS (libcublas), which matrices of this size need, was not found; {}",
-            advice(wheel)
-        ))
+        missing(&format!("cuBLAS {newest} (libcublas), which matrices of this size need"), wheel)
     })
 }
 
-fn advice(wheel: &str) -> String {
-    format!("install it with `pip install {wheel}`, or set SPARGO_CUDA_LIBS to the folder that holds it")
+fn missing(what: &str, wheel: &str) -> Error {
+    Error::DeviceUnavailable(format!(
+        "{what}, was not found; install it with `pip install {wheel}`, or set SPARGO_CUDA_LIBS to the folder that holds it"
+    ))
 }
 
-/// The paths to try for a library, from the major version `newest` down.
-fn candidates(library: &str, newest: i32) -> impl Iterator<Item = PathBuf> {
+/// The first of a library's files that loads, from the major version `newest` down.
+fn find(library: &str, newest: i32) -> Option<(PathBuf, Library)> {
     let names = (12..=newest).rev().map(move |major| format!("{library}.so.{major}"));
-    names.flat_map(|name| folders().map(move |folder| folder.join(&name)))
+    let mut paths = names.flat_map(|name| folders().map(move |folder| folder.join(&name)));
+    paths.find_map(|path| open(&path).map(|library| (path, library)))
 }
 
-/// Loads one of CUDA's libraries for good, if it is there.
-fn keep_loaded(path: &Path) -> bool {
-    // SAFETY: loading it runs only its own initialisers.
-    unsafe { Library::new(path) }.map(std::mem::forget).is_ok()
+fn open(path: &Path) -> Option<Library> {
+    // SAFETY: loading one of CUDA's libraries runs only its own initialisers.
+    unsafe { Library::new(path) }.ok()
 }
 
 /// Where CUDA's libraries may be, best first. The empty path stands for the system's own search.

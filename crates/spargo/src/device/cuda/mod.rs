@@ -6,6 +6,7 @@ mod flag;
 mod launch;
 pub(super) mod libraries;
 mod memory;
+mod nvrtc;
 mod stream;
 
 use std::{
