@@ -2,6 +2,7 @@
 
 mod analysis;
 mod cases;
+mod chart;
 mod cholesky;
 mod cusolver;
 mod cusparse;
@@ -43,7 +44,7 @@ enum Command {
     Read(Setting),
     /// Prints the time of each launch shape that the autotuner tries.
     Tune(Setting),
-    /// Rewrites the marked tables of a Markdown page from the JSON lines in the folder `results` beside it.
+    /// Rewrites the marked tables of a Markdown page, and the chart beside it, from the JSON lines in the folder `results` there.
     Render { page: PathBuf },
 }
 

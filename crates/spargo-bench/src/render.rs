@@ -7,7 +7,7 @@ use std::{fs, path::Path};
 
 use anyhow::{Context, Result, bail};
 
-use crate::record::Record;
+use crate::{chart, record::Record};
 
 pub fn rewrite(page: &Path) -> Result<()> {
     let read =
@@ -16,6 +16,7 @@ pub fn rewrite(page: &Path) -> Result<()> {
         let lines = read(&page.with_file_name(format!("results/{name}.jsonl")))?;
         Ok(lines.lines().map(serde_json::from_str).collect::<Result<_, _>>()?)
     };
+    spargo::io::write_bytes(page.with_file_name("speed-ups.svg"), chart::draw(records)?.as_bytes())?;
     Ok(spargo::io::write_bytes(page, render(&read(page)?, records)?.as_bytes())?)
 }
 

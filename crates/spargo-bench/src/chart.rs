@@ -1,0 +1,107 @@
+//! The chart of speed-ups, as SVG: a row for each kind of work, and a dot for each case on a logarithmic axis.
+
+use anyhow::{Result, ensure};
+
+use crate::record::Record;
+
+/// The work in words, its file of results, and its phase.
+type Row = (&'static str, &'static str, &'static str);
+
+const GPU: &[Row] = &[
+    ("ILU(0): analysis", "ilu-h100", "analyze"),
+    ("ILU(0): factorization", "ilu-h100", "factor"),
+    ("ILU(0): triangular solves", "ilu-h100", "apply"),
+    ("Sparse Cholesky: analysis", "analysis-h100", "analysis"),
+    ("Sparse Cholesky: factorization", "cholesky-h100", "numeric"),
+    ("Sparse Cholesky: a solve", "cholesky-h100", "substitution"),
+    ("Dense Cholesky", "dense-h100", "cholesky"),
+    ("Dense Cholesky: batches", "dense-h100", "batch"),
+    ("SpMM", "graph-h100", "sum"),
+    ("SpMM: shuffled edge ids", "graph-h100", "shuffled"),
+    ("SDDMM", "graph-h100", "sddmm"),
+    ("A graph network's training step", "python-h100", "step"),
+    ("Vecchia fit", "vecchia-h100", "fit"),
+];
+
+const CPU: &[Row] = &[
+    ("Iterative solve: one or two threads to one", "ilu-cpu", "whole"),
+    ("Sparse Cholesky: analysis", "analysis-cpu", "analysis"),
+    ("Sparse Cholesky: factorization", "cholesky-cpu", "numeric"),
+    ("Sparse Cholesky: a solve", "cholesky-cpu", "substitution"),
+    ("Dense Cholesky", "dense-cpu", "cholesky"),
+    ("Dense Cholesky: batches", "dense-cpu", "batch"),
+    ("SpMM", "graph-cpu", "sum"),
+    ("SpMM: unaligned features", "graph-cpu", "unaligned"),
+    ("SpMM: shuffled edge ids", "graph-cpu", "shuffled"),
+    ("Vecchia fit", "vecchia-cpu", "fit"),
+];
+
+const TICKS: [f64; 7] = [0.25, 0.5, 1.0, 2.0, 4.0, 8.0, 16.0];
+
+// In pixels.
+const WIDTH: usize = 860;
+const ROW_HEIGHT: usize = 21;
+const PEER_COLUMN: usize = 290;
+const PARITY: f64 = 570.0;
+const DOUBLING: f64 = 62.0;
+
+const WIN: &str = "#184a8c";
+const LOSS: &str = "#d95f02";
+
+fn position(speed_up: f64) -> f64 {
+    PARITY + DOUBLING * speed_up.log2()
+}
+
+fn text(x: f64, y: usize, attributes: &str, words: &str) -> String {
+    format!("<text x='{x:.0}' y='{}' {attributes}>{words}</text>\n", y + 4)
+}
+
+/// A loss beyond the axis stands at its end, with its figure.
+fn dot(speed_up: f64, y: usize) -> String {
+    let (x, colour) = (position(speed_up.max(TICKS[0])), if speed_up < 1.0 { LOSS } else { WIN });
+    let figure = (speed_up < TICKS[0])
+        .then(|| text(x + 8.0, y, &format!("fill='{LOSS}'"), &format!("← {speed_up:.2}×")));
+    format!(
+        "<circle cx='{x:.1}' cy='{y}' r='4' fill='{colour}' opacity='0.7'/>\n{}",
+        figure.unwrap_or_default()
+    )
+}
+
+pub fn draw(records: impl Fn(&str) -> Result<Vec<Record>>) -> Result<String> {
+    let (mut body, mut y) = (String::new(), 0);
+    for (title, rows) in [("On an H100", GPU), ("On two CPU cores", CPU)] {
+        y += ROW_HEIGHT;
+        body += &text(10.0, y, "font-weight='bold'", title);
+        body += &text(PEER_COLUMN as f64, y, "font-weight='bold'", "beside");
+        for tick in TICKS {
+            let (x, colour) = (position(tick), if tick == 1.0 { "#444" } else { "#ddd" });
+            body += &text(x, y, "text-anchor='middle'", &format!("{tick}×"));
+            body += &format!(
+                "<path d='M{x} {}v{}' stroke='{colour}'/>\n",
+                y + ROW_HEIGHT / 2,
+                rows.len() * ROW_HEIGHT
+            );
+        }
+        for &(work, results, phase) in rows {
+            let timed = records(results)?.into_iter().filter(|record| record.phase == phase);
+            let cases = Vec::from_iter(timed.filter_map(|it| Some((it.peer?, it.peer_ms? / it.ms))));
+            ensure!(!cases.is_empty(), "{results} has no {phase} beside a peer");
+            y += ROW_HEIGHT;
+            body += &text(10.0, y, "", work);
+            body += &text(PEER_COLUMN as f64, y, "fill='#666'", &cases[0].0);
+            body.extend(cases.iter().map(|case| dot(case.1, y)));
+        }
+        y += ROW_HEIGHT / 2;
+    }
+    let style = "font-family='sans-serif' font-size='13' fill='#222'";
+    Ok(format!(
+        "<svg xmlns='http://www.w3.org/2000/svg' viewBox='0 0 {WIDTH} {}' {style}>\n<rect width='100%' height='100%' fill='white'/>\n{body}</svg>\n",
+        y + ROW_HEIGHT / 2
+    ))
+}
+
+#[test]
+fn a_loss_stands_left_of_parity_in_its_own_colour() {
+    assert!(dot(0.5, 0).contains(&format!("cx='{:.1}' cy='0' r='4' fill='{LOSS}'", PARITY - DOUBLING)));
+    assert!(dot(2.0, 0).contains(WIN) && dot(0.02, 0).contains("0.02×"));
+}
