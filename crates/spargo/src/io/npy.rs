@@ -46,6 +46,13 @@ fn read_header(start: &mut Cursor<Vec<u8>>) -> Outcome<NpyHeader> {
         _ => return Err(damaged("it does not start as one")),
     };
     let text = text.ok_or_else(|| damaged("its header is truncated, or too long"))?;
+    // The parser multiplies the sides unchecked.
+    let words = text.split(|byte| !byte.is_ascii_alphanumeric() && *byte != b'_');
+    let mut sides = words.filter(|word| word.first().is_some_and(u8::is_ascii_digit));
+    let volume = sides.try_fold(1usize, |volume, side| {
+        volume.checked_mul(str::from_utf8(side).ok()?.parse::<usize>().ok()?.max(2))
+    });
+    volume.ok_or_else(|| damaged("its shape is not one that an array can have"))?;
     let is_simple = text.iter().filter(|byte| b"([{".contains(byte)).count() <= HEADER_BRACKETS;
     let refusal = damaged(&format!("the header {} is not that of a plain array", quoted(text)));
     is_simple.then(|| NpyHeader::from_reader(start).ok()).flatten().ok_or(refusal)
@@ -67,9 +74,6 @@ impl<R: Read> Array<R> {
             return Err(Failure::new("a structured array is not a matrix"));
         };
         let shape: Vec<_> = header.shape().iter().map(|&side| side as usize).collect();
-        if shape.iter().try_fold(1usize, |len, &side| len.checked_mul(side.max(1))).is_none() {
-            return Err(Failure::new(format!("the shape {shape:?} is impossibly large")));
-        }
         let layout = if header.order() == Order::Fortran { Layout::ColumnMajor } else { Layout::RowMajor };
         let is_swapped = (kind.endianness() == Endianness::Big) == cfg!(target_endian = "little");
         let (kind, reader) = ((kind.type_char(), kind.size_field()), start.chain(reader));
