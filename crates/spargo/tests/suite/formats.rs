@@ -126,6 +126,7 @@ fn files_as_people_save_them() -> Result<()> {
         "4;-1,5\n0;2",
         "\"4\",\"-1,5\"\n0, 2",
         ",0,1\n0,4,-1.5\n1,0,2",
+        "A title\n,0,1\n0,4,-1.5\n1,0,2",
         ",x,y\na,4,-1.5\nb,0,2",
         "# 1;2\n4,,-1.5\n,,\n0,,2",
     ] {
@@ -226,6 +227,8 @@ fn damaged_files_are_refused() -> Result<()> {
         folder.read("npy", npy(&format!("{}1{}", "(1,".repeat(40), ")".repeat(40)), &[])),
         "plain array",
     );
+    let vast = "{'descr': '<f8', 'fortran_order': False, 'shape': (4294967296, 4294967296)}\n";
+    assert_fails(folder.read("npy", npy(vast, &[])), "its shape");
     assert_fails(folder.read("npy", b"\x93NUMPY\x02\0\xff\xff\xff\xff{}"), "too long");
 
     let mut model = include_bytes!("vecchia-1.npz").to_vec();
