@@ -2,7 +2,7 @@
 
 use faer::{Accum, ColRef, Par, linalg::matmul::matmul};
 use serde_json::json;
-use spargo::{Dense, Device, Layout, Result, cholesky, io};
+use spargo::{Dense, Device, Result, cholesky, io};
 
 use crate::{
     arguments::Solve,
@@ -123,15 +123,5 @@ fn deliver<T: Double>(
     if let Some(path) = &arguments.plot {
         plot::direct(path, &input::title(&arguments.matrix), worst.unwrap_or(1.0), arguments.rtol)?;
     }
-    let (x, Some(path)) = (&solutions.values, &arguments.output) else { return Ok(()) };
-    match (is_batch, solutions.are_vectors) {
-        (false, true) => io::write_vector(path, x.values()),
-        (false, false) => io::write_dense(path, &x.matrix(0)?),
-        (true, true) => {
-            io::write_dense(path, &Dense::new((x.count(), x.shape().0), Layout::RowMajor, x.values().view())?)
-        }
-        (true, false) => io::write_batch(path, x),
-    }?;
-    report.line("solution", path.display());
-    Ok(())
+    solutions.write(is_batch, arguments, report)
 }

@@ -1,7 +1,7 @@
 //! `spargo solve` by a Krylov method.
 
 use serde_json::{Value, json};
-use spargo::{Bsr, Device, Method, Options, Result, Scalar, Solver, Vector, ilu, io, krylov};
+use spargo::{Bsr, Device, Method, Options, Result, Scalar, Solver, Vector, ilu, krylov};
 
 use crate::{
     arguments::{Precision, Solve},
@@ -59,7 +59,7 @@ pub fn solve<T: Scalar>(
     options: &Options,
     device: Option<Device>,
     report: &mut Report,
-) -> Result<()> {
+) -> Result<Vector<'static, T>> {
     let kind = arguments.preconditioner.kind();
     let (n, nnz, block_size) = (system.b.len(), system.a.nnz(), system.a.block_size());
     let preconditioner = kind.map_or("none".into(), |kind| kind.to_string());
@@ -92,12 +92,7 @@ pub fn solve<T: Scalar>(
             &outcome.attempts,
         )?;
     }
-    outcome.check()?;
-    if let Some(path) = &arguments.output {
-        io::write_vector(path, &x.to(&Device::cpu())?)?;
-        report.line("solution", path.display());
-    }
-    Ok(())
+    outcome.check().map(|()| x)
 }
 
 /// The timed phases.

@@ -4,6 +4,7 @@ use rayon::prelude::*;
 use spargo::{Batch, Dense, Error, Layout, Result, Vector, io};
 
 use crate::{
+    arguments::Solve,
     dense::Matrices,
     number::{Number, as_faer},
     report::Report,
@@ -22,8 +23,8 @@ impl<T: Number> Sides<T> {
     pub fn read(file: io::MatrixFile, n: usize, batch_size: Option<usize>) -> Result<Self> {
         let ((rows, columns), given, base) = (file.shape(), file.batch_size(), file.index_base);
         let are_vectors = match (batch_size, given) {
-            (None, None) if [(n, 1), (1, n)].contains(&(rows, columns)) => true,
-            (None, None) if rows == n => false,
+            (None, None) if rows == n => file.is_vector() || (file.is_sparse() && columns == 1),
+            (None, None) if (rows, columns) == (1, n) => true,
             (Some(count), None) if (rows, columns) == (count, n) => true,
             (Some(count), Some(given)) if (given, rows) == (count, n) => false,
             (None, None) if rows.min(columns) == 1 => {
@@ -70,6 +71,22 @@ impl<T: Number> Sides<T> {
         report.note("no right-hand side was given, so b is A times a vector of ones");
         values.check_finite("A times a vector of ones").map_err(|error| error.counting_from(base))?;
         Ok(Self { values, are_vectors: true })
+    }
+
+    /// Writes solutions in the shape of their right-hand sides, if that was asked for.
+    pub fn write(&self, is_batch: bool, arguments: &Solve, report: &mut Report) -> Result<()> {
+        let (x, Some(path)) = (&self.values, &arguments.output) else { return Ok(()) };
+        match (is_batch, self.are_vectors) {
+            (false, true) => io::write_vector(path, x.values()),
+            (false, false) => io::write_dense(path, &x.matrix(0)?),
+            (true, true) => io::write_dense(
+                path,
+                &Dense::new((x.count(), x.shape().0), Layout::RowMajor, x.values().view())?,
+            ),
+            (true, false) => io::write_batch(path, x),
+        }?;
+        report.line("solution", path.display());
+        Ok(())
     }
 
     /// Only a direct solve takes several.

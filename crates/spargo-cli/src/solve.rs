@@ -2,13 +2,13 @@
 
 use std::{path::Path, time::Instant};
 
-use spargo::{Complex64, Device, Error, MAX_BLOCK_SIZE, Result, Scalar, cholesky, io};
+use spargo::{Complex64, Dense, Device, Error, MAX_BLOCK_SIZE, Result, Scalar, cholesky, io};
 
 use crate::{
     arguments::{Method, Solve},
     console::Console,
     dense::{self, Matrices},
-    direct,
+    devices, direct,
     input::{self, Input},
     iterative::{self, System},
     plot,
@@ -133,7 +133,9 @@ fn solve<T: Double>(
         report.note("an iterative solve has no use for an ordering or for --refine");
     }
     let system = System { a: a.values, b: b.values.into_values(), guess: sides::guess(guess, n)?, base };
-    iterative::solve(system, arguments, options, device, report)
+    let x = iterative::solve(system, arguments, options, device, report)?;
+    Sides { values: devices::download(Dense::from(x).into())?, are_vectors: b.are_vectors }
+        .write(false, arguments, report)
 }
 
 /// The matrix's own block size, or its largest divisor that is supported.

@@ -84,6 +84,20 @@ fn solves_files(shell: &Shell, device: &str) {
         json!({ "iterations": 0 }),
     );
 
+    let path = |name: &str| shell.0.path().join(name);
+    shell.write("diagonal.csv", "2,0\n0,4\n");
+    for (shape, matrix) in
+        [(&[2][..], "a.mtx"), (&[2, 1], "a.mtx"), (&[2], "diagonal.csv"), (&[2, 1], "diagonal.csv")]
+    {
+        spargo::io::write_tensor(path("b.npy"), &spargo::Tensor::new(shape, vec![6.0, 2.0]).unwrap())
+            .unwrap();
+        shell.json(&format!("solve {matrix} b.npy -o x.npy --device {device}"), 0);
+        assert_eq!(
+            spargo::io::TensorFile::read(path("x.npy"), &Default::default()).unwrap().tensor.shape(),
+            shape
+        );
+    }
+
     shell.write("complex.csv", "6j\n2\n");
     shell.json(&format!("solve a.mtx complex.csv -o x.txt --device {device}"), 0);
     assert_eq!(shell.read("x.txt"), b"0.5+0.0j\n0.0+3.0j\n");

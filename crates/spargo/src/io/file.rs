@@ -38,7 +38,7 @@ pub struct MatrixFile {
     /// What a user should know about how the file was understood, such as a header that was skipped.
     pub notes: Vec<String>,
     path: PathBuf,
-    pub(super) contents: Contents,
+    contents: Contents,
 }
 
 /// What a reader found. Values are held in double precision, which loses nothing of any that is stored.
@@ -119,6 +119,11 @@ impl MatrixFile {
     /// The number of matrices, if the file is an array of three dimensions.
     pub fn batch_size(&self) -> Option<usize> {
         self.contents.batch.map(|batch| batch.0)
+    }
+
+    /// Whether the file has one axis: as an array does, or as text of one column.
+    pub fn is_vector(&self) -> bool {
+        self.contents.one_dimensional
     }
 
     /// Whether the values are stored in 32 bits or fewer.

@@ -35,7 +35,7 @@ impl TensorFile {
         }
         let file = MatrixFile::read(path, progress)?;
         let ((rows, columns), mut notes) = (file.shape(), file.notes.clone());
-        let shape = if file.contents.one_dimensional { &[rows][..] } else { &[rows, columns] };
+        let shape = if file.is_vector() { &[rows][..] } else { &[rows, columns] };
         let bits = if file.is_single_precision() { 32 } else { 64 };
         let values = file.into_dense()?.to_layout(Layout::RowMajor)?.into_values();
         let counts_up =
