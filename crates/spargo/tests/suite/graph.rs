@@ -13,6 +13,7 @@ use spargo::{
 use crate::{messages::*, support::*};
 
 crate::tests! {
+    Host: every_narrow_width_agrees_with_its_definition;
     EachDevice: gspmm_agrees_with_its_definition, gsddmm_agrees_with_its_definition, softmax_agrees_with_its_definition,
         gradients_agree_with_finite_differences, narrow_types_have_the_same_gradients, special_values_are_kept,
         long_sums_stay_accurate, nothing_is_an_input_like_any_other, unaligned_arrays_and_wide_winners_work,
@@ -72,6 +73,24 @@ fn gsddmm_agrees_with_its_definition(device: &Device) -> Result<()> {
         }
         Ok(())
     })
+}
+
+/// The CPU has loops for a few widths, which the others fill in part or overlap.
+fn every_narrow_width_agrees_with_its_definition() -> Result<()> {
+    for width in 1..=18 {
+        let edges = Edges::random(EDGES, width as u64);
+        let (graph, features) = (edges.graph(&Device::cpu())?, &[width][..]);
+        check_softmax::<f32>(&edges, &graph, features)?;
+        for (op, shapes) in OPS.into_iter().flat_map(|op| [(op, [features; 2]), (op, [features, &[1]])]) {
+            REDUCERS
+                .into_iter()
+                .try_for_each(|reduce| check_gspmm::<f32>(&edges, &graph, op, reduce, shapes))?;
+            let recipe = edges.recipe(op, [At::Destination, At::Source], shapes);
+            let found = recipe.with::<f32, _>(graph.device(), |message| graph.gsddmm(message))?;
+            edges.gsddmm(&recipe).assert_matches(&found, recipe.describe());
+        }
+    }
+    Ok(())
 }
 
 fn softmax_agrees_with_its_definition(device: &Device) -> Result<()> {

@@ -1,6 +1,8 @@
 //! Graphs on the CPU.
 
 mod dots;
+mod exponential;
+mod narrow;
 mod output;
 mod softmax;
 mod terms;
@@ -42,6 +44,19 @@ const EDGE_TERMS: usize = 16;
 
 /// How many edges ahead a row of features is asked for.
 const AHEAD: usize = 16;
+
+/// The first columns of tiles of `N`, among at least so many. The last tile overlaps those before, whose columns are then computed twice.
+#[inline(always)]
+fn tiles<const N: usize>(columns: usize) -> impl Iterator<Item = usize> {
+    (0..columns.div_ceil(N)).map(move |tile| (tile * N).min(columns - N))
+}
+
+#[inline(always)]
+fn read<T: Feature, const N: usize>(array: &[T], first: usize) -> [T::Sum; N] {
+    let mut tile = [T::Sum::default(); N];
+    T::widen_all(&array[first..][..N], &mut tile);
+    tile
+}
 
 /// An adjacency's arrays.
 #[derive(Clone, Copy)]
@@ -116,6 +131,7 @@ fn walk<T: Feature>(walk: &Walk<T>, space: &Space, out: &mut [T], mut winners: W
     let (weighted, are_dots) = (weighted::Weighted::of(&terms, &output), dots::suit(&terms, &output));
     edges.in_tasks(space.terms(), &|pieces| match &weighted {
         Some(weighted) => weighted.run(pieces),
+        None if narrow::suit(&terms) => narrow::run(&terms, pieces, &output),
         None => pulp::Arch::new().dispatch(Task { terms: &terms, pieces, output: &output, are_dots }),
     });
     if slots > 0 {

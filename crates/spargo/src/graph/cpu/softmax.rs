@@ -1,12 +1,19 @@
-//! The softmax over each row, or its backward pass, in the manner of `cuda/softmax.cu`.
+//! The softmax over each row, or its backward pass, for a few columns at a time.
+//!
+//! The parts of a row that was cut leave their summaries in slots. Once those are merged, a second pass writes the parts.
 
-use super::Edges;
+use std::{array, ops::Range};
+
+use super::{Edges, exponential::exp_in_place, output::add, read, tiles};
 use crate::{
     Feature, Real, Result, Scalar as _, Vector,
     device::{host, threads::SharedSlice},
     graph::{adjacency::Adjacency, plan::Piece},
     matrix::indices::NONE,
 };
+
+/// About this many exponentials are taken in one loop, however short their rows are.
+const BATCH_TERMS: usize = 256;
 
 /// Forward, the largest score and `Σ exp(score − top)`. Backward, `Σ weight × gradient`.
 #[derive(Clone, Copy)]
@@ -15,109 +22,183 @@ struct Summary<S> {
     total: S,
 }
 
+fn masked<S: Real>() -> S {
+    S::from_f64(f64::NEG_INFINITY)
+}
+
+/// `x − top`, which is 0 between equal infinities.
+#[inline(always)]
+fn below<S: Real>(x: S, top: S) -> S {
+    if x == top { S::default() } else { x - top }
+}
+
 impl<S: Real> Summary<S> {
     fn start() -> Self {
-        Self { top: S::from_f64(f64::NEG_INFINITY), total: S::default() }
-    }
-
-    /// `exp(−|x − top|)`, which is 1 between equal infinities.
-    fn closeness(self, x: S) -> S {
-        if x == self.top { S::ONE } else { (-(x - self.top).abs()).exp() }
+        Self { top: masked(), total: S::default() }
     }
 
     fn merge(&mut self, other: Self) {
-        let scale = self.closeness(other.top);
+        let scale = (-below(other.top, self.top).abs()).exp();
         match other.top > self.top {
             true => *self = Self { top: other.top, total: self.total * scale + other.total },
             false => self.total += other.total * scale,
         }
     }
-
-    fn weight(self, score: S) -> S {
-        (if score == Self::start().top { S::default() } else { self.closeness(score) }) / self.total
-    }
 }
 
-struct Softmax<'a, T> {
+struct Softmax<'a, T: Feature> {
     edges: Edges<'a>,
     width: usize,
     values: &'a [T],
     gradient: Option<&'a [T]>,
     out: SharedSlice<'a, T>,
+    parts: SharedSlice<'a, Summary<T::Sum>>,
+    are_merged: bool,
+}
+
+/// Pieces that no other thread has, nor their slots.
+struct Task<'a, T: Feature>(&'a Softmax<'a, T>, &'a [Piece]);
+
+impl<T: Feature> pulp::WithSimd for Task<'_, T> {
+    type Output = ();
+
+    #[inline(always)]
+    fn with_simd<S: pulp::Simd>(self, _: S) {
+        let Self(softmax, pieces) = self;
+        // SAFETY: the pieces are this task's.
+        unsafe {
+            match softmax.width {
+                16.. => softmax.run_by::<16>(pieces),
+                8.. => softmax.run_by::<8>(pieces),
+                4.. => softmax.run_by::<4>(pieces),
+                _ => softmax.run_by::<1>(pieces),
+            }
+        }
+    }
 }
 
 impl<T: Feature> Softmax<'_, T> {
-    /// Calls `visit(first element, values, gradient)` for each edge of a piece. `rows` has room for two.
-    fn for_each_edge(
+    /// # Safety
+    /// Here and below, no other thread has the pieces, or their slots.
+    #[inline(always)]
+    unsafe fn run_by<const N: usize>(&self, pieces: &[Piece]) {
+        let (mut rows, are_together) = (Vec::new(), |a: &Piece, b: &Piece| {
+            !self.are_merged && a.begin as usize * N / BATCH_TERMS == b.begin as usize * N / BATCH_TERMS
+        });
+        for batch in pieces.chunk_by(are_together).filter(|batch| !self.are_merged || batch[0].slot != NONE) {
+            for column in tiles::<N>(self.width) {
+                // SAFETY: by the contract.
+                unsafe {
+                    match self.gradient {
+                        None => self.forward::<N>(batch, column, &mut rows),
+                        Some(gradient) => self.backward::<N>(batch, column, gradient),
+                    }
+                }
+            }
+        }
+    }
+
+    /// The columns of the edge at a position.
+    #[inline(always)]
+    fn read<const N: usize>(&self, array: &[T], position: usize, column: usize) -> [T::Sum; N] {
+        let start = |position| self.edges.id(position) * self.width + column;
+        if N > 1 || self.edges.ids.is_some() {
+            let ahead = start(self.edges.ahead(self.edges.ahead(position)));
+            [array.as_ptr(), self.out.as_ptr()]
+                .into_iter()
+                .for_each(|it| host::prefetch(it.wrapping_add(ahead), 1));
+        }
+        read(array, start(position))
+    }
+
+    #[inline(always)]
+    unsafe fn write<const N: usize>(&self, position: usize, column: usize, tile: [T::Sum; N]) {
+        let first = self.edges.id(position) * self.width + column;
+        // SAFETY: by the contract, and ids are distinct.
+        T::narrow_all(&tile, unsafe { self.out.part(first..first + N) });
+    }
+
+    /// A piece's own value of one field of its summaries, which a part leaves in its slot; or after the merger, that of its row.
+    #[inline(always)]
+    unsafe fn settle<const N: usize>(
         &self,
-        piece: Piece,
-        rows: &mut [T::Sum],
-        visit: impl FnMut(usize, &mut [T::Sum], &[T::Sum]),
-    ) {
-        // The usual counts of heads are constants, since loops over so few elements would cost more than their work.
-        match self.width {
-            1 => self.for_each_row(piece, rows[..2].split_at_mut(1), visit),
-            4 => self.for_each_row(piece, rows[..8].split_at_mut(4), visit),
-            8 => self.for_each_row(piece, rows[..16].split_at_mut(8), visit),
-            width => self.for_each_row(piece, rows.split_at_mut(width), visit),
+        (piece, column): (Piece, usize),
+        field: impl Fn(&mut Summary<T::Sum>) -> &mut T::Sum,
+        own: [T::Sum; N],
+    ) -> [T::Sum; N] {
+        if piece.slot == NONE {
+            return own;
+        }
+        let first = piece.slot as usize * self.width + column;
+        // SAFETY: by the contract.
+        let slot = unsafe { self.parts.part(first..first + N) };
+        if !self.are_merged {
+            (0..N).for_each(|k| *field(&mut slot[k]) = own[k]);
+        }
+        array::from_fn(|k| *field(&mut slot[k]))
+    }
+
+    fn is_final(&self, piece: Piece) -> bool {
+        piece.slot == NONE || self.are_merged
+    }
+
+    /// The pieces of a batch are consecutive.
+    #[inline(always)]
+    unsafe fn forward<const N: usize>(&self, batch: &[Piece], column: usize, rows: &mut Vec<[T::Sum; N]>) {
+        let (first, zero) = (batch[0].positions().start, T::Sum::default());
+        let own =
+            |piece: Piece| -> Range<usize> { piece.positions().start - first..piece.positions().end - first };
+        rows.resize(own(batch[batch.len() - 1]).end, [zero; N]);
+        for (position, row) in (first..).zip(&mut *rows) {
+            *row = self.read(self.values, position, column);
+        }
+        for &piece in batch {
+            let (rows, mut tops) = (&mut rows[own(piece)], [masked(); N]);
+            for row in &*rows {
+                (0..N).for_each(|k| tops[k] = if row[k] > tops[k] { row[k] } else { tops[k] });
+            }
+            // SAFETY: by the contract.
+            let tops = unsafe { self.settle((piece, column), |it| &mut it.top, tops) };
+            for row in rows {
+                (0..N)
+                    .for_each(|k| row[k] = if row[k] == masked() { row[k] } else { below(row[k], tops[k]) });
+            }
+        }
+        exp_in_place(rows.as_flattened_mut());
+        for &piece in batch {
+            let (rows, mut totals) = (&rows[own(piece)], [zero; N]);
+            rows.iter().for_each(|row| add(&mut totals, row));
+            // SAFETY: by the contract.
+            let totals = unsafe { self.settle((piece, column), |it| &mut it.total, totals) };
+            let totals = totals.map(|total| if total == zero { T::Sum::ONE } else { total });
+            for (position, row) in piece.positions().zip(rows).take_while(|_| self.is_final(piece)) {
+                let weights: [_; N] = array::from_fn(|k| row[k] / totals[k]);
+                // SAFETY: by the contract.
+                unsafe { self.write(position, column, weights) };
+            }
         }
     }
 
     #[inline(always)]
-    fn for_each_row(
-        &self,
-        piece: Piece,
-        (values, gradient): (&mut [T::Sum], &mut [T::Sum]),
-        mut visit: impl FnMut(usize, &mut [T::Sum], &[T::Sum]),
-    ) {
-        let width = values.len();
-        for position in piece.positions() {
-            let (first, ahead) =
-                (self.edges.id(position) * width, self.edges.id(self.edges.ahead(position)) * width);
-            let read = |array: &[T], row: &mut [T::Sum]| {
-                host::prefetch_whole(array.as_ptr().wrapping_add(ahead), width);
-                T::widen_all(&array[first..][..width], row);
-            };
-            read(self.values, values);
-            self.gradient.inspect(|array| read(array, gradient));
-            visit(first, values, gradient);
+    unsafe fn backward<const N: usize>(&self, batch: &[Piece], column: usize, gradient: &[T]) {
+        let both = |position| {
+            (self.read::<N>(self.values, position, column), self.read::<N>(gradient, position, column))
+        };
+        for &piece in batch {
+            let mut totals = [T::Sum::default(); N];
+            for position in piece.positions() {
+                let (weights, gradient) = both(position);
+                (0..N).for_each(|k| totals[k] += weights[k] * gradient[k]);
+            }
+            // SAFETY: by the contract.
+            let totals = unsafe { self.settle((piece, column), |it| &mut it.total, totals) };
+            for position in piece.positions().take_while(|_| self.is_final(piece)) {
+                let (weights, gradient) = both(position);
+                let slopes: [_; N] = array::from_fn(|k| weights[k] * (gradient[k] - totals[k]));
+                // SAFETY: by the contract.
+                unsafe { self.write(position, column, slopes) };
+            }
         }
-    }
-
-    fn summarise(&self, piece: Piece, rows: &mut [T::Sum], summaries: &mut [Summary<T::Sum>]) {
-        summaries.fill(Summary::start());
-        self.for_each_edge(
-            piece,
-            rows,
-            #[inline(always)]
-            |_, values, gradient| {
-                for ((summary, &mut value), &gradient) in summaries.iter_mut().zip(values).zip(gradient) {
-                    match self.gradient {
-                        Some(_) => summary.total += value * gradient,
-                        None => summary.merge(Summary { top: value, total: T::Sum::ONE }),
-                    }
-                }
-            },
-        );
-    }
-
-    /// # Safety
-    /// No other thread has the piece.
-    unsafe fn write(&self, piece: Piece, rows: &mut [T::Sum], summaries: &[Summary<T::Sum>]) {
-        self.for_each_edge(
-            piece,
-            rows,
-            #[inline(always)]
-            |first, values, gradient| {
-                for ((summary, value), &gradient) in summaries.iter().zip(&mut *values).zip(gradient) {
-                    *value = self
-                        .gradient
-                        .map_or_else(|| summary.weight(*value), |_| *value * (gradient - summary.total));
-                }
-                // SAFETY: by the contract, and ids are distinct.
-                T::narrow_all(values, unsafe { self.out.part(first..first + values.len()) });
-            },
-        );
     }
 }
 
@@ -130,41 +211,26 @@ pub fn softmax<T: Feature>(
 ) -> Result<()> {
     let (edges, values, gradient) =
         (Edges::of(adjacency)?, values.as_slice()?, gradient.map(Vector::as_slice).transpose()?);
-    let softmax = Softmax { edges, width, values, gradient, out: SharedSlice::new(out.as_mut_slice()?) };
     let mut parts = host::tabulate(adjacency.slots() * width, |_| Summary::start())?;
-    let parts = SharedSlice::new(&mut parts);
-    // SAFETY: a slot belongs to one piece, and to one row that was cut. Each of those belongs to one task.
-    let slot = |slot: usize| unsafe { parts.part(slot * width..(slot + 1) * width) };
-    let scratch = || (vec![T::Sum::default(); 2 * width], vec![Summary::start(); width]);
-
-    edges.in_tasks(width, &|pieces| {
-        let (mut rows, mut summaries) = scratch();
-        for &piece in pieces {
-            softmax.summarise(piece, &mut rows, &mut summaries);
-            match piece.slot {
-                // SAFETY: a piece belongs to one task.
-                NONE => unsafe { softmax.write(piece, &mut rows, &summaries) },
-                part => slot(part as usize).copy_from_slice(&summaries),
-            }
-        }
-    });
+    let (out, parts) = (SharedSlice::new(out.as_mut_slice()?), SharedSlice::new(&mut parts));
+    let pass = |are_merged| {
+        let softmax = Softmax { edges, width, values, gradient, out, parts, are_merged };
+        edges.in_tasks(width, &|pieces| pulp::Arch::new().dispatch(Task(&softmax, pieces)));
+    };
+    pass(false);
     if edges.splits.is_empty() {
         return Ok(());
     }
     // Backward, every top stays the same, so merging adds the totals.
     edges.for_each_split(&|split| {
+        // SAFETY: a slot belongs to one row that was cut, and that to one task.
+        let slot = |slot: usize| unsafe { parts.part(slot * width..(slot + 1) * width) };
         let mut whole = vec![Summary::start(); width];
         split
             .slots()
             .for_each(|part| whole.iter_mut().zip(slot(part)).for_each(|(whole, part)| whole.merge(*part)));
         split.slots().for_each(|part| slot(part).copy_from_slice(&whole));
     });
-    edges.in_tasks(width, &|pieces| {
-        let (mut rows, _) = scratch();
-        for &piece in pieces.iter().filter(|piece| piece.slot != NONE) {
-            // SAFETY: a piece belongs to one task.
-            unsafe { softmax.write(piece, &mut rows, slot(piece.slot as usize)) };
-        }
-    });
+    pass(true);
     Ok(())
 }

@@ -4,6 +4,7 @@ use super::{
     AHEAD, Edges,
     output::{Output, challenge},
     terms::{Routes, Run, Terms, share},
+    tiles,
 };
 use crate::{
     Feature, Scalar as _,
@@ -48,6 +49,7 @@ impl<'a, T: Feature> Weighted<'a, T> {
             16.. => self.run_by::<16>(pieces),
             8.. => self.run_by::<8>(pieces),
             4.. => self.run_by::<4>(pieces),
+            2.. => self.run_by::<2>(pieces),
             _ => self.run_by::<1>(pieces),
         }
     }
@@ -177,8 +179,7 @@ impl<T: Feature, const N: usize, const IS_EXTREME: bool> Task<'_, T, N, IS_EXTRE
         // A wide row is read in one go, since its lines share a page. A narrow one saves setting up these loops.
         for pieces in pieces.chunks(if out_width == N { pieces.len() } else { 1 }) {
             for &Run { from: [first, weights, _], to } in &terms.runs {
-                // The last columns overlap those before, and so are computed twice.
-                for column in (0..extent.div_ceil(N)).map(|chunk| (chunk * N).min(extent - N)) {
+                for column in tiles::<N>(extent) {
                     let columns =
                         Columns::<T, N> { neighbours, rows, width, first: first + column, straddle };
                     for piece in pieces {
