@@ -138,12 +138,12 @@ pub enum Error {
     DeviceFault(String),
 
     /// An allocation does not fit.
-    #[error("out of memory on {device}: {needed} bytes are needed and {available} are available")]
+    #[error("out of memory on {device}: {}", shortfall(*needed, *available))]
     #[non_exhaustive]
     OutOfMemory {
         /// Where the memory was wanted.
         device: String,
-        /// The bytes asked for.
+        /// The bytes asked for. Both counts are 0 where CUDA itself has run out, and does not say.
         needed: usize,
         /// The bytes that were free.
         available: usize,
@@ -204,6 +204,13 @@ impl Error {
 fn rest_of_place(column: Option<usize>, matrix: Option<usize>) -> String {
     let named = |words, index: Option<usize>| index.map_or(String::new(), |index| format!("{words} {index}"));
     named(", column", column) + &named(" of matrix", matrix)
+}
+
+fn shortfall(needed: usize, available: usize) -> String {
+    match needed {
+        0 => "too little is left for CUDA's own needs".into(),
+        _ => format!("{needed} bytes are needed and {available} are available"),
+    }
 }
 
 fn which(matrix: Option<usize>) -> String {

@@ -126,18 +126,34 @@ pub fn eight_threads_agree(device: &Device) -> Result<()> {
     Ok(())
 }
 
+/// The elements of the least array that fills a GPU.
+const CRUMB: usize = 1 << 13;
+
+fn take_all(gpu: &Device) -> Vec<Vector<'static, f64>> {
+    let all_of = |len| std::iter::from_fn(move || Vector::zeros(len, gpu).ok());
+    (0..=18).rev().flat_map(|doublings| all_of(CRUMB << doublings)).collect()
+}
+
+/// Whether its code still fits is up to the driver.
+pub fn a_kernel_loads_after_memory_ran_out(gpu: &Device) -> Result<()> {
+    let a = gallery::matrix::<f32>("shell-3")?.to(gpu)?;
+    let (x, mut y) = (Vector::from(vec![1.0; 54]).to(gpu)?, Vector::zeros(54, gpu)?);
+    let all = take_all(gpu);
+    let outcome = a.apply_into(&x, &mut y).and_then(|()| gpu.synchronize());
+    assert!(matches!(outcome, Ok(()) | Err(Error::OutOfMemory { .. })), "{outcome:?}");
+    drop(all);
+    gpu.synchronize()?;
+    assert!(a.apply(&x)?.to_vec()?.iter().all(|sum| (sum - 0.01).abs() < 1e-4));
+    Ok(())
+}
+
 /// Fills the GPU, and gives it back in crumbs, so that each family fails at one allocation after another.
 pub fn work_goes_on_after_memory_ran_out(gpu: &Device) -> Result<()> {
-    const CRUMB: usize = 1 << 13;
-    let take = |len| Vector::<f64>::zeros(len, gpu);
     for family in FAMILIES {
         let run = || repeat(&mut family(2 * side_for(gpu), gpu)?, 2);
         let (expected, held) = (run()?, gpu.memory()?.map(|memory| memory.held));
-        let mut hoard = (0..1000).map(|_| take(CRUMB)).collect::<Result<Vec<_>>>()?;
-        let mut rest = Vec::new();
-        for len in (0..=18).rev().map(|doublings| CRUMB << doublings) {
-            rest.extend(std::iter::from_fn(|| take(len).ok()));
-        }
+        let mut hoard = (0..1000).map(|_| Vector::<f64>::zeros(CRUMB, gpu)).collect::<Result<Vec<_>>>()?;
+        let mut rest = take_all(gpu);
         let mut refusals = 0;
         let found = loop {
             match run() {

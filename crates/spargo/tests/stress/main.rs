@@ -36,5 +36,10 @@ fn main() {
         "work_goes_on_after_memory_ran_out",
         endurance::work_goes_on_after_memory_ran_out,
     ));
+    trials.push(on(
+        "cuda",
+        "a_kernel_loads_after_memory_ran_out",
+        endurance::a_kernel_loads_after_memory_ran_out,
+    ));
     libtest_mimic::run(&Arguments { test_threads: Some(1), ..Arguments::from_args() }, trials).exit();
 }

@@ -71,8 +71,8 @@ impl<T: Scalar> Engine<T> for Kernels<T> {
     unsafe fn factor(&self, a: View<T>, pivots: usize, _: &Progress) -> Result<Vec<Failure>> {
         // Every call into the driver counts for a small matrix, so the codes and the counters are zeroed as one.
         let is_small = a.rows() <= small::MAX_ROWS && pivots == a.rows();
-        let (any, counters) = (self.gpu.flag()?, if is_small { 0 } else { self.counters_for(a, pivots) });
-        let zeros = Vector::<u32>::zeros(a.count() + counters, &self.device)?;
+        let counters = if is_small { 0 } else { self.counters_for(a, pivots) };
+        let (zeros, any) = (Vector::<u32>::zeros(a.count() + counters, &self.device)?, self.gpu.flag()?);
         let status = Status { any: any.address(), codes: Address::of(&zeros), first_row: 0 };
         // SAFETY: by the contract, and there is a code for each matrix.
         unsafe {
@@ -128,8 +128,8 @@ impl<T: Scalar> Engine<T> for Kernels<T> {
     }
 
     unsafe fn asymmetries(&self, a: View<T>, tolerance: f64) -> Result<Vec<u64>> {
-        let ((search, grid), any) = (self.over_entries(c"asymmetries", a)?, self.gpu.flag()?);
         let mut firsts = Vector::for_overwrite(a.count(), &self.device)?;
+        let ((search, grid), any) = (self.over_entries(c"asymmetries", a)?, self.gpu.flag()?);
         firsts.fill_bytes(u8::MAX)?;
         // SAFETY: the kernel reads the view, and writes a number for each matrix.
         unsafe { search.launch(grid, [&a.raw, &T::Real::from_f64(tolerance), &any.address(), &firsts]) }?;

@@ -4,11 +4,14 @@ use std::{ffi::c_void, ptr};
 
 use cudarc::driver::sys::{CUresult, CUstream};
 
-use super::{Address, Gpu, Handle, check, libraries, lock};
+use super::{Address, Gpu, Handle, check, libraries, lock, out_of_own_memory};
 use crate::{Error, Result, Scalar};
 
 /// What NVIDIA advises for Hopper. The size is fixed, since it decides which kernels run, and so the bits.
 const WORKSPACE_BYTES: usize = 32 << 20;
+
+/// A status of cuBLAS.
+const ALLOCATION_FAILED: i32 = 3;
 
 type Raw = *mut c_void;
 pub(super) type Session = Handle<Raw>;
@@ -43,8 +46,10 @@ macro_rules! cublas {
             CUresult::CUDA_SUCCESS
         };
         check($gpu.context.enter(call), name)?;
-        if status != 0 {
-            return Err(Error::DeviceFault(format!("{name} failed with status {status}")));
+        match status {
+            0 => {}
+            ALLOCATION_FAILED => return Err(out_of_own_memory()),
+            _ => return Err(Error::DeviceFault(format!("{name} failed with status {status}"))),
         }
     }};
 }

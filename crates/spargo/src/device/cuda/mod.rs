@@ -104,9 +104,17 @@ use driver;
 
 fn check(status: CUresult, function: &str) -> Result<()> {
     status.result().map_err(|error| {
+        if status == CUresult::CUDA_ERROR_OUT_OF_MEMORY {
+            return out_of_own_memory();
+        }
         let words = error.error_string().map_or("unknown error".into(), CStr::to_string_lossy);
         Error::DeviceFault(format!("CUDA's {function} failed: {words} ({status:?})"))
     })
+}
+
+/// For what the driver or a library allocates itself, such as a context or a kernel's code. Neither says how much.
+fn out_of_own_memory() -> Error {
+    Error::OutOfMemory { device: "cuda".into(), needed: 0, available: 0 }
 }
 
 /// No lock in this folder guards state that a panic could leave half changed.
