@@ -42,10 +42,12 @@ pub(super) fn compile(name: &str, source: &str, options: &[CString]) -> Result<V
         let status = nvrtc!(
             library, "nvrtcCompileProgram", program => Raw, options.len() as i32 => i32, options.as_ptr() => *const *const c_char
         );
-        let outcome = if status == 0 {
-            nvrtc!(library, "nvrtcGetCUBINSize", program => Raw, &mut size => &mut usize);
-            let mut cubin = vec![0; size];
-            nvrtc!(library, "nvrtcGetCUBIN", program => Raw, cubin.as_mut_ptr() => *mut u8);
+        nvrtc!(library, "nvrtcGetCUBINSize", program => Raw, &mut size => &mut usize);
+        let mut cubin = vec![0; size];
+        let is_whole = status == 0
+            && size > 0
+            && nvrtc!(library, "nvrtcGetCUBIN", program => Raw, cubin.as_mut_ptr() => *mut u8) == 0;
+        let outcome = if is_whole {
             Ok(cubin)
         } else {
             nvrtc!(library, "nvrtcGetProgramLogSize", program => Raw, &mut size => &mut usize);
