@@ -59,6 +59,7 @@ def test_a_forked_child_can_work():
 def test_another_thread_runs_and_interrupts_a_solve(device):
     A = spargo.gallery.matrix("plane-300")
     solver = spargo.Solver(A @ A, method="gmres", preconditioner=None, restart=2, max_iterations=10**7, device=device)
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A job in the background inherits it as ignored.
     (timer := threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT))).start()
     with pytest.raises(KeyboardInterrupt):
         try:

@@ -32,7 +32,7 @@ use console::Console;
 use report::Report;
 use spargo::Error;
 
-/// Runs a command line, which starts with the program's name, and returns its exit status. From then on, Ctrl-C ends the process.
+/// Runs a command line, which starts with the program's name, and returns its exit status. It is for one call in a process, which Ctrl-C then ends.
 pub fn run(line: &[OsString]) -> u8 {
     let Arguments { command, json, threads } = match Arguments::try_parse_from(line) {
         Ok(arguments) => arguments,

@@ -4,6 +4,7 @@ use std::{
     fmt::Display,
     io::{self, Write},
     path::Path,
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
     time::Duration,
 };
 
@@ -63,8 +64,13 @@ impl Report {
         self.warnings.push(warning);
     }
 
-    /// Prints the report, and returns the exit status.
+    /// Prints the report, and returns the exit status. A process prints only one, also if a signal then ends it.
     pub fn finish(mut self, outcome: Result<()>, json: bool) -> u8 {
+        static IS_PRINTED: AtomicBool = AtomicBool::new(false);
+        let mut output = io::stdout().lock();
+        if IS_PRINTED.swap(true, Relaxed) {
+            return 1;
+        }
         let milliseconds = |time: Duration| time.as_micros() as f64 / 1e3;
         if !self.times.is_empty() {
             let times = self.times.iter().map(|&(phase, time)| (phase.into(), milliseconds(time).into()));
@@ -81,7 +87,7 @@ impl Report {
         }
 
         let lines = if json { vec![Value::Object(self.fields).to_string()] } else { self.lines };
-        let printed = lines.iter().try_for_each(|line| writeln!(io::stdout(), "{line}"));
+        let printed = lines.iter().try_for_each(|line| writeln!(output, "{line}"));
         self.warnings.iter().for_each(|warning| _ = writeln!(io::stderr(), "warning: {warning}"));
         // A reader that has seen enough, such as `head`, is no failure.
         let printed = printed

@@ -2,7 +2,7 @@
 
 use std::{
     fs,
-    os::unix::process::ExitStatusExt,
+    os::unix::process::{CommandExt, ExitStatusExt},
     process::{Command, Stdio},
     thread,
     time::Duration,
@@ -19,16 +19,24 @@ fn drafts(shell: &Shell) -> impl Iterator<Item = fs::DirEntry> {
 
 pub fn an_interruption_leaves_the_earlier_file(shell: &Shell, _: &str) {
     shell.write("a.mtx.gz", "earlier");
-    for (name, number) in [("-INT", 2), ("-TERM", 15)] {
+    for signal in [libc::SIGINT, libc::SIGTERM, libc::SIGHUP] {
         let mut command = shell.command("convert gallery:cube-130 a.mtx.gz --json");
+        // SAFETY: the call is safe after a fork. These tests may have been started with the signal ignored.
+        unsafe {
+            command.pre_exec(move || {
+                libc::signal(signal, libc::SIG_DFL);
+                Ok(())
+            })
+        };
         let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
         while !drafts(shell).any(|draft| draft.metadata().is_ok_and(|it| it.len() > 0)) {
             assert!(child.try_wait().unwrap().is_none(), "the command ended before its draft was seen");
             thread::sleep(Duration::from_millis(2));
         }
-        Command::new("sh").args(["-c", &format!("kill {name} {}", child.id())]).status().unwrap();
+        // SAFETY: the child has not been reaped, so the id is still its own.
+        unsafe { libc::kill(child.id() as i32, signal) };
         let output = child.wait_with_output().unwrap();
-        assert_eq!(output.status.signal(), Some(number));
+        assert_eq!(output.status.signal(), Some(signal));
         let report: Value = serde_json::from_slice(&output.stdout).unwrap();
         assert!(report["error"].to_string().contains("interrupted"));
         assert_eq!((shell.read("a.mtx.gz"), drafts(shell).count()), (b"earlier".to_vec(), 0));
