@@ -113,12 +113,12 @@ impl Table {
     /// Notes a line above the numbers, or returns false if it is their first.
     fn take_header(&mut self, cells: &Cells, line: usize, width: usize) -> Outcome<bool> {
         // A title may stand above the columns' numbers, but a header as wide as they are may not.
-        let may_name_columns = self.names.len() < cells.len();
-        let numbered = may_name_columns && is_numbered(cells);
+        let numbered = is_numbered(cells) && self.names.last().is_none_or(|name| name.0 < cells.len());
         let labels = cells.iter().filter(|cell| is_label(cell.1)).count();
         let counts_from =
             |first: usize| cells.iter().zip(first..).all(|(cell, k)| cell.1 == k.to_string().as_bytes());
-        let may_count_sites = self.kind != Kind::Matrix && cells.len() >= COUNTED_SITES && may_name_columns;
+        let may_count_sites =
+            self.kind != Kind::Matrix && cells.len() >= COUNTED_SITES && self.names.len() < cells.len();
         let counts_sites = may_count_sites && (counts_from(0) || counts_from(1));
         if !numbered && !counts_sites && !is_label(cells[0].1) {
             return Ok(false);

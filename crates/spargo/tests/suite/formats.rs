@@ -101,6 +101,7 @@ fn blocks_survive_a_round_trip() -> Result<()> {
 }
 
 fn files_as_people_save_them() -> Result<()> {
+    assert_eq!(Folder::new().read("csv", "A title\n,0\n0,1.5\n1,2.5\n")?, [1.5, 2.5]);
     let (folder, expected) = (Folder::new(), [4.0, -1.5, 0.0, 2.0]);
     let matrix_market = format!("{BANNER}2 2 3\n1 1 4\n1 2 -1.5\n2 2 2\n");
     for (extension, clean) in [("mtx", &*matrix_market), ("csv", "4,-1.5\n0,2\n"), ("txt", "4 -1.5\n0 2\n")] {
