@@ -62,7 +62,8 @@ impl<T: Number> Matrices<T> {
         let (is_batch, base) = (input.batch_size().is_some(), input.index_base());
         let tolerance = if input.is_single_precision() { SINGLE_TOLERANCE } else { DOUBLE_TOLERANCE };
         let (values, mut flaws, mut refusal) = (input.into_batch::<T>()?, Vec::new(), None);
-        for (matrix, error) in values.flaws(tolerance)? {
+        for flaw in values.flaws(tolerance)? {
+            let (matrix, error) = flaw?;
             flaws.push(match error {
                 Error::NotFinite { row, .. } => (matrix, Flaw::NotFinite { row }),
                 Error::NotHermitian { row, .. } => (matrix, Flaw::Asymmetric { row }),

@@ -17,17 +17,17 @@ impl<T: Scalar> Batch<'_, T> {
 
     /// Returns the first of the [`flaws`](Self::flaws), with a tolerance of √ε.
     pub fn check_hermitian(&self) -> Result<()> {
-        self.flaws(symmetry::rounding::<T>())?.next().map_or(Ok(()), |(_, error)| Err(error))
+        self.flaws(symmetry::rounding::<T>())?.next().map_or(Ok(()), |flaw| Err(flaw?.1))
     }
 
-    /// The matrices that are not finite or not Hermitian, each by its place and with its error. This waits.
+    /// The matrices that are not finite or not Hermitian, each by its place and with its error. This waits, and so may each step.
     ///
     /// Mirrored entries may differ by `tolerance` times the smaller of their diagonal entries.
-    pub fn flaws(&self, tolerance: f64) -> Result<impl Iterator<Item = (usize, Error)>> {
+    pub fn flaws(&self, tolerance: f64) -> Result<impl Iterator<Item = Result<(usize, Error)>>> {
         require_square(self.shape())?;
         let firsts = View::of(self)?.asymmetries(tolerance)?;
         let flawed = firsts.into_iter().enumerate().filter(|&(_, first)| first != u64::MAX);
-        Ok(flawed.map(|(matrix, _)| (matrix, self.flaw(matrix).unwrap_or_else(|failure| failure))))
+        Ok(flawed.map(|(matrix, _)| Ok((matrix, self.flaw(matrix)?))))
     }
 
     /// The worst that can be said of one matrix.

@@ -379,7 +379,7 @@ fn asymmetries_are_found(device: &Device) -> Result<()> {
         );
         assert_fails(batch(&values)?.check_hermitian(), &cause);
         values[at(3, 2, 2)] = f64::INFINITY;
-        let found = Vec::from_iter(batch(&values)?.flaws(1e-8)?);
+        let found = batch(&values)?.flaws(1e-8)?.collect::<Result<Vec<_>>>()?;
         assert!(matches!(
             found[..],
             [(1, Error::NotHermitian { matrix: Some(1), .. }), (3, Error::NotFinite { .. })]
