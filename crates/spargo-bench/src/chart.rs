@@ -24,7 +24,7 @@ const GPU: &[Row] = &[
 ];
 
 const CPU: &[Row] = &[
-    ("Iterative solve: one or two threads to one", "ilu-cpu", "whole"),
+    ("A whole iterative solve", "ilu-cpu", "whole"),
     ("Sparse Cholesky: analysis", "analysis-cpu", "analysis"),
     ("Sparse Cholesky: factorization", "cholesky-cpu", "numeric"),
     ("Sparse Cholesky: a solve", "cholesky-cpu", "substitution"),
