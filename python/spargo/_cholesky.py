@@ -81,7 +81,7 @@ class SparseCholesky(Cholesky):
     _factor: _native.SparseFactor
 
     def __init__(
-        self, A: Array, *, ordering: str | Array = "auto", shift: float = 0.0, refine: int = 0, device: object = None
+        self, A: Array, *, ordering: str | Array = "auto", seed: int = 0, shift: float = 0.0, refine: int = 0, device: object = None
     ) -> None:
         self._by_columns = layout_of(A) == "csc"
         matrix = sparse(A, self._by_columns)
@@ -89,7 +89,8 @@ class SparseCholesky(Cholesky):
         self.device = device_for(device, matrix.home)
         self._matrices = Matrices(matrix, self.dtype, None, matrix.values.home.device)
         first, order = self._matrices.last[0], ordering_view(ordering)
-        self._factor = _native.SparseFactor(first, self._by_columns, order, count(refine, "refine"), self.device)
+        seed, refine = count(seed, "seed"), count(refine, "refine")
+        self._factor = _native.SparseFactor(first, self._by_columns, order, seed, refine, self.device)
         warn_if_nearly_singular(self._factor.refactor(first, shift))
 
     def refactor(self, A: Array, *, shift: float = 0.0) -> None:
@@ -147,6 +148,7 @@ def cholesky(
     A: Array,
     *,
     ordering: str | Array = "auto",
+    seed: int = 0,
     shift: float = 0.0,
     refine: int = 0,
     triangle: Literal["lower", "upper"] | None = None,
@@ -157,6 +159,7 @@ def cholesky(
     Args:
         A: A sparse one stores both triangles, which must agree, or only one. Integers are promoted to float64.
         ordering: If sparse: "auto", "dissection", "amd", "natural", or a permutation.
+        seed: That of the dissection. Another gives another permutation, about as good.
         shift: If sparse, ``A + shift I`` is factored.
         refine: If sparse, the steps of iterative refinement in each solve.
         triangle: If dense, the only one that is read. By default both must agree.
@@ -177,7 +180,7 @@ def cholesky(
     if layout_of(A) != "dense":
         if triangle is not None:
             raise ValueError("triangle is for a dense matrix; a sparse one may store just one")
-        return SparseCholesky(A, ordering=ordering, shift=shift, refine=refine, device=device)
-    if shift or refine or not (isinstance(ordering, str) and ordering in ("auto", "natural")):
-        raise ValueError("ordering, shift and refine are for a sparse matrix")
+        return SparseCholesky(A, ordering=ordering, seed=seed, shift=shift, refine=refine, device=device)
+    if seed or shift or refine or not (isinstance(ordering, str) and ordering in ("auto", "natural")):
+        raise ValueError("ordering, seed, shift and refine are for a sparse matrix")
     return DenseCholesky(A, triangle=triangle, device=device)

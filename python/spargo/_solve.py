@@ -6,11 +6,8 @@ from ._arrays import Array, Given, given, is_tensor, scalar_type
 from ._cholesky import DenseCholesky
 from ._errors import NotPositiveDefiniteError, SingularMatrixError
 from ._matrices import is_triple, layout_of, sparse
-from ._native import with_threads
+from ._native import USELESS_RESIDUAL, with_threads
 from ._solver import Options, Solver, with_defaults
-
-# A stable solve leaves a relative residual of up to ε times the condition number. Past this, that is nearly 1 / ε.
-USELESS_RESIDUAL = 1e-2
 
 
 def solve(A: Array, b: Array, *, x0: Array = None, threads: int | None = None, **options: Unpack[Options]) -> Array:
@@ -31,7 +28,8 @@ def solve(A: Array, b: Array, *, x0: Array = None, threads: int | None = None, *
         rtol, atol: A sparse solve ends at ``‖b − Ax‖₂ ≤ max(rtol ‖b‖₂, atol)``. rtol is 1e-8, or 1e-4 in float32.
         max_iterations: 10,000, for all methods together.
         restart: 30, the length of a GMRES cycle.
-        ordering: As for :func:`cholesky`.
+        autotune: Whether to time the preconditioner's launch shapes on A, and use the fastest. It changes no result.
+        ordering, seed, refine: As for :func:`cholesky`.
         device: Where the work runs: "cpu", "cuda", "cuda:N" or "auto". By default, where A is.
 
     Raises:

@@ -21,7 +21,10 @@ class Options(TypedDict, total=False):
     atol: float
     max_iterations: int
     restart: int
+    autotune: bool
     ordering: str | Array
+    seed: int
+    refine: int
     device: object
 
 
@@ -34,7 +37,10 @@ DEFAULTS = Options(
     atol=0.0,
     max_iterations=10_000,
     restart=30,
+    autotune=False,
     ordering="auto",
+    seed=0,
+    refine=0,
     device=None,
 )
 
@@ -95,8 +101,12 @@ class Solver(Unpicklable):
             count(options["max_iterations"], "max_iterations"),
             count(options["restart"], "restart"),
             ordering_view(options["ordering"]),
+            count(options["seed"], "seed"),
+            count(options["refine"], "refine"),
         )
         warn_if_nearly_singular(self._solver.refactor(self._matrices.last[0]))
+        if options["autotune"]:
+            self._solver.autotune()
 
     def refactor(self, A: Array) -> None:
         """Takes a matrix with the stored entries of the first, and other values."""

@@ -40,6 +40,12 @@ def test_dense_factors_are_those_of_numpy(kind, dtype, leading):
     assert_close(kind.fetch(upper.L), np.linalg.cholesky(A), dtype)
 
 
+def test_the_seed_decides_the_dissection():
+    A = spargo.gallery.matrix("solid-8")
+    first, again, other = (spargo.cholesky(A, ordering="dissection", seed=seed).permutation for seed in (1, 1, 2))
+    assert np.array_equal(first, again) and not np.array_equal(first, other)
+
+
 @pytest.mark.parametrize("is_sparse", [True, False])
 def test_a_failure_names_its_row_and_leaves_the_factor_usable(kind, is_sparse):
     def given(rows):

@@ -23,6 +23,8 @@ def test_sparse_and_dense_systems_are_solved(kind, dtype, hermitian):
     "options",
     [
         {"method": "cholesky", "ordering": "amd"},
+        {"method": "cholesky", "ordering": "dissection", "seed": 3, "refine": 1},
+        {"method": "cg", "autotune": True},
         {"method": "cg", "preconditioner": "jacobi"},
         {"method": "bicgstab", "preconditioner": None},
         {"method": "gmres", "preconditioner": "dilu", "restart": 5, "block_size": 2},

@@ -6,6 +6,7 @@ use serde_json::json;
 use spargo::{
     Device, Error, Feature, Result, Tensor, Vector, bf16, f16,
     graph::{Message, Op, Operand},
+    internal::counted,
     io::{self, TensorFile},
 };
 
@@ -15,7 +16,7 @@ use crate::{
     devices,
     edges::Edges,
     input,
-    report::{Report, count},
+    report::{Report, count_of},
     timing::{self, Times, timed},
 };
 
@@ -65,9 +66,13 @@ pub fn run(arguments: &Aggregate, report: &mut Report, console: &Console) -> Res
         (edges.list.num_sources, edges.list.num_destinations, edges.list.sources.len());
     report.fields(json!({ "sources": sources, "destinations": destinations, "edges": total }));
     report.fields(json!({ "op": op.to_string(), "reduce": arguments.reduce.to_string(), "type": name }));
-    let from =
-        if sources == destinations { "among".into() } else { format!("from {} nodes to", count(sources)) };
-    report.line("graph", format_args!("{} edges {from} {} nodes", count(total), count(destinations)));
+    let from = if sources == destinations {
+        "among".into()
+    } else {
+        format!("from {} to", count_of(sources, "node"))
+    };
+    report
+        .line("graph", format_args!("{} {from} {}", count_of(total, "edge"), count_of(destinations, "node")));
     report.line("messages", format_args!("{op}, reduced by {}, in {name}", arguments.reduce));
     aggregate(Job { arguments, op, edges, operands, device, started }, report)
 }
@@ -110,9 +115,9 @@ fn operands(
         |file: Option<TensorFile>, path: Option<&Path>, rows: usize, what: &str| match (file, path) {
             (Some(file), Some(path)) if file.tensor.shape().first() != Some(&rows) => {
                 Err(Error::Invalid(format!(
-                    "{} has {} rows, but needs one for each of the {rows} {what} of {graph}",
+                    "{} has {}, but needs one for each of the {rows} {what} of {graph}",
                     path.display(),
-                    file.tensor.shape().first().unwrap_or(&0)
+                    counted(file.tensor.shape().first().copied().unwrap_or(0), "row")
                 )))
             }
             (Some(file), Some(path)) => Ok(Some((path.display().to_string(), file.tensor))),

@@ -14,7 +14,7 @@ pub fn run(arguments: &Convert, report: &mut Report, console: &Console) -> Resul
     let output = &arguments.output;
     io::check_output(output, io::Output::Dense)?;
     let input = Input::open(&arguments.input, report, console)?;
-    let ((rows, columns), batch) = (input.shape(), input.batch_size());
+    let ((rows, columns), batch) = (input.shape(), input.batch_count());
     match input {
         Input::File(file) => file.write(output, &console.progress)?,
         Input::Gallery(matrix) => io::write_sparse(output, &matrix)?,

@@ -59,7 +59,7 @@ pub struct Factored<T> {
 
 impl<T: Number> Matrices<T> {
     pub fn new(input: Input, progress: Progress) -> Result<Self> {
-        let (is_batch, base) = (input.batch_size().is_some(), input.index_base());
+        let (is_batch, base) = (input.batch_count().is_some(), input.index_base());
         let tolerance = if input.is_single_precision() { SINGLE_TOLERANCE } else { DOUBLE_TOLERANCE };
         let (values, mut flaws, mut refusal) = (input.into_batch::<T>()?, Vec::new(), None);
         for flaw in values.flaws(tolerance)? {

@@ -6,14 +6,21 @@ use spargo::{Batch, Device, Error, Pattern, Result, Scalar, ilu};
 
 use crate::report::Report;
 
-/// Starting a GPU takes a few tenths of a second, in which the CPU solves a typical system of this many entries.
-const GPU_ENTRIES: usize = 2_000_000;
+/// A GPU takes 0.43 s to start. In that time one core solves a system of this many entries, by some 50 to 100 iterations.
+const ENTRIES_PER_CORE: usize = 600_000;
+
+/// Or it does this many flops of a factorization.
+const FLOPS_PER_CORE: f64 = 1e10;
+
+/// On work of that size, 16 cores are as fast as this many times one.
+const MOST_GAIN: usize = 6;
 
 /// A GPU spends as long on a level of a triangular solve as one core does on this many entries.
 const GPU_ENTRIES_PER_LEVEL: usize = 1000;
 
-/// The CPU does about this many flops of a factorization while a GPU starts.
-const GPU_FLOPS: f64 = 1e11;
+fn useful_cores() -> usize {
+    Device::cpu().threads().min(MOST_GAIN)
+}
 
 fn describe(device: &Device) -> String {
     match (device.cuda_ordinal(), device.threads()) {
@@ -25,7 +32,7 @@ fn describe(device: &Device) -> String {
 
 /// The GPU if there is one, and if a solve with this pattern would gain from it.
 pub fn choose(pattern: &Pattern, has_sweeps: bool, report: &mut Report) -> Result<Device> {
-    if pattern.nnz() < GPU_ENTRIES || Device::cuda_count().is_err() {
+    if pattern.nnz() < ENTRIES_PER_CORE * useful_cores() || Device::cuda_count().is_err() {
         return Ok(Device::cpu());
     }
     let (lower, upper) = if has_sweeps { ilu::levels(pattern)? } else { (0, 0) };
@@ -50,7 +57,7 @@ pub fn work_on<F>(
         announce(device, report);
         work(device, report)
     };
-    if given.is_some() || flops < GPU_FLOPS || Device::cuda_count().is_err() {
+    if given.is_some() || flops < FLOPS_PER_CORE * useful_cores() as f64 || Device::cuda_count().is_err() {
         return run(&given.unwrap_or_else(Device::cpu), report);
     }
     let (device, before) = (gpu_or_cpu(report), report.clone());

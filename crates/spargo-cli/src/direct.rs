@@ -2,7 +2,7 @@
 
 use faer::{Accum, ColRef, Par, linalg::matmul::matmul};
 use serde_json::json;
-use spargo::{Dense, Device, Result, cholesky, io};
+use spargo::{Dense, Device, Result, cholesky, internal::USELESS_RESIDUAL, io};
 
 use crate::{
     arguments::Solve,
@@ -95,7 +95,7 @@ pub fn solve_sparse<T: Double>(
 }
 
 fn is_useful(residual: f64, arguments: &Solve) -> bool {
-    residual <= spargo::Report::USELESS_RESIDUAL.max(arguments.rtol)
+    residual <= USELESS_RESIDUAL.max(arguments.rtol)
 }
 
 /// Reports the worst residual of those that were solved, and writes the files.

@@ -20,7 +20,7 @@ const FULL_ENOUGH: f64 = 0.65;
 pub fn run(arguments: &Info, report: &mut Report, console: &Console) -> Result<()> {
     arguments.plot.as_deref().into_iter().try_for_each(plot::check_output)?;
     let input = Input::open(&arguments.matrix, report, console)?;
-    if let Some(batch) = input.batch_size().filter(|_| arguments.plot.is_none()) {
+    if let Some(batch) = input.batch_count().filter(|_| arguments.plot.is_none()) {
         let ((rows, columns), field) = (input.shape(), if input.is_complex() { "complex" } else { "real" });
         report.fields(json!({ "batch": batch, "rows": rows, "columns": columns, "field": field }));
         report

@@ -38,9 +38,9 @@ impl Input {
         !matches!(self, Self::File(file) if !file.is_sparse())
     }
 
-    pub fn batch_size(&self) -> Option<usize> {
+    pub fn batch_count(&self) -> Option<usize> {
         match self {
-            Self::File(file) => file.batch_size(),
+            Self::File(file) => file.batch_count(),
             Self::Gallery(_) => None,
         }
     }

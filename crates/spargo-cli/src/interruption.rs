@@ -33,12 +33,12 @@ pub fn watch(console: Console, json: bool) -> io::Result<()> {
         let die = move || _ = emulate_default_handler(signal);
         _ = thread::Builder::new().spawn(move || {
             thread::sleep(PATIENCE);
-            spargo::io::abandon_writes();
+            spargo::internal::abandon_writes();
             die();
         });
         // The command must not report a write that this makes fail.
         let _output = io::stdout().lock();
-        spargo::io::abandon_writes();
+        spargo::internal::abandon_writes();
         console.clear();
         let cause = "interrupted; each output file is either whole or as it was";
         Report::default().finish(Err(Error::Invalid(cause.into())), json);

@@ -7,7 +7,7 @@ use crate::{
     arguments::{Precision, Solve},
     console::Console,
     devices, input, plot,
-    report::{Report, count},
+    report::{Report, count_of},
     timing::{self, Times, timed},
 };
 
@@ -66,15 +66,8 @@ pub fn solve<T: Scalar>(
     report.fields(json!({ "n": n, "nnz": nnz, "block_size": block_size, "preconditioner": preconditioner }));
     let blocks =
         if block_size > 1 { format!(" in {block_size} × {block_size} blocks") } else { String::new() };
-    report.line(
-        "matrix",
-        format_args!(
-            "{} unknowns, {} {}entries{blocks}",
-            count(n),
-            count(nnz),
-            if T::IS_COMPLEX { "complex " } else { "" }
-        ),
-    );
+    let entries = count_of(nnz, if T::IS_COMPLEX { "complex entry" } else { "entry" });
+    report.line("matrix", format_args!("{}, {entries}{blocks}", count_of(n, "unknown")));
 
     let has_sweeps = kind.is_some_and(|kind| kind != ilu::Kind::Jacobi);
     let device = device.map_or_else(|| devices::choose(system.a.pattern(), has_sweeps, report), Ok)?;

@@ -9,7 +9,7 @@ use std::{
 };
 
 use serde_json::{Map, Value, json};
-use spargo::{Error, Result};
+use spargo::{Error, Result, internal::counted};
 
 /// A command fills this in as it goes, so a failure is reported with all that was known before it.
 #[derive(Clone, Default)]
@@ -113,4 +113,9 @@ impl Report {
 /// `1,234,567`.
 pub fn count(number: usize) -> impl Display {
     indicatif::HumanCount(number as u64)
+}
+
+/// `1 entry` or `1,234 entries`.
+pub fn count_of(number: usize, noun: &str) -> String {
+    counted(number, noun).replacen(&number.to_string(), &count(number).to_string(), 1)
 }

@@ -1,7 +1,7 @@
 //! The right-hand sides of a solve.
 
 use rayon::prelude::*;
-use spargo::{Batch, Dense, Error, Layout, Result, Vector, io};
+use spargo::{Batch, Dense, Error, Layout, Result, Vector, internal::counted, io};
 
 use crate::{
     arguments::Solve,
@@ -20,9 +20,9 @@ pub struct Sides<T> {
 
 impl<T: Number> Sides<T> {
     /// For one matrix of `n` rows, or for a batch of them.
-    pub fn read(file: io::MatrixFile, n: usize, batch_size: Option<usize>) -> Result<Self> {
-        let ((rows, columns), given, base) = (file.shape(), file.batch_size(), file.index_base);
-        let are_vectors = match (batch_size, given) {
+    pub fn read(file: io::MatrixFile, n: usize, batch_count: Option<usize>) -> Result<Self> {
+        let ((rows, columns), given, base) = (file.shape(), file.batch_count(), file.index_base);
+        let are_vectors = match (batch_count, given) {
             (None, None) if rows == n => file.is_vector() || (file.is_sparse() && columns == 1),
             (None, None) if (rows, columns) == (1, n) => true,
             (Some(count), None) if (rows, columns) == (count, n) => true,
@@ -33,14 +33,14 @@ impl<T: Number> Sides<T> {
             _ => {
                 let found = given.map_or(String::new(), |given| format!("{given} × "))
                     + &format!("{rows} × {columns}");
-                let needed = batch_size
+                let needed = batch_count
                     .map_or(format!("{n} × any"), |count| format!("{count} × {n}, or {count} × {n} × any"));
                 return Err(Error::Invalid(format!("the right-hand side is {found}, but must be {needed}")));
             }
         };
         let values = match are_vectors {
             true => Batch::new(
-                batch_size.unwrap_or(1),
+                batch_count.unwrap_or(1),
                 (n, 1),
                 Layout::RowMajor,
                 file.into_dense()?.to_layout(Layout::RowMajor)?.into_values(),
@@ -105,5 +105,9 @@ pub fn guess<T: Number>(file: Option<io::MatrixFile>, n: usize) -> Result<Vector
 }
 
 fn wrong_length(operand: &str, len: usize, n: usize) -> Error {
-    Error::Invalid(format!("{operand} has {len} entries, but the matrix has {n} rows"))
+    Error::Invalid(format!(
+        "{operand} has {}, but the matrix has {}",
+        counted(len, "entry"),
+        counted(n, "row")
+    ))
 }

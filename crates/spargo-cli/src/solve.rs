@@ -65,13 +65,13 @@ fn solve<T: Double>(
     console: &Console,
 ) -> Result<()> {
     let Files { matrix, rhs, guess, started } = files;
-    let (n, base, batch_size) = (matrix.shape().0, matrix.index_base(), matrix.batch_size());
-    let given = rhs.map(|file| Sides::<T>::read(file, n, batch_size)).transpose()?;
+    let (n, base, batch_count) = (matrix.shape().0, matrix.index_base(), matrix.batch_count());
+    let given = rhs.map(|file| Sides::<T>::read(file, n, batch_count)).transpose()?;
     let is_several = given.as_ref().is_some_and(|b| !b.is_single());
     let may_factor = matches!(arguments.method, Method::Auto | Method::Cholesky);
-    let must_factor = arguments.method == Method::Cholesky || batch_size.is_some() || is_several;
+    let must_factor = arguments.method == Method::Cholesky || batch_count.is_some() || is_several;
     if must_factor && !may_factor {
-        let what = if batch_size.is_some() { "a batch is" } else { "several right-hand sides are" };
+        let what = if batch_count.is_some() { "a batch is" } else { "several right-hand sides are" };
         return Err(Error::Invalid(format!("{what} solved only with --method cholesky")));
     }
     let block_size = match arguments.block_size {

@@ -12,7 +12,7 @@ use spargo::{
 use crate::{
     devices,
     number::Number,
-    report::{Report, count},
+    report::{Report, count, count_of},
     timing::{self, Times, timed},
 };
 
@@ -65,7 +65,10 @@ impl<T: Number> Matrix<T> {
     ) -> Result<(Analysis, Duration)> {
         let (n, nnz) = (self.values.shape().0, self.values.nnz());
         report.fields(json!({ "n": n, "nnz": nnz, "type": T::DTYPE }));
-        report.line("matrix", format_args!("{} unknowns, {} entries, {}", count(n), count(nnz), T::DTYPE));
+        report.line(
+            "matrix",
+            format_args!("{}, {}, {}", count_of(n, "unknown"), count_of(nnz, "entry"), T::DTYPE),
+        );
         let mut times = Times::default();
         let analysis = loop {
             let analysis = times.run(&Device::cpu(), || Analysis::new(self.values.pattern(), options))?;

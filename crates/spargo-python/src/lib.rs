@@ -41,6 +41,9 @@ mod _native {
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
 
+    #[pymodule_export]
+    const USELESS_RESIDUAL: f64 = spargo::internal::USELESS_RESIDUAL;
+
     #[pyfunction]
     fn run_command(py: Python, line: Vec<OsString>) -> u8 {
         py.detach(|| spargo_cli::run(&line))

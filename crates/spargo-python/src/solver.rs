@@ -38,6 +38,8 @@ impl Solver {
         max_iterations: usize,
         restart: usize,
         ordering: &Bound<PyAny>,
+        seed: u64,
+        refine: usize,
     ) -> Outcome<Self> {
         require!(
             matches!(factor_precision, "f64" | "f32"),
@@ -57,6 +59,8 @@ impl Solver {
             .cholesky(
                 cholesky::Options::default()
                     .ordering(matrix::ordering(ordering, cholesky::Ordering::Given)?)
+                    .seed(seed)
+                    .refine(refine)
                     .progress(interrupt.progress()),
             )
             .krylov(rtol.into_iter().fold(krylov, krylov::Options::rtol));
@@ -76,6 +80,14 @@ impl Solver {
                 let solver = solver.get::<spargo::Solver<T>>();
                 solver.refactor(&a.view()?).map(|()| solver.cholesky().and_then(cholesky::Factor::nearly_singular_row))
             })
+        })
+    }
+
+    /// Tunes on the last matrix.
+    fn autotune(&self, py: Python) -> Outcome<()> {
+        let (solver, a) = &mut *call::lock(py, &self.state);
+        self.interrupt.run(py, &[&a.values.place], || {
+            typed_as!(a.values.dtype, T: Scalar => solver.get::<spargo::Solver<T>>().autotune(&a.view()?).map(drop))
         })
     }
 

@@ -35,6 +35,7 @@ impl SparseFactor {
         a: &Matrix,
         by_columns: bool,
         ordering: &Bound<PyAny>,
+        seed: u64,
         refine: usize,
         device: &str,
     ) -> Outcome<Self> {
@@ -42,6 +43,7 @@ impl SparseFactor {
         let options = Options::default()
             .ordering(matrix::ordering(ordering, Ordering::Given)?)
             .layout(if by_columns { Layout::ColumnMajor } else { Layout::RowMajor })
+            .seed(seed)
             .refine(refine)
             .progress(interrupt.progress());
         let (analysis, factor) = interrupt.run(py, &[], || {

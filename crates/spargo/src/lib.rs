@@ -29,6 +29,8 @@ mod error;
 pub mod gallery;
 pub mod graph;
 pub mod ilu;
+#[doc(hidden)]
+pub mod internal;
 pub mod io;
 pub mod krylov;
 mod matrix;

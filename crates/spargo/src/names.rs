@@ -1,3 +1,14 @@
+//! Words for messages.
+
+/// `1 row`, `2 rows` or `3 entries`.
+pub fn counted(count: usize, noun: &str) -> String {
+    match (count, noun.strip_suffix('y')) {
+        (1, _) => format!("1 {noun}"),
+        (_, Some(stem)) => format!("{count} {stem}ies"),
+        _ => format!("{count} {noun}s"),
+    }
+}
+
 /// Gives an enum `Display` and `FromStr`, with the names that the command line uses.
 ///
 /// A variant after a semicolon holds data, so it is shown but not parsed.

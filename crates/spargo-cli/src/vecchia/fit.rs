@@ -21,7 +21,7 @@ use super::{
 use crate::{
     console::Console,
     devices, input, plot,
-    report::{Report, count},
+    report::{Report, count, count_of},
     timing::{self, Times, timed},
 };
 
@@ -40,7 +40,7 @@ pub fn run(arguments: &Fit, report: &mut Report, console: &Console) -> Result<()
     report.time("read", started.elapsed());
     let (samples, width) = file.samples.shape();
     report.fields(json!({ "sites": width, "samples": samples }));
-    report.line("samples", format_args!("{} of {} sites", count(samples), count(width)));
+    report.line("samples", format_args!("{} of {}", count(samples), count_of(width, "site")));
     check_outputs(arguments, width)?;
 
     let (sites, ordering) = given.analyze(arguments, &file, &options)?;
@@ -163,7 +163,10 @@ fn describe(model: &Model, choice: &Choice, report: &mut Report) {
     report.fields(
         json!({ "neighbors": neighbors, "nnz": nnz, "lambda": lambda, "objective": model.objective() }),
     );
-    report.line("factor", format_args!("{} entries, with up to {neighbors} neighbours a site", count(nnz)));
+    report.line(
+        "factor",
+        format_args!("{}, with up to {} a site", count_of(nnz, "entry"), count_of(neighbors, "neighbour")),
+    );
     report.line("lambda", format_args!("{lambda:.4e}"));
     report.line("objective", model.objective());
     if let Some(chosen) = trials.iter().find(|trial| (trial.neighbors, trial.lambda) == (*neighbors, *lambda))

@@ -7,7 +7,7 @@ mod using;
 
 use std::path::Path;
 
-use spargo::{Dense, Device, Error, Real, Result, io::SampleFile};
+use spargo::{Dense, Device, Error, Real, Result, internal::counted, io::SampleFile};
 
 use self::arguments::Command;
 use crate::{console::Console, report::Report};
@@ -40,8 +40,10 @@ fn check_sites(file: &SampleFile, path: &Path, sites: usize, other: &str) -> Res
     match columns == sites {
         true => Ok(()),
         false => Err(Error::Invalid(format!(
-            "{} has {columns} columns, but {other} has {sites} sites{hint}",
-            path.display()
+            "{} has {}, but {other} has {}{hint}",
+            path.display(),
+            counted(columns, "column"),
+            counted(sites, "site")
         ))),
     }
 }

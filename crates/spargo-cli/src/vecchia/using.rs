@@ -17,7 +17,7 @@ use crate::{
     arguments::Computing,
     console::Console,
     devices, input,
-    report::{Report, count},
+    report::{Report, count, count_of},
     timing::{self, Times},
 };
 
@@ -57,7 +57,7 @@ impl<'a> Loaded<'a> {
     ) -> Result<R> {
         report.time("read", self.started.elapsed());
         report.fields(json!({ "sites": self.num_sites(), "samples": samples }));
-        report.line("samples", format_args!("{} of {} sites", count(samples), count(self.num_sites())));
+        report.line("samples", format_args!("{} of {}", count(samples), count_of(self.num_sites(), "site")));
         let terms = self.model.analysis().transposed_pattern().nnz() as f64 * samples as f64;
         devices::work_on(self.device.clone(), FLOPS_PER_TERM * terms, report, |device, report| {
             let (uploaded, given) = timing::upload(device, report, || {
@@ -150,7 +150,7 @@ pub fn fill(arguments: &Fill, report: &mut Report, console: &Console) -> Result<
         })?;
         let gaps = samples.values().as_slice()?.iter().filter(|value| !value.is_finite()).count();
         report.field("filled", gaps);
-        report.line("filled", format_args!("{} values", count(gaps)));
+        report.line("filled", count_of(gaps, "value"));
         write(path, &filled, shape, report)
     }
     io::check_output(&arguments.output, io::Output::Tensor(&[]))?;

@@ -9,7 +9,10 @@ use super::{
     export,
     refinement::Refinement,
 };
-use crate::{Bsr, Csr, Dense, Device, Error, Result, Scalar, Vector, dense::View, error::require, krylov};
+use crate::{
+    Bsr, Csr, Dense, Device, Error, Result, Scalar, Vector, dense::View, error::require, krylov,
+    names::counted,
+};
 
 /// However many rows there are, a pivot that keeps this share of its diagonal entry is not lost.
 const SOUND_SHARE: f64 = 0.01;
@@ -157,7 +160,7 @@ impl<T: Scalar> Factor<T> {
     fn run(&mut self, b: &mut Dense<T>, halves: Halves) -> Result<()> {
         self.check()?;
         let (rows, n) = (b.shape().0, self.analysis.permutation().len());
-        require!(rows == n, "the right-hand side has {rows} rows, but the matrix has {n}");
+        require!(rows == n, "the right-hand side has {}, but needs {n}", counted(rows, "row"));
         b.device().expect(&self.device, "the right-hand side")?;
         let mut b = b.view_mut().into();
         let b = View::of_mut(&mut b)?;

@@ -1,7 +1,10 @@
 //! The factors of a batch.
 
 use super::{Failure, Triangle, engine::Region, view::View};
-use crate::{Batch, Device, Error, Layout, Progress, Result, Scalar, Vector, device::host, error::require};
+use crate::{
+    Batch, Device, Error, Layout, Progress, Result, Scalar, Vector, device::host, error::require,
+    names::counted,
+};
 
 /// The inverse is found in this many strips of columns. Each leaves out the rows above it, which saves most of two thirds of the work.
 const INVERSE_STRIPS: usize = 8;
@@ -129,7 +132,7 @@ impl<'a, T: Scalar> BatchFactor<'a, T> {
 
     /// `ln det A = 2 Σ ln L[i,i]` for each matrix, on the host.
     pub fn log_determinants(&self) -> Result<Vec<f64>> {
-        let (count, n) = (self.storage.count(), self.storage.shape().0);
+        let (count, n) = (self.storage.count(), self.rows());
         let mut diagonals = Batch::zeros(count, (n, 1), Layout::ColumnMajor, self.device())?;
         // SAFETY: `diagonals` is ours.
         unsafe { View::of_mut(&mut diagonals)?.copy_from(self.l()?.diagonal(), Region::All) }?;
@@ -169,6 +172,10 @@ impl<'a, T: Scalar> BatchFactor<'a, T> {
         Ok(inverse)
     }
 
+    pub(super) fn rows(&self) -> usize {
+        self.storage.shape().0
+    }
+
     fn l(&self) -> Result<View<'_, T>> {
         Ok(View::of(&self.storage)?.lower_of(self.triangle))
     }
@@ -180,9 +187,9 @@ impl<'a, T: Scalar> BatchFactor<'a, T> {
     /// Checks that an operand has a matrix for each factor, with as many rows, on the same device.
     fn expect(&self, batch: &Batch<T>, operand: &'static str) -> Result<()> {
         let ((count, rows), (factors, n)) =
-            ((batch.count(), batch.shape().0), (self.storage.count(), self.storage.shape().0));
-        require!(count == factors, "{operand} is a batch of {count}, but there are {factors} factors");
-        require!(rows == n, "{operand} has {rows} rows, but {n} are needed");
+            ((batch.count(), batch.shape().0), (self.storage.count(), self.rows()));
+        require!(count == factors, "{operand} is a batch of {count}, but the factors are one of {factors}");
+        require!(rows == n, "{operand} has {}, but needs {n}", counted(rows, "row"));
         batch.device().expect(self.device(), operand)
     }
 }

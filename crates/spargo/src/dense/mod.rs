@@ -4,14 +4,14 @@
 //! [`Triangle`] of `A` is read, and is overwritten with `L` or with `Lᴴ`. The other is never read or written.
 //!
 //! ```
-//! use spargo::{Dense, Device, Layout, dense::{Factor, Triangle}};
+//! use spargo::{Dense, Device, Layout, Vector, dense::{Factor, Triangle}};
 //!
 //! let device = Device::best();
 //! let a = Dense::new((2, 2), Layout::RowMajor, vec![4.0, 2.0, 2.0, 5.0])?.to(&device)?;
-//! let b = Dense::new((2, 1), Layout::RowMajor, vec![8.0, 12.0])?.to(&device)?;
+//! let b = Vector::from(vec![8.0, 12.0]).to(&device)?;
 //! let factor = Factor::new(a, Triangle::Lower)?; // or a.view_mut(), to keep the memory yours
 //! assert_eq!(factor.lower()?.values().to_vec()?, [2.0, 0.0, 1.0, 2.0]);
-//! assert_eq!(factor.solve(&b)?.values().to_vec()?, [1.0, 2.0]);
+//! assert_eq!(factor.solve(&b)?.to_vec()?, [1.0, 2.0]);
 //! # Ok::<(), spargo::Error>(())
 //! ```
 

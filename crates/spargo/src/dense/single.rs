@@ -6,9 +6,11 @@ use super::{
     engine::Region,
     view::View,
 };
-use crate::{Batch, Dense, Device, Error, Progress, Result, Scalar, error::require};
+use crate::{Batch, Dense, Device, Error, Progress, Result, Scalar, Vector, error::require};
 
 /// The Cholesky factor of a matrix, in its place.
+///
+/// The solves that return no array do not wait for a GPU, and look at no value.
 #[derive(Debug)]
 pub struct Factor<'a, T>(BatchFactor<'a, T>);
 
@@ -48,12 +50,24 @@ impl<'a, T: Scalar> Factor<'a, T> {
         self.0.into_storage().into_single()
     }
 
-    /// `A⁻¹ B`, with a right-hand side in each column. This waits, and refuses a NaN or an infinity in `b`.
-    pub fn solve(&self, b: &Dense<T>) -> Result<Dense<'static, T>> {
-        self.sound()?.solve(&b.view().into()).map(Batch::into_single)
+    /// `A⁻¹ b`. This waits, and refuses a NaN or an infinity in `b` or in the result.
+    pub fn solve(&self, b: &Vector<T>) -> Result<Vector<'static, T>> {
+        b.check_finite("the right-hand side")?;
+        let mut x = Vector::for_overwrite(b.len(), self.device())?;
+        self.solve_into(b, &mut x)?;
+        x.check_finite("the solution").map(|()| x)
     }
 
-    /// `B = A⁻¹ B`. This does not wait, and looks at no value.
+    /// `x = A⁻¹ b`.
+    pub fn solve_into(&self, b: &Vector<T>, x: &mut Vector<T>) -> Result<()> {
+        let n = self.sound()?.rows();
+        b.expect(n, self.device(), "the right-hand side")?;
+        x.expect(n, self.device(), "the solution")?;
+        x.copy_from(b)?;
+        self.solve_in_place(&mut x.view_mut().into())
+    }
+
+    /// `B = A⁻¹ B`, with a right-hand side in each column.
     pub fn solve_in_place(&self, b: &mut Dense<T>) -> Result<()> {
         self.sound()?.solve_in_place(&mut b.view_mut().into())
     }

@@ -1,7 +1,7 @@
 use std::{fmt, marker::PhantomData, ops::Range, ptr::NonNull, slice};
 
 use super::{Device, cuda::Allocation, host};
-use crate::{Element, Error, Real, Result, Scalar, error::require};
+use crate::{Element, Error, Real, Result, Scalar, error::require, names::counted};
 
 /// A contiguous array on one device. It owns its memory, or borrows a caller's for `'a`.
 ///
@@ -219,7 +219,7 @@ impl<'a, T: Element> Vector<'a, T> {
 
     /// Checks that this operand has the given length and device.
     pub(crate) fn expect(&self, len: usize, device: &Device, operand: &'static str) -> Result<()> {
-        require!(self.len == len, "{operand} has {} entries, but {len} are needed", self.len);
+        require!(self.len == len, "{operand} has {}, but needs {len}", counted(self.len, "entry"));
         self.device.expect(device, operand)
     }
 

@@ -117,7 +117,7 @@ impl MatrixFile {
     }
 
     /// The number of matrices, if the file is an array of three dimensions.
-    pub fn batch_size(&self) -> Option<usize> {
+    pub fn batch_count(&self) -> Option<usize> {
         self.contents.batch.map(|batch| batch.0)
     }
 
@@ -133,7 +133,7 @@ impl MatrixFile {
 
     fn require_one(&self) -> Result<()> {
         let message = |count| format!("expected one matrix or vector, but found a batch of {count}");
-        self.batch_size().map_or(Ok(()), |count| Err(Failure::new(message(count)).in_file(&self.path)))
+        self.batch_count().map_or(Ok(()), |count| Err(Failure::new(message(count)).in_file(&self.path)))
     }
 
     /// Whether the values are complex.
@@ -180,7 +180,7 @@ impl MatrixFile {
 
     /// Every entry of every matrix. One matrix is a batch of one.
     pub fn into_batch<T: Scalar>(mut self) -> Result<Batch<'static, T>> {
-        let (shape, count) = (self.shape(), self.batch_size().unwrap_or(1));
+        let (shape, count) = (self.shape(), self.batch_count().unwrap_or(1));
         self.contents.batch = None;
         let stacked = self.into_dense()?;
         Batch::new(count, shape, stacked.layout(), stacked.into_values())
@@ -209,7 +209,7 @@ impl MatrixFile {
 
     fn write_as<T: Scalar>(self, path: &Path, progress: &Progress) -> Result<()> {
         let Contents { block_size, one_dimensional, .. } = self.contents;
-        if self.batch_size().is_some() {
+        if self.batch_count().is_some() {
             return output::write_batch(path, &self.into_batch::<T>()?);
         }
         if self.is_sparse() {

@@ -17,7 +17,7 @@
 pub(crate) mod archive;
 mod cells;
 mod destination;
-mod draft;
+pub(crate) mod draft;
 mod edge_table;
 mod edges;
 pub(crate) mod failure;
@@ -39,7 +39,6 @@ use std::path::Path;
 pub(crate) use self::draft::replace;
 pub use self::{
     destination::{Output, check_output},
-    draft::{abandon_writes, write_bytes},
     edges::EdgeList,
     file::MatrixFile,
     output::{write_batch, write_dense, write_sparse, write_vector},

@@ -11,7 +11,7 @@ use super::{
     number::{parse_complex, write_real},
     text::{Text, write_items},
 };
-use crate::{Complex64, Dense, Layout, Progress, Scalar};
+use crate::{Complex64, Dense, Layout, Progress, Scalar, names::counted};
 
 /// What a table holds.
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -80,7 +80,7 @@ impl Table {
             };
             return Err(Failure::on_line(
                 line,
-                format!("the first row has {} numbers, but {cause}", self.columns.len()),
+                format!("the first row has {}, but {cause}", counted(self.columns.len(), "number")),
             ));
         }
         cells.iter().try_for_each(|&(column, cell)| self.push_number(cell, line, column))
@@ -91,8 +91,8 @@ impl Table {
         let filled = cells.last().map_or(first, |cell| cell.0 + 1);
         if filled > first + sites || width < first + sites {
             let message = format!(
-                "this row has {} cells, but there are {sites} sites",
-                width.min(filled.max(first + sites)) - first
+                "this row has {}, but needs {sites}, one for each site",
+                counted(width.min(filled.max(first + sites)) - first, "cell")
             );
             return Err(Failure::on_line(line, message));
         }

@@ -9,7 +9,7 @@ use std::fmt;
 use self::incomplete::Incomplete;
 pub use self::{
     options::{Method, Options},
-    report::Report,
+    report::{Report, USELESS_RESIDUAL},
 };
 use crate::{
     Bsr, Error, Pattern, Result, Scalar, Vector, cholesky,

@@ -3,6 +3,9 @@ use crate::{
     krylov::{self, Stop},
 };
 
+/// A stable solve leaves a relative residual of up to ε times the condition number. Past this, that is nearly 1 / ε.
+pub const USELESS_RESIDUAL: f64 = 1e-2;
+
 /// How a [`Solver`](super::Solver)'s solve went.
 #[derive(Clone, Debug, PartialEq)]
 #[must_use = "the solve may not have converged"]
@@ -17,17 +20,14 @@ pub struct Report {
 }
 
 impl Report {
-    /// A stable solve leaves a relative residual of up to ε times the condition number. Past this, that is nearly 1 / ε.
-    pub const USELESS_RESIDUAL: f64 = 1e-2;
-
     /// Whether the true residual met the tolerance.
     ///
-    /// With a Cholesky factor, a residual that rounding keeps from falling further counts too, up to [`Self::USELESS_RESIDUAL`].
+    /// With a Cholesky factor, a residual that rounding keeps from falling further counts too, up to 0.01.
     pub fn converged(&self) -> bool {
         self.attempts.last().is_some_and(|last| match last.stop {
             Stop::Converged => true,
             Stop::MaxIterations => false,
-            _ => self.is_direct && last.relative_residual <= Self::USELESS_RESIDUAL,
+            _ => self.is_direct && last.relative_residual <= USELESS_RESIDUAL,
         })
     }
 

@@ -55,11 +55,11 @@ fn solving(name: &str, method: Method, device: &Device) -> Result<Cycle> {
 fn factoring(side: usize, device: &Device) -> Result<Cycle> {
     let a = gallery::matrix(&format!("plane-{side}"))?;
     let a = both(|scale| scaled(&a, scale)?.to_dense()?.to(device))?;
-    let b = Dense::from(Vector::from(noise(side * side, 0.0))).to(device)?;
+    let b = Vector::from(noise(side * side, 0.0)).to(device)?;
     let mut factor = dense::Factor::new(a[0].to(device)?, Triangle::Lower)?;
     Ok(Box::new(move |k| {
         factor.refactor(&a[k])?;
-        factor.solve(&b)?.into_values().into_vec()
+        factor.solve(&b)?.into_vec()
     }))
 }
 

@@ -106,7 +106,7 @@ fn a_factor_by_hand(device: &Device) -> Result<()> {
     );
     assert_eq!(solve(&mut factor, &[10.0, 11.0, 86.0])?, [1.0, 2.0, 3.0]);
     assert!((factor.log_determinant()? - 64f64.ln()).abs() < 1e-14 && factor.nearly_singular_row().is_none());
-    assert_fails(solve(&mut factor, &[1.0, 2.0]), "has 2 entries, but 3 are needed");
+    assert_fails(solve(&mut factor, &[1.0, 2.0]), "has 2 entries, but needs 3");
     assert_fails(
         solve(&mut factor, &[1.0, f64::NAN, 3.0]),
         "right-hand side holds a NaN or an infinity in row 1",

@@ -131,7 +131,9 @@ fn solves_invert_their_products(device: &Device) -> Result<()> {
             let (storage, whole) = (STORAGES[k % 4], STORAGES[(k + k / 4) % 4].whole());
             let (a, x) = (positive_definite::<T>(n, 10.0, 3.0, &mut seed), random::<T>(n, width, &mut seed));
             let (factor, l) = (factor(&a, storage, device)?, cholesky(&a));
-            assert_close(&whole.read(&factor.solve(&whole.dense(&product(&a, &x), device)?)?)?, &x, 50.0);
+            let mut b = whole.dense(&product(&a, &x), device)?;
+            factor.solve_in_place(&mut b)?;
+            assert_close(&whole.read(&b)?, &x, 50.0);
 
             let mut halves =
                 [whole.dense(&product(&l, &x), device)?, whole.dense(&product(&adjoint(&l), &x), device)?];
@@ -283,11 +285,9 @@ fn the_bits_are_always_the_same(device: &Device) -> Result<()> {
         (positive_definite::<f64>(1100, 1e6, 1.0, &mut Random(5)), random(1100, 300, &mut Random(6)));
     for storage in &STORAGES[..2] {
         let run = || {
-            let factor = factor(&a, *storage, device)?;
-            Ok([
-                rows_of(&factor.lower()?)?,
-                storage.whole().read(&factor.solve(&storage.whole().dense(&b, device)?)?)?,
-            ])
+            let (factor, mut x) = (factor(&a, *storage, device)?, storage.whole().dense(&b, device)?);
+            factor.solve_in_place(&mut x)?;
+            Ok([rows_of(&factor.lower()?)?, storage.whole().read(&x)?])
         };
         let first: Result<_> = run();
         let first = first?;
@@ -306,8 +306,14 @@ fn misuse_is_refused(device: &Device) -> Result<()> {
     assert_fails(Factor::new(matrix(1, 1, 1.0)?.view(), Triangle::Lower), "read");
     assert_fails(factor_partly(&mut matrix(2, 2, 1.0)?, Triangle::Lower, 3), "no 3 pivots");
     let mut factor = Factor::new(matrix(1, 1, 4.0)?, Triangle::Lower)?;
-    assert_fails(factor.solve(&matrix(2, 1, 1.0)?), "has 2 rows, but 1 are needed");
-    assert_fails(factor.solve(&matrix(1, 2, f64::NAN)?), "row 0, column 0");
+    assert_fails(factor.solve(matrix(2, 1, 1.0)?.values()), "has 2 entries, but needs 1");
+    assert_fails(factor.solve_in_place(&mut matrix(2, 1, 1.0)?), "has 2 rows, but needs 1");
+    assert_fails(factor.solve(matrix(1, 1, f64::NAN)?.values()), "the right-hand side holds a NaN");
+    let tiny = Factor::new(matrix(1, 1, 1e-200)?, Triangle::Lower)?;
+    assert_fails(
+        tiny.solve(matrix(1, 1, 1e200)?.values()),
+        "the solution holds a NaN or an infinity in row 0",
+    );
     assert_fails(factor.refactor(&matrix(1, 2, 1.0)?), "square");
     assert_fails(Batch::with_strides(2, (2, 2), Layout::RowMajor, 2, 3, vec![0.0; 9]), "overlap");
     assert_fails(Batch::new(usize::MAX, (2, 2), Layout::RowMajor, vec![0.0; 4]), "do not fill");
@@ -358,7 +364,7 @@ fn huge_matrices_pass_2_to_the_31(device: &Device) -> Result<()> {
     })?;
     let factor = Factor::new(a, Triangle::Lower)?;
     assert_eq!(factor.log_determinant()?, 0.0);
-    let x = factor.solve(&last.into())?.values().to_vec()?;
+    let x = factor.solve(&last)?.to_vec()?;
     assert!(x[..n - 1].iter().all(|&x| x == 0.0) && x[n - 1] == 1.0);
     assert!(factor.into_storage().values().slice(n * n - n..n * n)?.to_vec()?.iter().all(|&l| l == 1.0));
     Ok(())

@@ -92,7 +92,7 @@ fn bad_indices_are_named(device: &Device) -> Result<()> {
     assert_fails(coo(&[0, 2, 2], &[0, 0, 0]), "edge 1 has the source 2, but there are 2 source nodes");
     assert_fails(coo(&[0, 0], &[2, -1]), "edge 1 has the destination -1");
     assert_fails(coo(&[1 << 32], &[0]), "the source 4294967296");
-    assert_fails(coo(&[0, 0], &[0]), "has 1 entries, but 2 are needed");
+    assert_fails(coo(&[0, 0], &[0]), "has 1 entry, but needs 2");
     assert_fails(Graph::from_coo(1 << 31, 1, &of(&[]), &of(&[])), "past the limit");
     let negative = indices::<i32>([0, -7], device);
     assert_fails(Graph::from_coo(1, 1, &negative, &negative), "edge 1 has the source -7");

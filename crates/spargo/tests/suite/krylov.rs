@@ -226,7 +226,7 @@ fn bad_input_is_named(device: &Device) -> Result<()> {
         "the starting guess holds a NaN or an infinity in row 0",
     );
     assert_fails(attempt(&sparse(&[[2.0, 1.0], [f64::NAN, 2.0]]), &[1.0; 2], &[0.0; 2]), "row 1, column 0");
-    assert_fails(attempt(&a, &[1.0; 3], &[0.0; 3]), "has 3 entries, but 2 are needed");
+    assert_fails(attempt(&a, &[1.0; 3], &[0.0; 3]), "has 3 entries, but needs 2");
     assert_fails(attempt(&a, &[1.0; 2], &[0.0; 3]), "the solution has 3 entries");
     assert_fails(Solver::<f64>::new(Method::Cg, &options.clone().rtol(f64::NAN)), "rtol must be finite");
     assert_fails(spargo::solve(&*sparse(&[[1.0, 2.0]]).to(device)?, &upload(&[1.0], device)), "square");

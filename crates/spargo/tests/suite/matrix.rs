@@ -117,7 +117,7 @@ fn products_match_the_reference(device: &Device) -> Result<()> {
     })?;
     let empty = Coo::<f64>::new((3, 0))?.into_csr()?.to(device)?;
     assert_eq!(empty.apply(&upload(&[], device))?.to_vec()?, [0.0; 3]);
-    assert_fails(empty.apply(&upload(&[1.0], device)), "has 1 entries, but 0 are needed");
+    assert_fails(empty.apply(&upload(&[1.0], device)), "has 1 entry, but needs 0");
     Ok(())
 }
 
