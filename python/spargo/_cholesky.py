@@ -81,7 +81,14 @@ class SparseCholesky(Cholesky):
     _factor: _native.SparseFactor
 
     def __init__(
-        self, A: Array, *, ordering: str | Array = "auto", seed: int = 0, shift: float = 0.0, refine: int = 0, device: object = None
+        self,
+        A: Array,
+        *,
+        ordering: str | Array = "auto",
+        seed: int = 0,
+        shift: float = 0.0,
+        refine: int = 0,
+        device: object = None,
     ) -> None:
         self._by_columns = layout_of(A) == "csc"
         matrix = sparse(A, self._by_columns)

@@ -16,7 +16,7 @@ use crate::{
     devices,
     edges::Edges,
     input,
-    report::{Report, count_of},
+    report::{Report, count, count_of},
     timing::{self, Times, timed},
 };
 

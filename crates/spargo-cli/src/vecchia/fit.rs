@@ -165,7 +165,7 @@ fn describe(model: &Model, choice: &Choice, report: &mut Report) {
     );
     report.line(
         "factor",
-        format_args!("{}, with up to {} a site", count_of(nnz, "entry"), count_of(neighbors, "neighbour")),
+        format_args!("{}, with up to {} a site", count_of(nnz, "entry"), count_of(*neighbors, "neighbour")),
     );
     report.line("lambda", format_args!("{lambda:.4e}"));
     report.line("objective", model.objective());
