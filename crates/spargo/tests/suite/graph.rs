@@ -13,7 +13,7 @@ use spargo::{
 use crate::{messages::*, support::*};
 
 crate::tests! {
-    Host: every_narrow_width_agrees_with_its_definition;
+    Host: every_width_agrees_with_its_definition;
     EachDevice: gspmm_agrees_with_its_definition, gsddmm_agrees_with_its_definition, softmax_agrees_with_its_definition,
         gradients_agree_with_finite_differences, narrow_types_have_the_same_gradients, special_values_are_kept,
         long_sums_stay_accurate, nothing_is_an_input_like_any_other, unaligned_arrays_and_wide_winners_work,
@@ -75,22 +75,36 @@ fn gsddmm_agrees_with_its_definition(device: &Device) -> Result<()> {
     })
 }
 
-/// The CPU has loops for a few widths, which the others fill in part or overlap.
-fn every_narrow_width_agrees_with_its_definition() -> Result<()> {
-    for width in 1..=18 {
-        let edges = Edges::random(EDGES, width as u64);
-        let (graph, features) = (edges.graph(&Device::cpu())?, &[width][..]);
+/// The CPU has loops for a few widths and heads, which the others fill in part or overlap.
+fn every_width_agrees_with_its_definition() -> Result<()> {
+    let plain = (1..=18).chain([31, 32, 33, 63, 64, 65, 130]).map(|width| [1, width]);
+    let heads = [2, 3, 4, 8, 16].into_iter().flat_map(|depth| [3, 4, 5, 8].map(|heads| [heads, depth]));
+    concurrently(plain.chain(heads).zip(0..), |(features, seed)| {
+        let edges = Edges::random(EDGES, seed);
+        let edges = if seed % 3 == 0 { edges.sorted() } else { edges };
+        let (graph, features, weights) = (edges.graph(&Device::cpu())?, &features[..], &[features[0], 1][..]);
         check_softmax::<f32>(&edges, &graph, features)?;
-        for (op, shapes) in OPS.into_iter().flat_map(|op| [(op, [features; 2]), (op, [features, &[1]])]) {
-            REDUCERS
-                .into_iter()
-                .try_for_each(|reduce| check_gspmm::<f32>(&edges, &graph, op, reduce, shapes))?;
-            let recipe = edges.recipe(op, [At::Destination, At::Source], shapes);
-            let found = recipe.with::<f32, _>(graph.device(), |message| graph.gsddmm(message))?;
-            edges.gsddmm(&recipe).assert_matches(&found, recipe.describe());
+        for shapes in [[features; 2], [features, weights]] {
+            for (op, reduce) in OPS.into_iter().flat_map(|op| REDUCERS.map(|reduce| (op, reduce))) {
+                check_gspmm::<f32>(&edges, &graph, op, reduce, shapes)?;
+            }
+            for op in OPS.into_iter().chain((shapes[0] == shapes[1]).then_some(Op::Dot)) {
+                let recipe = edges.recipe(op, [At::Destination, At::Source], shapes);
+                let found = recipe.with::<f32, _>(graph.device(), |message| graph.gsddmm(message))?;
+                edges.gsddmm(&recipe).assert_matches(&found, recipe.describe());
+            }
+            for (op, reduce) in [Op::Mul, Op::CopyLhs].into_iter().flat_map(|op| REDUCERS.map(|it| (op, it)))
+            {
+                check_gradients(
+                    &edges,
+                    &graph,
+                    edges.recipe(op, [At::Source, At::Edge], shapes),
+                    Some(reduce),
+                )?;
+            }
         }
-    }
-    Ok(())
+        Ok(())
+    })
 }
 
 fn softmax_agrees_with_its_definition(device: &Device) -> Result<()> {
@@ -165,29 +179,29 @@ fn like(array: &Array, seed: u64) -> Array {
     Array::coarse(array.shape[0], &array.shape[1..], &mut Random(seed))
 }
 
+fn check_gradients(edges: &Edges, graph: &Graph, mut recipe: Recipe, reduce: Option<Reduce>) -> Result<()> {
+    // A maximum has no slope at a tie.
+    let mut random = Random(5);
+    recipe.1.iter_mut().flat_map(|operand| &mut operand.1.values).for_each(|x| *x += random.signed() / 16.0);
+    let given = like(&forward(edges, &recipe, reduce), 9);
+    for (side, gradient) in gradients::<f64>(graph, &recipe, reduce, &given)?.iter().enumerate() {
+        let Some(gradient) = gradient else { continue };
+        let function = |point| {
+            let mut moved = recipe.clone();
+            moved.1[side].1 = point;
+            forward(edges, &moved, reduce)
+        };
+        let context = format!("side {side} of {reduce:?} of {}", recipe.describe());
+        assert_is_slope(gradient, &recipe.1[side].1, &given, function, &context);
+    }
+    Ok(())
+}
+
 fn gradients_agree_with_finite_differences(device: &Device) -> Result<()> {
     for_each_shape(device, |s, edges, graph| {
-        let mut random = Random(5);
-        for (mut recipe, reduce) in differentiated(s, edges) {
-            // A maximum has no slope at a tie.
-            recipe
-                .1
-                .iter_mut()
-                .flat_map(|operand| &mut operand.1.values)
-                .for_each(|x| *x += random.signed() / 16.0);
-            let given = like(&forward(edges, &recipe, reduce), 9);
-            for (side, gradient) in gradients::<f64>(graph, &recipe, reduce, &given)?.iter().enumerate() {
-                let Some(gradient) = gradient else { continue };
-                let function = |point| {
-                    let mut moved = recipe.clone();
-                    moved.1[side].1 = point;
-                    forward(edges, &moved, reduce)
-                };
-                let context = format!("side {side} of {reduce:?} of {}", recipe.describe());
-                assert_is_slope(gradient, &recipe.1[side].1, &given, function, &context);
-            }
-        }
-        let scores = Array::coarse(edges.len(), SHAPES[s][1], &mut random);
+        differentiated(s, edges)
+            .try_for_each(|(recipe, reduce)| check_gradients(edges, graph, recipe, reduce))?;
+        let scores = Array::coarse(edges.len(), SHAPES[s][1], &mut Random(5));
         let (given, mut gradient) = (like(&scores, 9), poisoned(&scores.shape, device)?);
         graph.edge_softmax_backward_into(
             &graph.edge_softmax(&scores.upload(device)?)?,

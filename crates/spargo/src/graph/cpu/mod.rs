@@ -2,10 +2,10 @@
 
 mod dots;
 mod exponential;
-mod narrow;
 mod output;
 mod softmax;
 mod terms;
+mod tiled;
 mod weighted;
 
 use super::{
@@ -58,6 +58,16 @@ fn read<T: Feature, const N: usize>(array: &[T], first: usize) -> [T::Sum; N] {
     tile
 }
 
+/// `array::from_fn`, which is not always inlined, and would then be compiled for the oldest instruction set.
+#[inline(always)]
+fn each_lane<S: Copy + Default, const N: usize>(lane: impl Fn(usize) -> S) -> [S; N] {
+    let mut lanes = [S::default(); N];
+    for k in 0..N {
+        lanes[k] = lane(k);
+    }
+    lanes
+}
+
 /// An adjacency's arrays.
 #[derive(Clone, Copy)]
 struct Edges<'a> {
@@ -90,6 +100,12 @@ impl<'a> Edges<'a> {
             Place::Neighbour => self.neighbours[position] as usize,
             Place::Edge => self.id(position),
         }
+    }
+
+    /// Whether consecutive edges read rows that lie far apart.
+    #[inline(always)]
+    fn scatters(&self, place: Place) -> bool {
+        place == Place::Neighbour || (place == Place::Edge && self.ids.is_some())
     }
 
     /// The position to prefetch for.
@@ -128,11 +144,12 @@ fn walk<T: Feature>(walk: &Walk<T>, space: &Space, out: &mut [T], mut winners: W
     let mut parts = output::Parts::new(slots * space.width, winners.iter().any(Option::is_some))?;
     let output = output::Output::new(edges, walk.reduce, space.width, out, &mut winners, &mut parts)?;
     let terms = terms::Terms::new(walk, space, edges)?;
-    let (weighted, are_dots) = (weighted::Weighted::of(&terms, &output), dots::suit(&terms, &output));
+    let weighted = weighted::Weighted::of(&terms, &output);
     edges.in_tasks(space.terms(), &|pieces| match &weighted {
         Some(weighted) => weighted.run(pieces),
-        None if narrow::suit(&terms) => narrow::run(&terms, pieces, &output),
-        None => pulp::Arch::new().dispatch(Task { terms: &terms, pieces, output: &output, are_dots }),
+        None if tiled::suit(&terms) => tiled::run(&terms, pieces, &output),
+        None if dots::suit(&terms, &output) => dots::run(&terms, pieces, &output),
+        None => pulp::Arch::new().dispatch(Task { terms: &terms, pieces, output: &output }),
     });
     if slots > 0 {
         edges.for_each_split(&|split| output.merge(split));
@@ -145,7 +162,6 @@ struct Task<'a, T: Feature> {
     terms: &'a terms::Terms<'a, T>,
     pieces: &'a [Piece],
     output: &'a output::Output<'a, T>,
-    are_dots: bool,
 }
 
 impl<T: Feature> pulp::WithSimd for Task<'_, T> {
@@ -153,9 +169,6 @@ impl<T: Feature> pulp::WithSimd for Task<'_, T> {
 
     #[inline(always)]
     fn with_simd<S: pulp::Simd>(self, _: S) {
-        match self.are_dots {
-            true => dots::run(self.terms, self.pieces, self.output),
-            false => terms::run(self.terms, self.pieces, self.output),
-        }
+        terms::run(self.terms, self.pieces, self.output);
     }
 }

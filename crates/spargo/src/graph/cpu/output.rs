@@ -91,15 +91,30 @@ impl<'a, T: Feature> Output<'a, T> {
         T::Sum::from_f64(if self.is_extreme() { f64::NEG_INFINITY } else { 0.0 })
     }
 
-    /// Stores the terms of an edge.
+    /// Stores the results of an edge, from `column`.
     ///
     /// # Safety
     /// No other thread has the edge.
     #[inline(always)]
-    pub unsafe fn store_edge(&self, position: usize, terms: &[T::Sum]) {
-        let to = self.edges.id(position) * terms.len();
+    pub unsafe fn store_edge(&self, position: usize, column: usize, terms: &[T::Sum]) {
+        let to = self.edges.id(position) * self.width + column;
         // SAFETY: by the contract, and ids are distinct.
         T::narrow_all(terms, unsafe { self.values.part(to..to + terms.len()) });
+    }
+
+    /// Stores the results of the edges from a position on.
+    ///
+    /// # Safety
+    /// No other thread has these edges.
+    #[inline(always)]
+    pub unsafe fn store_edges(&self, first: usize, rows: &[T::Sum]) {
+        // SAFETY: by the contract. Without ids, the edges' rows are consecutive.
+        let store = |(row, position)| unsafe { self.store_edge(position, 0, row) };
+        match (self.edges.ids, self.width) {
+            (None, _) => store((rows, first)),
+            (_, 1) => rows.chunks_exact(1).zip(first..).for_each(store),
+            (_, width) => rows.chunks_exact(width).zip(first..).for_each(store),
+        }
     }
 
     /// Stores a piece's reduction of the columns from `column`. A maximum's winners are at the positions `at`.

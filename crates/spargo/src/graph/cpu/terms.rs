@@ -46,11 +46,11 @@ pub fn share<S: Real>(offsets: &[u32], node: usize) -> S {
 }
 
 /// The partial sums of a long sum, which fill a vector register.
-pub const LANES: usize = 16;
+const LANES: usize = 16;
 
 /// Adds up partial sums, half onto half.
 #[inline(always)]
-pub fn across<S: Real>(lanes: [S; LANES]) -> S {
+fn across<S: Real>(lanes: [S; LANES]) -> S {
     // Seeing these pairs, the compiler would compute the lanes two at a time.
     let lanes = std::hint::black_box(lanes);
     let eight: [S; 8] = std::array::from_fn(|k| lanes[k] + lanes[k + 8]);
@@ -185,7 +185,7 @@ impl<'a, T: Feature> Terms<'a, T> {
         let ahead = self.edges.ahead(position);
         host::prefetch_past(&self.edges.neighbours[position]);
         for (&(place, values), width) in self.operands.iter().zip(self.space.widths) {
-            if place == Place::Neighbour || (place == Place::Edge && self.edges.ids.is_some()) {
+            if self.edges.scatters(place) {
                 host::prefetch_whole(
                     values.as_ptr().wrapping_add(self.edges.index(place, row, ahead) * width),
                     width,
@@ -233,12 +233,12 @@ pub fn run<T: Feature>(of: &Terms<T>, pieces: &[Piece], output: &Output<T>) {
                 }
                 Some(_) => of.fold(&terms, &mut values),
                 // SAFETY: a piece belongs to one task.
-                None if count == width => unsafe { output.store_edge(position, &terms) },
+                None if count == width => unsafe { output.store_edge(position, 0, &terms) },
                 None => {
                     values.fill(zero);
                     of.fold(&terms, &mut values);
                     // SAFETY: as above.
-                    unsafe { output.store_edge(position, &values) };
+                    unsafe { output.store_edge(position, 0, &values) };
                 }
             }
         }

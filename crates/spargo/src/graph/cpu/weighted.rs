@@ -1,7 +1,7 @@
 //! The common walk, in registers: rows of the neighbours, each times a weight that is the same along the fastest axis.
 
 use super::{
-    AHEAD, Edges,
+    AHEAD, Edges, each_lane,
     output::{Output, challenge},
     terms::{Routes, Run, Terms, share},
     tiles,
@@ -21,6 +21,9 @@ use crate::{
 /// An output of this size is written past the caches. A smaller one may still be there when it is next read.
 const STREAMED_BYTES: usize = 8 << 20;
 
+/// Short heads are added up this many at once.
+const HEADS: usize = 4;
+
 pub struct Weighted<'a, T: Feature> {
     terms: &'a Terms<'a, T>,
     output: &'a Output<'a, T>,
@@ -34,7 +37,7 @@ impl<'a, T: Feature> Weighted<'a, T> {
             operands[0].0 == Place::Neighbour && (fastest.strides[0] == 1 || fastest.extent == 1);
         let scales = match formula {
             Formula::Copy => true,
-            Formula::Mul => fastest.strides[1] == 0 && matches!(routes, Routes::Whole),
+            Formula::Mul => fastest.strides[1] == 0,
             _ => false,
         };
         let reduces = output.reduce.is_some() && matches!(routes, Routes::Whole | Routes::Shared(_));
@@ -43,7 +46,14 @@ impl<'a, T: Feature> Weighted<'a, T> {
 
     /// Takes as many columns at once as there are, up to 64.
     pub fn run(&self, pieces: &[Piece]) {
-        match self.terms.space.axes[0].extent {
+        let (axes, arch) = (&self.terms.space.axes, pulp::Arch::new());
+        let has_heads = !self.output.is_extreme()
+            && matches!(axes[..], [head, heads] if heads.extent >= HEADS && heads.strides[..2] == [head.extent, 1]);
+        match axes[0].extent {
+            16 if has_heads => arch.dispatch(Task::<T, { 16 * HEADS }, HEADS, false>(self, pieces)),
+            8 if has_heads => arch.dispatch(Task::<T, { 8 * HEADS }, HEADS, false>(self, pieces)),
+            4 if has_heads => arch.dispatch(Task::<T, { 4 * HEADS }, HEADS, false>(self, pieces)),
+            2 if has_heads => arch.dispatch(Task::<T, { 2 * HEADS }, HEADS, false>(self, pieces)),
             64.. => self.run_by::<64>(pieces),
             32.. => self.run_by::<32>(pieces),
             16.. => self.run_by::<16>(pieces),
@@ -56,15 +66,21 @@ impl<'a, T: Feature> Weighted<'a, T> {
 
     fn run_by<const N: usize>(&self, pieces: &[Piece]) {
         match self.output.is_extreme() {
-            true => pulp::Arch::new().dispatch(Task::<T, N, true>(self, pieces)),
-            false => pulp::Arch::new().dispatch(Task::<T, N, false>(self, pieces)),
+            true => pulp::Arch::new().dispatch(Task::<T, N, 1, true>(self, pieces)),
+            false => pulp::Arch::new().dispatch(Task::<T, N, 1, false>(self, pieces)),
         }
     }
 }
 
-struct Task<'a, T: Feature, const N: usize, const IS_EXTREME: bool>(&'a Weighted<'a, T>, &'a [Piece]);
+/// Takes `N` columns at once, which have `H` weights.
+struct Task<'a, T: Feature, const N: usize, const H: usize, const IS_EXTREME: bool>(
+    &'a Weighted<'a, T>,
+    &'a [Piece],
+);
 
-impl<T: Feature, const N: usize, const IS_EXTREME: bool> pulp::WithSimd for Task<'_, T, N, IS_EXTREME> {
+impl<T: Feature, const N: usize, const H: usize, const IS_EXTREME: bool> pulp::WithSimd
+    for Task<'_, T, N, H, IS_EXTREME>
+{
     type Output = ();
 
     /// The two commonest weights get a loop of their own.
@@ -73,26 +89,32 @@ impl<T: Feature, const N: usize, const IS_EXTREME: bool> pulp::WithSimd for Task
         let Terms { edges, space, ref operands, routes, .. } = *self.0.terms;
         let width = space.widths[1];
         match (operands.get(1).copied(), routes) {
-            (None, Routes::Whole) => self.reduce(|_, _, _| T::Sum::ONE),
-            (Some((Place::Edge, weights)), _) if edges.ids.is_none() => {
-                self.reduce(|_, position, column| {
-                    // SAFETY: there is a row of weights for each position, in which the column lies.
-                    let weight = unsafe { weights.get_unchecked(position * width + column) };
-                    host::prefetch_past(weight);
-                    widened(*weight)
-                });
+            (None, Routes::Whole) if H == 1 => self.reduce(|_, _, _| [T::Sum::ONE; H]),
+            (Some((Place::Edge, weights)), Routes::Whole) if edges.ids.is_none() => {
+                self.reduce(
+                    #[inline(always)]
+                    |_, position, column| {
+                        let first = position * width + column;
+                        // SAFETY: there is a row of weights for each position, in which the columns lie.
+                        let weights = unsafe { weights.get_unchecked(first..first + H) };
+                        host::prefetch_past(weights.as_ptr());
+                        each_lane(|h| widened(weights[h]))
+                    },
+                );
             }
             (weights, _) => self.reduce(
                 #[inline(always)]
-                |row, position, column| match (weights, routes) {
-                    (Some((place, weights)), _) => {
-                        let element = |position| edges.index(place, row, position) * width + column;
-                        edges.ids.inspect(|ids| host::prefetch_past(&ids[position]));
-                        host::prefetch(weights.as_ptr().wrapping_add(element(edges.ahead(position))), 1);
-                        widened(weights[element(position)])
-                    }
-                    (_, Routes::Shared(offsets)) => share(offsets, edges.neighbours[position] as usize),
-                    _ => T::Sum::ONE,
+                |row, position, column| {
+                    let share = match routes {
+                        Routes::Shared(offsets) => share(offsets, edges.neighbours[position] as usize),
+                        _ => T::Sum::ONE,
+                    };
+                    let Some((place, weights)) = weights else { return [share; H] };
+                    let element = |position| edges.index(place, row, position) * width + column;
+                    edges.ids.inspect(|ids| host::prefetch_past(&ids[position]));
+                    host::prefetch(weights.as_ptr().wrapping_add(element(edges.ahead(position))), 1);
+                    let weights = &weights[element(position)..][..H];
+                    each_lane(|h| share * widened(weights[h]))
                 },
             ),
         }
@@ -160,13 +182,15 @@ unsafe fn store<T: Feature, const N: usize>(
     }
 }
 
-impl<T: Feature, const N: usize, const IS_EXTREME: bool> Task<'_, T, N, IS_EXTREME> {
-    /// `weight` takes a row, a position, and a column of the weights.
+impl<T: Feature, const N: usize, const H: usize, const IS_EXTREME: bool> Task<'_, T, N, H, IS_EXTREME> {
+    /// `weight` takes a row, a position, and the first column of the weights.
     #[inline(always)]
-    fn reduce(self, weight: impl Fn(u32, usize, usize) -> T::Sum) {
+    fn reduce(self, weight: impl Fn(u32, usize, usize) -> [T::Sum; H]) {
         let Self(&Weighted { terms, output }, pieces) = self;
         let (Edges { neighbours, .. }, rows, space) = (terms.edges, terms.operands[0].1, terms.space);
-        let (extent, width, out_width) = (space.axes[0].extent, space.widths[0], space.width);
+        let (width, out_width) = (space.widths[0], space.width);
+        let (runs, extent) =
+            if H == 1 { (&terms.runs[..], space.axes[0].extent) } else { (&terms.runs[..1], width) };
         let (out, sign, start, is_mean) =
             (output.values, output.sign, output.start(), output.reduce == Some(Reduce::Mean));
 
@@ -178,8 +202,9 @@ impl<T: Feature, const N: usize, const IS_EXTREME: bool> Task<'_, T, N, IS_EXTRE
 
         // A wide row is read in one go, since its lines share a page. A narrow one saves setting up these loops.
         for pieces in pieces.chunks(if out_width == N { pieces.len() } else { 1 }) {
-            for &Run { from: [first, weights, _], to } in &terms.runs {
+            for &Run { from: [first, weights, _], to } in runs {
                 for column in tiles::<N>(extent) {
+                    let weights = if H == 1 { weights } else { column / (N / H) };
                     let columns =
                         Columns::<T, N> { neighbours, rows, width, first: first + column, straddle };
                     for piece in pieces {
@@ -190,9 +215,9 @@ impl<T: Feature, const N: usize, const IS_EXTREME: bool> Task<'_, T, N, IS_EXTRE
                             #[inline(always)]
                             |position, row| match (IS_EXTREME, weight(piece.row, position, weights)) {
                                 (true, by) => {
-                                    challenge(&mut values, &mut at, row, sign * by, |_| position as u32)
+                                    challenge(&mut values, &mut at, row, sign * by[0], |_| position as u32)
                                 }
-                                (false, by) => (0..N).for_each(|k| values[k] += by * row[k]),
+                                (false, by) => (0..N).for_each(|k| values[k] += by[k / (N / H)] * row[k]),
                             },
                         );
                         let place = piece.row as usize * out_width + to + column;
