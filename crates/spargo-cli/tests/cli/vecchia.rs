@@ -135,6 +135,6 @@ pub fn refuses_bad_fields(shell: &Shell, device: &str) {
     fails("score m.npz nan.csv", "in row 3, column 2");
     fails("score m.npz wide.csv", "but the model has 2 sites");
     fails("fill m.npz wide.csv -o y.csv", "line 1: this row has 3 cells, but needs 2, one for each site");
-    fails("fill m.npz b.csv -o y.csv", "line 2: this row has 1 cells");
+    fails("fill m.npz b.csv -o y.csv", "line 2: this row has 1 cell,");
     fails("sample m.npz --count 0 -o y.csv", "--count");
 }
