@@ -92,20 +92,22 @@ impl<'a, T: Feature> Rows<'a, T> {
     }
 }
 
+#[inline(always)]
+fn products<T: Feature, const N: usize>(a: &[T], b: &[T], first: usize) -> [T::Sum; N] {
+    let (a, b) = (read::<T, N>(a, first), read::<T, N>(b, first));
+    each_lane(|k| a[k] * b[k])
+}
+
 /// The products of two equally long slices, of at least `N`, added up in `N` lanes.
 #[inline(always)]
 fn partial_sums<T: Feature, const N: usize>(a: &[T], b: &[T]) -> [T::Sum; N] {
-    let products = |first| {
-        let (a, b) = (read::<T, N>(a, first), read::<T, N>(b, first));
-        each_lane::<_, N>(|k| a[k] * b[k])
-    };
-    let mut sums = products(0);
+    let mut sums = products::<T, N>(a, b, 0);
     for chunk in 1..a.len() / N {
-        let more = products(chunk * N);
+        let more = products::<T, N>(a, b, chunk * N);
         sums = each_lane(|k| sums[k] + more[k]);
     }
     if !a.len().is_multiple_of(N) {
-        let (more, counted) = (products(a.len() - N), (N - a.len() % N) as u32);
+        let (more, counted) = (products::<T, N>(a, b, a.len() - N), (N - a.len() % N) as u32);
         sums = each_lane(|k| sums[k] + if k as u32 >= counted { more[k] } else { T::Sum::default() });
     }
     sums
