@@ -59,6 +59,8 @@ def ilu0(
     >>> info
     0
     """
+    if kind in ("none", None):
+        raise ValueError("kind must be ilu0, dilu or jacobi")
     return IncompleteLU(
         Solver(
             A,

@@ -29,7 +29,7 @@ def solve(A: Array, b: Array, *, x0: Array = None, threads: int | None = None, *
         max_iterations: 10,000, for all methods together.
         restart: 30, the length of a GMRES cycle.
         autotune: Whether to time the preconditioner's launch shapes on A, and use the fastest. It changes no result.
-        ordering, seed, refine: As for :func:`cholesky`.
+        ordering, seed, refine: As for :func:`cholesky`. With any, a dense matrix gets a sparse factor.
         device: Where the work runs: "cpu", "cuda", "cuda:N" or "auto". By default, where A is.
 
     Raises:
@@ -50,7 +50,9 @@ def solve(A: Array, b: Array, *, x0: Array = None, threads: int | None = None, *
         if differentiable.is_recording():
             return differentiable.solve(A, b, x0, options)
     rhs = given(b, "the right-hand side")
-    if layout_of(A) == "dense" and options["method"] in ("auto", "cholesky"):
+    ordering = options["ordering"]
+    has_sparse_options = options["refine"] or options["seed"] or not (isinstance(ordering, str) and ordering == "auto")
+    if layout_of(A) == "dense" and options["method"] in ("auto", "cholesky") and not has_sparse_options:
         dense = given(A, "the matrix")
         dtype = scalar_type(dense, rhs)
         try:

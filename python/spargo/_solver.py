@@ -69,7 +69,7 @@ class Report:
 
 
 class Solver(Unpicklable):
-    """A sparse matrix with its factor, for many solves. It takes the options of :func:`solve`.
+    """A sparse matrix with its factor, for many solves. It takes the options of :func:`solve`, from ``method`` on.
 
     It computes in ``dtype``, by default the matrix's. It may borrow the matrix's values, so call :meth:`refactor` after
     changing them.

@@ -105,7 +105,8 @@ class Vecchia:
         """Fits T on the pattern that ``locations``, ``pattern`` or the ``bandwidth`` gives. y is ignored.
 
         Args:
-            locations: A row of coordinates for each site.
+            locations: A row of coordinates for each site. A data frame's labels, such as "id", are left out, and on a
+                sphere its "lon" and "lat" are found by name.
             pattern: A lower or upper triangular matrix with its whole diagonal, whose values are ignored.
                 Or a fitted model, whose pattern needs no further analysis.
         """
@@ -114,6 +115,9 @@ class Vecchia:
             raise ValueError("a fit needs exactly one of locations, pattern and bandwidth")
         settings, view = self._settings(samples), samples.view(real_type(samples), "A")
         if locations is not None:
+            names = list(getattr(locations, "columns", ()))
+            if columns := _native.coordinate_columns([str(name) for name in names], bool(self.sphere)):
+                locations = locations[[names[column] for column in columns]]
             model = settings.fit_at(view, given(locations, "the array of locations").host_view("float64"))
         elif self.neighbors != "auto":
             raise ValueError("neighbors is for locations; a pattern or a band fixes them")

@@ -98,3 +98,12 @@ def test_the_command_is_installed(monkeypatch):
         report = subprocess.run([*command, "solve", "gallery:plane-9", "--json"], capture_output=True, check=True)
         assert json.loads(report.stdout)["converged"]
         assert subprocess.run([*command, "solve", "none.mtx"], capture_output=True).returncode == 2
+
+
+def test_an_edge_index_is_never_a_matrix(tmp_path):
+    command = [sys.executable, "-m", "spargo", "aggregate", tmp_path / "g.npz", "-o", tmp_path / "degrees.npy"]
+    np.savez(tmp_path / "g.npz", edge_index=[[0, 1], [1, 2]])
+    subprocess.run(command, capture_output=True, check=True)
+    assert np.load(tmp_path / "degrees.npy").tolist() == [0, 1, 1]
+    np.savez(tmp_path / "g.npz", edge_index=np.eye(3, dtype=int))
+    assert b"two rows of integers" in subprocess.run(command, capture_output=True).stderr

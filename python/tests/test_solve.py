@@ -140,3 +140,11 @@ def test_ilu0_works_in_the_solvers_of_cupy():
     A = sparse.csr_matrix(spargo.gallery.matrix("plane-40"))
     x, info = pytest.importorskip("cupyx.scipy.sparse.linalg").cg(A, cupy.ones(1600), M=spargo.ilu0(A), maxiter=50)
     assert info == 0 and cupy.allclose(A @ x, 1, atol=1e-3)
+
+
+def test_options_are_checked_for_a_dense_matrix_too():
+    assert np.allclose(spargo.solve(2 * np.eye(3), np.ones(3), ordering="amd", refine=1), 0.5)
+    with pytest.raises(ValueError, match="ordering"):
+        spargo.solve(np.eye(3), np.ones(3), ordering="bogus")
+    with pytest.raises(ValueError, match="limit of 100"):
+        spargo.solve(np.eye(3), np.ones(3), refine=101)

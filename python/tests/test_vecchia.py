@@ -139,3 +139,12 @@ def test_the_problem_has_the_derivatives_of_its_functions(kind):
     assert np.array_equal(kind.fetch_sparse(p.model(p.x0).factor_), np.eye(12))
     assert set(kind.fetch(p.lb)) == {-np.inf, 0.25} and set(kind.fetch(p.ub)) == {np.inf, 1e10}
     assert np.array_equal([kind.fetch(p.cl), kind.fetch(p.cu)], np.zeros((2, 12)))
+
+
+def test_a_frame_of_locations_goes_by_its_names():
+    lon, lat = np.random.default_rng(0).uniform(-85, 85, (2, 12))
+    frame = pytest.importorskip("pandas").DataFrame({"Station": list("abcdefghijkl"), "lat": lat, "lon": lon})
+    for sphere, columns in (True, [lon, lat]), (False, [lat, lon]):
+        model = spargo.Vecchia(3, lam=0, sphere=sphere)
+        expected = model.fit(SAMPLES, locations=np.column_stack(columns)).objective_
+        assert model.fit(SAMPLES, locations=frame).objective_ == expected

@@ -165,7 +165,10 @@ fn aggregate<T: Feature>(job: Job, report: &mut Report) -> Result<()> {
     let Job { arguments, op, edges, operands, device, started } = job;
     let [lhs, rhs] = operands.map(|operand| {
         let (origin, tensor) = operand?;
-        Some(tensor.cast::<T>().map_err(|error| Error::Invalid(format!("{origin}: {error}"))))
+        Some(tensor.cast::<T>().map_err(|error| match error {
+            Error::OutOfMemory { .. } => error,
+            _ => Error::Invalid(format!("{origin}: {error}")),
+        }))
     });
     let operands = [lhs.transpose()?, rhs.transpose()?];
     let shape = [&[edges.list.num_destinations], message(op, &operands)?.shape()].concat();

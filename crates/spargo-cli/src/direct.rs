@@ -122,6 +122,7 @@ fn deliver<T: Double>(
     }
     if let Some(path) = &arguments.plot {
         plot::direct(path, &input::title(&arguments.matrix), worst.unwrap_or(1.0), arguments.rtol)?;
+        report.line("written", path.display());
     }
     solutions.write(is_batch, arguments, report)
 }

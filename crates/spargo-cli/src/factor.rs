@@ -74,8 +74,10 @@ fn factor_sparse<T: Number>(
     report: &mut Report,
 ) -> Result<()> {
     let write_analysis = |analysis: &Analysis, report: &mut Report| {
-        let title = input::title(&arguments.matrix);
-        arguments.plot.iter().try_for_each(|path| plot::factor(path, &title, analysis, a.base))?;
+        if let Some(path) = &arguments.plot {
+            plot::factor(path, &input::title(&arguments.matrix), analysis, a.base)?;
+            report.line("written", path.display());
+        }
         write_permutation(analysis.permutation(), arguments, report)
     };
     if arguments.dry_run {

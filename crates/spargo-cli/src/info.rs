@@ -57,10 +57,11 @@ fn describe<T: Scalar>(input: Input, arguments: &Info, report: &mut Report) -> R
     for (k, line) in Picture::new(a.pattern(), TEXT_DOTS).braille().into_iter().enumerate() {
         report.line(if k == 0 { "pattern" } else { "" }, format_args!("│{line}│"));
     }
-    arguments
-        .plot
-        .iter()
-        .try_for_each(|path| plot::pattern(path, &input::title(&arguments.matrix), a.pattern(), base))
+    if let Some(path) = &arguments.plot {
+        plot::pattern(path, &input::title(&arguments.matrix), a.pattern(), base)?;
+        report.line("written", path.display());
+    }
+    Ok(())
 }
 
 /// Returns the block size that a solve would use.

@@ -84,6 +84,7 @@ pub fn solve<T: Scalar>(
             &format!("{}, preconditioner {preconditioner}", input::title(&arguments.matrix)),
             &outcome.attempts,
         )?;
+        report.line("written", path.display());
     }
     outcome.check().map(|()| x)
 }
@@ -126,7 +127,11 @@ fn describe(outcome: &spargo::Report, preconditioner: &str, report: &mut Report)
     let Some((last, earlier)) = outcome.attempts.split_last() else { return };
     earlier.iter().for_each(|attempt| report.note(format!("{attempt}, so the next method took over")));
     if last.breakdowns > 0 && last.converged() {
-        report.note(format!("{} was restarted after breaking down {} time(s)", last.method, last.breakdowns));
+        report.note(format!(
+            "{} was restarted after {}",
+            last.method,
+            count_of(last.breakdowns, "breakdown")
+        ));
     }
     let attempts = outcome.attempts.iter().map(|attempt| {
         let history = Value::from_iter(attempt.history.iter().map(|step| json!([number(step.iteration), step.residual])));

@@ -70,6 +70,10 @@ impl<T: Number> Sides<T> {
     fn of_row_sums(values: Batch<'static, T>, base: usize, report: &mut Report) -> Result<Self> {
         report.note("no right-hand side was given, so b is A times a vector of ones");
         values.check_finite("A times a vector of ones").map_err(|error| error.counting_from(base))?;
+        let sums = values.values().as_slice()?;
+        if !sums.is_empty() && sums.iter().all(|&sum| sum == T::default()) {
+            report.note("each row sums to 0, so the matrix is singular, and b and x are 0");
+        }
         Ok(Self { values, are_vectors: true })
     }
 

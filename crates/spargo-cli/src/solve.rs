@@ -88,6 +88,12 @@ fn solve<T: Double>(
             Err(error @ Error::OutOfMemory { .. }) if !must_factor => {
                 format!("the Cholesky factor does not fit ({error})")
             }
+            Err(error @ Error::NotPositiveDefinite { .. })
+                if is_several && arguments.method == Method::Auto =>
+            {
+                report.note("an iterative method would take over with a single right-hand side");
+                return Err(error);
+            }
             outcome => return outcome.map(|()| true),
         };
         *report = before;

@@ -50,6 +50,11 @@ mod _native {
     }
 
     #[pyfunction]
+    fn coordinate_columns(names: Vec<String>, sphere: bool) -> Option<Vec<usize>> {
+        spargo::internal::coordinate_columns(&names, sphere)
+    }
+
+    #[pyfunction]
     fn add_library_folder(folder: PathBuf) {
         Device::add_library_folder(folder);
     }

@@ -1,7 +1,10 @@
 //! What the command line and the Python package share with the library. It is no part of the API, and may change in any release.
 
 pub use crate::{
-    io::draft::{abandon_writes, write_bytes},
+    io::{
+        coordinates::coordinate_columns,
+        draft::{abandon_writes, write_bytes},
+    },
     names::counted,
     solve::USELESS_RESIDUAL,
 };

@@ -3,17 +3,13 @@
 use std::{path::Path, time::Instant};
 
 use spargo::{
-    Complex64, Dense, Error, Layout, Pattern, Result,
-    io::SampleFile,
+    Complex64, Dense, Error, Pattern, Result,
+    io::{MatrixFile, SampleFile},
     vecchia::{Analysis, Locations, Options},
 };
 
 use super::{arguments::Fit, check_sites};
-use crate::{
-    console::Console,
-    input::{self, Input},
-    report::Report,
-};
+use crate::{console::Console, input::Input, report::Report};
 
 /// As the files have it, with the number of their first row.
 pub enum Given {
@@ -42,17 +38,10 @@ impl Given {
         let Some(path) = &arguments.locations else {
             return Ok(Self::Bandwidth(arguments.bandwidth.unwrap_or(0)));
         };
-        let file = input::read(path, report, console)?;
-        let (base, columns) = (file.index_base, coordinate_columns(file.column_names(), arguments.sphere));
-        let Some(columns) = columns else { return Ok(Self::Coordinates(file.into_dense()?, base)) };
-        let names =
-            Vec::from_iter(columns.iter().map(|&column| format!("{:?}", file.column_names()[column])));
-        report.note(format!("{}: the coordinates are {}", path.display(), names.join(", ")));
-        let table = file.into_dense()?;
-        let (rows, width) = (table.shape().0, columns.len());
-        let picked: Vec<f64> =
-            (0..rows * width).map(|k| table.get(k / width, columns[k % width])).collect::<Result<_>>()?;
-        Ok(Self::Coordinates(Dense::new((rows, width), Layout::RowMajor, picked)?, base))
+        let file = MatrixFile::read_locations(path, arguments.sphere, &console.progress)?;
+        report.notes_on(path, &file.notes);
+        let base = file.index_base;
+        Ok(Self::Coordinates(file.into_dense()?, base))
     }
 
     /// Returns the time that it took too.
@@ -87,21 +76,4 @@ impl Given {
         };
         Ok((sites, started.elapsed()))
     }
-}
-
-/// The columns that a header shows to be coordinates, unless those are all of them in order.
-fn coordinate_columns(names: &[String], sphere: bool) -> Option<Vec<usize>> {
-    let is_one_of = |column: usize, known: &[&str]| known.contains(&names[column].to_lowercase().as_str());
-    let find = |known: &[&str]| (0..names.len()).find(|&column| is_one_of(column, known));
-    let is_label = |column: usize| {
-        let name = names[column].to_lowercase();
-        is_one_of(column, &["id", "index", "site", "station", "node", "no", "number"])
-            || name.ends_with("_id")
-            || name.ends_with(" id")
-    };
-    let columns = match (sphere, find(&["lon", "long", "lng", "longitude"]), find(&["lat", "latitude"])) {
-        (true, Some(longitude), Some(latitude)) => vec![longitude, latitude],
-        _ => (0..names.len()).filter(|&column| !is_label(column)).collect(),
-    };
-    (!columns.is_empty() && !columns.iter().copied().eq(0..names.len())).then_some(columns)
 }

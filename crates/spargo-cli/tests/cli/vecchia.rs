@@ -80,7 +80,13 @@ pub fn chooses_among_locations(shell: &Shell, device: &str) {
     shell.write("ring.csv", &sites("", |site| format!("{},{}\n", 10 * site, site % 2)));
     shell.write(
         "named.csv",
-        &sites("ID,Lat,Lon\n", |site| format!("{},{},{}\n", site * site, site % 2, 10 * site)),
+        &sites("ID,Lat,Lon\n", |site| format!("{},{},{},\n", site * site, site % 2, 10 * site)),
+    );
+    shell.write(
+        "towns.csv",
+        &sites("Station, list\nStation Name,x,y,code\n", |site| {
+            format!("St {site},{},{},\n", 10 * site, site % 2)
+        }),
     );
     shell.write("order.txt", &sites("", |site| format!("{}\n", site + 1)));
 
@@ -89,10 +95,8 @@ pub fn chooses_among_locations(shell: &Shell, device: &str) {
     assert!(chosen["neighbors"].as_u64() > Some(1) && chosen["trials"].as_array().unwrap().len() > 10);
     assert!(String::from_utf8(shell.read("cv.svg")).unwrap().contains("neighbours"));
     assert_eq!(summary(run("numbered.csv --locations named.csv --sphere --neighbors AUTO")), summary(chosen));
-    assert_eq!(
-        summary(run("x.csv --locations named.csv --neighbors 2")),
-        summary(run("x.csv --locations ring.csv --neighbors 2"))
-    );
+    let nearest = |file| summary(run(&format!("x.csv --locations {file} --neighbors 2")));
+    assert_eq!(["named.csv", "towns.csv"].map(nearest), ["ring.csv"; 2].map(nearest));
     let natural = summary(run("x.csv --locations ring.csv --ordering natural"));
     assert_eq!(summary(run("x.csv --locations ring.csv --ordering-file order.txt")), natural);
     assert_has(&run("x.csv --pattern gallery:vecchia-6-2 --plot cv.png"), json!({ "neighbors": 2 }));
@@ -121,6 +125,15 @@ pub fn refuses_bad_fields(shell: &Shell, device: &str) {
         "fit wide.csv --locations nan.csv",
         "nan.csv: the array of coordinates holds a NaN or an infinity in row 3, column 2",
     );
+    for (rows, words) in [
+        ("Oslo,1,2\nRome,3,\n", "line 3: column 3 is empty"),
+        ("Oslo,1,2\nRome,3,x\n", "line 3: \"x\" in column 3 is not a number"),
+        ("Oslo,1,2\nRome,7,3,4\n", "line 3: column 4 has no name in the header"),
+        ("Oslo,1,x\nRome,3,4\n", "line 2: \"x\" in column 3 is not a number"),
+    ] {
+        shell.write("towns.csv", &format!("name,x,y\n{rows}"));
+        fails("fit x.csv --locations towns.csv", words);
+    }
     fails("fit x.csv", "--bandwidth");
     fails("fit x.csv --bandwidth 1 --neighbors 2", "cannot be used with");
     fails("fit x.csv --bandwidth 1 --lambda -1e-3", "not negative");

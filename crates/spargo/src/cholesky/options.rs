@@ -69,7 +69,7 @@ impl Options {
         Self { layout, ..self }
     }
 
-    /// Sets the steps of iterative refinement in each whole solve, which are none by default. With any, a factor keeps a copy of its matrix.
+    /// Sets the steps of iterative refinement in each whole solve, from 0, the default, to 100. With any, a factor keeps a copy of its matrix.
     #[must_use]
     pub fn refine(self, steps: usize) -> Self {
         Self { refinement: steps, ..self }

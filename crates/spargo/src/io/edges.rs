@@ -12,7 +12,7 @@ use super::{
     npy, npz,
     text::Text,
 };
-use crate::{Coo, Error, MAX_DIMENSION, Progress, Result};
+use crate::{Coo, Error, MAX_DIMENSION, Progress, Result, error::require, names::counted};
 
 /// The edges in a file. An edge's id is its place there, counted from 0.
 ///
@@ -59,13 +59,18 @@ impl EdgeList {
     /// A list has this many `nodes`, or else one more than its largest id. A matrix has its own shape.
     pub fn read(path: impl AsRef<Path>, nodes: Option<usize>, progress: &Progress) -> Result<Self> {
         let path = path.as_ref();
+        let stated = nodes.unwrap_or(0);
+        require!(stated <= MAX_DIMENSION, "{stated} nodes are past the limit of {MAX_DIMENSION}");
         let read = || -> Outcome<_> {
             let file = File::open(path)?;
             let list = match Format::of_edges(path)? {
                 Format::Table { gzip, .. } => {
                     Some(edge_table::read(Text::new(&file, gzip, progress)?, nodes)?)
                 }
-                Format::Npy => Self::read_pairs(npy::Array::open(file)?, nodes)?,
+                Format::Npy => match npy::Array::open(file)? {
+                    square if square.shape == [2, 2] => None,
+                    array => Self::read_pairs(array, nodes)?,
+                },
                 Format::Npz => Self::read_archive(npz::open(file)?, nodes)?,
                 Format::MatrixMarket { .. } => None,
             };
@@ -80,8 +85,8 @@ impl EdgeList {
     /// `None` if the array is a matrix.
     fn read_pairs(array: npy::Array<impl Read>, nodes: Option<usize>) -> Outcome<Option<Self>> {
         let (edges, step, gap) = match array.shape[..] {
-            [2, edges] if edges != 2 && array.is_integer() => (edges, 1, edges),
-            [edges, 2] if edges != 2 && array.is_integer() => (edges, 2, 1),
+            [2, edges] if array.is_integer() => (edges, 1, edges),
+            [edges, 2] if array.is_integer() => (edges, 2, 1),
             _ => return Ok(None),
         };
         let ids = array.numbers_in_c_order::<f64>()?;
@@ -93,7 +98,8 @@ impl EdgeList {
     /// `None` if the archive holds a matrix.
     fn read_archive(mut archive: Archive, nodes: Option<usize>) -> Outcome<Option<Self>> {
         if archive.has("edge_index") {
-            return Self::read_pairs(archive.array("edge_index")?, nodes);
+            let pairs = Self::read_pairs(archive.array("edge_index")?, nodes)?;
+            return pairs.map(Some).ok_or_else(|| Failure::new("edge_index must be two rows of integers"));
         }
         if !archive.has("src") || !archive.has("dst") {
             return Ok(None);
@@ -121,8 +127,9 @@ impl EdgeList {
         let (edges, named) = (self.sources.len(), largest.map_or(0, |&id| id as usize + 1));
         if nodes.is_none() && !is_plausible(named, edges) {
             return Err(Failure::new(format!(
-                "ids up to {} are implausible for only {edges} edges; number the nodes from 0, or state how many there are",
-                named - 1
+                "ids up to {} are implausible for only {}; number the nodes from 0, or state how many there are",
+                named - 1,
+                counted(edges, "edge")
             )));
         }
         let nodes = nodes.unwrap_or(named);

@@ -12,7 +12,10 @@ use super::{
     table,
     text::Text,
 };
-use crate::{Batch, Complex32, Complex64, Coo, Csr, Dense, Layout, Progress, Result, Scalar, Vector, matrix};
+use crate::{
+    Batch, Complex32, Complex64, Coo, Csr, Dense, Layout, Progress, Result, Scalar, Vector, matrix,
+    names::counted,
+};
 
 /// A size line may claim this many rows for free, and [`ROWS_PER_ENTRY`] more for each entry.
 /// Beyond that it is taken for a mistake, before gigabytes go to empty rows.
@@ -50,7 +53,6 @@ pub(super) struct Contents {
     pub one_dimensional: bool,
     /// The matrices of a batch, and the rows of each. They are stacked in one, which is dense and row-major.
     pub batch: Option<(usize, usize)>,
-    pub column_names: Vec<String>,
     pub notes: Vec<String>,
 }
 
@@ -74,7 +76,6 @@ impl From<Values> for Contents {
             single_precision: false,
             one_dimensional: false,
             batch: None,
-            column_names: Vec::new(),
             notes: Vec::new(),
         }
     }
@@ -94,6 +95,12 @@ impl MatrixFile {
     /// Reads a whole file, in the format that its extension names.
     pub fn read(path: impl AsRef<Path>, progress: &Progress) -> Result<Self> {
         Self::read_as(path.as_ref(), table::Kind::Matrix, progress)
+    }
+
+    /// Likewise, for sites' coordinates. If a table's header names the columns, labels such as `id` or `station` are left out.
+    /// On a `sphere`, those named like `lon` and `lat` are taken, in that order.
+    pub fn read_locations(path: impl AsRef<Path>, sphere: bool, progress: &Progress) -> Result<Self> {
+        Self::read_as(path.as_ref(), table::Kind::Locations { sphere }, progress)
     }
 
     pub(super) fn read_as(path: &Path, kind: table::Kind, progress: &Progress) -> Result<Self> {
@@ -149,11 +156,6 @@ impl MatrixFile {
     /// The side of the square blocks that the file declares, by a line `% ISTL_STRUCT blocked B B` or as a BSR `.npz`.
     pub fn block_size(&self) -> Option<usize> {
         self.contents.block_size
-    }
-
-    /// The names in a table's header, if it has one for each column.
-    pub fn column_names(&self) -> &[String] {
-        &self.contents.column_names
     }
 
     /// The stored entries, with repeated ones added up; from a dense file, those that are not zero.
@@ -262,7 +264,8 @@ impl<T: Scalar> Stored<T> {
         };
         if !is_plausible(rows, entries) {
             return Err(Failure::new(format!(
-                "{rows} rows are implausible for only {entries} entries; check the size"
+                "{rows} rows are implausible for only {}; check the size",
+                counted(entries, "entry")
             )));
         }
         Ok(())

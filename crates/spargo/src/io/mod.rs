@@ -16,6 +16,7 @@
 
 pub(crate) mod archive;
 mod cells;
+pub(crate) mod coordinates;
 mod destination;
 pub(crate) mod draft;
 mod edge_table;

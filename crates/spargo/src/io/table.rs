@@ -6,6 +6,7 @@ use super::{
     cells::{
         Cells, Decimals, HEADER_LINES, Headers, for_each_line, is_comment, is_label, is_missing, is_numbered,
     },
+    coordinates::coordinate_columns,
     failure::{Failure, Outcome, quoted},
     file::{Contents, Stored, Values},
     number::{parse_complex, write_real},
@@ -21,6 +22,9 @@ pub(super) enum Kind {
     Samples,
     SamplesWithGaps {
         sites: usize,
+    },
+    Locations {
+        sphere: bool,
     },
 }
 
@@ -38,6 +42,8 @@ struct Table {
     headers: Headers,
     /// The cells of the last header.
     names: Vec<(usize, String)>,
+    /// Whether the names say which columns are coordinates, so that the others are skipped.
+    picks_columns: bool,
     /// Whether the last header has an empty corner, as above row labels.
     has_empty_corner: bool,
     has_row_labels: bool,
@@ -57,6 +63,12 @@ impl Table {
     fn push(&mut self, mut cells: &Cells, line: usize, width: usize) -> Outcome<()> {
         if is_comment(cells[0].1) {
             return Ok(());
+        }
+        if let (Kind::Locations { sphere }, true) = (self.kind, self.columns.is_empty()) {
+            self.pick_coordinates(cells, width, sphere);
+        }
+        if self.picks_columns {
+            return self.push_picked(cells, line);
         }
         if self.columns.is_empty() {
             self.has_row_labels = self.has_empty_corner && cells[0].0 == 0 && cells.len() > 1;
@@ -84,6 +96,35 @@ impl Table {
             ));
         }
         cells.iter().try_for_each(|&(column, cell)| self.push_number(cell, line, column))
+    }
+
+    /// The columns up to the last header's last name.
+    fn named_width(&self) -> usize {
+        self.names.last().map_or(0, |name| name.0 + 1)
+    }
+
+    /// Goes by the names in the last header, if this line is as wide, and has a number for a coordinate.
+    fn pick_coordinates(&mut self, cells: &Cells, width: usize, sphere: bool) {
+        let names = Vec::from_iter(self.names.iter().map(|name| name.1.clone()));
+        let Some(picked) = coordinate_columns(&names, sphere) else { return };
+        let columns = Vec::from_iter(picked.into_iter().map(|k| self.names[k].0));
+        let is_as_wide = (cells[cells.len() - 1].0 + 1..=width).contains(&self.named_width());
+        if is_as_wide && cells.iter().any(|cell| columns.contains(&cell.0) && !is_label(cell.1)) {
+            (self.columns, self.picks_columns) = (columns, true);
+        }
+    }
+
+    fn push_picked(&mut self, cells: &Cells, line: usize) -> Outcome<()> {
+        if let Some((column, _)) = cells.last().filter(|cell| cell.0 >= self.named_width()) {
+            return Err(Failure::on_line(line, format!("column {} has no name in the header", column + 1)));
+        }
+        for k in 0..self.columns.len() {
+            let column = self.columns[k];
+            let at = cells.binary_search_by_key(&column, |cell| cell.0);
+            let at = at.map_err(|_| Failure::on_line(line, format!("column {} is empty", column + 1)))?;
+            self.push_number(cells[at].1, line, column)?;
+        }
+        Ok(())
     }
 
     fn push_with_gaps(&mut self, cells: &Cells, line: usize, width: usize, sites: usize) -> Outcome<()> {
@@ -117,8 +158,8 @@ impl Table {
         let labels = cells.iter().filter(|cell| is_label(cell.1)).count();
         let counts_from =
             |first: usize| cells.iter().zip(first..).all(|(cell, k)| cell.1 == k.to_string().as_bytes());
-        let may_count_sites =
-            self.kind != Kind::Matrix && cells.len() >= COUNTED_SITES && self.names.len() < cells.len();
+        let has_sites = matches!(self.kind, Kind::Samples | Kind::SamplesWithGaps { .. });
+        let may_count_sites = has_sites && cells.len() >= COUNTED_SITES && self.names.len() < cells.len();
         let counts_sites = may_count_sites && (counts_from(0) || counts_from(1));
         if !numbered && !counts_sites && !is_label(cells[0].1) {
             return Ok(false);
@@ -160,11 +201,13 @@ impl Table {
     fn finish(self) -> Outcome<Contents> {
         let Self { real, mut imaginary, columns, headers, decimals, names, .. } = self;
         if real.is_empty() {
-            return Err(Failure::new("the file has no row that is all numbers"));
+            return Err(Failure::new("the file has no row that is all numbers; remove any column of labels"));
         }
         headers.check(columns.len(), "row")?;
         decimals.check()?;
         let shape = (real.len() / columns.len(), columns.len());
+        let counts_up =
+            shape.0.min(shape.1) > 1 && real.iter().zip(0..).take(shape.1).all(|(&x, k)| x == f64::from(k));
         let values = if imaginary.is_empty() {
             Values::Real(Stored::Dense(Dense::new(shape, Layout::RowMajor, real)?))
         } else {
@@ -174,19 +217,31 @@ impl Table {
             Values::Complex(Stored::Dense(Dense::new(shape, Layout::RowMajor, values)?))
         };
         let labels = if self.has_row_labels { ", and the first column as labels" } else { "" };
-        let header = headers.note().map(|note| note + labels);
+        let header = headers.note().map(|note| note + labels).or_else(|| {
+            let last = shape.1 - 1;
+            counts_up.then(|| format!("the first row, 0 to {last}, is taken as values; if it is pandas's header, save without it"))
+        });
         let gap = columns.windows(2).find(|pair| pair[0] + 1 < pair[1]);
-        let gap = gap.map(|pair| format!("skipped the columns that are empty, from column {}", pair[0] + 2));
+        let name = |&column: &usize| {
+            names.iter().find(|name| name.0 == column).map(|name| quoted(name.1.as_bytes()))
+        };
+        let left_out = match self.picks_columns {
+            true => Some(format!(
+                "the coordinates are {}",
+                Vec::from_iter(columns.iter().filter_map(name)).join(", ")
+            )),
+            false => {
+                gap.map(|pair| format!("skipped the columns that are empty, from column {}", pair[0] + 2))
+            }
+        };
         let skipped = self.skipped_line.map(|line| {
             format!(
                 "skipped the lines without a value, from line {line}; to have one filled, write NaN in it"
             )
         });
-        let names_all = names.iter().map(|name| &name.0).eq(&columns);
         Ok(Contents {
             one_dimensional: shape.1 == 1,
-            column_names: if names_all { names.into_iter().map(|name| name.1).collect() } else { Vec::new() },
-            notes: header.into_iter().chain(gap).chain(skipped).collect(),
+            notes: header.into_iter().chain(left_out).chain(skipped).collect(),
             ..values.into()
         })
     }

@@ -34,18 +34,10 @@ impl TensorFile {
             return Self::read_npy(path).map_err(|failure| failure.in_file(path));
         }
         let file = MatrixFile::read(path, progress)?;
-        let ((rows, columns), mut notes) = (file.shape(), file.notes.clone());
+        let ((rows, columns), notes) = (file.shape(), file.notes.clone());
         let shape = if file.is_vector() { &[rows][..] } else { &[rows, columns] };
         let bits = if file.is_single_precision() { 32 } else { 64 };
         let values = file.into_dense()?.to_layout(Layout::RowMajor)?.into_values();
-        let counts_up =
-            columns > 1 && values.as_slice()?.iter().zip(0..).take(columns).all(|(&x, k)| x == f64::from(k));
-        if counts_up && notes.is_empty() && matches!(Format::of(path), Ok(Format::Table { .. })) {
-            notes.push(format!(
-                "the first row, 0 to {}, is taken as features; if it is pandas's header, save without it",
-                columns - 1
-            ));
-        }
         Ok(Self { tensor: Tensor::new(shape, values)?, bits, notes })
     }
 

@@ -180,6 +180,7 @@ fn is_read(path: &Path) -> bool {
             let block_size = file.block_size().unwrap_or(1);
             file.into_sparse::<f64>()?.to_bsr(block_size).map(drop)
         }),
+        MatrixFile::read_locations(path, true, quiet).map(drop),
         io::read_permutation(path).map(drop),
         EdgeList::read(path, None, quiet).map(drop),
         TensorFile::read(path, quiet).map(drop),

@@ -147,7 +147,7 @@ fn bad_files_name_the_cause() -> Result<()> {
         ("2000000000 2000000000 1\n1 1 1\n", "implausible"),
         ("1000000000000 2 1\n1 1 1\n", "past the limit"),
         ("2 2 3\n1 1 1\n2 2", "line 4: the file is truncated"),
-        ("2 2 1\n1 1 1\n\n2 2 1\n", "line 5: the size line promises 1 entries, but there are more"),
+        ("2 2 1\n1 1 1\n\n2 2 1\n", "line 5: the size line promises 1 entry, but there are more"),
         ("2 2 1\n0 1 1\n", "line 3: the entry (0, 1) is outside 2 × 2, counted from 1"),
         ("2 2 1\n1 99999999999999999999999 1\n", "is outside"),
         ("2 2 1\n1 1.5 1\n", "\"1.5\" is not an index"),

@@ -172,6 +172,7 @@ fn bad_edge_lists_are_refused() -> Result<()> {
         ("%%MatrixMarket matrix coordinate real general\n3 3 1\n2 1 5\n", None, "name the file .mtx"),
         ("0 2000000000\n", None, "implausible"),
         ("0 3000000000\n", None, "past the limit"),
+        ("0 1\n", Some(1 << 31), "past the limit"),
     ] {
         assert_fails(read("a.txt", text, nodes), words);
     }

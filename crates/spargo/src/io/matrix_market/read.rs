@@ -15,6 +15,7 @@ use crate::{
         text::{Text, split_line},
     },
     matrix::check_entry_count,
+    names::counted,
 };
 
 /// The text that a thread parses at a time. Its entries stay in the cache until they are appended.
@@ -72,8 +73,10 @@ fn read_entries<T: Scalar>(
             let left = header.entries - all.values.len();
             if piece.values.len() > left {
                 piece.parse(text, header, left + 1);
-                piece.flaw =
-                    Some(format!("the size line promises {} entries, but there are more", header.entries));
+                piece.flaw = Some(format!(
+                    "the size line promises {}, but there are more",
+                    counted(header.entries, "entry")
+                ));
             }
             all.lines += piece.lines;
             if let Some(flaw) = piece.flaw.take() {
