@@ -7,7 +7,7 @@ USELESS_RESIDUAL: float
 
 _Path: TypeAlias = str | os.PathLike[str]
 _Compressed: TypeAlias = tuple[Array, Array, Array]
-_Summary: TypeAlias = tuple[str, str | None, float, float, list[float]]
+_Summary: TypeAlias = tuple[str, str | None, str, float, float, list[float]]
 
 def devices() -> list[str]:
     """The names of the devices that can be used: "cpu", and then each GPU."""
@@ -89,10 +89,9 @@ class DenseFactor:
     def inverse(self, place: Place) -> Array: ...
 
 @final
-class Solver:
+class SolverOptions:
     def __new__(
         cls,
-        a: Matrix,
         method: str,
         preconditioner: str | None,
         factor_precision: str,
@@ -103,7 +102,11 @@ class Solver:
         ordering: str | Array,
         seed: int,
         refine: int,
-    ) -> Solver: ...
+    ) -> SolverOptions: ...
+
+@final
+class Solver:
+    def __new__(cls, a: Matrix, options: SolverOptions) -> Solver: ...
     def refactor(self, a: Matrix) -> int | None: ...
     def autotune(self) -> None: ...
     def solve(self, b: Array, guess: Array | None) -> tuple[Array, list[_Summary]]: ...

@@ -7,7 +7,7 @@ from ._cholesky import DenseCholesky
 from ._errors import NotPositiveDefiniteError, SingularMatrixError
 from ._matrices import is_triple, layout_of, sparse
 from ._native import USELESS_RESIDUAL, with_threads
-from ._solver import Options, Solver, with_defaults
+from ._solver import Options, Solver, checked, with_defaults
 
 
 def solve(A: Array, b: Array, *, x0: Array = None, threads: int | None = None, **options: Unpack[Options]) -> Array:
@@ -53,6 +53,7 @@ def solve(A: Array, b: Array, *, x0: Array = None, threads: int | None = None, *
     ordering = options["ordering"]
     has_sparse_options = options["refine"] or options["seed"] or not (isinstance(ordering, str) and ordering == "auto")
     if layout_of(A) == "dense" and options["method"] in ("auto", "cholesky") and not has_sparse_options:
+        checked(options)
         dense = given(A, "the matrix")
         dtype = scalar_type(dense, rhs)
         try:

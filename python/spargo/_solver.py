@@ -53,6 +53,21 @@ def with_defaults(options: Options) -> Options:
     return {**DEFAULTS, **options}
 
 
+def checked(options: Options) -> _native.SolverOptions:
+    return _native.SolverOptions(
+        options["method"],
+        None if options["preconditioner"] == "none" else options["preconditioner"],
+        options["factor_precision"],
+        options["rtol"],
+        options["atol"],
+        count(options["max_iterations"], "max_iterations"),
+        count(options["restart"], "restart"),
+        ordering_view(options["ordering"]),
+        count(options["seed"], "seed"),
+        count(options["refine"], "refine"),
+    )
+
+
 @dataclass(frozen=True)
 class Report:
     """How a solve went."""
@@ -60,6 +75,8 @@ class Report:
     method: str
     """The one that ran last."""
     converged: bool
+    stop: str
+    """Why it ended: "converged", "max_iterations", "breakdown" or "stagnation"."""
     iterations: float
     """Those of all methods. BiCGSTAB can end on a half, and with Cholesky each is one solve with the factor."""
     relative_residual: float
@@ -91,19 +108,7 @@ class Solver(Unpicklable):
         self.shape, self.dtype = matrix.shape, scalar_type(matrix.values) if dtype is None else np.dtype(dtype).name
         self.device = device_for(options["device"], matrix.home)
         self._matrices = Matrices(matrix, self.dtype, options["block_size"], self.device)
-        self._solver = _native.Solver(
-            self._matrices.last[0],
-            options["method"],
-            None if options["preconditioner"] == "none" else options["preconditioner"],
-            options["factor_precision"],
-            options["rtol"],
-            options["atol"],
-            count(options["max_iterations"], "max_iterations"),
-            count(options["restart"], "restart"),
-            ordering_view(options["ordering"]),
-            count(options["seed"], "seed"),
-            count(options["refine"], "refine"),
-        )
+        self._solver = _native.Solver(self._matrices.last[0], checked(options))
         warn_if_nearly_singular(self._solver.refactor(self._matrices.last[0]))
         if options["autotune"]:
             self._solver.autotune()
@@ -123,8 +128,8 @@ class Solver(Unpicklable):
         result, summaries = self._solver.solve(rhs.view(self.dtype, "F"), guess)
         x = rhs.home.adopt(result)
         if summaries:
-            method, failure, iterations, residual, history = max(summaries, key=lambda it: (bool(it[1]), it[3]))
-            self.report = Report(method, failure is None, iterations, residual, tuple(history))
+            method, failure, stop, iterations, residual, history = max(summaries, key=lambda it: (bool(it[1]), it[3]))
+            self.report = Report(method, failure is None, stop, iterations, residual, tuple(history))
             if failure:
                 raise NotConvergedError(failure, x, self.report)
         return x

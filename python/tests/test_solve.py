@@ -41,7 +41,7 @@ def test_a_solver_takes_the_options_and_new_values(kind, options):
         assert residual < 1e-11 and abs(solver.report.relative_residual - residual) < 1e-14
     assert solver.report.method == options["method"].replace("iterative", "cg")
     solver.solve(kind.dense(b), x0=x)
-    assert solver.report.iterations == 0
+    assert (solver.report.iterations, solver.report.stop) == (0, "converged")
 
 
 def test_a_real_solver_takes_a_complex_side(kind):
@@ -63,6 +63,7 @@ def test_failures_say_what_and_where(kind):
     with pytest.raises(np.linalg.LinAlgError, match="no convergence") as failure:
         spargo.solve(kind.sparse(A), b, method="cg", preconditioner="none", max_iterations=2, **kind.options)
     assert kind.fetch(failure.value.x).shape == (100,) and failure.value.report.iterations == 2
+    assert failure.value.report.stop == "max_iterations"
 
     with pytest.raises(spargo.SingularMatrixError) as failure:
         spargo.ilu0(kind.sparse(sp.csr_array(np.array([[1.0, 0, 0], [0, 1, 2], [0, 2, 4]]))), **kind.options)
@@ -144,7 +145,8 @@ def test_ilu0_works_in_the_solvers_of_cupy():
 
 def test_options_are_checked_for_a_dense_matrix_too():
     assert np.allclose(spargo.solve(2 * np.eye(3), np.ones(3), ordering="amd", refine=1), 0.5)
-    with pytest.raises(ValueError, match="ordering"):
-        spargo.solve(np.eye(3), np.ones(3), ordering="bogus")
+    for name, value in {"ordering": "bogus", "preconditioner": "amg", "factor_precision": "f8", "rtol": -1}.items():
+        with pytest.raises(ValueError, match=str(value)):
+            spargo.solve(np.eye(3), np.ones(3), **{name: value})
     with pytest.raises(ValueError, match="limit of 100"):
         spargo.solve(np.eye(3), np.ones(3), refine=101)

@@ -45,7 +45,7 @@ impl<T: Double> System<'_, T> {
         let mut x = devices::download(x)?;
         let (r, mut shares) = self.residuals(&x)?;
         let (steps, time) = timed(&Device::cpu(), || self.correct(&mut x, r, &mut shares, arguments.rtol))?;
-        report.field("iterations", steps);
+        report.field("iterations", 1 + steps);
         if steps > 0 {
             report.time("correct", time);
         }

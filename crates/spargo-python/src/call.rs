@@ -52,7 +52,7 @@ pub fn brief<R: Send>(
 }
 
 /// The link from Python's signals to a [`Progress`] callback, which an object's options keep.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Interrupt(Arc<AtomicBool>);
 
 impl Interrupt {

@@ -31,7 +31,7 @@ mod _native {
         graph::Graph,
         matrix::Matrix,
         problem::Problem,
-        solver::Solver,
+        solver::{Solver, SolverOptions},
         sparse::SparseFactor,
         threads::{get_num_threads, set_num_threads, with_threads},
         vecchia::{Analysis, Model, Settings},

@@ -14,22 +14,19 @@ use crate::{
 };
 
 /// The fields of `spargo.Report`, with the reason for a failure in the place of `converged`.
-type Summary = (String, Option<String>, f64, f64, Vec<f64>);
+type Summary = (String, Option<String>, String, f64, f64, Vec<f64>);
 
+/// The options of one solver, checked as far as they can be without its matrix.
 #[pyclass(frozen, module = "spargo._native")]
-pub struct Solver {
-    state: Mutex<(Erased, Matrix)>,
-    device: Device,
+pub struct SolverOptions {
+    options: Options,
     interrupt: Interrupt,
 }
 
 #[pymethods]
-impl Solver {
-    /// Analyzes, on the matrix's device.
+impl SolverOptions {
     #[new]
     fn new(
-        py: Python,
-        a: &Matrix,
         method: &str,
         preconditioner: Option<&str>,
         factor_precision: &str,
@@ -53,6 +50,8 @@ impl Solver {
             .max_iterations(max_iterations)
             .restart(restart)
             .progress(interrupt.progress());
+        let krylov = rtol.into_iter().fold(krylov, krylov::Options::rtol);
+        krylov::Solver::<f64>::new(krylov::Method::Gmres, &krylov)?;
         let options = Options::default()
             .method(method.parse::<spargo::Method>()?)
             .preconditioner(preconditioner.map(str::parse).transpose()?.map(incomplete))
@@ -63,8 +62,25 @@ impl Solver {
                     .refine(refine)
                     .progress(interrupt.progress()),
             )
-            .krylov(rtol.into_iter().fold(krylov, krylov::Options::rtol));
-        let analyze = || typed_as!(a.values.dtype, T: Scalar => spargo::Solver::<T>::new(&a.pattern, &options).map(Erased::new));
+            .krylov(krylov);
+        Ok(Self { options, interrupt })
+    }
+}
+
+#[pyclass(frozen, module = "spargo._native")]
+pub struct Solver {
+    state: Mutex<(Erased, Matrix)>,
+    device: Device,
+    interrupt: Interrupt,
+}
+
+#[pymethods]
+impl Solver {
+    /// Analyzes, on the matrix's device.
+    #[new]
+    fn new(py: Python, a: &Matrix, options: &SolverOptions) -> Outcome<Self> {
+        let (options, interrupt) = (&options.options, options.interrupt.clone());
+        let analyze = || typed_as!(a.values.dtype, T: Scalar => spargo::Solver::<T>::new(&a.pattern, options).map(Erased::new));
         let solver = interrupt.run(py, &[], analyze)?;
         Ok(Self { state: (solver, a.clone()).into(), device: a.pattern.device().clone(), interrupt })
     }
@@ -156,16 +172,15 @@ impl Solver {
 }
 
 fn summary(report: &Report, is_direct: bool) -> Summary {
-    let method = report
-        .attempts
-        .last()
-        .filter(|_| !is_direct)
-        .map_or("cholesky".into(), |last| last.method.to_string());
+    let last = report.attempts.last();
+    let method = last.filter(|_| !is_direct).map_or("cholesky".into(), |last| last.method.to_string());
+    let stop = last.filter(|_| !report.converged()).map_or(krylov::Stop::Converged, |last| last.stop);
     let history =
         report.attempts.iter().flat_map(|attempt| &attempt.history).map(|step| step.residual).collect();
     (
         method,
         report.check().err().map(|error| error.to_string()),
+        stop.to_string(),
         report.iterations,
         report.relative_residual,
         history,

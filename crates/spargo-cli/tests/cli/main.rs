@@ -58,7 +58,8 @@ impl Shell {
 
     #[track_caller]
     fn fails(&self, arguments: &str, status: i32, words: &str) {
-        let error = self.json(arguments, status)["error"].to_string();
+        let report = self.json(arguments, status);
+        let error = report["error"].as_str().unwrap();
         assert!(error.contains(words), "expected {words:?} in {error}");
     }
 }
@@ -223,7 +224,7 @@ fn factors_and_solves_sparse_files(shell: &Shell, device: &str) {
         assert_eq!(shell.read("x.txt"), b"1.0 1.0\n1.0 0.0\n1.0 0.0\n");
     }
     let report = run("solve arrow.mtx --repeat 2 --preconditioner dilu", 0);
-    assert_has(&report, json!({ "method": "cholesky", "converged": true, "iterations": 0 }));
+    assert_has(&report, json!({ "method": "cholesky", "converged": true, "iterations": 1 }));
     assert!(report["notes"].to_string().contains("no use for --preconditioner"));
     assert_has(&run("solve triangle.mtx", 0), json!({ "method": "bicgstab" }));
 
