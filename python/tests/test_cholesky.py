@@ -41,7 +41,7 @@ def test_dense_factors_are_those_of_numpy(kind, dtype, leading):
 
 
 def test_the_seed_decides_the_dissection():
-    A = spargo.gallery.matrix("solid-8")
+    A = spargo.gallery.matrix("cube-20")
     first, again, other = (spargo.cholesky(A, ordering="dissection", seed=seed).permutation for seed in (1, 1, 2))
     assert np.array_equal(first, again) and not np.array_equal(first, other)
 

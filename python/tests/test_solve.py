@@ -80,7 +80,7 @@ def test_failures_say_what_and_where(kind):
 @pytest.mark.parametrize(
     ("arguments", "error", "words"),
     [
-        ({"b": np.ones(5)}, ValueError, "has 5 entries, but 4"),
+        ({"b": np.ones(5)}, ValueError, "has 5 entries, but needs 4"),
         ({"b": 1.0}, ValueError, "needs one or two axes"),
         ({"b": ["a"] * 4}, TypeError, "must hold numbers"),
         ({"b": np.array([1, np.inf, 1, 1])}, ValueError, "right-hand side holds a NaN or an infinity in row 1"),
