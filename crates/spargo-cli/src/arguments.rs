@@ -5,7 +5,7 @@ use clap::{
     builder::{PossibleValuesParser, TypedValueParser},
     value_parser,
 };
-use spargo::{Device, Error, Result, cholesky, graph, ilu, io, krylov};
+use spargo::{Device, Error, Result, cholesky, graph, ilu, internal::MAX_REFINEMENT_STEPS, io, krylov};
 
 use crate::{console::Console, vecchia};
 
@@ -91,7 +91,7 @@ pub struct Solve {
     #[arg(long)]
     pub autotune: bool,
     /// Improve a direct solution by this many steps of iterative refinement
-    #[arg(long, value_name = "N", default_value_t = 0, value_parser = value_parser!(u8).range(..=100).map(usize::from))]
+    #[arg(long, value_name = "N", default_value_t = 0, value_parser = value_parser!(u8).range(..=MAX_REFINEMENT_STEPS as i64).map(usize::from))]
     pub refine: usize,
     /// Plot the convergence, as .png or .svg
     #[arg(long, value_name = "FILE")]

@@ -39,7 +39,7 @@ pub fn options(arguments: &Solve, console: &Console) -> Result<Options> {
         .max_iterations(arguments.max_iterations)
         .restart(arguments.restart)
         .progress(console.progress.clone());
-    krylov::Solver::<f64>::new(krylov::Method::Gmres, &krylov)?;
+    spargo::internal::check_krylov_options(&krylov)?;
     let precision = if arguments.factor_precision == Precision::F32 {
         ilu::Precision::Single
     } else {

@@ -51,7 +51,7 @@ impl SolverOptions {
             .restart(restart)
             .progress(interrupt.progress());
         let krylov = rtol.into_iter().fold(krylov, krylov::Options::rtol);
-        krylov::Solver::<f64>::new(krylov::Method::Gmres, &krylov)?;
+        spargo::internal::check_krylov_options(&krylov)?;
         let options = Options::default()
             .method(method.parse::<spargo::Method>()?)
             .preconditioner(preconditioner.map(str::parse).transpose()?.map(incomplete))

@@ -1,6 +1,8 @@
 //! What the command line and the Python package share with the library. It is no part of the API, and may change in any release.
 
+use crate::{Result, krylov};
 pub use crate::{
+    cholesky::refinement::MAX_REFINEMENT_STEPS,
     io::{
         coordinates::coordinate_columns,
         draft::{abandon_writes, write_bytes},
@@ -8,3 +10,8 @@ pub use crate::{
     names::counted,
     solve::USELESS_RESIDUAL,
 };
+
+/// Refuses what a solver would, before there is a matrix.
+pub fn check_krylov_options(options: &krylov::Options) -> Result<()> {
+    options.check()
+}

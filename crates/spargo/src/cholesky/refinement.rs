@@ -14,7 +14,7 @@ use crate::{
 };
 
 /// Refinement that has not converged by then never will.
-const MOST_STEPS: usize = 100;
+pub const MAX_REFINEMENT_STEPS: usize = 100;
 
 pub(super) struct Refinement<T> {
     steps: usize,
@@ -30,7 +30,10 @@ pub(super) struct Refinement<T> {
 
 impl<T: Scalar> Refinement<T> {
     pub fn new(analysis: &Analysis, steps: usize, device: &Device) -> Result<Self> {
-        require!(steps <= MOST_STEPS, "{steps} steps of refinement are past the limit of {MOST_STEPS}");
+        require!(
+            steps <= MAX_REFINEMENT_STEPS,
+            "{steps} steps of refinement are past the limit of {MAX_REFINEMENT_STEPS}"
+        );
         let pattern = analysis.pattern();
         let Lines { offsets, entries } =
             Lines::new(pattern, analysis.reading(), |i, j| Some((i as u32, j as u32)))?;

@@ -69,7 +69,7 @@ impl Options {
         Self { progress, ..self }
     }
 
-    pub(super) fn check(&self) -> Result<()> {
+    pub(crate) fn check(&self) -> Result<()> {
         for (name, tolerance) in [("rtol", self.rtol.unwrap_or_default()), ("atol", self.atol)] {
             require!(
                 tolerance.is_finite() && tolerance >= 0.0,
