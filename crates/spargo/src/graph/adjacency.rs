@@ -1,6 +1,9 @@
 //! A graph's edges, grouped by one of their ends.
 
+use std::sync::OnceLock;
+
 use super::{
+    cuda::Detour,
     indices::{self, Indices},
     plan::Plan,
 };
@@ -17,11 +20,20 @@ pub(super) struct Adjacency {
     /// The number of nodes at the other end. Kernels rely on every neighbour being below it.
     pub columns: usize,
     pub plan: Plan,
+    /// Made when a GPU first needs it, or `None` if it did not fit then.
+    pub detour: OnceLock<Option<Detour>>,
 }
 
 impl Adjacency {
     pub fn new(offsets: Indices, neighbours: Indices, ids: Option<Indices>, columns: usize) -> Result<Self> {
-        Ok(Self { plan: Plan::new(&offsets, neighbours.len())?, offsets, neighbours, ids, columns })
+        Ok(Self {
+            plan: Plan::new(&offsets, neighbours.len())?,
+            offsets,
+            neighbours,
+            ids,
+            columns,
+            detour: OnceLock::new(),
+        })
     }
 
     /// From each edge's row and neighbour, in the order of the ids.

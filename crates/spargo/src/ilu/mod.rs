@@ -26,7 +26,6 @@
 mod cpu;
 mod cuda;
 mod options;
-mod structure;
 mod tune;
 
 use std::{fmt, sync::Arc};
@@ -36,7 +35,6 @@ pub use self::{
     tune::{Stage, Tuned},
 };
 use crate::{Bsr, Device, Error, Pattern, Real, Result, Vector, error::require};
-use structure::{Structure, Triangle};
 use tune::Shapes;
 
 /// The work on a pattern: the order of the rows, and the layout of the factors, on the pattern's device.
@@ -44,7 +42,8 @@ use tune::Shapes;
 /// It does not depend on the values or their type. Clones share it, also among threads.
 #[derive(Clone)]
 pub struct Analysis {
-    structure: Arc<Structure>,
+    pattern: Pattern,
+    kind: Kind,
     plan: Plan,
     precision: Precision,
 }
@@ -85,25 +84,30 @@ enum Fault {
 /// and after the elimination, could make it so. No scaling of rows or columns changes that verdict.
 const SINGULAR_ROUNDINGS: usize = 2;
 
+/// A row is *coupled* if its elimination changes entries off the diagonal, or reads entries that were changed. That takes a
+/// triangle in the matrix's graph. Any other row only needs `D[i] = A[i,i] − Σ A[i,k] D[k]⁻¹ A[k,i]`, which is far cheaper.
+///
+/// In a row with more entries than this below the diagonal, each is taken as changed if one is. That is safe, and keeps the search linear.
+const SEARCHED: usize = 32;
+
 impl Analysis {
     /// Analyzes a square pattern.
     pub fn new(pattern: &Pattern, options: &Options) -> Result<Self> {
         let (rows, columns) = pattern.shape();
         require!(rows == columns, "a preconditioner needs a square matrix, not {rows} × {columns}");
-        let structure = Arc::new(Structure::new(pattern, options.kind)?);
+        let Options { kind, precision } = *options;
         let plan = match pattern.device().gpu() {
-            Some(gpu) => Plan::Cuda(Arc::new(cuda::Plan::new(&structure, gpu)?)),
-            None => Plan::Cpu(Arc::new(cpu::Plan::new(&structure)?)),
+            Some(gpu) => Plan::Cuda(Arc::new(cuda::Plan::new(pattern, kind, gpu)?)),
+            None => Plan::Cpu(Arc::new(cpu::Plan::new(pattern, kind)?)),
         };
-        Ok(Self { structure, plan, precision: options.precision })
+        Ok(Self { pattern: pattern.clone(), kind, plan, precision })
     }
 
     /// Allocates the factors and computes them. See [`Factor::refactor`].
     pub fn factor<T: Real>(&self, a: &Bsr<T>) -> Result<Factor<T>> {
-        let structure = self.structure.clone();
         let engine: Box<dyn Engine<T>> = match &self.plan {
-            Plan::Cpu(plan) => Box::new(cpu::Factors::new(structure, plan.clone(), self.precision)?),
-            Plan::Cuda(plan) => Box::new(cuda::Factors::new(structure, plan.clone(), self.precision)?),
+            Plan::Cpu(plan) => Box::new(cpu::Factors::new(plan.clone(), self.precision)?),
+            Plan::Cuda(plan) => Box::new(cuda::Factors::new(plan.clone(), self.precision)?),
         };
         let mut factor =
             Factor { analysis: self.clone(), shapes: engine.default_shapes(), engine, sound: false };
@@ -112,7 +116,7 @@ impl Analysis {
 
     /// The analyzed pattern.
     pub fn pattern(&self) -> &Pattern {
-        &self.structure.pattern
+        &self.pattern
     }
 }
 
@@ -122,12 +126,7 @@ impl Analysis {
 pub fn levels(pattern: &Pattern) -> Result<(usize, usize)> {
     let (rows, columns) = pattern.shape();
     require!(rows == columns, "only a square matrix has levels, not one of {rows} × {columns}");
-    let structure = Structure::new(pattern, Kind::Dilu)?;
-    let count = |triangle| {
-        structure.levels(triangle).map(|levels| levels.into_iter().max().map_or(0, |last| last + 1))
-    };
-    let (lower, upper) = rayon::join(|| count(Triangle::Lower), || count(Triangle::Upper));
-    Ok((lower? as usize, upper? as usize))
+    cpu::levels(pattern)
 }
 
 impl<T: Real> Factor<T> {
@@ -146,7 +145,7 @@ impl<T: Real> Factor<T> {
         let code = self.engine.factor(a.values(), self.shapes)?;
         self.sound = code == u32::MAX;
         // Every NaN that a factorization reads shows as a fault, but Jacobi reads only the diagonal.
-        if !self.sound || self.analysis.structure.kind == Kind::Jacobi {
+        if !self.sound || self.analysis.kind == Kind::Jacobi {
             a.check_finite().inspect_err(|_| self.sound = false)?;
         }
         let (row, block_size) = (code as usize / 2 * a.block_size(), a.block_size());
@@ -186,12 +185,12 @@ impl<T: Real> Factor<T> {
 
 impl fmt::Debug for Analysis {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "Analysis({} of {:?})", self.structure.kind, self.pattern())
+        write!(f, "Analysis({} of {:?})", self.kind, self.pattern())
     }
 }
 
 impl<T> fmt::Debug for Factor<T> {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "Factor({} of {:?})", self.analysis.structure.kind, self.analysis.pattern())
+        write!(f, "Factor({} of {:?})", self.analysis.kind, self.analysis.pattern())
     }
 }

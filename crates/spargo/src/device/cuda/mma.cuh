@@ -17,3 +17,9 @@ inline void mma(double& c0, double& c1, double& c2, double& c3, double upper, do
         }
     }
 }
+
+// Adds to two tiles of 8 × 8 the products of their rows with the rows of `b`. A lane holds a pair of each, as of the sums above.
+inline void add_products(double2& upper_sums, double2& lower_sums, double2 upper, double2 lower, double2 b) {
+    mma(upper_sums.x, upper_sums.y, lower_sums.x, lower_sums.y, upper.x, lower.x, b.x);
+    mma(upper_sums.x, upper_sums.y, lower_sums.x, lower_sums.y, upper.y, lower.y, b.y);
+}

@@ -7,6 +7,7 @@ mod launch;
 pub(super) mod libraries;
 mod memory;
 mod nvrtc;
+mod sort;
 mod stream;
 
 use std::{

@@ -81,6 +81,15 @@ template <class T> T sum_over_lanes(T x, u32 lanes = WARP) {
     return x;
 }
 
+// The sum over this lane and the earlier ones.
+inline u32 sum_through_lane(u32 x) {
+    for (u32 distance = 1; distance < WARP; distance *= 2) {
+        const u32 earlier = __shfl_up_sync(ALL_LANES, x, distance);
+        if (lane() >= distance) x += earlier;
+    }
+    return x;
+}
+
 // The first position in [begin, end) of an ascending array whose element is not below `key`.
 inline u32 lower_bound(const u32* sorted, u32 begin, u32 end, u32 key) {
     while (begin < end) {

@@ -14,9 +14,12 @@ KERNEL(THREADS) inspect(const Item* given, u32 len, u64 bound, u32* narrowed, u3
     if (k < len) narrowed[k] = given[k];
 }
 
+// Here a thread owns several, so that enough loads are under way.
 KERNEL(THREADS) gather(const Item* values, const u32* places, u32 len, Item* out) {
-    const u64 k = thread_in_grid();
-    if (k < len) out[k] = values[load_once(&places[k])];
+    const auto k = [](u32 turn) { return (u64(blockIdx.x) * GATHERED + turn) * THREADS + threadIdx.x; };
+    Item found[GATHERED];
+    UNROLL for (u32 turn = 0; turn < GATHERED; turn++) found[turn] = values[load_once(&places[min(k(turn), u64(len - 1))])];
+    UNROLL for (u32 turn = 0; turn < GATHERED; turn++) if (k(turn) < len) __stcs(&out[k(turn)], found[turn]);
 }
 
 KERNEL(THREADS) scatter(const Item* values, const u32* places, u32 len, Item* out) {

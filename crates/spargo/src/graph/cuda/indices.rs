@@ -1,11 +1,11 @@
 //! Checking, sorting and planning a graph, without its indices leaving the GPU.
 
-use std::{ffi::CStr, mem};
+use std::ffi::CStr;
 
 use super::{PIECES, THREADS, one_each};
 use crate::{
     Element, Index, Result, Vector,
-    device::cuda::{Define, Gpu, Grid, Kernel, Program},
+    device::cuda::{Define, Gpu, Kernel, Program},
     graph::{
         indices::{Indices, Inspected},
         plan::{Piece, Plan, Split},
@@ -15,11 +15,13 @@ use crate::{
 
 static MOVES: Program = Program { name: "graph-indices", files: &[include_str!("indices.cu")] };
 
-static SORT: Program =
-    Program { name: "graph-plan", files: &[PIECES, include_str!("sort.cu"), include_str!("plan.cu")] };
+static PLAN: Program = Program { name: "graph-plan", files: &[PIECES, include_str!("plan.cu")] };
 
-/// The keys that a thread of the sort holds.
-const ROUNDS: usize = 16;
+/// The elements that a thread of a gather has under way.
+const GATHERED: usize = 4;
+
+/// The classes of pieces, by length.
+const LENGTHS: usize = 256;
 
 /// The classes of long pieces, by how far along their row they lie.
 const STAGES: usize = 16;
@@ -27,15 +29,20 @@ const STAGES: usize = 16;
 /// The rows whose short pieces are sorted together: about as many as a GPU takes at once.
 const WINDOW: usize = 1 << 14;
 
-const SORT_DEFINES: [Define; 4] = [
+const PLAN_DEFINES: [Define; 4] = [
     Define::Int("THREADS", THREADS),
-    Define::Int("ROUNDS", ROUNDS),
+    Define::Int("LENGTHS", LENGTHS),
     Define::Int("STAGES", STAGES),
     Define::Int("WINDOW", WINDOW),
 ];
 
-fn move_defines(item: &'static str) -> [Define; 2] {
-    [Define::Type("Item", item), Define::Int("THREADS", THREADS)]
+fn move_defines(item: &'static str) -> [Define; 3] {
+    [Define::Type("Item", item), Define::Int("GATHERED", GATHERED), Define::Int("THREADS", THREADS)]
+}
+
+/// The type that a kernel moves a `T` as.
+pub fn item_of_size<T>() -> &'static str {
+    ["unsigned short", "u32", "u64"][size_of::<T>().ilog2() as usize - 1]
 }
 
 /// A kernel for items of this type.
@@ -64,10 +71,13 @@ pub fn gather<T: Element>(
     values: &Vector<T>,
     places: &Vector<u32>,
 ) -> Result<Vector<'static, T>> {
-    let item = ["unsigned short", "u32", "u64"][size_of::<T>().ilog2() as usize - 1];
+    let item = item_of_size::<T>();
     let (len, out) = (places.len(), scratch(gpu, places.len())?);
     // SAFETY: the item has the size of `T`, and the places are in range.
-    unsafe { mover(gpu, item, c"gather")?.launch(one_each(len), [values, places, &(len as u32), &out]) }?;
+    unsafe {
+        mover(gpu, item, c"gather")?
+            .launch(one_each(len.div_ceil(GATHERED)), [values, places, &(len as u32), &out])
+    }?;
     Ok(out)
 }
 
@@ -88,7 +98,7 @@ pub fn group(
     groups: usize,
     is_sorted: bool,
 ) -> Result<(Indices, Option<Indices>)> {
-    let items = (!is_sorted).then(|| sort(gpu, &mut keys, groups)).transpose()?;
+    let items = (!is_sorted).then(|| gpu.sort(&mut keys, None, groups)).transpose()?;
     let (offsets, kernel) = (scratch(gpu, groups + 1)?, mover(gpu, "u32", c"find_offsets")?);
     // SAFETY: the kernel searches the keys, and writes each offset.
     unsafe {
@@ -106,47 +116,21 @@ pub fn ungroup(gpu: &'static Gpu, offsets: &Vector<u32>, len: usize) -> Result<I
     Ok(keys)
 }
 
-/// Sorts keys that are below `bound`, stably, and returns where each came from.
-fn sort(gpu: &'static Gpu, keys: &mut Indices, bound: usize) -> Result<Indices> {
-    let (len, tiles) = (keys.len(), keys.len().div_ceil(THREADS * ROUNDS));
-    let [mut items, mut moved_keys, mut moved_items] =
-        [scratch(gpu, len)?, scratch(gpu, len)?, scratch(gpu, len)?];
-    let (counts, totals) = (scratch::<u32>(gpu, THREADS * tiles)?, scratch::<u32>(gpu, THREADS)?);
-    let kernel = |name| gpu.kernel(&SORT, &SORT_DEFINES, name);
-    let [count, accumulate, distribute] =
-        [kernel(c"count_digits")?, kernel(c"accumulate_counts")?, kernel(c"distribute")?];
-    let (by_tile, by_digit) =
-        (Grid { blocks: tiles, threads: THREADS }, Grid { blocks: THREADS, threads: THREADS });
-    let len = len as u32;
-    for shift in (0..=(bound.max(2) - 1).ilog2()).step_by(THREADS.ilog2() as usize) {
-        // SAFETY: there is a count for each digit and tile, and they send the keys to distinct places below `len`.
-        unsafe {
-            count.launch(by_tile, [keys, &len, &shift, &counts])?;
-            accumulate.launch(by_digit, [&counts, &(tiles as u32), &totals])?;
-            distribute
-                .launch(by_tile, [keys, &items, &len, &shift, &counts, &totals, &moved_keys, &moved_items])?;
-        }
-        mem::swap(keys, &mut moved_keys);
-        mem::swap(&mut items, &mut moved_items);
-    }
-    Ok(items)
-}
-
 /// Cuts rows of more than `limit` edges.
 pub fn plan(gpu: &'static Gpu, offsets: &Vector<u32>, edges: usize, limit: usize) -> Result<Plan> {
     // A row has fewer than `len / limit` pieces after its first.
     let (rows, spare, device) = (offsets.len() - 1, edges / limit, gpu.into());
     let (pieces, keys) = (scratch::<Piece>(gpu, rows + spare)?, scratch::<u32>(gpu, rows + spare)?);
     let (splits, used) = (scratch::<Split>(gpu, spare)?, Vector::<u64>::zeros(1, &device)?);
-    let cut = gpu.kernel(&SORT, &SORT_DEFINES, c"cut")?;
+    let cut = gpu.kernel(&PLAN, &PLAN_DEFINES, c"cut")?;
     // SAFETY: the offsets ascend to `edges`, so there is room for every piece and split.
     unsafe {
         cut.launch(one_each(rows), [offsets, &(rows as u32), &(limit as u32), &pieces, &keys, &splits, &used])
     }?;
     let used = used.to_vec()?[0];
     let mut keys = keys.slice(0..rows + used as u32 as usize)?.to(&device)?;
-    let order = sort(gpu, &mut keys, (STAGES + rows.div_ceil(WINDOW)) * THREADS)?;
-    let (arranged, arrange) = (scratch(gpu, order.len())?, gpu.kernel(&SORT, &SORT_DEFINES, c"arrange")?);
+    let order = gpu.sort(&mut keys, None, (STAGES + rows.div_ceil(WINDOW)) * LENGTHS)?;
+    let (arranged, arrange) = (scratch(gpu, order.len())?, gpu.kernel(&PLAN, &PLAN_DEFINES, c"arrange")?);
     // SAFETY: the order is a permutation of the pieces that were cut.
     unsafe { arrange.launch(one_each(order.len()), [&pieces, &order, &(order.len() as u32), &arranged]) }?;
     Ok(Plan { pieces: arranged, splits: splits.slice(0..(used >> 32) as usize)?.to(&device)? })
@@ -159,6 +143,5 @@ fn every_variant_compiles() {
 
     let items = ["int", "u32", "long long", "u64", "unsigned short"].map(|item| move_defines(item).to_vec());
     compile_for_every_chip(&MOVES, &items, &["inspect", "gather", "scatter", "find_offsets", "ungroup"]);
-    let kernels = ["count_digits", "accumulate_counts", "distribute", "cut", "arrange"];
-    compile_for_every_chip(&SORT, &[SORT_DEFINES.to_vec()], &kernels);
+    compile_for_every_chip(&PLAN, &[PLAN_DEFINES.to_vec()], &["cut", "arrange"]);
 }

@@ -1,5 +1,6 @@
 //! Graphs on a GPU.
 
+mod detour;
 mod groups;
 mod indices;
 mod softmax;
@@ -7,6 +8,7 @@ mod variant;
 mod walk;
 
 pub(super) use self::{
+    detour::Detour,
     indices::{gather, group, inspect, plan, scatter, ungroup},
     softmax::softmax,
     walk::walk,

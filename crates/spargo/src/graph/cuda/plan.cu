@@ -4,7 +4,7 @@
 // along their row they lie: sources often ascend, and then those that run at once read the same part of the features.
 // Short pieces follow in windows of consecutive rows, which keeps a graph's own locality.
 
-u32 sort_key(u32 window, u32 len) { return window * DIGITS + DIGITS - 1 - min((len + 3) / 4, DIGITS - 1); }
+u32 sort_key(u32 window, u32 len) { return window * LENGTHS + LENGTHS - 1 - min((len + 3) / 4, LENGTHS - 1); }
 
 // A row's first piece takes the row's place, and further ones are appended. `used` counts those, and the split rows.
 // The order in which rows claim them changes no result.

@@ -3,7 +3,7 @@
 use bytemuck::{Pod, Zeroable};
 
 use super::{
-    PIECES,
+    PIECES, detour,
     groups::{self, Lanes},
 };
 use crate::{
@@ -93,8 +93,9 @@ impl Variant {
                 _ => Need::Packed,
             };
             let place = walk.operands.get(k).map(|operand| operand.0);
-            reorders[k] =
-                has_ids && packs[0] > lanes.kept && (place, need) == (Some(Place::Edge), Need::Only);
+            reorders[k] = has_ids
+                && (packs[0] > lanes.kept || detour::is_worthwhile::<T>(walk.adjacency))
+                && (place, need) == (Some(Place::Edge), Need::Only);
             if need == Need::Packed && place != Some(Place::Row) {
                 step_bytes += pack * size_of::<T>();
             }

@@ -115,23 +115,26 @@ KERNEL(THREADS, 4) walk(Adjacency graph, Operands in, Axes<KEPT_AXES> kept, Axes
     }
 }
 
-// A thread owns one element of a row that was cut. It adds in f64, since very many like parts all round the same way.
-KERNEL(THREADS) merge(Adjacency graph, Output out) {
+// `lanes` consecutive lanes own one element of a row that was cut, and take its parts in turn.
+// They add in f64, since very many like parts all round the same way.
+KERNEL(THREADS) merge(Adjacency graph, Output out, u32 lanes) {
     constexpr u32 AT_ONCE = 16;
-    const u64 index = thread_in_grid() / out.width, column = thread_in_grid() % out.width;
-    if (index >= graph.split_count) return;
-    const Split split = graph.splits[index];
+    const u64 element = thread_in_grid() >> (__ffs(lanes) - 1), index = element / out.width, column = element % out.width;
+    const u32 own = threadIdx.x & (lanes - 1);
+    const Split split = index < graph.split_count ? graph.splits[index] : Split{};
     Tally tally[1] = {Tally::start(split.begin)};
     double sum = 0;
-    for (u32 first = 0; first < split.parts; first += AT_ONCE) {
+    for (u32 first = own; first < split.parts; first += AT_ONCE * lanes) {
         Tally parts[AT_ONCE];
         UNROLL for (u32 k = 0; k < AT_ONCE; k++) {
-            const u64 from = (split.first_slot + first + k) * out.width + column;
+            const u32 part = first + k * lanes;
+            const u64 from = (split.first_slot + part) * out.width + column;
             parts[k] = Tally::start(0);
-            if (first + k < split.parts) parts[k] = {load_once(&out.part_values[from]), WINNERS ? load_once(&out.part_winners[from]) : 0};
+            if (part < split.parts) parts[k] = {load_once(&out.part_values[from]), WINNERS ? load_once(&out.part_winners[from]) : 0};
         }
         UNROLL for (u32 k = 0; k < AT_ONCE; k++) tally[0].absorb(parts[k].value, parts[k].at), sum += parts[k].value;
     }
-    if constexpr (!IS_EXTREME) tally[0].value = sum;
-    out.finish(graph, {split.begin, split.len, split.row, NONE}, column, tally);
+    if constexpr (IS_EXTREME) for (u32 distance = 1; distance < lanes; distance *= 2) tally[0].merge(tally[0].in_lane(lane() ^ distance));
+    else tally[0].value = sum_over_lanes(sum, lanes);
+    if (index < graph.split_count && own == 0) out.finish(graph, {split.begin, split.len, split.row, NONE}, column, tally);
 }

@@ -3,7 +3,7 @@
 use bytemuck::{Pod, Zeroable};
 
 use super::{
-    gather,
+    detour,
     groups::{self, aligned_elements},
     one_each,
     variant::{PROGRAM, Variant},
@@ -16,6 +16,10 @@ use crate::{
         walk::{Ids, Routing, Walk, Winners},
     },
 };
+
+/// A merger of few elements lasts as long as its longest row, so several lanes share one, up to about this many threads in all.
+const MERGING_THREADS: usize = 1 << 17;
+const MOST_MERGING_LANES: usize = 8;
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
@@ -61,7 +65,7 @@ pub fn walk<T: Feature>(
     for (k, (_, tensor)) in operands.iter().enumerate() {
         (inputs.values[k], inputs.widths[k]) = (Address::of(tensor.values()), space.widths[k] as u32);
         if let (Some(ids), true) = (&adjacency.ids, reorders[k]) {
-            let in_order = gather(gpu, tensor.values(), ids)?;
+            let in_order = detour::in_order(gpu, adjacency, ids, tensor.values())?;
             inputs.values[k] = Address::of(&in_order);
             reordered.push(in_order);
         }
@@ -83,10 +87,13 @@ pub fn walk<T: Feature>(
     };
 
     let (graph, grid) = (groups::Arrays::of(adjacency), lanes.grid(adjacency, kept.volume as usize)?);
+    let elements = splits * space.width;
+    let merging = 1u32 << (MERGING_THREADS / elements.max(1)).clamp(1, MOST_MERGING_LANES).ilog2();
     // SAFETY: every array has a row for each index of its place, of the width that the axes span, and is aligned
     // for its packs.
     unsafe {
         gpu.kernel(&PROGRAM, &defines, c"walk")?.launch(grid, [&graph, &inputs, &kept, &summed, &output])?;
-        gpu.kernel(&PROGRAM, &defines, c"merge")?.launch(one_each(splits * space.width), [&graph, &output])
+        gpu.kernel(&PROGRAM, &defines, c"merge")?
+            .launch(one_each(elements * merging as usize), [&graph, &output, &merging])
     }
 }

@@ -14,7 +14,7 @@ use crate::{
     device::threads::SharedSlice,
     ilu::{
         Fault,
-        structure::{Structure, Triangle, common},
+        cpu::structure::{Triangle, common},
     },
     matrix::for_each_block_size,
     matrix::indices::NONE,
@@ -23,7 +23,6 @@ use crate::{
 
 /// One factorization. `full` and `narrow` hold `L` and then `U`.
 pub(super) struct Job<'a, T> {
-    pub structure: &'a Structure,
     pub plan: &'a Plan,
     pub matrix: &'a [T],
     pub pivots: SharedSlice<'a, T>,
@@ -44,14 +43,16 @@ impl<T: Real> Job<'_, T> {
     /// No other thread works on these slots, and the rows that they need are done or come earlier among them.
     pub unsafe fn run(&self, slots: Range<usize>) {
         // SAFETY: by the contract.
-        unsafe { table_of::<Kernels<T>>(&[&F32, &F64])[self.structure.pattern.block_size() - 1](self, slots) }
+        unsafe {
+            table_of::<Kernels<T>>(&[&F32, &F64])[self.plan.structure.pattern.block_size() - 1](self, slots)
+        }
     }
 }
 
 /// # Safety
 /// As for [`Job::run`].
 unsafe fn factor_rows<T: Real, const B: usize>(job: &Job<T>, slots: Range<usize>) {
-    let Job { structure, plan, .. } = *job;
+    let (plan, structure) = (job.plan, &job.plan.structure);
     let (matrix, pivots) = (block::blocks::<T, B>(job.matrix), job.pivots.chunked::<B>().chunked::<B>());
     let [all_l, all_u] = job.full.map(|values| values.chunked::<B>().chunked::<B>());
 

@@ -3,6 +3,7 @@
 mod block;
 mod eliminate;
 mod schedule;
+mod structure;
 mod sweep;
 
 use std::sync::{
@@ -12,20 +13,18 @@ use std::sync::{
 
 use rayon::prelude::*;
 
-use super::{
-    Engine, Precision, Stage,
-    structure::{Structure, Triangle},
-    tune::Shapes,
-};
+use super::{Engine, Kind, Precision, Stage, tune::Shapes};
 use crate::{
-    Real, Result, Vector,
+    Pattern, Real, Result, Vector,
     device::{host, threads::SharedSlice},
     matrix::find,
     matrix::indices::NONE,
 };
 use schedule::Schedule;
+use structure::{Structure, Triangle};
 
 pub(super) struct Plan {
+    structure: Structure,
     lower: Schedule,
     upper: Schedule,
     /// For each stored block `(i, k)` of `L`, where `(k, i)` is stored in `U`, or [`NONE`].
@@ -33,8 +32,9 @@ pub(super) struct Plan {
 }
 
 impl Plan {
-    pub fn new(structure: &Structure) -> Result<Self> {
-        let schedule = |triangle| Schedule::new(structure, triangle);
+    pub fn new(pattern: &Pattern, kind: Kind) -> Result<Self> {
+        let structure = Structure::new(pattern, kind)?;
+        let schedule = |triangle| Schedule::new(&structure, triangle);
         let (lower, upper) = rayon::join(|| schedule(Triangle::Lower), || schedule(Triangle::Upper));
         let (lower, upper) = (lower?, upper?);
         let mut mirrors = host::zeros(lower.blocks.columns.len())?;
@@ -48,8 +48,15 @@ impl Plan {
                     .map_or(NONE, |e| (stored.start + e) as u32);
             }
         });
-        Ok(Self { lower, upper, mirrors })
+        Ok(Self { structure, lower, upper, mirrors })
     }
+}
+
+pub(super) fn levels(pattern: &Pattern) -> Result<(usize, usize)> {
+    let structure = Structure::new(pattern, Kind::Dilu)?;
+    let (lower, upper) =
+        rayon::join(|| structure.levels(Triangle::Lower), || structure.levels(Triangle::Upper));
+    Ok((lower?, upper?))
 }
 
 /// The values of `L` and `U` in their schedules' order, each block by columns.
@@ -70,7 +77,6 @@ impl<S: Real> Triangles<S> {
 }
 
 pub(super) struct Factors<T> {
-    structure: Arc<Structure>,
     plan: Arc<Plan>,
     /// `D⁻¹`, in the order of `L`.
     pivots: Vec<T>,
@@ -82,14 +88,13 @@ pub(super) struct Factors<T> {
 }
 
 impl<T: Real> Factors<T> {
-    pub fn new(structure: Arc<Structure>, plan: Arc<Plan>, precision: Precision) -> Result<Self> {
-        let area = structure.pattern.block_size().pow(2);
+    pub fn new(plan: Arc<Plan>, precision: Precision) -> Result<Self> {
+        let area = plan.structure.pattern.block_size().pow(2);
         Ok(Self {
-            pivots: host::zeros(structure.rows().len() * area)?,
+            pivots: host::zeros(plan.structure.rows().len() * area)?,
             full: Triangles::zeros(&plan, area)?,
             narrow: precision.narrows::<T>().then(|| Triangles::zeros(&plan, area)).transpose()?,
             done: (0..plan.lower.tasks().max(plan.upper.tasks())).map(|_| AtomicBool::new(false)).collect(),
-            structure,
             plan,
         })
     }
@@ -98,7 +103,6 @@ impl<T: Real> Factors<T> {
 impl<T: Real> Engine<T> for Factors<T> {
     fn factor(&mut self, values: &Vector<T>, shapes: Shapes) -> Result<u32> {
         let job = eliminate::Job {
-            structure: &self.structure,
             plan: &self.plan,
             matrix: values.as_slice()?,
             pivots: SharedSlice::new(&mut self.pivots),
@@ -112,7 +116,7 @@ impl<T: Real> Engine<T> for Factors<T> {
     }
 
     fn apply(&mut self, r: &Vector<T>, z: &mut Vector<T>, shapes: Shapes) -> Result<()> {
-        let (r, z, block_size) = (r.as_slice()?, z.as_mut_slice()?, self.structure.pattern.block_size());
+        let (r, z, block_size) = (r.as_slice()?, z.as_mut_slice()?, self.plan.structure.pattern.block_size());
         let solve = sweep::Solve { plan: &self.plan, block_size, pivots: &self.pivots, shapes };
         match &self.narrow {
             Some(narrow) => solve.run(narrow, r, z, &mut self.done),

@@ -21,7 +21,7 @@ use crate::{
         host,
         threads::{SharedSlice, run_tasks},
     },
-    ilu::structure::{Structure, Triangle},
+    ilu::cpu::structure::{Structure, Triangle},
     matrix::Rows,
     matrix::indices::{group_by_key, invert_permutation},
 };
@@ -187,7 +187,7 @@ fn wait_for(flag: &AtomicBool) {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::ilu::structure::awkward_structures;
+    use crate::ilu::cpu::structure::awkward_structures;
 
     #[test]
     fn a_row_follows_or_awaits_each_row_that_it_needs() {

@@ -1,7 +1,7 @@
 //! The factors on a GPU. The elimination and each solve are one launch, whatever the number of levels.
 
+mod analysis;
 mod plan;
-mod slices;
 
 use std::sync::Arc;
 
@@ -10,7 +10,6 @@ use bytemuck::{Pod, Zeroable};
 pub(super) use self::plan::Plan;
 use super::{
     Engine, Kind, Precision, SINGULAR_ROUNDINGS, Stage,
-    structure::Structure,
     tune::{STAGES, Shapes},
 };
 use crate::{
@@ -50,7 +49,7 @@ fn defines<T: Real>(block_size: usize, narrow: bool) -> [Define; 8] {
         Define::Type("T", T::CUDA),
         Define::Type("Stored", if narrow { "float" } else { T::CUDA }),
         Define::Int("B", block_size),
-        Define::Int("DEPTH", slices::depth(block_size)),
+        Define::Int("DEPTH", plan::depth(block_size)),
         Define::Int("SINGULAR_ROUNDINGS", SINGULAR_ROUNDINGS),
         Define::Int("BLOCK_THREADS", BLOCK_THREADS),
         Define::Int("LONE_ELIMINATE_THREADS", LONE_ELIMINATE_THREADS),
@@ -87,7 +86,6 @@ impl Launcher {
 }
 
 pub(super) struct Factors<T> {
-    structure: Arc<Structure>,
     plan: Arc<Plan>,
     launchers: Vec<Launcher>,
     /// `D⁻¹`, in the slots of `L`.
@@ -102,12 +100,12 @@ pub(super) struct Factors<T> {
 }
 
 impl<T: Real> Factors<T> {
-    pub fn new(structure: Arc<Structure>, plan: Arc<Plan>, precision: Precision) -> Result<Self> {
-        let (pattern, narrow) = (&structure.pattern, precision.narrows::<T>());
+    pub fn new(plan: Arc<Plan>, precision: Precision) -> Result<Self> {
+        let (pattern, narrow) = (&plan.pattern, precision.narrows::<T>());
         let (device, b, n) = (pattern.device(), pattern.block_size(), pattern.shape().0);
         let launcher = |stage| {
             let (name, lone_threads, warps) = match stage {
-                Stage::Eliminate => (c"eliminate", LONE_ELIMINATE_THREADS, plan.tasks.len() / 2),
+                Stage::Eliminate => (c"eliminate", LONE_ELIMINATE_THREADS, plan.lower.tasks.len() / 2),
                 Stage::Copy => (c"copy_values", 0, plan.lower.slices().max(plan.upper.slices())),
                 Stage::Forward => (c"forward", LONE_SWEEP_THREADS, plan.lower.slices()),
                 Stage::Backward => (c"backward", LONE_SWEEP_THREADS, plan.upper.slices()),
@@ -131,7 +129,6 @@ impl<T: Real> Factors<T> {
             work: plan.has_coupled_rows.then(|| Vector::for_overwrite(pattern.nnz(), device)).transpose()?,
             fault: Vector::for_overwrite(1, device)?,
             solved,
-            structure,
             plan,
         })
     }
@@ -142,7 +139,7 @@ impl<T: Real> Factors<T> {
     }
 
     fn triangles(&self) -> [TriangleArgument; 2] {
-        let b = self.structure.pattern.block_size();
+        let b = self.plan.pattern.block_size();
         [
             self.plan.lower.with_values(Address::of(&self.values[0]), b),
             self.plan.upper.with_values(Address::of(&self.values[1]), b),
@@ -151,7 +148,7 @@ impl<T: Real> Factors<T> {
 
     /// The size of one column of all the pivot blocks.
     fn pivot_plane(&self) -> u64 {
-        self.structure.pattern.shape().0 as u64
+        self.plan.pattern.shape().0 as u64
     }
 
     /// The matrix with these values, which are uploaded if they are on the host.
@@ -165,7 +162,7 @@ impl<T: Real> Factors<T> {
             on_gpu = Address::of(&work);
             self.work.insert(work).copy_from(values)?;
         }
-        let [offsets, columns] = self.structure.pattern.arrays().each_ref().map(Address::of);
+        let [offsets, columns] = self.plan.pattern.arrays().each_ref().map(Address::of);
         let work = self.work.as_ref().map_or(Address::NULL, Address::of);
         Ok(MatrixArgument { offsets, splits: Address::of(&self.plan.splits), columns, values: on_gpu, work })
     }
@@ -178,17 +175,27 @@ impl<T: Real> Engine<T> for Factors<T> {
         self.fault.fill_bytes(u8::MAX)?;
         let Self { plan, pivots, fault, .. } = &*self;
         let ([lower, upper], plane, tasks) =
-            (self.triangles(), self.pivot_plane(), plan.tasks.len() as u32 / 2);
+            (self.triangles(), self.pivot_plane(), plan.lower.tasks.len() as u32 / 2);
         // SAFETY: the plan was made for the matrix's pattern, and every array for the plan.
         unsafe {
             let (kernel, grid) = self.launch_shape(Stage::Eliminate, shapes);
             let stalled = plan.gpu.stall_flag();
             kernel.launch_together(
                 grid,
-                [&matrix, &lower, &plan.mirrors, &plan.tasks, &tasks, pivots, &plane, fault, &stalled],
+                [
+                    &matrix,
+                    &lower,
+                    &plan.lower.mirrors,
+                    &plan.lower.tasks,
+                    &tasks,
+                    pivots,
+                    &plane,
+                    fault,
+                    &stalled,
+                ],
             )?;
             let (kernel, grid) = self.launch_shape(Stage::Copy, shapes);
-            if self.structure.kind != Kind::Jacobi {
+            if self.plan.kind != Kind::Jacobi {
                 kernel.launch(grid, [&matrix, &lower, &Address::NULL, pivots, &plane, fault])?;
                 kernel.launch(grid, [&matrix, &upper, &plan.links, pivots, &plane, fault])?;
             }
@@ -206,7 +213,7 @@ impl<T: Real> Engine<T> for Factors<T> {
             (self.launch_shape(Stage::Forward, shapes), self.launch_shape(Stage::Backward, shapes));
         // SAFETY: every array was made for the plan, and both vectors have the matrix's size.
         unsafe {
-            if self.structure.kind == Kind::Jacobi {
+            if self.plan.kind == Kind::Jacobi {
                 // One level of equal rows keeps its order, so the slots are the rows.
                 return forward.0.launch(forward.1, [&lower, pivots, &plane, r, z, &Address::NULL, &stalled]);
             }
@@ -216,7 +223,8 @@ impl<T: Real> Engine<T> for Factors<T> {
     }
 
     fn default_shapes(&self) -> Shapes {
-        let breadths = [self.plan.task_breadth, usize::MAX, self.plan.lower.breadth, self.plan.upper.breadth];
+        let breadths =
+            [self.plan.lower.task_breadth, usize::MAX, self.plan.lower.breadth, self.plan.upper.breadth];
         Shapes(STAGES.map(|stage| {
             let Launcher { lone_threads, most_threads, .. } = self.launchers[stage as usize];
             let threads = |levels: usize| breadths[stage as usize].saturating_mul(levels * WARP);

@@ -1,4 +1,4 @@
-// How a warp divides a slice among its lanes; slices.rs describes the layout.
+// How a warp divides a slice among its lanes; plan.rs describes the layout.
 //
 // B consecutive lanes form a group, which handles one block at a time, a row or a column of it to a lane.
 // An array of blocks is stored as B planes: entry (r, c) of block q is at c * plane + q * B + r.

@@ -24,12 +24,6 @@ struct Block {
     double2& share(u32 row, u32 column) const { return reinterpret_cast<double2*>(tile(row, column))[lane() ^ lane() / 8]; }
 };
 
-// Adds to two tiles the products of their rows with the rows of `b`.
-inline void add_products(double2& upper_sums, double2& lower_sums, double2 upper, double2 lower, double2 b) {
-    mma(upper_sums.x, upper_sums.y, lower_sums.x, lower_sums.y, upper.x, lower.x, b.x);
-    mma(upper_sums.x, upper_sums.y, lower_sums.x, lower_sums.y, upper.y, lower.y, b.y);
-}
-
 // Reads the sites of GROUPS × 8 slots, eight samples at a time and AHEAD such steps before they are used.
 // Four lanes share a site, and each takes a pair.
 template <int GROUPS, int AHEAD> struct Reader {

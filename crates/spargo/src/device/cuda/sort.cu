@@ -1,7 +1,7 @@
 // A pass of a stable radix sort. A block owns a tile of consecutive keys, each warp a run of that tile, and each
 // thread one value of the digit. `counts` has a row for each such value, and a column for each tile.
 
-constexpr u32 DIGITS = THREADS, WARPS = THREADS / WARP;
+constexpr u32 THREADS = DIGITS, WARPS = THREADS / WARP;
 
 u32 digit(u32 key, u32 shift) { return (key >> shift) % DIGITS; }
 
@@ -10,11 +10,7 @@ u64 key_index(u32 round) { return ((u64(blockIdx.x) * WARPS + threadIdx.x / WARP
 // The sum of `x` over the earlier threads of the block, and in `total` over all.
 u32 sum_before(u32 x, u32& total) {
     __shared__ u32 of_warp[WARPS];
-    u32 through = x;
-    for (u32 distance = 1; distance < WARP; distance *= 2) {
-        const u32 earlier = __shfl_up_sync(ALL_LANES, through, distance);
-        if (lane() >= distance) through += earlier;
-    }
+    u32 through = sum_through_lane(x);
     __syncthreads();
     if (lane() == WARP - 1) of_warp[threadIdx.x / WARP] = through;
     __syncthreads();
@@ -46,7 +42,7 @@ KERNEL(THREADS) accumulate_counts(u32* counts, u32 tiles, u32* totals) {
     if (threadIdx.x == 0) totals[blockIdx.x] = carried;
 }
 
-// Moves each key with its item, which in the first pass is its index.
+// Moves each key with its item, or without `items` with its index.
 KERNEL(THREADS) distribute(const u32* keys, const u32* items, u32 len, u32 shift, const u32* counts, const u32* totals,
                            u32* moved_keys, u32* moved_items) {
     __shared__ u32 places[WARPS][DIGITS];
@@ -75,6 +71,6 @@ KERNEL(THREADS) distribute(const u32* keys, const u32* items, u32 len, u32 shift
         if (from >= len) break;
         const u32 to = own[digit(key[round], shift)] + rank[round];
         moved_keys[to] = key[round];
-        moved_items[to] = shift == 0 ? from : items[from];
+        moved_items[to] = items ? items[from] : from;
     }
 }

@@ -1,9 +1,13 @@
-//! What both devices need to know about a pattern.
+//! A pattern's triangles, and its coupled rows.
 
 use std::{cmp::Ordering, ops::Range};
 
-use super::Kind;
-use crate::{Pattern, Result, device::host, matrix::Rows};
+use crate::{
+    Pattern, Result,
+    device::host,
+    ilu::{Kind, SEARCHED},
+    matrix::Rows,
+};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Triangle {
@@ -28,10 +32,7 @@ pub(super) struct Structure {
     pub kind: Kind,
     /// For each row, the position of its first entry on or past the diagonal.
     pub splits: Vec<u32>,
-    /// The rows whose elimination changes entries off the diagonal, or reads entries that were changed.
-    ///
-    /// Any other row only needs `D[i] = A[i,i] − Σ A[i,k] D[k]⁻¹ A[k,i]`, which is far cheaper.
-    /// Couplings come from triangles in the matrix's graph, so a grid's 5- or 7-point stencil has none.
+    /// Whether each row is coupled; see [`SEARCHED`].
     pub coupled: Vec<bool>,
 }
 
@@ -85,22 +86,20 @@ impl Structure {
         &self.rows().columns[self.entries(triangle, row)]
     }
 
-    /// Each row's level: `level(i) = 1 + max level(j)` over the entries `(i, j)` of the triangle, or 0.
-    pub fn levels(&self, triangle: Triangle) -> Result<Vec<u32>> {
+    /// The number of levels, where `level(i) = 1 + max level(j)` over the entries `(i, j)` of the triangle, or 0.
+    pub fn levels(&self, triangle: Triangle) -> Result<usize> {
         let n = self.rows().len();
         let mut levels = host::zeros::<u32>(n)?;
         for row in (0..n).map(|step| triangle.row_at(step, n)) {
             levels[row] =
                 self.columns(triangle, row).iter().fold(0, |level, &j| level.max(levels[j as usize] + 1));
         }
-        Ok(levels)
+        Ok(levels.into_iter().max().map_or(0, |last| last as usize + 1))
     }
 }
 
 /// Whether the elimination of row `k` changes an entry `(k, j)` above the diagonal.
 fn is_updated(structure: &Structure, k: usize, j: usize) -> bool {
-    /// In a longer row the answer is assumed, which is safe, so that the search stays linear in all.
-    const SEARCHED: usize = 32;
     let (rows, earlier) = (structure.rows(), structure.columns(Triangle::Lower, k));
     rows.find(k, j).is_some()
         && (earlier.len() > SEARCHED || earlier.iter().any(|&m| rows.find(m as usize, j).is_some()))
@@ -131,7 +130,7 @@ pub(super) fn common<'a>(a: &'a [u32], b: &'a [u32]) -> impl Iterator<Item = (us
     })
 }
 
-/// Patterns that strain a schedule, for the tests of both devices' plans.
+/// Patterns that strain a schedule, for its tests.
 #[cfg(test)]
 pub(super) fn awkward_structures() -> Vec<Structure> {
     use crate::{Coo, gallery, random::uniform};
