@@ -33,8 +33,8 @@ macro_rules! for_each_type {
 }
 
 /// Around each edge of a group of lanes, a fragment, a tile and a partial sum.
-const SIZES: [usize; 24] =
-    [0, 1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 32, 33, 47, 63, 64, 65, 72, 127, 128, 129, 321];
+const SIZES: [usize; 27] =
+    [0, 1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 32, 33, 47, 56, 63, 64, 65, 72, 96, 97, 127, 128, 129, 321];
 
 fn triangle(storage: Storage) -> Triangle {
     storage.triangle.unwrap()

@@ -17,6 +17,7 @@ use crate::{messages::*, support::*};
 crate::tests! {
     Host: edge_lists_read_as_published, bad_edge_lists_are_refused, tensors_read_back, the_gallery_has_its_degrees;
     EachDevice: every_form_gives_the_same_graph, many_edges_are_sorted_stably, bad_indices_are_named;
+    Gpu: weights_that_outgrow_the_cache_reach_their_edges;
     LargeGpu: huge_graphs_pass_2_to_the_31_edges;
 }
 
@@ -224,6 +225,28 @@ fn the_gallery_has_its_degrees() -> Result<()> {
     assert_eq!(distances.map(|distance| distance.min(3000 - distance)).max(), Some(512));
     assert_fails(gallery::graph("arxiv"), "products-like");
     assert_fails(gallery::graph("reddit-like-999999999999"), "past the limit");
+    Ok(())
+}
+
+/// So many take a detour on their way into the graph's order. The sums are whole numbers, and so exact.
+fn weights_that_outgrow_the_cache_reach_their_edges(gpu: &Device) -> Result<()> {
+    const NODES: usize = 100_003;
+    const EDGES: usize = (24 << 20) + 77;
+    fn sums<T: spargo::Feature>(graph: &Graph, weights: &Tensor<f32>) -> Result<Vec<f32>> {
+        let weights = weights.cast::<T>()?.to(graph.device())?;
+        let sums = graph.gspmm(&Message::new(Op::CopyRhs, None, Edge(&weights))?, Reduce::Sum)?;
+        sums.to(&Device::cpu())?.cast::<f32>()?.into_values().into_vec()
+    }
+    let mut random = Random(1);
+    let destinations = Vec::from_iter((0..EDGES).map(|_| random.below(NODES) as u32));
+    let weights = Vec::from_iter((0..EDGES).map(|_| random.below(5) as f32 - 2.0));
+    let mut expected = vec![0.0; NODES];
+    destinations.iter().zip(&weights).for_each(|(&node, weight)| expected[node as usize] += weight);
+    let (ends, weights) = (Vector::from(destinations).to(gpu)?, Tensor::new(&[EDGES], weights)?);
+    let graph = Graph::from_coo(NODES, NODES, &ends, &ends)?;
+    for sums in [sums::<bf16>, sums::<f32>, sums::<f64>] {
+        assert!(sums(&graph, &weights)? == expected);
+    }
     Ok(())
 }
 

@@ -1,6 +1,7 @@
 //! Dense matrices on a GPU: a warp for small ones, a thread block for each tile of others, and cuBLAS for large updates.
 
 mod chain;
+mod medium;
 mod panels;
 mod small;
 pub(crate) mod tiled;
@@ -71,13 +72,16 @@ impl<T: Scalar> Engine<T> for Kernels<T> {
     unsafe fn factor(&self, a: View<T>, pivots: usize, _: &Progress) -> Result<Vec<Failure>> {
         // Every call into the driver counts for a small matrix, so the codes and the counters are zeroed as one.
         let is_small = a.rows() <= small::MAX_ROWS && pivots == a.rows();
-        let counters = if is_small { 0 } else { self.counters_for(a, pivots) };
+        let is_medium = self.is_medium(a.rows()) && pivots == a.rows();
+        let counters = if is_small || is_medium { 0 } else { self.counters_for(a, pivots) };
         let (zeros, any) = (Vector::<u32>::zeros(a.count() + counters, &self.device)?, self.gpu.flag()?);
         let status = Status { any: any.address(), codes: Address::of(&zeros), first_row: 0 };
         // SAFETY: by the contract, and there is a code for each matrix.
         unsafe {
             if is_small {
                 self.factor_small(a, status)?;
+            } else if is_medium {
+                self.factor_medium(a, status)?;
             } else if a.rows() <= self.direct_rows() {
                 self.factor_tiled(a, pivots, Address::of(&zeros).add::<u32>(a.count()), status)?;
             } else {
@@ -153,6 +157,10 @@ mod tests {
         compile_for_every_chip(&chain::PROGRAM, &each_type!(chain::defines()), &["solve"]);
         let sizes = [4, 8, 16, 32].map(|n| each_type!(small::defines(n)));
         compile_for_every_chip(&small::PROGRAM, sizes.as_flattened(), &["factor", "solve"]);
+        for chip in CHIPS.into_iter().filter(|&chip| tiled::has_tensor_cores(chip)) {
+            let variants = [medium::defines::<f64>(chip, 33), medium::defines::<f32>(chip, 96)];
+            compile_for(chip, &medium::PROGRAM, &variants.map(Vec::from), &["factor"]);
+        }
         for chip in CHIPS {
             let variants = [false, true].map(|is_batch| each_type!(tiled::defines(chip, is_batch)));
             compile_for(chip, &tiled::PROGRAM, variants.as_flattened(), &["factor", "solve"]);
