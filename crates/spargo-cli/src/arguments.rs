@@ -78,6 +78,9 @@ pub struct Solve {
     /// Stop at this ‖b − Ax‖ / ‖b‖
     #[arg(long, value_name = "X", default_value = "1e-8", allow_hyphen_values = true)]
     pub rtol: f64,
+    /// Or stop iterating at this ‖b − Ax‖
+    #[arg(long, value_name = "X", default_value_t = 0.0, allow_hyphen_values = true)]
+    pub atol: f64,
     /// Give up after this many iterations
     #[arg(long, value_name = "N", default_value_t = MAX_ITERATIONS)]
     pub max_iterations: usize,
@@ -108,6 +111,7 @@ impl Solve {
         let options = [
             ("--preconditioner", self.preconditioner != Preconditioner::Ilu0),
             ("--factor-precision", self.factor_precision != Precision::F64),
+            ("--atol", self.atol != 0.0),
             ("--max-iterations", self.max_iterations != MAX_ITERATIONS),
             ("--guess", self.guess.is_some()),
             ("--autotune", self.autotune),

@@ -31,11 +31,12 @@ pub enum Flaw {
 }
 
 /// The failure of a matrix that has a factor, but a solution of no use.
-pub fn unsolved(matrix: Option<usize>, residual: f64, report: &mut Report) -> Error {
+pub fn unsolved(matrix: Option<usize>, residual: f64) -> Error {
     let which = matrix.map_or("the matrix".into(), |matrix| format!("matrix {matrix} of the batch"));
-    report.mathematical_failure(format!(
-        "{which} is singular to working precision, or its solution is beyond the range of f64: the relative residual is {residual:.2e}"
-    ))
+    spargo::internal::not_converged(
+        format!("{which} is singular to working precision, or its solution is beyond the range of f64"),
+        residual,
+    )
 }
 
 /// Square matrices on the host.
@@ -152,7 +153,7 @@ impl<T: Number> Matrices<T> {
         factors.check().map_err(|error| error.counting_from(self.base))?;
         match flaws.first() {
             Some(&(matrix, Flaw::Unsolved { residual })) => {
-                Err(unsolved(self.is_batch.then_some(matrix), residual, report))
+                Err(unsolved(self.is_batch.then_some(matrix), residual))
             }
             _ => Ok(()),
         }

@@ -30,22 +30,6 @@ fn describe(device: &Device) -> String {
     }
 }
 
-/// The GPU if there is one, and if a solve with this pattern would gain from it.
-pub fn choose(pattern: &Pattern, has_sweeps: bool, report: &mut Report) -> Result<Device> {
-    if pattern.nnz() < ENTRIES_PER_CORE * useful_cores() || Device::cuda_count().is_err() {
-        return Ok(Device::cpu());
-    }
-    let (lower, upper) = if has_sweeps { ilu::levels(pattern)? } else { (0, 0) };
-    if pattern.nnz() < GPU_ENTRIES_PER_LEVEL * (lower + upper) {
-        report.note(format!(
-            "the GPU is not used: a chain of {} dependent rows leaves it too little to do at once",
-            lower.max(upper)
-        ));
-        return Ok(Device::cpu());
-    }
-    Ok(gpu_or_cpu(report))
-}
-
 /// Works on the given device. Without one, that is the GPU if so many flops gain from it and the work fits, or else the CPU.
 pub fn work_on<F>(
     given: Option<Device>,
@@ -53,29 +37,53 @@ pub fn work_on<F>(
     report: &mut Report,
     work: impl Fn(&Device, &mut Report) -> Result<F>,
 ) -> Result<F> {
+    let gains = flops >= FLOPS_PER_CORE * useful_cores() as f64;
+    run_on(given.or_else(|| (!gains).then(Device::cpu)), report, work)
+}
+
+/// The same for an iterative solve with this pattern.
+pub fn iterate_on<F>(
+    given: Option<Device>,
+    pattern: &Pattern,
+    has_sweeps: bool,
+    report: &mut Report,
+    work: impl Fn(&Device, &mut Report) -> Result<F>,
+) -> Result<F> {
+    let gains = pattern.nnz() >= ENTRIES_PER_CORE * useful_cores();
+    let mut device = given.or_else(|| (!gains).then(Device::cpu));
+    if device.is_none() && has_sweeps && Device::cuda_count().is_ok() {
+        let (lower, upper) = ilu::levels(pattern)?;
+        if pattern.nnz() < GPU_ENTRIES_PER_LEVEL * (lower + upper) {
+            let chain = lower.max(upper);
+            report.note(format!(
+                "the GPU is not used: a chain of {chain} dependent rows leaves it too little to do at once"
+            ));
+            device = Some(Device::cpu());
+        }
+    }
+    run_on(device, report, work)
+}
+
+/// Without a device, this tries the GPU first.
+fn run_on<F>(
+    device: Option<Device>,
+    report: &mut Report,
+    work: impl Fn(&Device, &mut Report) -> Result<F>,
+) -> Result<F> {
     let run = |device: &Device, report: &mut Report| {
         announce(device, report);
         work(device, report)
     };
-    if given.is_some() || flops < FLOPS_PER_CORE * useful_cores() as f64 || Device::cuda_count().is_err() {
-        return run(&given.unwrap_or_else(Device::cpu), report);
+    if device.is_none() && Device::cuda_count().is_ok() {
+        let before = report.clone();
+        let why = match Device::cuda(0).map(|gpu| run(&gpu, report)) {
+            Err(error) | Ok(Err(error @ Error::OutOfMemory { .. })) => error,
+            Ok(outcome) => return outcome,
+        };
+        *report = before;
+        report.note(format!("the GPU is not used: {why}"));
     }
-    let (device, before) = (gpu_or_cpu(report), report.clone());
-    match run(&device, report) {
-        Err(error @ Error::OutOfMemory { .. }) if device.cuda_ordinal().is_some() => {
-            *report = before;
-            report.note(format!("the GPU is not used: {error}"));
-            run(&Device::cpu(), report)
-        }
-        outcome => outcome,
-    }
-}
-
-fn gpu_or_cpu(report: &mut Report) -> Device {
-    Device::cuda(0).unwrap_or_else(|error| {
-        report.note(format!("the GPU is not used: {error}"));
-        Device::cpu()
-    })
+    run(&device.unwrap_or_else(Device::cpu), report)
 }
 
 pub fn announce(device: &Device, report: &mut Report) {

@@ -89,7 +89,7 @@ pub fn solve_sparse<T: Double>(
     let converged = is_useful(residual, arguments);
     report.fields(json!({ "converged": converged, "relative_residual": residual }));
     if !converged {
-        return Err(dense::unsolved(None, residual, report));
+        return Err(dense::unsolved(None, residual));
     }
     deliver(&Sides { values: x, ..*b }, false, Some(residual), arguments, report)
 }

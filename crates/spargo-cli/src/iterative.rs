@@ -20,10 +20,7 @@ pub struct System<T> {
 }
 
 impl<T: Scalar> System<T> {
-    fn to(self, device: &Device) -> Result<Self> {
-        if device == self.a.device() {
-            return Ok(self);
-        }
+    fn to(&self, device: &Device) -> Result<Self> {
         Ok(Self {
             a: self.a.to(device)?,
             b: self.b.to(device)?,
@@ -36,6 +33,7 @@ impl<T: Scalar> System<T> {
 pub fn options(arguments: &Solve, console: &Console) -> Result<Options> {
     let krylov = krylov::Options::default()
         .rtol(arguments.rtol)
+        .atol(arguments.atol)
         .max_iterations(arguments.max_iterations)
         .restart(arguments.restart)
         .progress(console.progress.clone());
@@ -70,14 +68,16 @@ pub fn solve<T: Scalar>(
     report.line("matrix", format_args!("{}, {entries}{blocks}", count_of(n, "unknown")));
 
     let has_sweeps = kind.is_some_and(|kind| kind != ilu::Kind::Jacobi);
-    let device = device.map_or_else(|| devices::choose(system.a.pattern(), has_sweeps, report), Ok)?;
-    devices::announce(&device, report);
-    let system = timing::upload(&device, report, || system.to(&device))?;
-
     let (x, outcome) =
-        compute(&system, arguments, options, report).map_err(|error| error.counting_from(system.base))?;
+        devices::iterate_on(device, system.a.pattern(), has_sweeps, report, |device, report| {
+            let uploaded = timing::upload(device, report, || {
+                device.cuda_ordinal().map(|_| system.to(device)).transpose()
+            })?;
+            compute(uploaded.as_ref().unwrap_or(&system), arguments, options, report)
+                .map_err(|error| error.counting_from(system.base))
+        })?;
     describe(&outcome, &preconditioner, report);
-    devices::report_memory(&device, report)?;
+    devices::report_memory(x.device(), report)?;
     if let Some(path) = &arguments.plot {
         plot::convergence(
             path,

@@ -19,8 +19,6 @@ pub struct Report {
     times: Vec<(&'static str, Duration)>,
     notes: Vec<String>,
     warnings: Vec<String>,
-    /// Whether an [`Error::Invalid`] is the fault of the mathematics, and not of the input.
-    input_is_sound: bool,
 }
 
 impl Report {
@@ -33,12 +31,6 @@ impl Report {
 
     pub fn field(&mut self, key: &str, value: impl Into<Value>) {
         self.fields.insert(key.into(), value.into());
-    }
-
-    /// An error with the exit status 1, for a failure that the library has no name for.
-    pub fn mathematical_failure(&mut self, message: String) -> Error {
-        self.input_is_sound = true;
-        Error::Invalid(message)
     }
 
     /// Adds a line to the text.
@@ -99,7 +91,6 @@ impl Report {
         };
         writeln!(io::stderr(), "error: {error}").ok();
         match error {
-            Error::Invalid(_) if self.input_is_sound => 1,
             Error::Invalid(_)
             | Error::NotFinite { .. }
             | Error::NotHermitian { .. }

@@ -4,7 +4,7 @@
 mod processes;
 mod vecchia;
 
-use std::{env, ffi::OsString, fs, path::Path, process::Command};
+use std::{env, ffi::OsString, fs, path::Path, process::Command, sync::RwLock};
 
 use libtest_mimic::{Arguments, Trial};
 use serde_json::{Value, json};
@@ -83,6 +83,10 @@ fn solves_files(shell: &Shell, device: &str) {
     assert_has(
         &shell.json(&format!("solve a.mtx b.csv --guess x.txt --device {device}"), 0),
         json!({ "iterations": 0 }),
+    );
+    assert_has(
+        &shell.json(&format!("solve a.mtx b.csv --atol 7 --device {device}"), 0),
+        json!({ "iterations": 0, "relative_residual": 1.0 }),
     );
 
     let path = |name: &str| shell.0.path().join(name);
@@ -492,7 +496,10 @@ fn main() {
     let (has_gpu, has_data) = (spargo::Device::cuda(0).is_ok(), env::var_os("SPARGO_DATA").is_some());
     let mut trials = Vec::new();
     let mut add = |name: &str, test: fn(&Shell, &str), device: &'static str, runnable: bool| {
+        static GPU: RwLock<()> = RwLock::new(());
+        let is_greedy = name.contains("full_gpu");
         let run = move || {
+            let _turn = (is_greedy.then(|| GPU.write()), (!is_greedy).then(|| GPU.read()));
             test(&Shell::new(), device);
             Ok(())
         };
@@ -513,5 +520,7 @@ fn main() {
         #[cfg(unix)]
         add!(device, present; processes::processes_share_a_device_and_a_cold_cache);
     }
+    #[cfg(unix)]
+    add!("cuda:0", has_gpu; processes::a_full_gpu_leaves_the_work_to_the_cpu);
     libtest_mimic::run(&Arguments::from_args(), trials).exit();
 }

@@ -71,6 +71,27 @@ pub fn a_full_disk_leaves_the_earlier_file(shell: &Shell, _: &str) {
     }
 }
 
+pub fn a_full_gpu_leaves_the_work_to_the_cpu(shell: &Shell, device: &str) {
+    let gpu: spargo::Device = device.parse().unwrap();
+    // With this much free a process can start on the GPU, and with the second it cannot.
+    for spare in [1 << 30, 1 << 26] {
+        let hoard =
+            spargo::Vector::<f64>::zeros((gpu.memory().unwrap().unwrap().free - spare) / 8, &gpu).unwrap();
+        for system in ["gallery:cube-70 --method cholesky", "gallery:reservoir-3"] {
+            shell.write("x.npy", "earlier");
+            shell.fails(&format!("solve {system} -o x.npy --device {device}"), 1, "out of memory");
+            assert_eq!(shell.read("x.npy"), b"earlier");
+            let report = shell.json(&format!("solve {system}"), 0);
+            assert!(
+                report["device"] == "cpu" && report["notes"].to_string().contains("out of memory"),
+                "{report}"
+            );
+        }
+        drop(hoard);
+        gpu.synchronize().unwrap();
+    }
+}
+
 pub fn processes_share_a_device_and_a_cold_cache(shell: &Shell, device: &str) {
     for system in ["gallery:cube-30", "gallery:reservoir-3-30x30x20"] {
         let start = |name: &str| {
