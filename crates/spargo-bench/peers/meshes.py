@@ -1,4 +1,4 @@
-"""Writes unstructured meshes with shuffled numbering, as FOLDER/NAME.npz.
+"""Writes unstructured meshes with shuffled numbering, as FOLDER/NAME.npz, and in reverse Cuthill-McKee order into FOLDER/rcm.
 
 Usage: meshes.py FOLDER
 
@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import scipy.sparse as sp
+from scipy.sparse.csgraph import reverse_cuthill_mckee
 from scipy.spatial import Delaunay, KDTree
 
 MESHES = {  # points, dimensions, neighbours
@@ -34,5 +35,10 @@ def mesh(n: int, dimensions: int, neighbours: int | None) -> sp.csr_array:
 
 
 if __name__ == "__main__":
+    folder = Path(sys.argv[1])
+    (folder / "rcm").mkdir(exist_ok=True)
     for name, shape in MESHES.items():
-        sp.save_npz(Path(sys.argv[1]) / name, mesh(*shape), compressed=False)
+        a = mesh(*shape)
+        order = reverse_cuthill_mckee(a, symmetric_mode=True)
+        sp.save_npz(folder / name, a, compressed=False)
+        sp.save_npz(folder / "rcm" / f"rcm-{name}", a[order][:, order], compressed=False)
