@@ -1,9 +1,10 @@
-"""Writes unstructured meshes with shuffled numbering, as FOLDER/NAME.npz, and in reverse Cuthill-McKee order into FOLDER/rcm.
+"""Writes unstructured meshes with shuffled numbering, as FOLDER/NAME.npz.
 
 Usage: meshes.py FOLDER
 
 The points are uniform in a square or a cube. They are joined by their Delaunay triangulation, or each to its nearest
-neighbours. Entries off the diagonal are -1, and each row sums to 0.01.
+neighbours. Entries off the diagonal are -1, and each row sums to 0.01. FOLDER/rcm gets each mesh in reverse
+Cuthill-McKee order.
 """
 
 import sys

@@ -73,10 +73,11 @@ pub fn a_full_disk_leaves_the_earlier_file(shell: &Shell, _: &str) {
 
 pub fn a_full_gpu_leaves_the_work_to_the_cpu(shell: &Shell, device: &str) {
     let gpu: spargo::Device = device.parse().unwrap();
+    let mut hoard = Vec::new();
     // With this much free a process can start on the GPU, and with the second it cannot.
-    for spare in [1 << 30, 1 << 26] {
-        let hoard =
-            spargo::Vector::<f64>::zeros((gpu.memory().unwrap().unwrap().free - spare) / 8, &gpu).unwrap();
+    for spare in [1 << 30, 1 << 27] {
+        let excess = gpu.memory().unwrap().unwrap().free.saturating_sub(spare);
+        hoard.push(spargo::Vector::<f64>::zeros(excess / 8, &gpu).unwrap());
         for system in ["gallery:cube-70 --method cholesky", "gallery:reservoir-3"] {
             shell.write("x.npy", "earlier");
             shell.fails(&format!("solve {system} -o x.npy --device {device}"), 1, "out of memory");
@@ -87,9 +88,9 @@ pub fn a_full_gpu_leaves_the_work_to_the_cpu(shell: &Shell, device: &str) {
                 "{report}"
             );
         }
-        drop(hoard);
-        gpu.synchronize().unwrap();
     }
+    drop(hoard);
+    gpu.synchronize().unwrap();
 }
 
 pub fn processes_share_a_device_and_a_cold_cache(shell: &Shell, device: &str) {

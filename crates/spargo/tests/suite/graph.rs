@@ -274,6 +274,12 @@ fn special_values_are_kept(device: &Device) -> Result<()> {
         gradients::<f32>(&graph, &recipe, Some(Reduce::Max), &list(&[1.0, 1.0, 1.0, 1.0, f64::NAN]))?;
     list(&[0.0, 4.0]).assert_matches(&lhs.unwrap(), "lhs");
     list(&[0.0, 2.0].repeat(4)).assert_matches(&rhs.unwrap(), "rhs");
+
+    // The first of equal zeros wins, whichever part of its row it is in.
+    let graph = Edges { nodes: [1, 1], ends: [vec![0; 5000], vec![0; 5000]] }.graph(device)?;
+    let zeros = list(&[vec![-1.0; 100], vec![-0.0], vec![0.0; 4899]].concat()).upload::<f32>(device)?;
+    let largest = graph.gspmm(&Message::new(Op::CopyRhs, None, Edge(&zeros))?, Reduce::Max)?;
+    assert_eq!(largest.values().to_vec()?[0].to_bits(), (-0f32).to_bits());
     Ok(())
 }
 

@@ -98,6 +98,8 @@ fn awkward_patterns_match_the_reference(device: &Device) -> Result<()> {
             random.matrix(n, b, spoke(0)),
             random.matrix(n, b, spoke(n - 1)),
             random.matrix(n, b, chain().chain(spoke(0)).chain(spoke(n / 2)).chain(spoke(n - 1))),
+            random.matrix(n, b, (1..n).map(|i| (i, i % 2)).chain([(1, 0)]).flat_map(both_ways)),
+            random.matrix(100, b, (0..2500).map(|k| (50 + k / 50, k % 50)).flat_map(both_ways)),
             random.matrix(70, b, (0..4900).map(|k| (k / 70, k % 70))),
             gallery::matrix(&format!("reservoir-{b}-30x20x25"))?,
         ] {

@@ -76,15 +76,22 @@ pub fn in_order<T: Element>(
     values: &Vector<T>,
 ) -> Result<Vector<'static, T>> {
     if is_worthwhile::<T>(adjacency) && adjacency.detour.get().is_none() {
-        let detour = match Detour::new::<T>(gpu, ids) {
-            Err(Error::OutOfMemory { .. }) => None,
-            made => Some(made?),
-        };
+        let detour = if_it_fits(Detour::new::<T>(gpu, ids))?;
         adjacency.detour.get_or_init(|| detour);
     }
-    match adjacency.detour.get() {
-        Some(Some(detour)) => detour.follow(gpu, values),
-        _ => gather(gpu, values, ids),
+    if let Some(Some(detour)) = adjacency.detour.get()
+        && let Some(in_order) = if_it_fits(detour.follow(gpu, values))?
+    {
+        return Ok(in_order);
+    }
+    gather(gpu, values, ids)
+}
+
+/// A detour changes no result, so it is not worth a failure.
+fn if_it_fits<V>(made: Result<V>) -> Result<Option<V>> {
+    match made {
+        Err(Error::OutOfMemory { .. }) => Ok(None),
+        made => made.map(Some),
     }
 }
 

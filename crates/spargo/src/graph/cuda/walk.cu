@@ -130,7 +130,7 @@ KERNEL(THREADS) merge(Adjacency graph, Output out, u32 lanes) {
             const u32 part = first + k * lanes;
             const u64 from = (split.first_slot + part) * out.width + column;
             parts[k] = Tally::start(0);
-            if (part < split.parts) parts[k] = {load_once(&out.part_values[from]), WINNERS ? load_once(&out.part_winners[from]) : 0};
+            if (part < split.parts) parts[k] = {load_once(&out.part_values[from]), WINNERS ? load_once(&out.part_winners[from]) : part};
         }
         UNROLL for (u32 k = 0; k < AT_ONCE; k++) tally[0].absorb(parts[k].value, parts[k].at), sum += parts[k].value;
     }

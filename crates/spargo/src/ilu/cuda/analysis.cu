@@ -51,14 +51,20 @@ KERNEL(THREADS) split_rows(Rows a) {
 }
 
 // Row i is changed off its diagonal if it shares a column j > k, other than i, with a row k that it needs.
-// A thread owns one such (i, k). It walks along the shorter of the two rows, and searches in the other.
+// A thread owns one such (i, k). It merges the two rows, and leaps through one that is far behind.
 KERNEL(THREADS) mark_changed(Rows a, u32* changed) {
+    constexpr u32 LEAP = 16;
+    const auto advance = [&](u32 from, u32 end, u32 key) {
+        return end - from > LEAP && a.columns[from + LEAP] < key ? lower_bound(a.columns, from, end, key) : from + 1;
+    };
     a.for_own_entry([&](u32 i, u32 k) {
-        const uint2 mine = {u32(thread_in_grid()) + 1, a.offsets[i + 1]}, theirs = {a.past_diagonal(k), a.offsets[k + 1]};
-        const bool walk_mine = mine.y - mine.x < theirs.y - theirs.x;
-        const uint2 walked = walk_mine ? mine : theirs, searched = walk_mine ? theirs : mine;
-        for (u32 p = walked.x; p < walked.y; ++p)
-            if (a.columns[p] != i && find(a.columns, searched.x, searched.y, a.columns[p]) != NONE) return void(changed[i] = 1);
+        const u32 my_end = a.offsets[i + 1], their_end = a.offsets[k + 1];
+        for (u32 mine = thread_in_grid() + 1, theirs = a.past_diagonal(k); mine < my_end && theirs < their_end;) {
+            const u32 j = a.columns[mine], other = a.columns[theirs];
+            if (j == other && j != i) return void(changed[i] = 1);
+            if (j <= other) mine = advance(mine, my_end, other);
+            else theirs = advance(theirs, their_end, j);
+        }
     });
 }
 
