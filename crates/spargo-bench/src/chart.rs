@@ -39,7 +39,7 @@ const CPU: &[Row] = &[
 const TICKS: [f64; 7] = [0.25, 0.5, 1.0, 2.0, 4.0, 8.0, 16.0];
 
 // In pixels.
-const WIDTH: usize = 860;
+const WIDTH: usize = 890;
 const ROW_HEIGHT: usize = 21;
 const PEER_COLUMN: usize = 290;
 const PARITY: f64 = 570.0;
@@ -56,11 +56,13 @@ fn text(x: f64, y: usize, attributes: &str, words: &str) -> String {
     format!("<text x='{x:.0}' y='{}' {attributes}>{words}</text>\n", y + 4)
 }
 
-/// A loss beyond the axis stands at its end, with its figure.
-fn dot(speed_up: f64, y: usize) -> String {
-    let (x, colour) = (position(speed_up.max(TICKS[0])), if speed_up < 1.0 { LOSS } else { WIN });
-    let figure = (speed_up < TICKS[0])
-        .then(|| text(x + 8.0, y, &format!("fill='{LOSS}'"), &format!("← {speed_up:.2}×")));
+/// A case beyond the axis stands at its end. The best and the worst of a row then get their figure.
+fn dot(speed_up: f64, is_extreme: bool, y: usize) -> String {
+    let shown = speed_up.clamp(TICKS[0], TICKS[TICKS.len() - 1]);
+    let (x, colour) = (position(shown), if speed_up < 1.0 { LOSS } else { WIN });
+    let words = if speed_up < 1.0 { format!("← {speed_up:.2}×") } else { format!("→ {speed_up:.0}×") };
+    let figure =
+        (is_extreme && shown != speed_up).then(|| text(x + 8.0, y, &format!("fill='{colour}'"), &words));
     format!(
         "<circle cx='{x:.1}' cy='{y}' r='4' fill='{colour}' opacity='0.7'/>\n{}",
         figure.unwrap_or_default()
@@ -89,7 +91,9 @@ pub fn draw(records: impl Fn(&str) -> Result<Vec<Record>>) -> Result<String> {
             y += ROW_HEIGHT;
             body += &text(10.0, y, "", work);
             body += &text(PEER_COLUMN as f64, y, "fill='#666'", &cases[0].0);
-            body.extend(cases.iter().map(|case| dot(case.1, y)));
+            let is_extreme =
+                |it: f64| cases.iter().all(|case| case.1 <= it) || cases.iter().all(|case| case.1 >= it);
+            body.extend(cases.iter().map(|case| dot(case.1, is_extreme(case.1), y)));
         }
         y += ROW_HEIGHT / 2;
     }
@@ -102,6 +106,12 @@ pub fn draw(records: impl Fn(&str) -> Result<Vec<Record>>) -> Result<String> {
 
 #[test]
 fn a_loss_stands_left_of_parity_in_its_own_colour() {
-    assert!(dot(0.5, 0).contains(&format!("cx='{:.1}' cy='0' r='4' fill='{LOSS}'", PARITY - DOUBLING)));
-    assert!(dot(2.0, 0).contains(WIN) && dot(0.02, 0).contains("0.02×"));
+    assert!(
+        dot(0.5, false, 0).contains(&format!("cx='{:.1}' cy='0' r='4' fill='{LOSS}'", PARITY - DOUBLING))
+    );
+    assert!(
+        dot(2.0, false, 0).contains(WIN)
+            && dot(0.02, true, 0).contains("0.02×")
+            && dot(99.0, true, 0).contains("99×")
+    );
 }

@@ -43,7 +43,14 @@ pub fn compare(case: &str, setting: &Setting) -> Result<()> {
     };
     setting.for_each_thread_count(|| {
         time_phases(&case, &peer, device)?;
-        time_solve(&case, &peer, device)
+        // ILU(0) does not suit every matrix, and its phases are worth timing all the same.
+        time_solve(&case, &peer, device).or_else(|error| match error.downcast_ref() {
+            Some(spargo::Error::NotConverged { .. }) => {
+                eprintln!("{} has no solve to time: {error}", case.name);
+                Ok(())
+            }
+            _ => Err(error),
+        })
     })
 }
 

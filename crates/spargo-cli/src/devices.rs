@@ -6,7 +6,7 @@ use spargo::{Batch, Device, Error, Pattern, Result, Scalar, ilu};
 
 use crate::report::Report;
 
-/// A GPU takes 0.43 s to start. In that time one core solves a system of this many entries, by some 50 to 100 iterations.
+/// A GPU takes about 0.4 s to start. In that time one core solves a system of this many entries, by some 50 to 100 iterations.
 const ENTRIES_PER_CORE: usize = 600_000;
 
 /// Or it does this many flops of a factorization.
