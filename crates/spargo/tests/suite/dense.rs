@@ -203,7 +203,7 @@ fn the_first_failing_row_is_named(device: &Device) -> Result<()> {
 fn a_partial_factor_leaves_the_schur_complement(device: &Device) -> Result<()> {
     fn check<T: Number>(device: &Device) -> Result<()> {
         for (k, (n, pivots)) in
-            [(5, 0), (5, 2), (20, 20), (70, 1), (70, 64), (150, 37), (150, 149), (330, 270)]
+            [(5, 0), (5, 2), (20, 20), (70, 1), (70, 64), (150, 37), (150, 149), (330, 270), (800, 270)]
                 .into_iter()
                 .enumerate()
         {

@@ -11,14 +11,18 @@ use faer::{
     prelude::{Reborrow, ReborrowMut},
     traits::ComplexField,
 };
+use rayon::prelude::*;
 
-use crate::{Progress, Result, Scalar, dense::view::View};
+use crate::{Progress, Result, Scalar, dense::view::View, device::host};
 
 /// Within a leaf, faer subtracts term after term from the pivot. With its usual 64, the error nears four times LAPACK's.
 const LEAF_COLUMNS: usize = 16;
 
 /// The trailing matrix is read and written once for this many columns.
 const PANEL_COLUMNS: usize = 256;
+
+/// faer's update is up to a quarter faster from a panel that is stored by rows. From this many rows, that repays a copy.
+const COPIED_ROWS: usize = 512;
 
 /// # Safety
 /// Nothing else uses the entries that are written through the result, or writes those that are read.
@@ -39,6 +43,8 @@ pub(super) unsafe fn factor<T: Scalar + ComplexField>(
     threads: Par,
     progress: &Progress,
 ) -> Result<Option<usize>> {
+    let copies = !a.by_rows() && a.rows() >= COPIED_ROWS + PANEL_COLUMNS;
+    let mut spare = host::zeros(if copies { a.rows() * PANEL_COLUMNS.min(pivots) } else { 0 })?;
     for first in (0..pivots.max(1)).step_by(PANEL_COLUMNS) {
         if first > 0 {
             let left = (1.0 - first as f64 / a.rows() as f64).powi(3);
@@ -47,18 +53,19 @@ pub(super) unsafe fn factor<T: Scalar + ComplexField>(
         }
         let (rest, width) = (a.trailing(first), PANEL_COLUMNS.min(pivots - first));
         // SAFETY: by the contract.
-        if let Err(row) = unsafe { eliminate(rest, matrix, width, threads) } {
+        if let Err(row) = unsafe { eliminate(rest, matrix, width, &mut spare, threads) } {
             return Ok(Some(first + row));
         }
     }
     Ok(None)
 }
 
-/// One panel of [`factor`].
+/// One panel of [`factor`]. `spare` is empty, or has room for the panel.
 unsafe fn eliminate<T: Scalar + ComplexField>(
     a: View<T>,
     matrix: usize,
     pivots: usize,
+    spare: &mut [T],
     threads: Par,
 ) -> Result<(), usize> {
     // faer would pass an imaginary part of the diagonal on, and leaves rounding errors there.
@@ -78,19 +85,37 @@ unsafe fn eliminate<T: Scalar + ComplexField>(
     cholesky_in_place(top.rb_mut(), Default::default(), threads, MemStack::new(&mut scratch), params)
         .map_err(|LltError::NonPositivePivot { index }| index)?;
     solve_lower(top.rb(), Conj::Yes, below.rb_mut().transpose_mut(), threads);
+    let below =
+        if spare.is_empty() || below.nrows() < COPIED_ROWS { below.rb() } else { by_rows(below.rb(), spare) };
     matmul(
         rest,
         TriangularLower,
         Accum::Add,
-        below.rb(),
+        below,
         Rectangular,
-        below.rb().adjoint(),
+        below.adjoint(),
         Rectangular,
         -T::ONE,
         threads,
     );
     make_diagonal_real();
     Ok(())
+}
+
+/// A copy of a panel, made in patches that stay in the cache whatever its stride.
+fn by_rows<'a, T: Scalar + ComplexField>(panel: MatRef<T>, spare: &'a mut [T]) -> MatRef<'a, T> {
+    const PATCH: (usize, usize) = (32, 8);
+    let (rows, columns) = panel.shape();
+    let mut copy = MatMut::from_row_major_slice_mut(&mut spare[..rows * columns], rows, columns);
+    copy.rb_mut().par_row_chunks_mut(PATCH.0).zip(panel.par_row_chunks(PATCH.0)).for_each(
+        |(mut to, from)| {
+            for first in (0..columns).step_by(PATCH.1) {
+                let width = PATCH.1.min(columns - first);
+                to.rb_mut().subcols_mut(first, width).copy_from(from.subcols(first, width));
+            }
+        },
+    );
+    faer::prelude::IntoConst::into_const(copy)
 }
 
 /// # Safety
