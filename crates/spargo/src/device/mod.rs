@@ -13,6 +13,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+pub(crate) use self::vector::Indices;
 pub use self::{threads::with_threads, vector::Vector};
 use crate::{Error, Result};
 use cuda::Gpu;

@@ -21,6 +21,9 @@ pub struct Vector<'a, T> {
     borrow: PhantomData<&'a ()>,
 }
 
+/// An owned array of indices, on either device.
+pub(crate) type Indices = Vector<'static, u32>;
+
 enum Storage<T> {
     Host(Vec<T>),
     Gpu { _freed_on_drop: Allocation },

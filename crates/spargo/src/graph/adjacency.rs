@@ -2,12 +2,8 @@
 
 use std::sync::OnceLock;
 
-use super::{
-    cuda::Detour,
-    indices::{self, Indices},
-    plan::Plan,
-};
-use crate::{Device, Result, Vector};
+use super::{cuda::Detour, indices, plan::Plan};
+use crate::{Device, Result, Vector, device::Indices};
 
 /// Each node at that end has a *row* of consecutive *positions*, in ascending order of edge id. So the first of
 /// two equal messages has the lower id, and no result depends on how the graph was given.

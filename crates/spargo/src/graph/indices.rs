@@ -3,11 +3,9 @@
 use super::cuda;
 use crate::{
     Index, Result, Vector,
-    device::host,
+    device::{Indices, host},
     matrix::indices::{self, NONE},
 };
-
-pub(super) type Indices = Vector<'static, u32>;
 
 /// A caller's indices in 32 bits, and what is to be known about them.
 pub(super) struct Inspected {

@@ -3,7 +3,7 @@
 use std::mem;
 
 use super::{Address, Define, Gpu, Grid, Program};
-use crate::{Result, Vector};
+use crate::{Result, device::Indices};
 
 static PROGRAM: Program = Program { name: "sort", files: &[include_str!("sort.cu")] };
 
@@ -15,14 +15,17 @@ const ROUNDS: usize = 16;
 
 const DEFINES: [Define; 2] = [Define::Int("DIGITS", DIGITS), Define::Int("ROUNDS", ROUNDS)];
 
-type Words = Vector<'static, u32>;
-
 impl Gpu {
     /// Sorts keys that are below `bound`, and returns their items in the new order. Without items, a key's is its index.
-    pub fn sort(&'static self, keys: &mut Words, mut items: Option<Words>, bound: usize) -> Result<Words> {
+    pub fn sort(
+        &'static self,
+        keys: &mut Indices,
+        mut items: Option<Indices>,
+        bound: usize,
+    ) -> Result<Indices> {
         let (len, tiles) = (keys.len(), keys.len().div_ceil(DIGITS * ROUNDS));
         assert!(items.as_ref().is_none_or(|items| items.len() == len));
-        let scratch = |len| Words::for_overwrite(len, &self.into());
+        let scratch = |len| Indices::for_overwrite(len, &self.into());
         let (counts, totals, mut moved_keys) = (scratch(DIGITS * tiles)?, scratch(DIGITS)?, scratch(len)?);
         let kernel = |name| self.kernel(&PROGRAM, &DEFINES, name);
         let [count, accumulate, distribute] =

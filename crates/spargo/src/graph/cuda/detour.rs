@@ -8,8 +8,11 @@ use std::ffi::CStr;
 use super::{gather, indices::item_of_size};
 use crate::{
     Element, Error, Result, Vector,
-    device::cuda::{Define, Gpu, Grid, Kernel, Program},
-    graph::{adjacency::Adjacency, indices::Indices},
+    device::{
+        Indices,
+        cuda::{Define, Gpu, Grid, Kernel, Program},
+    },
+    graph::adjacency::Adjacency,
 };
 
 static PROGRAM: Program = Program { name: "graph-detour", files: &[include_str!("detour.cu")] };

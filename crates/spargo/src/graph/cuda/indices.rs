@@ -5,9 +5,12 @@ use std::ffi::CStr;
 use super::{PIECES, THREADS, one_each};
 use crate::{
     Element, Index, Result, Vector,
-    device::cuda::{Define, Gpu, Kernel, Program},
+    device::{
+        Indices,
+        cuda::{Define, Gpu, Kernel, Program},
+    },
     graph::{
-        indices::{Indices, Inspected},
+        indices::Inspected,
         plan::{Piece, Plan, Split},
     },
     matrix::indices::NONE,

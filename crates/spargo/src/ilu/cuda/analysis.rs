@@ -4,10 +4,13 @@ use std::{ffi::CStr, mem};
 
 use bytemuck::{Pod, Zeroable};
 
-use super::plan::{Indices, Layout, Plan, depth};
+use super::plan::{Layout, Plan, depth};
 use crate::{
     Pattern, Result, Vector,
-    device::cuda::{Address, Define, Gpu, Grid, Kernel, Program, WARP},
+    device::{
+        Indices,
+        cuda::{Address, Define, Gpu, Grid, Kernel, Program, WARP},
+    },
     ilu::{Kind, SEARCHED},
     matrix::check_entry_count,
 };

@@ -7,12 +7,13 @@
 use bytemuck::{Pod, Zeroable};
 
 use crate::{
-    Pattern, Vector,
-    device::cuda::{Address, Gpu},
+    Pattern,
+    device::{
+        Indices,
+        cuda::{Address, Gpu},
+    },
     ilu::Kind,
 };
-
-pub(super) type Indices = Vector<'static, u32>;
 
 /// The blocks that a group of lanes holds in registers at once.
 pub(super) fn depth(block_size: usize) -> usize {
