@@ -12,7 +12,7 @@ pub(super) static PROGRAM: Program = Program {
     files: &[include_str!("../../device/cuda/mma.cuh"), include_str!("view.cuh"), include_str!("medium.cu")],
 };
 
-/// Any more would not fit a warp's registers.
+/// So many already spill a little from a warp's registers, but still beat a thread block's tiles.
 const MAX_ROWS: usize = 96;
 
 const THREADS: usize = 2 * WARP;

@@ -1,4 +1,4 @@
-// The analysis of a pattern: its coupled rows, each triangle's levels, and their slices. plan.rs has the order of the steps.
+// The analysis of a pattern: its coupled rows, each triangle's levels, and their slices. analysis.rs has the order of the steps.
 
 constexpr u32 COUPLED = 1u << 31;
 
