@@ -66,7 +66,7 @@ pub(super) fn ungroup(offsets: &Vector<u32>, len: usize) -> Result<Indices> {
 /// `out[k] = values[places[k]]`
 pub(super) fn gather(values: &Vector<u32>, places: &Vector<u32>) -> Result<Indices> {
     match values.device().gpu() {
-        Some(gpu) => cuda::gather(gpu, values, places),
+        Some(gpu) => gpu.gather(values, places),
         None => indices::gather(values.as_slice()?, places.as_slice()?).map(Vector::from),
     }
 }
@@ -76,7 +76,7 @@ pub(super) fn scatter(values: &Vector<u32>, places: &Vector<u32>) -> Result<Indi
     let mut out = Vector::for_overwrite(values.len(), values.device())?;
     out.fill_bytes(0xff)?;
     match values.device().gpu() {
-        Some(gpu) => cuda::scatter(gpu, values, places, &mut out)?,
+        Some(gpu) => gpu.scatter(values, places, &mut out)?,
         None => {
             let (out, pairs) = (out.as_mut_slice()?, places.as_slice()?.iter().zip(values.as_slice()?));
             pairs.for_each(|(&place, &value)| out[place as usize] = value);

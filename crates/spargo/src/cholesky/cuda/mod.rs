@@ -15,7 +15,10 @@ use super::{
 use crate::{
     Device, Pattern, Result, Scalar, Vector,
     dense::{View, tiled},
-    device::cuda::{Address, Define, Gpu, Grid, Kernel, PENDING_BYTE, Program, WARP},
+    device::{
+        Indices,
+        cuda::{Address, Define, Gpu, Grid, Kernel, PENDING_BYTE, Program, WARP},
+    },
     matrix::{indices::invert_permutation, symmetry},
     scalar::sealed::{Real as _, Scalar as _},
 };
@@ -75,20 +78,18 @@ struct Exchange {
     len: u64,
 }
 
-type Table = Vector<'static, u32>;
-
 struct Fronts<T: Scalar> {
     gpu: &'static Gpu,
     analysis: Analysis,
     pattern: Pattern,
     tree: Tree,
     /// What the tree points to.
-    _tables: [Table; 5],
-    numbers: Table,
-    owners: Table,
-    pivot_slabs: Table,
-    thin: Table,
-    tasks: Table,
+    _tables: [Indices; 5],
+    numbers: Indices,
+    owners: Indices,
+    pivot_slabs: Indices,
+    thin: Indices,
+    tasks: Indices,
     launches: Vec<[Range<usize>; 2]>,
     slabs: usize,
     /// The panels, and then the updates, whose place the solves use too.
@@ -96,7 +97,7 @@ struct Fronts<T: Scalar> {
     /// For a solve that needs more than that.
     wide_exchange: Option<Vector<'static, T>>,
     /// A count for each slab, and then a ticket for each level.
-    counters: Table,
+    counters: Indices,
     diagonal: Vector<'static, T::Real>,
     findings: Vector<'static, u64>,
 }
@@ -118,7 +119,7 @@ pub(super) fn memory<T: Scalar>(analysis: &Analysis) -> Result<usize> {
 }
 
 pub(super) fn engine<T: Scalar>(analysis: &Analysis, gpu: &'static Gpu) -> Result<Box<dyn Engine<T>>> {
-    fn upload<Record: Pod>(table: &[Record], device: &Device) -> Result<Table> {
+    fn upload<Record: Pod>(table: &[Record], device: &Device) -> Result<Indices> {
         Vector::from(bytemuck::cast_slice(table)).to(device)
     }
     let (supernodes, device) = (analysis.fronts(), &Device::from(gpu));

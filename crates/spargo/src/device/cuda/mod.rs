@@ -6,6 +6,7 @@ mod flag;
 mod launch;
 pub(super) mod libraries;
 mod memory;
+mod moves;
 mod nvrtc;
 mod sort;
 mod stream;
@@ -23,13 +24,17 @@ use std::{
 
 use cudarc::driver::sys::{self, CUdevice_attribute::*, CUresult};
 
-#[cfg(test)]
-pub(crate) use self::compile::{CHIPS, compile_for, compile_for_every_chip, each_type};
 pub(crate) use self::{
     blas::{Operand, Update},
     compile::{Define, Program},
     launch::{Address, Grid, Kernel},
     memory::Allocation,
+    moves::item_of_size,
+};
+#[cfg(test)]
+pub(crate) use self::{
+    compile::{CHIPS, compile_for, compile_for_every_chip, each_type},
+    moves::ITEMS,
 };
 use crate::{Error, Result};
 

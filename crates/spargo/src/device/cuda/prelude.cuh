@@ -75,11 +75,14 @@ inline u32 lane() { return threadIdx.x % WARP; }
 inline u64 thread_in_grid() { return u64(blockIdx.x) * blockDim.x + threadIdx.x; }
 inline u64 threads_in_grid() { return u64(gridDim.x) * blockDim.x; }
 
-// The sum over each aligned run of `lanes` lanes, a power of two, in a fixed order.
-template <class T> T sum_over_lanes(T x, u32 lanes = WARP) {
-    for (u32 distance = lanes / 2; distance > 0; distance /= 2) x += from_lane(x, lane() ^ distance);
+// Merges over each aligned run of `lanes` lanes, a power of two, in a fixed order.
+template <class T, class Merge> T over_lanes(T x, Merge merge, u32 lanes = WARP) {
+    for (u32 distance = lanes / 2; distance > 0; distance /= 2) x = merge(x, from_lane(x, lane() ^ distance));
     return x;
 }
+
+template <class T> T sum_over_lanes(T x, u32 lanes = WARP) { return over_lanes(x, [](T a, T b) { return a += b, a; }, lanes); }
+inline u32 max_over_lanes(u32 x) { return over_lanes(x, [](u32 a, u32 b) { return max(a, b); }); }
 
 // The sum over this lane and the earlier ones.
 inline u32 sum_through_lane(u32 x) {

@@ -5,12 +5,11 @@
 
 use std::ffi::CStr;
 
-use super::{gather, indices::item_of_size};
 use crate::{
     Element, Error, Result, Vector,
     device::{
         Indices,
-        cuda::{Define, Gpu, Grid, Kernel, Program},
+        cuda::{Define, Gpu, Grid, Kernel, Program, item_of_size},
     },
     graph::adjacency::Adjacency,
 };
@@ -67,7 +66,7 @@ impl Detour {
         unsafe {
             kernel::<T>(gpu, c"sort_tiles")?.launch(by_tile, [values, &self.origins, &(len as u32), &sorted])
         }?;
-        gather(gpu, &sorted, &self.stops)
+        gpu.gather(&sorted, &self.stops)
     }
 }
 
@@ -87,7 +86,7 @@ pub fn in_order<T: Element>(
     {
         return Ok(in_order);
     }
-    gather(gpu, values, ids)
+    gpu.gather(values, ids)
 }
 
 /// A detour changes no result, so it is not worth a failure.
@@ -101,6 +100,6 @@ fn if_it_fits<V>(made: Result<V>) -> Result<Option<V>> {
 #[test]
 #[ignore = "needs NVRTC"]
 fn every_variant_compiles() {
-    let variants = ["unsigned short", "u32", "u64"].map(|item| defines(item).to_vec());
+    let variants = crate::device::cuda::ITEMS.map(|item| defines(item).to_vec());
     crate::device::cuda::compile_for_every_chip(&PROGRAM, &variants, &["tiles_of", "link", "sort_tiles"]);
 }

@@ -1,4 +1,4 @@
-// Checking, moving and grouping indices. A thread owns one element.
+// Checking and grouping indices. A thread owns one element.
 
 // Notes the least thread for which a condition holds.
 void note_first(bool holds, u32* first) {
@@ -7,24 +7,11 @@ void note_first(bool holds, u32* first) {
 }
 
 // `firsts` starts as NONE, and gets the first index that is out of range and the first that descends.
-KERNEL(THREADS) inspect(const Item* given, u32 len, u64 bound, u32* narrowed, u32* firsts) {
+KERNEL(THREADS) inspect(const Index* given, u32 len, u64 bound, u32* narrowed, u32* firsts) {
     const u64 k = thread_in_grid();
     note_first(k < len && u64(given[k]) >= bound, &firsts[0]);
     note_first(k < len && k > 0 && given[k] < given[k - 1], &firsts[1]);
     if (k < len) narrowed[k] = given[k];
-}
-
-// Here a thread owns several, so that enough loads are under way.
-KERNEL(THREADS) gather(const Item* values, const u32* places, u32 len, Item* out) {
-    const auto k = [](u32 turn) { return (u64(blockIdx.x) * GATHERED + turn) * THREADS + threadIdx.x; };
-    Item found[GATHERED];
-    UNROLL for (u32 turn = 0; turn < GATHERED; turn++) found[turn] = values[load_once(&places[min(k(turn), u64(len - 1))])];
-    UNROLL for (u32 turn = 0; turn < GATHERED; turn++) if (k(turn) < len) __stcs(&out[k(turn)], found[turn]);
-}
-
-KERNEL(THREADS) scatter(const Item* values, const u32* places, u32 len, Item* out) {
-    const u64 k = thread_in_grid();
-    if (k < len) out[load_once(&places[k])] = values[k];
 }
 
 // Where each key from 0 to `groups` starts among the sorted ones.

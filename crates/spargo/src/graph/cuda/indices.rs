@@ -16,12 +16,9 @@ use crate::{
     matrix::indices::NONE,
 };
 
-static MOVES: Program = Program { name: "graph-indices", files: &[include_str!("indices.cu")] };
+static INDICES: Program = Program { name: "graph-indices", files: &[include_str!("indices.cu")] };
 
 static PLAN: Program = Program { name: "graph-plan", files: &[PIECES, include_str!("plan.cu")] };
-
-/// The elements that a thread of a gather has under way.
-const GATHERED: usize = 4;
 
 /// The classes of pieces, by length.
 const LENGTHS: usize = 256;
@@ -39,18 +36,12 @@ const PLAN_DEFINES: [Define; 4] = [
     Define::Int("WINDOW", WINDOW),
 ];
 
-fn move_defines(item: &'static str) -> [Define; 3] {
-    [Define::Type("Item", item), Define::Int("GATHERED", GATHERED), Define::Int("THREADS", THREADS)]
+fn defines(index: &'static str) -> [Define; 2] {
+    [Define::Type("Index", index), Define::Int("THREADS", THREADS)]
 }
 
-/// The type that a kernel moves a `T` as.
-pub fn item_of_size<T>() -> &'static str {
-    ["unsigned short", "u32", "u64"][size_of::<T>().ilog2() as usize - 1]
-}
-
-/// A kernel for items of this type.
-fn mover(gpu: &'static Gpu, item: &'static str, name: &CStr) -> Result<Kernel> {
-    gpu.kernel(&MOVES, &move_defines(item), name)
+fn kernel<I: Index>(gpu: &'static Gpu, name: &CStr) -> Result<Kernel> {
+    gpu.kernel(&INDICES, &defines(I::CUDA), name)
 }
 
 fn scratch<T: Element>(gpu: &'static Gpu, len: usize) -> Result<Vector<'static, T>> {
@@ -60,39 +51,12 @@ fn scratch<T: Element>(gpu: &'static Gpu, len: usize) -> Result<Vector<'static, 
 pub fn inspect<I: Index>(gpu: &'static Gpu, given: &Vector<I>, bound: usize) -> Result<Inspected> {
     let (len, values, mut firsts) = (given.len(), scratch(gpu, given.len())?, scratch::<u32>(gpu, 2)?);
     firsts.fill_bytes(0xff)?;
-    let kernel = mover(gpu, I::CUDA, c"inspect")?;
+    let kernel = kernel::<I>(gpu, c"inspect")?;
     // SAFETY: the kernel reads and writes `len` indices, and two findings.
     unsafe { kernel.launch(one_each(len), [given, &(len as u32), &(bound as u64), &values, &firsts]) }?;
     let firsts = firsts.to_vec()?;
     let [outside, descent] = [0, 1].map(|k| (firsts[k] != NONE).then_some(firsts[k] as usize));
     Ok(Inspected { values, outside, descent })
-}
-
-/// `out[k] = values[places[k]]`, for places that are in range.
-pub fn gather<T: Element>(
-    gpu: &'static Gpu,
-    values: &Vector<T>,
-    places: &Vector<u32>,
-) -> Result<Vector<'static, T>> {
-    let item = item_of_size::<T>();
-    let (len, out) = (places.len(), scratch(gpu, places.len())?);
-    // SAFETY: the item has the size of `T`, and the places are in range.
-    unsafe {
-        mover(gpu, item, c"gather")?
-            .launch(one_each(len.div_ceil(GATHERED)), [values, places, &(len as u32), &out])
-    }?;
-    Ok(out)
-}
-
-pub fn scatter(
-    gpu: &'static Gpu,
-    values: &Vector<u32>,
-    places: &Vector<u32>,
-    out: &mut Indices,
-) -> Result<()> {
-    let len = places.len();
-    // SAFETY: the three arrays are equally long, and the places are in range.
-    unsafe { mover(gpu, "u32", c"scatter")?.launch(one_each(len), [values, places, &(len as u32), out]) }
 }
 
 pub fn group(
@@ -102,7 +66,7 @@ pub fn group(
     is_sorted: bool,
 ) -> Result<(Indices, Option<Indices>)> {
     let items = (!is_sorted).then(|| gpu.sort(&mut keys, None, groups)).transpose()?;
-    let (offsets, kernel) = (scratch(gpu, groups + 1)?, mover(gpu, "u32", c"find_offsets")?);
+    let (offsets, kernel) = (scratch(gpu, groups + 1)?, kernel::<u32>(gpu, c"find_offsets")?);
     // SAFETY: the kernel searches the keys, and writes each offset.
     unsafe {
         kernel.launch(one_each(groups + 1), [&keys, &(keys.len() as u32), &(groups as u32), &offsets])
@@ -114,7 +78,7 @@ pub fn ungroup(gpu: &'static Gpu, offsets: &Vector<u32>, len: usize) -> Result<I
     let (keys, groups) = (scratch(gpu, len)?, offsets.len() as u32 - 1);
     // SAFETY: the kernel searches the offsets, and writes each key.
     unsafe {
-        mover(gpu, "u32", c"ungroup")?.launch(one_each(len), [offsets, &groups, &(len as u32), &keys])
+        kernel::<u32>(gpu, c"ungroup")?.launch(one_each(len), [offsets, &groups, &(len as u32), &keys])
     }?;
     Ok(keys)
 }
@@ -144,7 +108,7 @@ pub fn plan(gpu: &'static Gpu, offsets: &Vector<u32>, edges: usize, limit: usize
 fn every_variant_compiles() {
     use crate::device::cuda::compile_for_every_chip;
 
-    let items = ["int", "u32", "long long", "u64", "unsigned short"].map(|item| move_defines(item).to_vec());
-    compile_for_every_chip(&MOVES, &items, &["inspect", "gather", "scatter", "find_offsets", "ungroup"]);
+    let indices = ["int", "u32", "long long", "u64"].map(|index| defines(index).to_vec());
+    compile_for_every_chip(&INDICES, &indices, &["inspect", "find_offsets", "ungroup"]);
     compile_for_every_chip(&PLAN, &[PLAN_DEFINES.to_vec()], &["cut", "arrange"]);
 }

@@ -9,7 +9,7 @@ mod walk;
 
 pub(super) use self::{
     detour::Detour,
-    indices::{gather, group, inspect, plan, scatter, ungroup},
+    indices::{group, inspect, plan, ungroup},
     softmax::softmax,
     walk::walk,
 };

@@ -1,7 +1,5 @@
 // The analysis of a pattern: its coupled rows, each triangle's levels, and their slices. analysis.rs has the order of the steps.
 
-constexpr u32 COUPLED = 1u << 31;
-
 // The columns that a row has in a triangle. They run towards the diagonal, since the nearest rows tend to be ready last.
 struct Side {
     const u32* farthest;
@@ -37,13 +35,6 @@ struct Rows {
 
 // What the host needs before it can go on. It starts as zeros, and a pair is for L and U.
 struct Survey { u32 tickets[2], levels[2], longest[2], has_coupled_rows; };
-
-template <class Merge> u32 over_lanes(u32 x, Merge merge) {
-    UNROLL for (u32 distance = WARP / 2; distance > 0; distance /= 2) x = merge(x, from_lane(x, lane() ^ distance));
-    return x;
-}
-
-inline u32 max_over_lanes(u32 x) { return over_lanes(x, [](u32 a, u32 b) { return max(a, b); }); }
 
 KERNEL(THREADS) split_rows(Rows a) {
     const u32 row = thread_in_grid();
@@ -149,10 +140,6 @@ KERNEL(THREADS) rank_rows(Rows a, u32 is_upper, const u32* marks, u32 longest, u
     if (row < a.len) ranks[row] = (is_upper || marks[row] ? longest : 2 * longest + 1) - a.side(is_upper, row).length;
 }
 
-KERNEL(THREADS) gather(const u32* values, const u32* rows, u32 len, u32* gathered) {
-    if (thread_in_grid() < len) gathered[thread_in_grid()] = values[rows[thread_in_grid()] & ~COUPLED];
-}
-
 // A triangle's rows in their final order.
 struct Slots {
     u32* rows;
@@ -203,8 +190,8 @@ KERNEL(WARP) count_slices(Slots slots, Counts* of_stretch, uint2* of_level) {
     });
 }
 
-// Writes each `Slice` of slices.cuh and then the end, and for L each `Task` of eliminate.cu.
-KERNEL(WARP) write_slices(Slots slots, const Counts* before_stretch, uint2* starts, uint2* all_tasks) {
+// Writes each slice and then the end, and for L each task.
+KERNEL(WARP) write_slices(Slots slots, const Counts* before_stretch, Slice* starts, Task* all_tasks) {
     const Counts all = cut(slots, before_stretch[blockIdx.x], [&](u32 slot, u32 tasks, bool is_coupled, Counts before) {
         starts[before.slices] = {slot, u32(before.blocks)};
         if (!slots.is_upper && lane() < tasks) all_tasks[before.tasks + lane()] = {u32(before.slices), is_coupled ? lane() : NONE};
@@ -213,13 +200,13 @@ KERNEL(WARP) write_slices(Slots slots, const Counts* before_stretch, uint2* star
 }
 
 // A thread owns a block (i, k) of the layout. It finds the slot of k, and for L the position of (k, i).
-KERNEL(THREADS) link_blocks(Rows a, Slots slots, const uint2* starts, u32 slices, const u32* slot_of_row, u32* sources, u32* mirrors) {
-    if (thread_in_grid() >= starts[slices].y) return;
+KERNEL(THREADS) link_blocks(Rows a, Slots slots, const Slice* starts, u32 slices, const u32* slot_of_row, u32* sources, u32* mirrors) {
+    if (thread_in_grid() >= starts[slices].block) return;
     u32 block = thread_in_grid(), slice = 0;
     for (u32 leap = 1u << (31 - __clz(slices)); leap > 0; leap /= 2)
-        if (slice + leap < slices && starts[slice + leap].y <= block) slice += leap;
-    const u32 rows = starts[slice + 1].x - starts[slice].x, within = block - starts[slice].y, e = within / rows;
-    const u32 i = slots.rows[starts[slice].x + within % rows] & ~COUPLED;
+        if (slice + leap < slices && starts[slice + leap].block <= block) slice += leap;
+    const u32 rows = starts[slice + 1].slot - starts[slice].slot, within = block - starts[slice].block, e = within / rows;
+    const u32 i = slots.rows[starts[slice].slot + within % rows] & ~COUPLED;
     const Side side = a.side(slots.is_upper, i);
     sources[block] = e < side.length ? slot_of_row[side[e]] : NONE;
     if (!slots.is_upper) mirrors[block] = e < side.length ? a.position(side[e], i) : NONE;

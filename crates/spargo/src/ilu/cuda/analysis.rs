@@ -17,7 +17,11 @@ use crate::{
 
 static PROGRAM: Program = Program {
     name: "ilu-analysis",
-    files: &[include_str!("../../device/cuda/waiting.cuh"), include_str!("analysis.cu")],
+    files: &[
+        include_str!("../../device/cuda/waiting.cuh"),
+        include_str!("plan.cuh"),
+        include_str!("analysis.cu"),
+    ],
 };
 
 const THREADS: usize = 256;
@@ -93,11 +97,21 @@ struct Surveyed<'a> {
     survey: Survey,
 }
 
+/// A triangle's rows by level, and within a level by rank.
+struct Order {
+    is_upper: bool,
+    rows: Indices,
+    /// The level of each.
+    levels: Indices,
+}
+
 impl Plan {
     pub(in crate::ilu) fn new(pattern: &Pattern, kind: Kind, gpu: &'static Gpu) -> Result<Self> {
         let surveyed = Surveyed::new(pattern, kind, gpu)?;
-        let ((lower, lower_slots), (upper, _)) = (surveyed.layout(false)?, surveyed.layout(true)?);
-        let links = surveyed.gather(&lower_slots, &upper.rows)?;
+        let (lower, lower_slots) = surveyed.layout(surveyed.order(false)?)?;
+        let upper_order = surveyed.order(true)?;
+        let links = gpu.gather(&lower_slots, &upper_order.rows)?;
+        let (upper, _) = surveyed.layout(upper_order)?;
         // Another thread may use the plan on another stream.
         gpu.synchronize()?;
         let (splits, has_coupled_rows) = (surveyed.splits, surveyed.survey.has_coupled_rows != 0);
@@ -146,18 +160,7 @@ impl<'a> Surveyed<'a> {
         Grid::one_each(self.pattern.block_rows(), THREADS)
     }
 
-    /// The value of each of these rows, which may be marked.
-    fn gather(&self, values: &Vector<u32>, rows: &Indices) -> Result<Indices> {
-        let gathered = self.indices(rows.len())?;
-        // SAFETY: each array has an element for each row.
-        unsafe {
-            kernel(self.gpu, c"gather")?.launch(self.by_row(), [values, rows, &self.rows.len, &gathered])
-        }?;
-        Ok(gathered)
-    }
-
-    /// A triangle's rows by level, and within a level by rank; and the level of each.
-    fn order(&self, is_upper: bool) -> Result<(Indices, Indices)> {
+    fn order(&self, is_upper: bool) -> Result<Order> {
         let (Self { gpu, rows, marks, survey, .. }, side, n) =
             (self, usize::from(is_upper), self.marks.len());
         let (mut ranks, longest) = (self.indices(n)?, survey.longest[side]);
@@ -167,16 +170,16 @@ impl<'a> Surveyed<'a> {
                 .launch(self.by_row(), [rows, &u32::from(is_upper), marks, &longest, &ranks])
         }?;
         let ranked = gpu.sort(&mut ranks, None, 2 * (longest as usize + 1))?;
-        let mut levels = self.gather(&self.levels.slice(side * n..(side + 1) * n)?, &ranked)?;
-        Ok((gpu.sort(&mut levels, Some(ranked), survey.levels[side] as usize)?, levels))
+        let mut levels = gpu.gather(&self.levels.slice(side * n..(side + 1) * n)?, &ranked)?;
+        let rows = gpu.sort(&mut levels, Some(ranked), survey.levels[side] as usize)?;
+        Ok(Order { is_upper, rows, levels })
     }
 
     /// A triangle's layout, and each row's slot in it.
-    fn layout(&self, is_upper: bool) -> Result<(Layout, Indices)> {
+    fn layout(&self, Order { is_upper, rows, levels }: Order) -> Result<(Layout, Indices)> {
         let (gpu, device, n, b) =
             (self.gpu, self.pattern.device(), self.marks.len(), self.pattern.block_size());
-        let ((rows, levels), classes, slot_of_row) =
-            (self.order(is_upper)?, self.indices(n)?, self.indices(n)?);
+        let (classes, slot_of_row) = (self.indices(n)?, self.indices(n)?);
         let slots = Slots {
             rows: Address::of(&rows),
             levels: Address::of(&levels),

@@ -3,8 +3,6 @@
 // A warp takes a whole slice of plain rows, or one coupled row. A row waits for the inverted pivots of
 // the rows that it needs, and publishes its own. Nothing is scaled yet, so an update is A[i,k] D[k]⁻¹ A[k,j].
 
-struct __align__(8) Task { u32 slice, member; };
-
 // A coupled row of at most this many blocks is eliminated in shared memory.
 constexpr u32 CACHED_BLOCKS = 512 / AREA < 128 ? 512 / AREA : 128;
 

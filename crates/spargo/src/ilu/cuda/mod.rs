@@ -22,6 +22,7 @@ static PROGRAM: Program = Program {
     name: "ilu",
     files: &[
         include_str!("../../device/cuda/waiting.cuh"),
+        include_str!("plan.cuh"),
         include_str!("slices.cuh"),
         include_str!("blocks.cuh"),
         include_str!("eliminate.cu"),

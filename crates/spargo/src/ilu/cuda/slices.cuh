@@ -1,13 +1,10 @@
-// How a warp divides a slice among its lanes; plan.rs describes the layout.
+// How a warp divides a slice among its lanes.
 //
 // B consecutive lanes form a group, which handles one block at a time, a row or a column of it to a lane.
 // An array of blocks is stored as B planes: entry (r, c) of block q is at c * plane + q * B + r.
 
 constexpr u32 AREA = B * B;
 constexpr u32 GROUPS = WARP / B;
-constexpr u32 COUPLED = 1u << 31;
-
-struct __align__(8) Slice { u32 slot, block; };
 
 struct Triangle {
     const Slice* starts;
