@@ -31,6 +31,10 @@ const BYTES_IN_FLIGHT: usize = 64;
 /// The edges of a batch whose indices one lane holds, at most.
 const MOST_HELD: usize = 4;
 
+/// A merger of few elements lasts as long as its longest row. So if they are also narrow, several lanes share each.
+const FEW_MERGED: usize = 1 << 16;
+const SHARING_LANES: usize = 8;
+
 /// What a lane needs of an operand's row.
 #[derive(Clone, Copy, PartialEq)]
 enum Need {
@@ -61,6 +65,8 @@ impl Axes {
 /// Everything that a walk's kernel is compiled for.
 pub struct Variant {
     pub lanes: Lanes,
+    /// The lanes that merge one element of a row that was cut.
+    pub merging_lanes: usize,
     pub kept: Axes,
     pub summed: Axes,
     /// The operands of one number an edge that are first put in the adjacency's order.
@@ -115,6 +121,8 @@ impl Variant {
         let depth = (BYTES_IN_FLIGHT / (step_bytes.max(1) * unrolled.div_ceil(2)))
             .clamp(2, 8)
             .min(batch / lanes.edge);
+        let shares = space.width < WARP && walk.adjacency.plan.splits.len() * space.width <= FEW_MERGED;
+        let merging_lanes = if shares { SHARING_LANES } else { 1 };
         defines.extend([
             Define::Type("Id", if wide_ids == Some(true) { "u64" } else { "u32" }),
             Define::Int("FORMULA", walk.formula as usize),
@@ -126,10 +134,11 @@ impl Variant {
             Define::Int("SUMS_PACK", fastest.is_summed.into()),
             Define::Int("TRIPS", trips),
             Define::Int("UNROLLED_TRIPS", unrolled),
+            Define::Int("MERGING_LANES", merging_lanes),
             Define::Int("BATCH", batch),
             Define::Int("DEPTH", 1 << depth.ilog2()),
         ]);
-        Self { lanes, kept, summed, reorders, defines }
+        Self { lanes, merging_lanes, kept, summed, reorders, defines }
     }
 }
 

@@ -115,26 +115,26 @@ KERNEL(THREADS, 4) walk(Adjacency graph, Operands in, Axes<KEPT_AXES> kept, Axes
     }
 }
 
-// `lanes` consecutive lanes own one element of a row that was cut, and take its parts in turn.
+// MERGING_LANES consecutive lanes own one element of a row that was cut, and take its parts in turn.
 // They add in f64, since very many like parts all round the same way.
-KERNEL(THREADS) merge(Adjacency graph, Output out, u32 lanes) {
+KERNEL(THREADS) merge(Adjacency graph, Output out) {
     constexpr u32 AT_ONCE = 16;
-    const u64 element = thread_in_grid() >> (__ffs(lanes) - 1), index = element / out.width, column = element % out.width;
-    const u32 own = threadIdx.x & (lanes - 1);
+    const u64 element = thread_in_grid() / MERGING_LANES, index = element / out.width, column = element % out.width;
+    const u32 own = threadIdx.x % MERGING_LANES;
     const Split split = index < graph.split_count ? graph.splits[index] : Split{};
     Tally tally[1] = {Tally::start(split.begin)};
     double sum = 0;
-    for (u32 first = own; first < split.parts; first += AT_ONCE * lanes) {
+    for (u32 first = own; first < split.parts; first += AT_ONCE * MERGING_LANES) {
         Tally parts[AT_ONCE];
         UNROLL for (u32 k = 0; k < AT_ONCE; k++) {
-            const u32 part = first + k * lanes;
+            const u32 part = first + k * MERGING_LANES;
             const u64 from = (split.first_slot + part) * out.width + column;
             parts[k] = Tally::start(0);
             if (part < split.parts) parts[k] = {load_once(&out.part_values[from]), WINNERS ? load_once(&out.part_winners[from]) : part};
         }
         UNROLL for (u32 k = 0; k < AT_ONCE; k++) tally[0].absorb(parts[k].value, parts[k].at), sum += parts[k].value;
     }
-    if constexpr (IS_EXTREME) for (u32 distance = 1; distance < lanes; distance *= 2) tally[0].merge(tally[0].in_lane(lane() ^ distance));
-    else tally[0].value = sum_over_lanes(sum, lanes);
+    if constexpr (IS_EXTREME) for (u32 distance = 1; distance < MERGING_LANES; distance *= 2) tally[0].merge(tally[0].in_lane(lane() ^ distance));
+    else tally[0].value = sum_over_lanes(sum, MERGING_LANES);
     if (index < graph.split_count && own == 0) out.finish(graph, {split.begin, split.len, split.row, NONE}, column, tally);
 }

@@ -17,10 +17,6 @@ use crate::{
     },
 };
 
-/// A merger of few elements lasts as long as its longest row, so several lanes share one, up to about this many threads in all.
-const MERGING_THREADS: usize = 1 << 17;
-const MOST_MERGING_LANES: usize = 8;
-
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 struct Operands {
@@ -59,7 +55,8 @@ pub fn walk<T: Feature>(
         if ids.iter().all(|ids| aligned_elements(&ids.words) == 4) { aligned_elements(out) } else { 1 };
     let packed = operands.iter().zip(space.axes[0].strides).filter(|(_, stride)| *stride == 1);
     let aligned = packed.map(|((_, tensor), _)| aligned_elements(tensor.values())).fold(aligned, usize::min);
-    let Variant { lanes, kept, summed, reorders, defines } = Variant::new(walk, space, aligned, wide_ids);
+    let Variant { lanes, merging_lanes, kept, summed, reorders, defines } =
+        Variant::new(walk, space, aligned, wide_ids);
 
     let (mut inputs, mut reordered) = (Operands { routes, ..Operands::zeroed() }, Vec::new());
     for (k, (_, tensor)) in operands.iter().enumerate() {
@@ -87,13 +84,11 @@ pub fn walk<T: Feature>(
     };
 
     let (graph, grid) = (groups::Arrays::of(adjacency), lanes.grid(adjacency, kept.volume as usize)?);
-    let elements = splits * space.width;
-    let merging = 1u32 << (MERGING_THREADS / elements.max(1)).clamp(1, MOST_MERGING_LANES).ilog2();
     // SAFETY: every array has a row for each index of its place, of the width that the axes span, and is aligned
     // for its packs.
     unsafe {
         gpu.kernel(&PROGRAM, &defines, c"walk")?.launch(grid, [&graph, &inputs, &kept, &summed, &output])?;
         gpu.kernel(&PROGRAM, &defines, c"merge")?
-            .launch(one_each(elements * merging as usize), [&graph, &output, &merging])
+            .launch(one_each(splits * space.width * merging_lanes), [&graph, &output])
     }
 }
