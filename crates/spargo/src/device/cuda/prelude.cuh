@@ -20,6 +20,7 @@ template <class R> struct Complex {
     Complex(R re, R im = 0) : re(re), im(im) {}
     Complex operator*(Complex z) const { return {re * z.re - im * z.im, re * z.im + im * z.re}; }
     Complex operator*(R x) const { return {re * x, im * x}; }
+    Complex operator+(Complex z) const { return {re + z.re, im + z.im}; }
     Complex operator-(Complex z) const { return {re - z.re, im - z.im}; }
     void operator-=(Complex z) { re -= z.re, im -= z.im; }
     void operator+=(Complex z) { re += z.re, im += z.im; }
@@ -81,7 +82,7 @@ template <class T, class Merge> T over_lanes(T x, Merge merge, u32 lanes = WARP)
     return x;
 }
 
-template <class T> T sum_over_lanes(T x, u32 lanes = WARP) { return over_lanes(x, [](T a, T b) { return a += b, a; }, lanes); }
+template <class T> T sum_over_lanes(T x, u32 lanes = WARP) { return over_lanes(x, [](T a, T b) { return a + b; }, lanes); }
 inline u32 max_over_lanes(u32 x) { return over_lanes(x, [](u32 a, u32 b) { return max(a, b); }); }
 
 // The sum over this lane and the earlier ones.
