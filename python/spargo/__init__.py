@@ -25,6 +25,8 @@ __all__ = [
     "FactorizationError",
     "Graph",
     "IncompleteLU",
+    "LostPivotError",
+    "NoSolutionError",
     "NotConvergedError",
     "NotPositiveDefiniteError",
     "Report",
@@ -52,6 +54,8 @@ if TYPE_CHECKING:
     from ._errors import (
         DeviceError,
         FactorizationError,
+        LostPivotError,
+        NoSolutionError,
         NotConvergedError,
         NotPositiveDefiniteError,
         SingularMatrixError,
@@ -69,7 +73,7 @@ else:
         if name == "gallery":
             return importlib.import_module(".gallery", __name__)
         if name in __all__:
-            for part in ("_errors", "_graph", "_cholesky", "_solver", "_solve", "_vecchia", "_problem", "_ilu"):
+            for part in ("_errors", "_graph", "_vecchia", "_problem", "_cholesky", "_solver", "_solve", "_ilu"):
                 if hasattr(module := importlib.import_module(f".{part}", __name__), name):
                     return globals().setdefault(name, getattr(module, name))
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -2,7 +2,7 @@
 
 import operator
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NoReturn, TypeAlias
 
@@ -107,6 +107,9 @@ class ForeignHome(Home):
     def place(self) -> _native.Place:
         return _native.Place(self.gpu)
 
+    def library(self) -> Any:
+        return self.namespace
+
     def convert(self, x: Array, dtype: str, order: Order) -> Array:
         if self.namespace is None or type_name(x) == dtype:
             return x
@@ -148,6 +151,10 @@ class Given:
     def dtype(self) -> str:
         return type_name(self.array)
 
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self.array.shape)
+
     def converted(self, dtype: str, order: Order = "C") -> Array:
         own = self.dtype
         if own != dtype:
@@ -157,6 +164,17 @@ class Given:
             if is_complex(own) and not is_complex(dtype):
                 raise TypeError(f"{self.name} must be real, not {own}")
         return self.home.convert(self.array, dtype, order)
+
+    def rounded(self, dtype: str, order: Order, axis: int) -> Array:
+        """The array in single precision, unless that changes a vector along ``axis`` by more than rounding."""
+        if self.dtype not in ("float64", "complex128") or self.home.namespace is None:
+            return self.converted(dtype, order)
+        with np.errstate(all="ignore"):
+            single = self.converted(dtype, order)
+            change, size = abs(self.array - single).sum(axis), abs(self.array).sum(axis)
+        if (change > float(np.finfo(np.float32).eps) * size).any():
+            raise ValueError(f"{self.name} is beyond the range of {dtype}; scale it, or work in double precision")
+        return single
 
     def view(self, dtype: str, order: Order = "C") -> _native.Array:
         return self.home.borrow(self.converted(dtype, order))
@@ -235,14 +253,6 @@ def index_views(arrays: Sequence[Given]) -> list[_native.Array]:
 
 def ordering_view(ordering: str | Array) -> str | _native.Array:
     return ordering if isinstance(ordering, str) else given(ordering, "the ordering").host_view("int64")
-
-
-def apply_linear(apply: Callable[[_native.Array], _native.Array], b: Array, dtype: str, order: Order) -> Array:
-    """Applies a linear map in this type. A real one takes the parts of a complex array in turn."""
-    x = given(b, "the right-hand side")
-    if is_complex(x.dtype) and not is_complex(dtype):
-        return apply_linear(apply, b.real, dtype, order) + 1j * apply_linear(apply, b.imag, dtype, order)
-    return x.home.adopt(apply(x.view(dtype, order)))
 
 
 def device_for(device: object, home: Home) -> str:

@@ -1,37 +1,23 @@
 """Cholesky factors, sparse and dense."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from typing import Literal
 
 from . import _native
-from ._arrays import (
-    HOST,
-    NUMPY,
-    Array,
-    Home,
-    Unpicklable,
-    apply_linear,
-    count,
-    device_for,
-    given,
-    ordering_view,
-    scalar_type,
-)
-from ._errors import warn_if_nearly_singular
+from ._arrays import HOST, NUMPY, Array, Home, count, device_for, given, ordering_view, scalar_type
+from ._inverse import Inverse, like_spsolve
 from ._matrices import Matrices, layout_of, sparse
 
 
-class Cholesky(Unpicklable, ABC):
-    """What :func:`cholesky` returns. Calling it solves.
+class Cholesky(Inverse):
+    """What :func:`cholesky` returns. Calling it solves, and as a ``LinearOperator`` it is ``A⁻¹``.
 
     A right-hand side is a vector, or a matrix with one in each column. It is converted to the factor's ``dtype``, and
     the solution comes back in its kind and on its device. ``check_finite=False`` lets a NaN or an infinity through,
     and then a solve does not wait for a GPU.
     """
 
-    shape: tuple[int, ...]
-    dtype: str
-    device: str
+    _device: str
     _home: Home
     _factor: _native.SparseFactor | _native.DenseFactor
 
@@ -67,12 +53,27 @@ class Cholesky(Unpicklable, ABC):
         """The permutation ``p``. That of a dense factor is the identity."""
         return self._home.adopt(self._factor.permutation(self._home.place()))
 
-    def _solve(self, b: Array, halves: _native.Halves, check_finite: bool) -> Array:
-        order: Literal["A", "C"] = "A" if len(self.shape) == 2 else "C"
-        return apply_linear(lambda view: self._factor.solve(view, halves, check_finite), b, self.dtype, order)
+    @property
+    def perturbed_pivots(self) -> int:
+        """The pivots that ``regularize`` lifted in the last factorization."""
+        return self._factor.perturbed_pivots()
 
-    def __repr__(self) -> str:
-        return f"<spargo.{type(self).__name__} of shape {self.shape}, {self.dtype} on {self.device}>"
+    @property
+    def device(self) -> str:
+        """Where the factor is."""
+        return self._device
+
+    def _solve(self, b: Array, halves: _native.Halves, check_finite: bool) -> Array:
+        def solve(dense: Array) -> Array:
+            return self._through(lambda view: self._factor.solve(view, halves, check_finite), dense, check_finite)
+
+        return like_spsolve(solve, b)
+
+    def _product(self, b: Array, adjoint: bool) -> Array:
+        return self.solve(b)
+
+    def _precondition(self, r: _native.Array, adjoint: bool) -> _native.Array:
+        return self._factor.solve(r, _native.Halves.Both, False)
 
 
 class SparseCholesky(Cholesky):
@@ -88,21 +89,22 @@ class SparseCholesky(Cholesky):
         seed: int = 0,
         shift: float = 0.0,
         refine: int = 0,
+        regularize: bool = False,
         device: object = None,
     ) -> None:
         self._by_columns = layout_of(A) == "csc"
         matrix = sparse(A, self._by_columns)
-        self.shape, self.dtype, self._home = matrix.shape, scalar_type(matrix.values), matrix.home
-        self.device = device_for(device, matrix.home)
-        self._matrices = Matrices(matrix, self.dtype, None, matrix.values.home.device)
+        super().__init__(matrix.shape, scalar_type(matrix.values))
+        self._home, self._device = matrix.home, device_for(device, matrix.home)
+        self._matrices = Matrices(matrix, self._type, None, matrix.values.home.device)
         first, order = self._matrices.last[0], ordering_view(ordering)
         seed, refine = count(seed, "seed"), count(refine, "refine")
-        self._factor = _native.SparseFactor(first, self._by_columns, order, seed, refine, self.device)
-        warn_if_nearly_singular(self._factor.refactor(first, shift))
+        self._factor = _native.SparseFactor(first, self._by_columns, order, seed, refine, bool(regularize), self.device)
+        self._factor.refactor(first, shift)
 
-    def refactor(self, A: Array, *, shift: float = 0.0) -> None:
-        """Factors ``A + shift I``, where A has the stored entries of the first matrix, with other values."""
-        warn_if_nearly_singular(self._factor.refactor(self._matrices.convert(sparse(A, self._by_columns)), shift))
+    def refactor(self, A: Array, *, shift: float | None = None) -> None:
+        """Factors ``A + shift I``, by default with the last shift. A has the first matrix's stored entries, or fewer."""
+        self._factor.refactor(self._matrices.convert(sparse(A, self._by_columns)), shift)
 
     def logdet(self) -> float:
         return self._factor.logdet()
@@ -125,17 +127,24 @@ class DenseCholesky(Cholesky):
 
     _factor: _native.DenseFactor
 
-    def __init__(self, A: Array, *, triangle: Literal["lower", "upper"] | None = None, device: object = None) -> None:
+    def __init__(
+        self,
+        A: Array,
+        *,
+        triangle: Literal["lower", "upper"] | None = None,
+        regularize: bool = False,
+        device: object = None,
+    ) -> None:
         if triangle not in ("lower", "upper", None):
             raise ValueError(f"the triangle must be 'lower', 'upper' or None, not {triangle!r}")
         matrix = given(A, "the matrix")
-        self.shape, self.dtype, self._home = tuple(matrix.array.shape), scalar_type(matrix), matrix.home
-        self.device = device_for(device, matrix.home)
+        dtype, self._home, self._device = scalar_type(matrix), matrix.home, device_for(device, matrix.home)
         is_lower = None if triangle is None else triangle == "lower"
-        self._factor = _native.DenseFactor(matrix.view(self.dtype, "A"), is_lower, self.device)
+        self._factor = _native.DenseFactor(matrix.view(dtype, "A"), is_lower, bool(regularize), self.device)
+        super().__init__(matrix.shape, dtype)
 
     def refactor(self, A: Array) -> None:
-        self._factor.refactor(given(A, "the matrix").view(self.dtype, "A"))
+        self._factor.refactor(given(A, "the matrix").view(self._type, "A"))
 
     def logdet(self) -> Array:
         if len(self.shape) == 2:
@@ -158,6 +167,7 @@ def cholesky(
     seed: int = 0,
     shift: float = 0.0,
     refine: int = 0,
+    regularize: bool = False,
     triangle: Literal["lower", "upper"] | None = None,
     device: object = None,
 ) -> Cholesky:
@@ -169,11 +179,14 @@ def cholesky(
         seed: That of the dissection. Another gives another permutation, about as good.
         shift: If sparse, ``A + shift I`` is factored.
         refine: If sparse, the steps of iterative refinement in each solve.
+        regularize: Whether to lift each pivot that is lost in rounding, and count it in ``perturbed_pivots``. A
+            singular matrix then has a factor, and a system with it that has a solution is solved.
         triangle: If dense, the only one that is read. By default both must agree.
         device: Where the factor is: "cpu", "cuda", "cuda:N" or "auto". By default, where A is.
 
     Raises:
-        NotPositiveDefiniteError: With the row, and in a batch the matrix.
+        NotPositiveDefiniteError: With the row, and in a batch the matrix. If the matrix is singular to working
+            precision, it may be a :class:`LostPivotError`.
 
     >>> A = spargo.gallery.matrix("cube-10")
     >>> f = spargo.cholesky(A)
@@ -187,7 +200,9 @@ def cholesky(
     if layout_of(A) != "dense":
         if triangle is not None:
             raise ValueError("triangle is for a dense matrix; a sparse one may store just one")
-        return SparseCholesky(A, ordering=ordering, seed=seed, shift=shift, refine=refine, device=device)
+        return SparseCholesky(
+            A, ordering=ordering, seed=seed, shift=shift, refine=refine, regularize=regularize, device=device
+        )
     if seed or shift or refine or not (isinstance(ordering, str) and ordering in ("auto", "natural")):
         raise ValueError("ordering, seed, shift and refine are for a sparse matrix")
-    return DenseCholesky(A, triangle=triangle, device=device)
+    return DenseCholesky(A, triangle=triangle, regularize=regularize, device=device)

@@ -1,6 +1,5 @@
 """The exceptions of spargo's own. Bad arguments raise ValueError or TypeError, and a lack of memory MemoryError."""
 
-import warnings
 from typing import Any
 
 from numpy.linalg import LinAlgError
@@ -33,21 +32,21 @@ class SingularMatrixError(FactorizationError):
     """A pivot is zero to working precision. ``row`` is None if only the residual shows that."""
 
 
+class LostPivotError(NotPositiveDefiniteError, SingularMatrixError):
+    """Every Cholesky pivot is positive, but the one in ``row`` is lost in rounding: the matrix is singular."""
+
+
 class NotConvergedError(LinAlgError):
-    """A solve ended short of its tolerance. ``x`` is where it ended, and ``report`` says how."""
+    """A solve found no answer that it can vouch for. ``x`` is its best iterate, and ``report`` says how it went."""
 
     def __init__(self, message: str, x: Any = None, report: Any = None) -> None:
         super().__init__(message)
         self.x, self.report = x, report
 
 
+class NoSolutionError(NotConvergedError, SingularMatrixError):
+    """The matrix is singular to working precision, and no x meets the tolerance."""
+
+
 class DeviceError(RuntimeError):
     """A GPU or one of its libraries is missing, or has reported a fault."""
-
-
-def warn_if_nearly_singular(row: int | None) -> None:
-    if row is not None:
-        from scipy.linalg import LinAlgWarning
-
-        message = f"the matrix may be singular to working precision: the pivot in row {row} is lost in rounding"
-        warnings.warn(message, LinAlgWarning, stacklevel=3)

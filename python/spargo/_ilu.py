@@ -2,36 +2,38 @@
 
 from typing import Literal
 
-import numpy as np
-from scipy.sparse.linalg import LinearOperator
-
-from ._arrays import Array, apply_linear
+from . import _native
+from ._arrays import Array, device_for
+from ._inverse import Inverse, like_spsolve
+from ._matrices import matrix_of
 from ._solver import Solver
 
 
-class IncompleteLU(LinearOperator):  # type: ignore[misc]
+class IncompleteLU(Inverse):
     """``M⁻¹`` for an incomplete factorization M. See :func:`ilu0`."""
 
     def __init__(self, solver: Solver) -> None:
-        super().__init__(np.dtype(solver.dtype), solver.shape)
-        self.device, self._solver = solver.device, solver
+        super().__init__(solver.shape, solver.dtype.name)
+        self._solver = solver
+
+    @property
+    def device(self) -> str:
+        """Where the factor is."""
+        return self._solver.device
 
     def solve(self, r: Array) -> Array:
         """``M⁻¹ r`` for a vector or for each column, in r's kind and on its device. It does not wait for a GPU."""
-        return apply_linear(self._solver._solver.precondition, r, self._solver.dtype, "F")
-
-    _matvec = _matmat = solve
-
-    def _rmatvec(self, x: Array) -> Array:
-        raise NotImplementedError("an incomplete factor has no adjoint; use bicgstab or gmres, not bicg or qmr")
-
-    def matvec(self, x: Array) -> Array:
-        """The same, so that CuPy's solvers can take the operator too."""
-        return super().matvec(x) if isinstance(x, np.matrix) else self.solve(x)
+        return like_spsolve(self.matmat, r)
 
     def refactor(self, A: Array) -> None:
-        """Factors a matrix with the stored entries of the first, and other values, in the same memory."""
+        """Factors a matrix with the stored entries of the first, or fewer, in the same memory."""
         self._solver.refactor(A)
+
+    def _product(self, b: Array, adjoint: bool) -> Array:
+        return self._through(lambda r: self._precondition(r, adjoint), b, may_wait=False)
+
+    def _precondition(self, r: _native.Array, adjoint: bool) -> _native.Array:
+        return self._solver._solver.precondition(r, adjoint)
 
 
 def ilu0(
@@ -42,10 +44,10 @@ def ilu0(
     factor_precision: Literal["f64", "f32"] = "f64",
     device: object = None,
 ) -> IncompleteLU:
-    """Factors a sparse matrix incompletely, with no fill, for ``M=`` in SciPy's ``cg``, ``bicgstab`` or ``gmres``.
+    """Factors a sparse matrix incompletely, with no fill, for ``M=`` in SciPy's or CuPy's solvers.
 
     Args:
-        block_size: The unknowns in a block, up to 8, or 4 if complex. By default, that of a BSR matrix, or 1.
+        block_size: The unknowns in a block, up to 8. By default, that of a BSR matrix, or 1.
         kind: "dilu" updates only the diagonal blocks, and "jacobi" only inverts them.
         factor_precision: "f32" stores L and U in single precision.
         device: Where the factor is: "cpu", "cuda", "cuda:N" or "auto". By default, where A is.
@@ -59,15 +61,17 @@ def ilu0(
     >>> info
     0
     """
-    if kind in ("none", None):
-        raise ValueError("kind must be ilu0, dilu or jacobi")
+    if kind not in ("ilu0", "dilu", "jacobi"):
+        raise ValueError(f"kind must be ilu0, dilu or jacobi, not {kind!r}")
+    matrix = matrix_of(A)
     return IncompleteLU(
         Solver(
-            A,
+            matrix,
             method="bicgstab",
             preconditioner=kind,
             block_size=block_size,
             factor_precision=factor_precision,
-            device=device,
+            strict=True,
+            device=device_for(device, matrix.home),
         )
     )

@@ -3,9 +3,7 @@
 from dataclasses import dataclass, replace
 
 from . import _native
-from ._arrays import Array, Given, Home, count, given, index_views, is_complex, is_tensor, scalar_type
-
-MAX_BLOCK_SIZE = 8
+from ._arrays import Array, Given, Home, count, given, index_views, is_tensor, scalar_type
 
 
 @dataclass(frozen=True)
@@ -68,9 +66,18 @@ def sparse(A: Array, transposed: bool = False) -> Sparse:
         return Sparse.of(*compressed(A, transposed), shape)
     if transposed:
         A = A.tocsc()
-    elif layout != "bsr" or not A.blocksize[0] == A.blocksize[1] <= MAX_BLOCK_SIZE // (1 + is_complex(A.dtype.name)):
+    elif layout == "bsr" and A.blocksize[0] == A.blocksize[1]:
+        A = A.tobsr((_native.supported_block_size(A.blocksize[0]),) * 2)
+    else:
         A = A.tocsr()
     return Sparse.of(A.data, A.indices, A.indptr, shape)
+
+
+def matrix_of(A: Array) -> Sparse | Given:
+    """The matrix as it is stored: sparse, or dense with any axes."""
+    if isinstance(A, Sparse | Given):
+        return A
+    return given(A, "the matrix") if layout_of(A) == "dense" else sparse(A)
 
 
 class Matrices:

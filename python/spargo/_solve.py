@@ -2,39 +2,45 @@
 
 from typing import Unpack
 
-from ._arrays import Array, Given, given, is_tensor, scalar_type
-from ._cholesky import DenseCholesky
-from ._errors import NotPositiveDefiniteError, SingularMatrixError
-from ._matrices import is_triple, layout_of, sparse
-from ._native import USELESS_RESIDUAL, with_threads
-from ._solver import Options, Solver, checked, with_defaults
+from ._arrays import Array, given, is_tensor, scalar_type
+from ._inverse import like_spsolve
+from ._matrices import Sparse, is_triple, matrix_of
+from ._native import with_threads
+from ._solver import Options, Solver
 
 
 def solve(A: Array, b: Array, *, x0: Array = None, threads: int | None = None, **options: Unpack[Options]) -> Array:
     """Solves ``A x = b``, in the type that A and b promote to. The result is of b's kind, on b's device.
 
+    The answer is right, or else an error: its residual meets the tolerance, both as it is and with the rows scaled. If
+    rounding alone prevents that, refinement must show two correct digits, and a :class:`Solver` reports how many.
     With PyTorch's tensors it is differentiable in b, and in the stored values of a sparse A.
 
     Args:
         A: Sparse, or its arrays ``(data, indices, indptr)`` in compressed rows; or dense, or a batch of dense.
-        b: A vector, or a matrix with a right-hand side in each column.
+        b: A vector, or a matrix with a right-hand side in each column. It may be sparse, as for SciPy's ``spsolve``.
         x0: The guess that an iteration starts from.
         threads: Those for this call. See :func:`set_num_threads`.
-        method: "auto" takes "cholesky" if A is positive definite, and else "iterative". That goes from "cg" to
-            "bicgstab" to "gmres" as needed.
-        preconditioner: "ilu0", "dilu", "jacobi" or None.
+        method: "auto" takes "direct" if A is positive definite or semidefinite, and else "iterative". That goes from
+            "cg" to "bicgstab" to "gmres" as needed. "cholesky" is "direct" for a matrix that is not singular.
+            "fgmres" allows a preconditioner that is itself an iteration.
+        rtol, atol: The tolerance is ``‖b − Ax‖₂ ≤ max(rtol ‖b‖₂, atol)``. rtol is 1e-8, or 1e-4 in float32.
+        transpose: Whether to solve ``Aᵀ x = b``. Nothing is conjugated.
+        device: Where the work runs: "cpu", "cuda", "cuda:N", or "auto" for a GPU if that gains. By default, where A is.
+        solves: The right-hand sides to expect, which ``device="auto"`` weighs.
         block_size: The unknowns in a block, up to 8. By default, that of a BSR matrix, or 1.
+        preconditioner: "ilu0", "dilu", "jacobi" or None; or a factor, a LinearOperator or a function that is near A⁻¹.
         factor_precision: "f32" stores the preconditioner in single precision.
-        rtol, atol: A sparse solve ends at ``‖b − Ax‖₂ ≤ max(rtol ‖b‖₂, atol)``. rtol is 1e-8, or 1e-4 in float32.
-        max_iterations: 10,000, for all methods together.
+        strict: Whether a preconditioner that fails ends the solve. By default a shifted one takes over, and then none.
+        max_iterations: 10,000, for one right-hand side and all methods together.
         restart: 30, the length of a GMRES cycle.
         autotune: Whether to time the preconditioner's launch shapes on A, and use the fastest. It changes no result.
-        ordering, seed, refine: As for :func:`cholesky`. With any, a dense matrix gets a sparse factor.
-        device: Where the work runs: "cpu", "cuda", "cuda:N" or "auto". By default, where A is.
+        ordering, seed, refine, regularize: As for :func:`cholesky`. The first three give a dense A a sparse factor.
 
     Raises:
-        NotConvergedError: With the last x, and a :class:`Report`.
-        FactorizationError: With the row.
+        NotConvergedError: With the cause, the best x, and a :class:`Report`. If A is singular and the system has no
+            solution, it is a :class:`NoSolutionError`.
+        FactorizationError: With the row, if the factorization that was asked for fails.
 
     >>> A = spargo.gallery.matrix("reservoir-3-8x8x8")
     >>> x = spargo.solve(A, A @ np.ones(1536), rtol=1e-12)
@@ -43,36 +49,17 @@ def solve(A: Array, b: Array, *, x0: Array = None, threads: int | None = None, *
     """
     if threads is not None:
         return with_threads(threads, lambda: solve(A, b, x0=x0, **options))
-    options = with_defaults(options)
+    return like_spsolve(lambda dense: _solve(A, dense, x0, options), b)
+
+
+def _solve(A: Array, b: Array, x0: Array, options: Options) -> Array:
     if any(is_tensor(x) and x.requires_grad for x in (A[0] if is_triple(A) else A, b)):
         from ._torch import solve as differentiable
 
         if differentiable.is_recording():
             return differentiable.solve(A, b, x0, options)
-    rhs = given(b, "the right-hand side")
-    ordering = options["ordering"]
-    has_sparse_options = options["refine"] or options["seed"] or not (isinstance(ordering, str) and ordering == "auto")
-    if layout_of(A) == "dense" and options["method"] in ("auto", "cholesky") and not has_sparse_options:
-        checked(options)
-        dense = given(A, "the matrix")
-        dtype = scalar_type(dense, rhs)
-        try:
-            factor = DenseCholesky(dense.converted(dtype, "A"), device=options["device"])
-        except (NotPositiveDefiniteError, ValueError):
-            if options["method"] == "cholesky" or dense.array.ndim != 2:
-                raise
-        else:
-            x = factor.solve(b)
-            _check_residual(dense, given(x, "the solution"), rhs, dtype)
-            return x
-    matrix = sparse(A)
-    return Solver(matrix, dtype=scalar_type(matrix.values, rhs), **options).solve(b, x0)
-
-
-def _check_residual(A: Given, x: Given, b: Given, dtype: str) -> None:
-    can_multiply = A.home == b.home and A.home.namespace is not None
-    a, solution, rhs = (it.converted(dtype, "A") if can_multiply else it.on_host(dtype) for it in (A, x, b))
-    if rhs.ndim < a.ndim:
-        solution, rhs = solution[..., None], rhs[..., None]
-    if (abs(a @ solution - rhs).sum(-2) > USELESS_RESIDUAL * abs(rhs).sum(-2)).any():
-        raise SingularMatrixError("the matrix is singular to working precision: the solution leaves a large residual")
+    matrix, rhs = matrix_of(A), given(b, "the right-hand side")
+    dtype = scalar_type(matrix.values if isinstance(matrix, Sparse) else matrix, rhs)
+    columns = rhs.shape[-1] if len(rhs.shape) == len(matrix.shape) else 1
+    expected: Options = {"solves": columns}
+    return Solver(matrix, dtype=dtype, **(expected | options)).solve(b, x0)

@@ -1,95 +1,81 @@
 """The steps of a solve."""
 
 from dataclasses import dataclass, field
-from typing import Literal, TypedDict, Unpack
+from functools import partial
+from typing import Any, Literal, TypedDict, Unpack
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from . import _native
-from ._arrays import Array, Unpicklable, count, device_for, given, is_complex, ordering_view, scalar_type
-from ._errors import NotConvergedError, warn_if_nearly_singular
-from ._matrices import Matrices, sparse
+from ._arrays import SINGLES, Array, Given, given, is_complex, ordering_view, scalar_type
+from ._errors import NotConvergedError
+from ._inverse import Inverse, densified, like_spsolve
+from ._matrices import Matrices, Sparse, matrix_of
+from ._preconditioners import callback
 
 
 class Options(TypedDict, total=False):
-    method: Literal["auto", "cholesky", "iterative", "cg", "bicgstab", "gmres"]
-    preconditioner: Literal["ilu0", "dilu", "jacobi", "none"] | None
-    block_size: int | None
-    factor_precision: Literal["f64", "f32"]
+    """The types of the library's options, for editors and type checkers."""
+
+    method: Literal["auto", "direct", "cholesky", "iterative", "cg", "bicgstab", "gmres", "fgmres"]
     rtol: float | None
     atol: float
+    transpose: bool
+    device: object
+    solves: int
+    block_size: int | None
+    preconditioner: Any
+    factor_precision: Literal["f64", "f32"]
+    strict: bool
     max_iterations: int
     restart: int
     autotune: bool
     ordering: str | Array
     seed: int
     refine: int
-    device: object
-
-
-DEFAULTS = Options(
-    method="auto",
-    preconditioner="ilu0",
-    block_size=None,
-    factor_precision="f64",
-    rtol=None,
-    atol=0.0,
-    max_iterations=10_000,
-    restart=30,
-    autotune=False,
-    ordering="auto",
-    seed=0,
-    refine=0,
-    device=None,
-)
-
-
-def with_defaults(options: Options) -> Options:
-    if unknown := options.keys() - DEFAULTS.keys():
-        raise TypeError(f"unknown option {min(unknown)!r}; the options are {', '.join(DEFAULTS)}")
-    if not isinstance(options.get("preconditioner"), str | None):
-        raise TypeError("the preconditioner must be a name; to keep its factor, use a Solver")
-    return {**DEFAULTS, **options}
-
-
-def checked(options: Options) -> _native.SolverOptions:
-    return _native.SolverOptions(
-        options["method"],
-        None if options["preconditioner"] == "none" else options["preconditioner"],
-        options["factor_precision"],
-        options["rtol"],
-        options["atol"],
-        count(options["max_iterations"], "max_iterations"),
-        count(options["restart"], "restart"),
-        ordering_view(options["ordering"]),
-        count(options["seed"], "seed"),
-        count(options["refine"], "refine"),
-    )
+    regularize: bool
 
 
 @dataclass(frozen=True)
 class Report:
-    """How a solve went."""
+    """How a solve went. Of several right-hand sides, each residual is the largest, and the rest is the hardest one's."""
 
     method: str
     """The one that ran last."""
     converged: bool
+    """Whether x may be used: it met the tolerance, or it has an ``error_estimate``."""
     stop: str
-    """Why it ended: "converged", "max_iterations", "breakdown" or "stagnation"."""
+    """Why it ended: "converged", "stagnation", "max_iterations", "breakdown", "indefinite_preconditioner" or "singular"."""
     iterations: float
     """Those of all methods. BiCGSTAB can end on a half, and with Cholesky each is one solve with the factor."""
     relative_residual: float
     """``‖b − Ax‖₂ / ‖b‖₂``, computed anew from x."""
     history: tuple[float, ...] = field(repr=False)
-    """``‖b − Ax‖₂`` as the iteration went."""
+    """``‖b − Ax‖₂`` as the Krylov methods went."""
+    met_tolerance: bool
+    """Whether the residual met the tolerance, both as it is and with the rows scaled."""
+    error_estimate: float | None
+    """An estimate of ``‖x − x_true‖₂ / ‖x‖₂``, if rounding alone kept x from the tolerance."""
+    scaled_residual: float
+    """The relative residual with each equation divided by its largest coefficient."""
+    backward_error: float
+    """The largest ``|b − Ax|ᵢ / (|A||x| + |b|)ᵢ``."""
+    preconditioner: str | None
+    """The one that ran last. A direct solve has none."""
+    perturbed_pivots: int
+    """The Cholesky pivots that were lifted, because the matrix is singular."""
+    reason: str
+    """Why this method ran."""
+    notes: tuple[str, ...]
+    """What failed on the way and was got round, and why a GPU was not used."""
 
 
-class Solver(Unpicklable):
-    """A sparse matrix with its factor, for many solves. It takes the options of :func:`solve`, from ``method`` on.
+class Solver(Inverse):
+    """A matrix with its factor, for many solves. It takes the options of :func:`solve`, from ``method`` on.
 
     It computes in ``dtype``, by default the matrix's. It may borrow the matrix's values, so call :meth:`refactor` after
-    changing them.
+    changing them. As a ``LinearOperator`` it is ``A⁻¹``.
 
     >>> A = spargo.gallery.matrix("reservoir-3-8x8x8")
     >>> solver = spargo.Solver(A, method="bicgstab")
@@ -101,38 +87,69 @@ class Solver(Unpicklable):
     """
 
     report: Report | None = None
-    """That of the last solve. Of several right-hand sides, it is that of the worst."""
+    """That of the last solve."""
 
     def __init__(self, A: Array, *, dtype: DTypeLike | None = None, **options: Unpack[Options]) -> None:
-        options, matrix = with_defaults(options), sparse(A)
-        self.shape, self.dtype = matrix.shape, scalar_type(matrix.values) if dtype is None else np.dtype(dtype).name
-        self.device = device_for(options["device"], matrix.home)
-        self._matrices = Matrices(matrix, self.dtype, options["block_size"], self.device)
-        self._solver = _native.Solver(self._matrices.last[0], checked(options))
-        warn_if_nearly_singular(self._solver.refactor(self._matrices.last[0]))
-        if options["autotune"]:
-            self._solver.autotune()
+        matrix = matrix_of(A)
+        values = matrix.values if isinstance(matrix, Sparse) else matrix
+        self._type = scalar_type(values) if dtype is None else np.dtype(dtype).name
+        self._matrices: Matrices | None = None
+
+        optional = ("rtol", "block_size", "device")
+        keywords = {name: value for name, value in options.items() if value is not None or name not in optional}
+        if "ordering" in keywords:
+            keywords["ordering"] = ordering_view(keywords["ordering"])
+        function = None
+        if (m := keywords.get("preconditioner", "auto")) is None:
+            keywords["preconditioner"] = "none"
+        elif not isinstance(m, str):
+            del keywords["preconditioner"]
+            function = callback(m, matrix.shape, self._type, matrix.home, bool(options.get("transpose")))
+
+        self._solver = _native.Solver(self._operand(matrix), keywords, values.dtype in SINGLES, function)
+        super().__init__(matrix.shape, self._type)
+
+    @property
+    def device(self) -> str:
+        """Where the work runs."""
+        return self._solver.device
 
     def refactor(self, A: Array) -> None:
-        """Takes a matrix with the stored entries of the first, and other values."""
-        warn_if_nearly_singular(self._solver.refactor(self._matrices.convert(sparse(A))))
+        """Takes a matrix with other values. A sparse one has the stored entries of the first, or fewer."""
+        self._solver.refactor(self._operand(matrix_of(A)))
 
     def solve(self, b: Array, x0: Array = None) -> Array:
         """``A⁻¹ b`` for a vector or for each column, from the guess ``x0``. It raises :class:`NotConvergedError`."""
-        rhs = given(b, "the right-hand side")
-        if is_complex(rhs.dtype) and not is_complex(self.dtype):
-            return self.solve(b.real, x0 if x0 is None else x0.real) + 1j * self.solve(
-                b.imag, x0 if x0 is None else x0.imag
-            )
-        guess = None if x0 is None else given(x0, "x0").view(self.dtype, "F")
-        result, summaries = self._solver.solve(rhs.view(self.dtype, "F"), guess)
-        x = rhs.home.adopt(result)
-        if summaries:
-            method, failure, stop, iterations, residual, history = max(summaries, key=lambda it: (bool(it[1]), it[3]))
-            self.report = Report(method, failure is None, stop, iterations, residual, tuple(history))
-            if failure:
-                raise NotConvergedError(failure, x, self.report)
+        return like_spsolve(partial(self._product, adjoint=False, x0=x0), b)
+
+    def _product(self, b: Array, adjoint: bool, x0: Array = None) -> Array:
+        guess = None
+        if x0 is not None:
+            in_parts = is_complex(given(b, "the right-hand side").dtype) and not is_complex(self._type)
+            guess = self._view(given(densified(x0), "x0"), in_parts, may_wait=False)
+        outcomes = []
+
+        def solve(rhs: _native.Array) -> _native.Array:
+            x, fields, failure = self._solver.solve(rhs, guess, adjoint)
+            outcomes.append((Report(**fields), failure))
+            return x
+
+        x = self._through(solve, b, may_wait=True)
+        report, failure = outcomes.pop()
+        self.report = report
+        if isinstance(failure, NotConvergedError):
+            raise type(failure)(str(failure), x, report)
+        if failure:
+            raise failure
         return x
 
-    def __repr__(self) -> str:
-        return f"<spargo.Solver of shape {self.shape}, {self.dtype} on {self.device}>"
+    def _precondition(self, r: _native.Array, adjoint: bool) -> _native.Array:
+        return self._solver.solve(r, None, adjoint)[0]
+
+    def _operand(self, matrix: Sparse | Given) -> _native.Matrix | _native.Array:
+        if isinstance(matrix, Given):
+            return matrix.view(self._type, "A")
+        if self._matrices is None:
+            self._matrices = Matrices(matrix, self._type, None, matrix.values.home.device)
+            return self._matrices.last[0]
+        return self._matrices.convert(matrix)

@@ -3,13 +3,10 @@ use std::{path::PathBuf, str::FromStr};
 use clap::{
     Args, Parser, Subcommand, ValueEnum,
     builder::{PossibleValuesParser, TypedValueParser},
-    value_parser,
 };
-use spargo::{Device, Error, Result, cholesky, graph, ilu, internal::MAX_REFINEMENT_STEPS, io, krylov};
+use spargo::{Device, Error, Result, cholesky, graph, io};
 
-use crate::{console::Console, vecchia};
-
-const MAX_ITERATIONS: usize = 10_000;
+use crate::{console::Console, solve::settings::Settings, vecchia};
 
 /// Fast, reproducible sparse linear algebra on NVIDIA GPUs and CPUs.
 ///
@@ -58,66 +55,31 @@ pub enum Command {
 pub struct Solve {
     /// A file, or gallery:NAME
     pub matrix: PathBuf,
-    /// The right-hand side [default: A times a vector of ones]
+    /// The right-hand side, or one in each column [default: A times a vector of ones]
     pub rhs: Option<PathBuf>,
     /// Write the solution here, if the solve converges
     #[arg(short, long, value_name = "X")]
     pub output: Option<PathBuf>,
-    /// auto takes Cholesky for a symmetric matrix with a positive diagonal, and else iterative: CG, BiCGSTAB and GMRES in turn
-    #[arg(long, default_value = "auto", ignore_case = true)]
-    pub method: Method,
-    /// The preconditioner, which works on blocks
-    #[arg(long, default_value = "ilu0", ignore_case = true)]
-    pub preconditioner: Preconditioner,
-    /// The unknowns in a block, from 1 to 8 [default: the matrix's own, or 1]
-    #[arg(long, value_name = "N", value_parser = value_parser!(u8).range(1..=spargo::MAX_BLOCK_SIZE as i64).map(usize::from))]
-    pub block_size: Option<usize>,
-    /// How the factors are stored. They are computed and applied in f64
+    #[command(flatten)]
+    pub settings: Settings,
+    /// Eliminate the rows in the order that this file lists, counted from 0 or from 1
+    #[arg(long, value_name = "FILE", conflicts_with = "ordering")]
+    pub ordering_file: Option<PathBuf>,
+    /// MATRIX stores one triangle, which stands for the symmetric or Hermitian whole
+    #[arg(long)]
+    pub symmetric: bool,
+    /// The precision to compute in
     #[arg(long, default_value = "f64", ignore_case = true)]
-    pub factor_precision: Precision,
-    /// Stop at this ‖b − Ax‖ / ‖b‖
-    #[arg(long, value_name = "X", default_value = "1e-8", allow_hyphen_values = true)]
-    pub rtol: f64,
-    /// Or stop iterating at this ‖b − Ax‖
-    #[arg(long, value_name = "X", default_value_t = 0.0, allow_hyphen_values = true)]
-    pub atol: f64,
-    /// Give up after this many iterations
-    #[arg(long, value_name = "N", default_value_t = MAX_ITERATIONS)]
-    pub max_iterations: usize,
-    /// Restart GMRES after this many iterations
-    #[arg(long, value_name = "N", default_value_t = 30)]
-    pub restart: usize,
-    /// Start from this vector [default: zeros]
+    pub precision: Precision,
+    /// Start from this, which has the shape of RHS [default: zeros]
     #[arg(long, value_name = "FILE")]
     pub guess: Option<PathBuf>,
-    /// Time the preconditioner's launch shapes on this matrix, and use the fastest
-    #[arg(long)]
-    pub autotune: bool,
-    /// Improve a direct solution by this many steps of iterative refinement
-    #[arg(long, value_name = "N", default_value_t = 0, value_parser = value_parser!(u8).range(..=MAX_REFINEMENT_STEPS as i64).map(usize::from))]
-    pub refine: usize,
     /// Plot the convergence, as .png or .svg
     #[arg(long, value_name = "FILE")]
     pub plot: Option<PathBuf>,
-    #[command(flatten)]
-    pub ordering: Ordering,
-    #[command(flatten)]
-    pub computing: Computing,
-}
-
-impl Solve {
-    /// The options that were set for an iterative solve.
-    pub fn iterative_options(&self) -> Vec<&'static str> {
-        let options = [
-            ("--preconditioner", self.preconditioner != Preconditioner::Ilu0),
-            ("--factor-precision", self.factor_precision != Precision::F64),
-            ("--atol", self.atol != 0.0),
-            ("--max-iterations", self.max_iterations != MAX_ITERATIONS),
-            ("--guess", self.guess.is_some()),
-            ("--autotune", self.autotune),
-        ];
-        options.iter().filter(|option| option.1).map(|option| option.0).collect()
-    }
+    /// Factor and solve N more times, and report the median times
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    pub repeat: usize,
 }
 
 #[derive(Args)]
@@ -130,6 +92,9 @@ pub struct Factor {
     /// Write p here, with L Lᴴ = A[p][:, p]. It counts from 0 in .npy, and from 1 in text
     #[arg(long, value_name = "FILE")]
     pub permutation: Option<PathBuf>,
+    /// Lift the pivots that a singular matrix loses in rounding, and count them
+    #[arg(long)]
+    pub regularize: bool,
     /// Only analyze: print the factor's entries and flops, and the memory that it needs
     #[arg(long)]
     pub dry_run: bool,
@@ -245,27 +210,6 @@ impl Computing {
     }
 }
 
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
-pub enum Method {
-    Auto,
-    Cholesky,
-    Iterative,
-    Cg,
-    Bicgstab,
-    Gmres,
-}
-
-impl Method {
-    pub fn krylov(self) -> Option<krylov::Method> {
-        match self {
-            Self::Auto | Self::Cholesky | Self::Iterative => None,
-            Self::Cg => Some(krylov::Method::Cg),
-            Self::Bicgstab => Some(krylov::Method::BiCgStab),
-            Self::Gmres => Some(krylov::Method::Gmres),
-        }
-    }
-}
-
 #[derive(Args)]
 pub struct Info {
     /// A file, or gallery:NAME
@@ -283,25 +227,6 @@ pub struct Convert {
     /// The file to write, in the format of its extension
     #[arg(value_name = "OUT")]
     pub output: PathBuf,
-}
-
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
-pub enum Preconditioner {
-    Ilu0,
-    Dilu,
-    Jacobi,
-    None,
-}
-
-impl Preconditioner {
-    pub fn kind(self) -> Option<ilu::Kind> {
-        match self {
-            Self::Ilu0 => Some(ilu::Kind::Ilu0),
-            Self::Dilu => Some(ilu::Kind::Dilu),
-            Self::Jacobi => Some(ilu::Kind::Jacobi),
-            Self::None => None,
-        }
-    }
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]

@@ -1,26 +1,13 @@
-//! `spargo devices`, and the choice that `--device auto` makes.
+//! `spargo devices`, and running work where `--device` says.
 
 use indicatif::HumanBytes;
 use serde_json::json;
-use spargo::{Batch, Device, Error, Pattern, Result, Scalar, ilu};
+use spargo::{
+    Batch, Device, Error, Result, Scalar,
+    internal::{flops_gain, on_best_device},
+};
 
 use crate::report::Report;
-
-/// A GPU takes about 0.4 s to start. In that time one core solves a system of this many entries, by some 50 to 100 iterations.
-const ENTRIES_PER_CORE: usize = 600_000;
-
-/// Or it does this many flops of a factorization.
-const FLOPS_PER_CORE: f64 = 1e10;
-
-/// On work of that size, 16 cores are as fast as this many times one.
-const MOST_GAIN: usize = 6;
-
-/// A GPU spends as long on a level of a triangular solve as one core does on this many entries.
-const GPU_ENTRIES_PER_LEVEL: usize = 1000;
-
-fn useful_cores() -> usize {
-    Device::cpu().threads().min(MOST_GAIN)
-}
 
 fn describe(device: &Device) -> String {
     match (device.cuda_ordinal(), device.threads()) {
@@ -37,53 +24,28 @@ pub fn work_on<F>(
     report: &mut Report,
     work: impl Fn(&Device, &mut Report) -> Result<F>,
 ) -> Result<F> {
-    let gains = flops >= FLOPS_PER_CORE * useful_cores() as f64;
-    run_on(given.or_else(|| (!gains).then(Device::cpu)), report, work)
+    work_where(given, flops_gain(flops), report, work)
 }
 
-/// The same for an iterative solve with this pattern.
-pub fn iterate_on<F>(
+/// The same, where the caller knows whether the work `gains` from a GPU.
+pub fn work_where<F>(
     given: Option<Device>,
-    pattern: &Pattern,
-    has_sweeps: bool,
+    gains: bool,
     report: &mut Report,
     work: impl Fn(&Device, &mut Report) -> Result<F>,
 ) -> Result<F> {
-    let gains = pattern.nnz() >= ENTRIES_PER_CORE * useful_cores();
-    let mut device = given.or_else(|| (!gains).then(Device::cpu));
-    if device.is_none() && has_sweeps && Device::cuda_count().is_ok() {
-        let (lower, upper) = ilu::levels(pattern)?;
-        if pattern.nnz() < GPU_ENTRIES_PER_LEVEL * (lower + upper) {
-            let chain = lower.max(upper);
-            report.note(format!(
-                "the GPU is not used: a chain of {chain} dependent rows leaves it too little to do at once"
-            ));
-            device = Some(Device::cpu());
-        }
-    }
-    run_on(device, report, work)
-}
-
-/// Without a device, this tries the GPU first.
-fn run_on<F>(
-    device: Option<Device>,
-    report: &mut Report,
-    work: impl Fn(&Device, &mut Report) -> Result<F>,
-) -> Result<F> {
-    let run = |device: &Device, report: &mut Report| {
+    let before = report.clone();
+    let mut run = |device: &Device| {
+        *report = before.clone();
         announce(device, report);
         work(device, report)
     };
-    if device.is_none() && Device::cuda_count().is_ok() {
-        let before = report.clone();
-        let why = match Device::cuda(0).map(|gpu| run(&gpu, report)) {
-            Err(error) | Ok(Err(error @ Error::OutOfMemory { .. })) => error,
-            Ok(outcome) => return outcome,
-        };
-        *report = before;
-        report.note(format!("the GPU is not used: {why}"));
-    }
-    run(&device.unwrap_or_else(Device::cpu), report)
+    let (outcome, note) = match given {
+        Some(device) => (run(&device), None),
+        None => on_best_device(gains, run),
+    };
+    note.into_iter().for_each(|note| report.note(note));
+    outcome
 }
 
 pub fn announce(device: &Device, report: &mut Report) {

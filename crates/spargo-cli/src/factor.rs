@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use spargo::{
-    Complex32, Complex64, Device, Result,
+    Batch, Complex32, Complex64, Device, Result,
     cholesky::{Analysis, Options},
     io,
 };
@@ -11,8 +11,7 @@ use spargo::{
 use crate::{
     arguments::Factor,
     console::Console,
-    dense::Matrices,
-    devices,
+    dense, devices,
     input::{self, Input},
     number::Number,
     plot,
@@ -29,7 +28,7 @@ pub fn run(arguments: &Factor, report: &mut Report, console: &Console) -> Result
         ("the permutation", arguments.permutation.as_deref()),
     ])?;
     let (device, started) = (arguments.computing.device()?, Instant::now());
-    let options = arguments.ordering.options(console)?;
+    let options = arguments.ordering.options(console)?.regularize(arguments.regularize);
     let input = Input::open(&arguments.matrix, report, console)?;
     input.require_square(&arguments.matrix, "a factorization")?;
     let factor = match (input.is_complex(), input.is_single_precision()) {
@@ -60,9 +59,12 @@ fn factor<T: Number>(
         report.time("read", started.elapsed());
         factor_sparse(&a, arguments, options, device, report)
     } else {
-        let a = Matrices::<T>::new(input, console.progress.clone())?;
+        let (batch_count, base) = (input.batch_count(), input.index_base());
+        let a = input.into_batch::<T>()?;
         report.time("read", started.elapsed());
-        factor_dense(a, arguments, device, report)
+        dense::describe::<T>(a.shape().0, batch_count, report);
+        factor_dense(&a, batch_count.is_some(), arguments, device, report, console)
+            .map_err(|error| error.counting_from(base))
     }
 }
 
@@ -119,13 +121,14 @@ fn describe_determinant(logarithm: f64, report: &mut Report) {
 }
 
 fn factor_dense<T: Number>(
-    mut a: Matrices<T>,
+    a: &Batch<T>,
+    is_batch: bool,
     arguments: &Factor,
     device: Option<Device>,
     report: &mut Report,
+    console: &Console,
 ) -> Result<()> {
-    a.describe(report);
-    let (count, n) = (a.values.count() as u64, a.values.shape().0 as u64);
+    let (count, n) = (a.count() as u64, a.shape().0 as u64);
     let identity = Vec::from_iter(0..n as u32);
     if arguments.dry_run {
         devices::announce(&Device::cpu(), report);
@@ -133,18 +136,28 @@ fn factor_dense<T: Number>(
         let flops = entries as f64 * (2 * n + 1) as f64 / 3.0;
         sparse::describe_factor(entries, flops, report);
         sparse::describe_memory(count * n * n * size_of::<T>() as u64, report);
-        return a.check(report).and_then(|()| write_permutation(&identity, arguments, report));
+        return a.check_hermitian().and_then(|()| write_permutation(&identity, arguments, report));
     }
     arguments
         .output
         .iter()
-        .filter(|_| a.is_batch)
+        .filter(|_| is_batch)
         .try_for_each(|path| io::check_output(path, io::Output::Batch))?;
-    let factored = a.factor(device, arguments.computing.repeat, report)?;
-    devices::report_memory(factored.factors.device(), report)?;
+    let options =
+        spargo::dense::Options::default().regularize(arguments.regularize).progress(console.progress.clone());
+    let factors = dense::factor(a, options, device, arguments.computing.repeat, report)?;
+    if is_batch {
+        let failures =
+            Vec::from_iter(factors.failures().iter().map(|&failure| (failure.matrix, Some(failure))));
+        dense::describe_failures(&failures, a.count(), report);
+    } else {
+        factors.check()?;
+    }
+    sparse::describe_lifting(factors.perturbed_pivots(), report);
+    devices::report_memory(factors.device(), report)?;
 
-    let logarithms = factored.factors.log_determinants()?;
-    if a.is_batch {
+    let logarithms = factors.log_determinants()?;
+    if is_batch {
         let (least, most) =
             (logarithms.iter().copied().reduce(f64::min), logarithms.iter().copied().reduce(f64::max));
         least
@@ -155,10 +168,10 @@ fn factor_dense<T: Number>(
         describe_determinant(logarithms[0], report);
     }
     if let Some(path) = &arguments.output {
-        let lower = devices::download(factored.factors.lower()?)?;
-        if a.is_batch { io::write_batch(path, &lower) } else { io::write_dense(path, &lower.matrix(0)?) }?;
+        let lower = devices::download(factors.lower()?)?;
+        if is_batch { io::write_batch(path, &lower) } else { io::write_dense(path, &lower.matrix(0)?) }?;
         report.line("written", path.display());
     }
     write_permutation(&identity, arguments, report)?;
-    a.conclude(&factored, report)
+    factors.check()
 }

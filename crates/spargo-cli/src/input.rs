@@ -2,7 +2,7 @@
 
 use std::path::{self, Path};
 
-use spargo::{Batch, Bsr, Csr, Error, Result, Scalar, gallery, io::MatrixFile};
+use spargo::{Batch, Bsr, Csr, Dense, Error, Result, Scalar, gallery, io::MatrixFile};
 
 use crate::{console::Console, report::Report};
 
@@ -83,10 +83,17 @@ impl Input {
         }
     }
 
+    pub fn into_dense<T: Scalar>(self) -> Result<Dense<'static, T>> {
+        match self {
+            Self::File(file) => file.into_dense(),
+            Self::Gallery(matrix) => matrix.cast()?.to_dense(),
+        }
+    }
+
     pub fn into_batch<T: Scalar>(self) -> Result<Batch<'static, T>> {
         match self {
             Self::File(file) => file.into_batch(),
-            Self::Gallery(matrix) => matrix.cast()?.to_dense().map(Batch::from),
+            gallery => gallery.into_dense().map(Batch::from),
         }
     }
 

@@ -6,21 +6,17 @@ mod console;
 mod convert;
 mod dense;
 mod devices;
-mod direct;
 mod edges;
 mod factor;
 mod info;
 mod input;
 #[cfg(unix)]
 mod interruption;
-mod iterative;
 mod number;
 mod plot;
 mod report;
-mod sides;
 mod solve;
 mod sparse;
-mod substitution;
 mod timing;
 mod vecchia;
 

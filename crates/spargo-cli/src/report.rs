@@ -18,7 +18,6 @@ pub struct Report {
     lines: Vec<String>,
     times: Vec<(&'static str, Duration)>,
     notes: Vec<String>,
-    warnings: Vec<String>,
 }
 
 impl Report {
@@ -51,11 +50,6 @@ impl Report {
         notes.iter().for_each(|note| self.note(format!("{}: {note}", path.display())));
     }
 
-    /// A note that also goes to standard error, since the result may be meaningless.
-    pub fn warn(&mut self, warning: String) {
-        self.warnings.push(warning);
-    }
-
     /// Prints the report, and returns the exit status. A process prints only one, also if a signal then ends it.
     pub fn finish(mut self, outcome: Result<()>, json: bool) -> u8 {
         static IS_PRINTED: AtomicBool = AtomicBool::new(false);
@@ -71,8 +65,7 @@ impl Report {
                 self.times.iter().map(|(phase, time)| format!("{phase} {time:.1?}")).collect();
             self.line("time", times.join(", "));
         }
-        let notes = [&self.notes[..], &self.warnings].concat();
-        self.fields(json!({ "notes": notes }));
+        self.field("notes", self.notes.clone());
         std::mem::take(&mut self.notes).iter().for_each(|note| self.line("note", note));
         if let Err(error) = &outcome {
             self.fields(json!({ "error": error.to_string() }));
@@ -80,7 +73,6 @@ impl Report {
 
         let lines = if json { vec![Value::Object(self.fields).to_string()] } else { self.lines };
         let printed = lines.iter().try_for_each(|line| writeln!(output, "{line}"));
-        self.warnings.iter().for_each(|warning| _ = writeln!(io::stderr(), "warning: {warning}"));
         // A reader that has seen enough, such as `head`, is no failure.
         let printed = printed
             .or_else(|cause| if cause.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(cause) });

@@ -1,4 +1,4 @@
-//! What `spargo factor` and a direct `spargo solve` share for a sparse matrix: its analysis, and its factor on a device.
+//! `spargo factor` for a sparse matrix: its analysis, and its factor on a device.
 
 use std::time::Duration;
 
@@ -29,30 +29,17 @@ impl<T: Number> Matrix<T> {
         Ok(Self { values, base })
     }
 
-    /// Whether just one side of the diagonal has anything but zeros.
-    pub fn is_triangle(&self) -> Result<bool> {
-        let has = |side: fn(&usize, &usize) -> bool| {
-            self.values
-                .entries()
-                .map(|mut entries| entries.any(|(i, j, value)| side(&i, &j) && value != T::default()))
-        };
-        Ok(has(usize::lt)? != has(usize::gt)?)
-    }
-
     /// With both triangles stored. In a sparse file one stands for the Hermitian whole, but a dense file means its zeros.
     pub fn completed(self, was_sparse: bool, report: &mut Report) -> Result<Self> {
-        if !self.is_triangle()? {
+        if !self.values.is_triangular()? {
             return Ok(self);
         }
         if was_sparse {
             report.note("the matrix has one triangle, which stands for the symmetric whole");
+            return Ok(Self { values: self.values.mirrored()?, ..self });
         }
-        let mirror = |value| if was_sparse { faer::traits::math_utils::conj(&value) } else { T::default() };
         let mut whole = self.values.to_coo()?;
-        self.values
-            .entries()?
-            .filter(|(i, j, _)| i != j)
-            .try_for_each(|(i, j, value)| whole.push(j, i, mirror(value)))?;
+        self.values.entries()?.try_for_each(|(i, j, _)| whole.push(j, i, T::default()))?;
         Ok(Self { values: whole.into_csr()?.into(), ..self })
     }
 
@@ -76,10 +63,7 @@ impl<T: Number> Matrix<T> {
                 break analysis;
             }
         };
-        let (ordering, supernodes) = (analysis.ordering(), analysis.supernodes().len());
-        report.fields(json!({ "ordering": ordering.to_string(), "supernodes": supernodes }));
-        report.line("ordering", format_args!("{ordering}; supernodes: {}", count(supernodes)));
-        describe_factor(analysis.factor_nnz(), analysis.factor_flops(), report);
+        describe_analysis(&analysis, report);
         Ok((analysis, times.typical()))
     }
 
@@ -105,14 +89,23 @@ impl<T: Number> Matrix<T> {
             }
             report.time("factor", times.typical());
             report.field("nearly_singular_row", factor.nearly_singular_row());
-            if let Some(row) = factor.nearly_singular_row() {
-                report.warn(format!(
-                    "the matrix may be singular to working precision: the pivot in row {} is lost in rounding",
-                    row + self.base
-                ));
-            }
+            describe_lifting(factor.perturbed_pivots(), report);
             Ok(factor)
         })
+    }
+}
+
+pub fn describe_analysis(analysis: &Analysis, report: &mut Report) {
+    let (ordering, supernodes) = (analysis.ordering(), analysis.supernodes().len());
+    report.fields(json!({ "ordering": ordering.to_string(), "supernodes": supernodes }));
+    report.line("ordering", format_args!("{ordering}; supernodes: {}", count(supernodes)));
+    describe_factor(analysis.factor_nnz(), analysis.factor_flops(), report);
+}
+
+pub fn describe_lifting(perturbed_pivots: usize, report: &mut Report) {
+    report.field("perturbed_pivots", perturbed_pivots);
+    if perturbed_pivots > 0 {
+        report.line("lifted", count_of(perturbed_pivots, "lost pivot"));
     }
 }
 

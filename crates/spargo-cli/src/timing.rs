@@ -24,6 +24,10 @@ impl Times {
         self.run(device, work)
     }
 
+    pub fn push(&mut self, time: Duration) {
+        self.0.push(time);
+    }
+
     pub fn len(&self) -> usize {
         self.0.len()
     }

@@ -221,6 +221,15 @@ impl Array {
 
     /// The elements, in the order of memory.
     pub fn values<T: Typed>(&self) -> Result<Vector<'_, T>> {
+        // SAFETY: the result borrows this array.
+        unsafe { self.unbound_values() }
+    }
+
+    /// The same, for an object that keeps the array too.
+    ///
+    /// # Safety
+    /// This array or a clone outlives the result.
+    pub unsafe fn unbound_values<T: Typed>(&self) -> Result<Vector<'static, T>> {
         // SAFETY: the owner keeps so many elements of this type there.
         Ok(unsafe { Vector::from_raw_parts(self.start()?, self.shape.iter().product(), &self.place.device) })
     }

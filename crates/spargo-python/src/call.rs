@@ -2,6 +2,7 @@
 
 use std::{
     any::Any,
+    mem,
     ops::ControlFlow,
     sync::{
         Arc, Mutex, MutexGuard, PoisonError,
@@ -13,7 +14,7 @@ use std::{
 
 use pyo3::{prelude::*, sync::MutexExt};
 use rayon::Scope;
-use spargo::{Device, Progress, Result};
+use spargo::{Device, Error, Progress, Result};
 
 use crate::{array::Place, errors::Outcome, threads};
 
@@ -53,14 +54,33 @@ pub fn brief<R: Send>(
 
 /// The link from Python's signals to a [`Progress`] callback, which an object's options keep.
 #[derive(Clone, Default)]
-pub struct Interrupt(Arc<AtomicBool>);
+pub struct Interrupt {
+    is_raised: Arc<AtomicBool>,
+    /// For work that calls back into Python, the place for an exception that this raises.
+    exception: Option<Arc<Mutex<Option<PyErr>>>>,
+}
 
 impl Interrupt {
+    /// One for work that calls back into Python.
+    pub fn with_callbacks() -> Self {
+        Self { exception: Some(Arc::default()), ..Self::default() }
+    }
+
     pub fn progress(&self) -> Progress {
-        let is_raised = self.0.clone();
+        let is_raised = self.is_raised.clone();
         Progress::new(move |_| {
             if is_raised.load(Relaxed) { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
         })
+    }
+
+    /// Keeps a callback's exception for [`run`](Self::run) to raise, and returns the error that ends the work.
+    pub fn cancel_with(&self, exception: PyErr) -> Error {
+        self.replace_exception(Some(exception));
+        Error::Cancelled
+    }
+
+    fn replace_exception(&self, new: Option<PyErr>) -> Option<PyErr> {
+        mem::replace(&mut self.exception.as_ref()?.lock().unwrap_or_else(PoisonError::into_inner), new)
     }
 
     /// Runs long work on a thread of the pool, since only this one can look for signals.
@@ -70,14 +90,19 @@ impl Interrupt {
         places: &[&Place],
         work: impl FnOnce() -> Result<R> + Send,
     ) -> Outcome<R> {
-        let pool = threads::pool(py)?;
-        self.0.store(false, Relaxed);
+        // A callback may wait for a factor whose user waits for the shared pool, so it must not hold a thread of that.
+        let pool = if self.exception.is_some() { Some(threads::spare_pool(py)?) } else { threads::pool(py)? };
+        self.is_raised.store(false, Relaxed);
         let supervised = || match pool {
             Some(pool) => pool.in_place_scope(|scope| self.supervise(scope, work)),
+            // This call comes from a callback, whose own caller looks for signals.
+            None if rayon::current_thread_index().is_some() => Ok(Some(work())),
             None => rayon::in_place_scope(|scope| self.supervise(scope, work)),
         };
-        let result = py.detach(|| between(places.iter().copied(), supervised))??;
-        Ok(result.expect("the scope passes a panic on")?)
+        let result = py.detach(|| between(places.iter().copied(), supervised));
+        let exception = self.replace_exception(None);
+        let result = result??.expect("the scope passes a panic on");
+        exception.map_or_else(|| Ok(result?), |exception| Err(exception.into()))
     }
 
     /// For a factorization, which a GPU ends too soon to need it, and would start later for it.
@@ -104,9 +129,8 @@ impl Interrupt {
         scope.spawn(move |_| _ = sender.send(work()));
         loop {
             match receiver.recv_timeout(PATIENCE) {
-                Err(RecvTimeoutError::Timeout) => {
-                    Python::attach(|py| py.check_signals()).inspect_err(|_| self.0.store(true, Relaxed))?
-                }
+                Err(RecvTimeoutError::Timeout) => Python::attach(|py| py.check_signals())
+                    .inspect_err(|_| self.is_raised.store(true, Relaxed))?,
                 received => return Ok(received.ok()),
             }
         }

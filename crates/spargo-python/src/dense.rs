@@ -5,7 +5,7 @@ use std::sync::Mutex;
 use pyo3::prelude::*;
 use spargo::{
     Batch, Device, Layout, Result, Scalar,
-    dense::{BatchFactor, Triangle},
+    dense::{BatchFactor, Options, Triangle},
 };
 
 use crate::{
@@ -57,7 +57,7 @@ pub struct DenseFactor {
 #[pymethods]
 impl DenseFactor {
     #[new]
-    fn new(py: Python, a: &Array, is_lower: Option<bool>, device: &str) -> Outcome<Self> {
+    fn new(py: Python, a: &Array, is_lower: Option<bool>, regularize: bool, device: &str) -> Outcome<Self> {
         require!(
             a.shape.len() >= 2,
             "a matrix must have two axes, and a batch more, but this has {}",
@@ -66,11 +66,12 @@ impl DenseFactor {
         let triangle = is_lower.map(|is_lower| if is_lower { Triangle::Lower } else { Triangle::Upper });
         let (device, leading) = (call::open(py, device)?, &a.shape[..a.shape.len() - 2]);
         let interrupt = Interrupt::default();
+        let options = Options::default().regularize(regularize).progress(interrupt.progress());
         let factors = interrupt.run_if_on_cpu(py, &device, &[&a.place], || {
             typed_as!(a.dtype, T: Scalar => {
                 let storage = a.batch::<T>(leading, "the matrix")?.to(&device)?;
                 triangle.map_or_else(|| storage.check_hermitian(), |_| Ok(()))?;
-                let factors = BatchFactor::with_progress(storage, triangle.unwrap_or(Triangle::Lower), interrupt.progress())?;
+                let factors = BatchFactor::with_options(storage, triangle.unwrap_or(Triangle::Lower), &options)?;
                 factors.check().map(|()| Erased::new(factors))
             })
         })?;
@@ -123,6 +124,11 @@ impl DenseFactor {
                 typed_as!(self.dtype, T: Scalar => factors.get::<BatchFactor<T>>().log_determinants())?;
             Array::of(logarithms.into(), self.leading(), Layout::RowMajor, place)
         })
+    }
+
+    fn perturbed_pivots(&self, py: Python) -> Outcome<usize> {
+        let (factors, _) = &mut *call::lock(py, &self.factors);
+        Ok(typed_as!(self.dtype, T: Scalar => Ok(factors.get::<BatchFactor<T>>().perturbed_pivots()))?)
     }
 
     fn lower(&self, py: Python, place: &Place) -> Outcome<Array> {

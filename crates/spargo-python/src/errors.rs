@@ -27,8 +27,12 @@ impl From<Error> for Raised {
     fn from(error: Error) -> Self {
         let message = error.to_string();
         Self(match error {
-            Error::NotPositiveDefinite { row, matrix, .. } => {
-                own("NotPositiveDefiniteError", (message, row, matrix))
+            Error::NotPositiveDefinite { row, matrix, is_singular, .. } => own(
+                if is_singular { "LostPivotError" } else { "NotPositiveDefiniteError" },
+                (message, row, matrix),
+            ),
+            Error::NotConverged { is_singular, .. } => {
+                own(if is_singular { "NoSolutionError" } else { "NotConvergedError" }, (message,))
             }
             Error::SingularPivot { row, .. } | Error::Undetermined { site: row, .. } => {
                 own("SingularMatrixError", (message, row))

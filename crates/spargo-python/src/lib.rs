@@ -11,6 +11,7 @@ mod dtype;
 mod errors;
 mod graph;
 mod matrix;
+mod options;
 mod problem;
 mod solver;
 mod sparse;
@@ -30,8 +31,9 @@ mod _native {
         dense::{DenseFactor, Halves},
         graph::Graph,
         matrix::Matrix,
+        options::settings,
         problem::Problem,
-        solver::{Solver, SolverOptions},
+        solver::Solver,
         sparse::SparseFactor,
         threads::{get_num_threads, set_num_threads, with_threads},
         vecchia::{Analysis, Model, Settings},
@@ -41,8 +43,10 @@ mod _native {
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
 
-    #[pymodule_export]
-    const USELESS_RESIDUAL: f64 = spargo::internal::USELESS_RESIDUAL;
+    #[pyfunction]
+    fn supported_block_size(declared: usize) -> usize {
+        spargo::supported_block_size(declared)
+    }
 
     #[pyfunction]
     fn run_command(py: Python, line: Vec<OsString>) -> u8 {

@@ -1,113 +1,161 @@
-//! Solves with a choice of method, and their preconditioners.
+//! The library's [`System`]: a matrix with its factor, for solves and as a preconditioner.
 
 use std::sync::Mutex;
 
-use pyo3::prelude::*;
-use spargo::{Dense, Device, Layout, Options, Report, Result, Scalar, Vector, cholesky, ilu, krylov};
+use pyo3::{
+    prelude::*,
+    types::{PyDict, PyTuple},
+};
+use spargo::{Batch, Bsr, Dense, Device, Error, Layout, Report, Result, Scalar, System, Vector};
 
 use crate::{
-    array::Array,
+    array::{Array, Place},
     call::{self, Erased, Interrupt},
-    dtype::{Typed, typed_as},
-    errors::{Outcome, require},
-    matrix::{self, Matrix},
+    dtype::{DType, Typed, typed_as},
+    errors::{Outcome, Raised, require},
+    matrix::Matrix,
+    options,
 };
 
-/// The fields of `spargo.Report`, with the reason for a failure in the place of `converged`.
-type Summary = (String, Option<String>, String, f64, f64, Vec<f64>);
+/// A sparse matrix, a dense one, or a batch.
+#[derive(FromPyObject)]
+enum Operand<'py> {
+    Sparse(PyRef<'py, Matrix>),
+    Dense(PyRef<'py, Array>),
+}
 
-/// The options of one solver, checked as far as they can be without its matrix.
-#[pyclass(frozen, module = "spargo._native")]
-pub struct SolverOptions {
-    options: Options,
+/// The same, for any thread.
+#[derive(Clone)]
+struct Borrowed {
+    pattern: Option<spargo::Pattern>,
+    values: Array,
+}
+
+impl From<Operand<'_>> for Borrowed {
+    fn from(operand: Operand) -> Self {
+        match operand {
+            Operand::Sparse(a) => Self { pattern: Some(a.pattern.clone()), values: a.values.clone() },
+            Operand::Dense(a) => Self { pattern: None, values: a.clone() },
+        }
+    }
+}
+
+impl Borrowed {
+    /// The axes that number the matrices of a batch.
+    fn leading(&self) -> &[usize] {
+        let shape = &self.values.shape;
+        if self.pattern.is_some() { &[] } else { &shape[..shape.len().saturating_sub(2)] }
+    }
+
+    /// # Safety
+    /// This or a clone outlives the result.
+    unsafe fn matrix<T: Scalar + Typed>(&self) -> Result<spargo::Matrix<'static, T>> {
+        // SAFETY: the caller keeps the array.
+        let (values, layout) = (unsafe { self.values.unbound_values() }?, self.values.layout);
+        Ok(match (&self.pattern, &self.values.shape[..]) {
+            (Some(pattern), _) => Bsr::new(pattern.clone(), values)?.into(),
+            (None, &[rows, columns]) => Dense::new((rows, columns), layout, values)?.into(),
+            (None, &[.., rows, columns]) => {
+                Batch::new(self.leading().iter().product(), (rows, columns), layout, values)?.into()
+            }
+            (None, shape) => {
+                Err(Error::Invalid(format!("the matrix must have two axes, but has the shape {shape:?}")))?
+            }
+        })
+    }
+}
+
+/// A Python function from a residual to its correction.
+struct Callback {
+    function: Py<PyAny>,
     interrupt: Interrupt,
 }
 
-#[pymethods]
-impl SolverOptions {
-    #[new]
-    fn new(
-        method: &str,
-        preconditioner: Option<&str>,
-        factor_precision: &str,
-        rtol: Option<f64>,
-        atol: f64,
-        max_iterations: usize,
-        restart: usize,
-        ordering: &Bound<PyAny>,
-        seed: u64,
-        refine: usize,
-    ) -> Outcome<Self> {
+impl<T: Scalar + Typed> spargo::krylov::Preconditioner<T> for Callback {
+    fn apply_into(&mut self, r: &Vector<T>, z: &mut Vector<T>) -> Result<()> {
+        // The function gets a copy, which it may change or keep.
+        let residual = Array::of_vector(r.to(r.device())?, &Place::on_own_stream(r.device()))?;
+        let correction = Python::attach(|py| -> PyResult<Array> {
+            Ok(self.function.bind(py).call1((residual,))?.cast::<Array>()?.get().clone())
+        });
+        let correction = correction.map_err(|exception| self.interrupt.cancel_with(exception))?;
         require!(
-            matches!(factor_precision, "f64" | "f32"),
-            "unknown factor precision {factor_precision:?}; use f64 or f32"
+            correction.shape == [r.len()],
+            "the preconditioner must return the shape {:?}, not {:?}",
+            [r.len()],
+            correction.shape
         );
-        let precision = if factor_precision == "f32" { ilu::Precision::Single } else { ilu::Precision::Full };
-        let incomplete = |kind| ilu::Options::default().kind(kind).precision(precision);
-        let interrupt = Interrupt::default();
-        let krylov = krylov::Options::default()
-            .atol(atol)
-            .max_iterations(max_iterations)
-            .restart(restart)
-            .progress(interrupt.progress());
-        let krylov = rtol.into_iter().fold(krylov, krylov::Options::rtol);
-        spargo::internal::check_krylov_options(&krylov)?;
-        let options = Options::default()
-            .method(method.parse::<spargo::Method>()?)
-            .preconditioner(preconditioner.map(str::parse).transpose()?.map(incomplete))
-            .cholesky(
-                cholesky::Options::default()
-                    .ordering(matrix::ordering(ordering, cholesky::Ordering::Given)?)
-                    .seed(seed)
-                    .refine(refine)
-                    .progress(interrupt.progress()),
-            )
-            .krylov(krylov);
-        Ok(Self { options, interrupt })
+        correction.place.join()?;
+        z.copy_from(&correction.values()?)?;
+        correction.place.join()
     }
+}
+
+struct State {
+    system: Erased,
+    /// The matrices that the system may borrow, so they are dropped after it: the last that it factored, and any that failed since.
+    matrices: Vec<Borrowed>,
 }
 
 #[pyclass(frozen, module = "spargo._native")]
 pub struct Solver {
-    state: Mutex<(Erased, Matrix)>,
-    device: Device,
+    state: Mutex<State>,
+    dtype: DType,
+    leading: Vec<usize>,
     interrupt: Interrupt,
 }
 
 #[pymethods]
 impl Solver {
-    /// Analyzes, on the matrix's device.
+    /// Analyzes and factors. `was_single` says that the values were converted from single precision.
     #[new]
-    fn new(py: Python, a: &Matrix, options: &SolverOptions) -> Outcome<Self> {
-        let (options, interrupt) = (&options.options, options.interrupt.clone());
-        let analyze = || typed_as!(a.values.dtype, T: Scalar => spargo::Solver::<T>::new(&a.pattern, options).map(Erased::new));
-        let solver = interrupt.run(py, &[], analyze)?;
-        Ok(Self { state: (solver, a.clone()).into(), device: a.pattern.device().clone(), interrupt })
-    }
-
-    /// Returns the row of a Cholesky pivot that is lost in rounding.
-    fn refactor(&self, py: Python, a: &Matrix) -> Outcome<Option<usize>> {
-        let (solver, kept) = &mut *call::lock(py, &self.state);
-        if a.pattern == kept.pattern {
-            *kept = a.clone();
-        }
-        self.interrupt.run(py, &[&a.values.place], || {
-            typed_as!(kept.values.dtype, T: Scalar => {
-                let solver = solver.get::<spargo::Solver<T>>();
-                solver.refactor(&a.view()?).map(|()| solver.cholesky().and_then(cholesky::Factor::nearly_singular_row))
+    fn new(
+        py: Python,
+        a: Operand,
+        keywords: &Bound<PyDict>,
+        was_single: bool,
+        preconditioner: Option<Py<PyAny>>,
+    ) -> Outcome<Self> {
+        let interrupt =
+            if preconditioner.is_some() { Interrupt::with_callbacks() } else { Interrupt::default() };
+        let options = options::from_keywords(keywords)?.progress(interrupt.progress());
+        let options = if was_single { options.rounded_to_single() } else { options };
+        let a = Borrowed::from(a);
+        let callback = preconditioner.map(|function| Callback { function, interrupt: interrupt.clone() });
+        let system = interrupt.run(py, &[&a.values.place], || {
+            typed_as!(a.values.dtype, T: Scalar => {
+                // SAFETY: the state keeps `a`.
+                let matrix = unsafe { a.matrix::<T>() }?;
+                match callback {
+                    Some(callback) => System::with_preconditioner(matrix, &options, callback),
+                    None => System::new(matrix, &options),
+                }
+                .map(Erased::new)
             })
-        })
+        })?;
+        let (dtype, leading) = (a.values.dtype, a.leading().into());
+        Ok(Self { state: State { system, matrices: vec![a] }.into(), dtype, leading, interrupt })
     }
 
-    /// Tunes on the last matrix.
-    fn autotune(&self, py: Python) -> Outcome<()> {
-        let (solver, a) = &mut *call::lock(py, &self.state);
+    fn refactor(&self, py: Python, a: Operand) -> Outcome<()> {
+        let (a, State { system, matrices }) = (Borrowed::from(a), &mut *call::lock(py, &self.state));
+        matrices.push(a.clone());
         self.interrupt.run(py, &[&a.values.place], || {
-            typed_as!(a.values.dtype, T: Scalar => solver.get::<spargo::Solver<T>>().autotune(&a.view()?).map(drop))
-        })
+            // SAFETY: the state keeps `a`.
+            typed_as!(self.dtype, T: Scalar => system.get::<System<T>>().refactor(unsafe { a.matrix::<T>() }?))
+        })?;
+        *matrices = vec![a];
+        Ok(())
     }
 
-    fn solve(&self, py: Python, b: &Array, guess: Option<&Array>) -> Outcome<(Array, Vec<Summary>)> {
+    /// Returns the solutions, the fields of `spargo.Report`, and the exception to raise if the solve failed.
+    fn solve<'py>(
+        &self,
+        py: Python<'py>,
+        b: &Array,
+        guess: Option<&Array>,
+        adjoint: bool,
+    ) -> Outcome<(Array, Bound<'py, PyDict>, Option<PyErr>)> {
         let start = guess.unwrap_or(b);
         require!(
             start.shape == b.shape,
@@ -115,74 +163,63 @@ impl Solver {
             start.shape,
             b.shape
         );
-        let (solver, a) = &mut *call::lock(py, &self.state);
-        self.interrupt.run(py, &[&b.place, &start.place], || {
-            typed_as!(a.values.dtype, T: Scalar => {
-                let (solver, a, mut summaries) = (solver.get::<spargo::Solver<T>>(), a.view()?, Vec::new());
-                let x = self.for_each_column(b, guess, |b, x| {
-                    let report = solver.solve_into(&a, b, x)?;
-                    summaries.push(summary(&report, solver.cholesky().is_some()));
-                    Ok(())
-                })?;
-                Ok((x, summaries))
+        let system = &mut call::lock(py, &self.state).system;
+        let (x, report) = self.interrupt.run(py, &[&b.place, &start.place], || {
+            typed_as!(self.dtype, T: Scalar => {
+                let (system, rhs) = (system.get::<System<T>>(), b.batch(&self.leading, "the right-hand side")?);
+                let guess = guess.map(|guess| guess.batch(&self.leading, "the guess")).transpose()?;
+                let solution =
+                    if adjoint { system.solve_adjoint(&rhs) } else { system.solve_many(&rhs, guess.as_ref()) }?;
+                Ok((shaped_like(b, solution.x)?, solution.report))
+            })
+        })?;
+        Ok((x, fields(py, &report)?, report.check().err().map(|error| Raised::from(error).into())))
+    }
+
+    fn precondition(&self, py: Python, r: &Array, adjoint: bool) -> Outcome<Array> {
+        let system = &mut call::lock(py, &self.state).system;
+        call::brief(py, &self.device_of(system)?, &[&r.place], || {
+            typed_as!(self.dtype, T: Scalar => {
+                let z = system.get::<System<T>>().precondition(&r.batch(&[], "the right-hand side")?, adjoint)?;
+                shaped_like(r, z)
             })
         })
     }
 
-    fn precondition(&self, py: Python, r: &Array) -> Outcome<Array> {
-        let (solver, a) = &mut *call::lock(py, &self.state);
-        call::brief(py, &self.device, &[&r.place], || {
-            typed_as!(a.values.dtype, T: Scalar => {
-                self.for_each_column(r, None, |r, z| solver.get::<spargo::Solver<T>>().precondition_into(r, z))
-            })
-        })
+    #[getter]
+    fn device(&self, py: Python) -> Outcome<String> {
+        Ok(self.device_of(&mut call::lock(py, &self.state).system)?.to_string())
     }
 }
 
 impl Solver {
-    /// A vector, or a matrix's columns one after another, on the solver's device.
-    fn columns<'a, T: Scalar + Typed>(&self, b: &'a Array) -> Result<Dense<'a, T>> {
-        let shape = b.batch::<T>(&[], "the right-hand side")?.shape();
-        match b.layout {
-            Layout::RowMajor if shape.0.min(shape.1) > 1 => b
-                .dense_on(&Device::cpu(), "the right-hand side")?
-                .to_layout(Layout::ColumnMajor)?
-                .to(&self.device),
-            _ => Dense::new(shape, Layout::ColumnMajor, b.values_on(&self.device)?),
-        }
-    }
-
-    fn for_each_column<T: Scalar + Typed>(
-        &self,
-        b: &Array,
-        guess: Option<&Array>,
-        mut work: impl FnMut(&Vector<T>, &mut Vector<T>) -> Result<()>,
-    ) -> Result<Array> {
-        let given = self.columns::<T>(b)?;
-        let ((n, count), given) = (given.shape(), given.values());
-        let mut x = match guess {
-            Some(guess) => self.columns(guess)?.values().to(&self.device)?,
-            None => Vector::zeros(n * count, &self.device)?,
-        };
-        for column in (0..count).map(|k| k * n..(k + 1) * n) {
-            work(&given.slice(column.clone())?, &mut x.slice_mut(column)?)?;
-        }
-        Array::of(x, &b.shape, if count > 1 { Layout::ColumnMajor } else { Layout::RowMajor }, &b.place)
+    fn device_of(&self, system: &mut Erased) -> Result<Device> {
+        typed_as!(self.dtype, T: Scalar => Ok(system.get::<System<T>>().device().clone()))
     }
 }
 
-fn summary(report: &Report, is_direct: bool) -> Summary {
-    let last = report.attempts.last();
-    let method = last.filter(|_| !is_direct).map_or("cholesky".into(), |last| last.method.to_string());
-    let stop = last.filter(|_| !report.converged()).map_or(krylov::Stop::Converged, |last| last.stop);
-    let history =
-        report.attempts.iter().flat_map(|attempt| &attempt.history).map(|step| step.residual).collect();
-    (
-        method,
-        report.check().err().map(|error| error.to_string()),
-        stop.to_string(),
-        report.iterations,
-        report.relative_residual,
-        history,
-    )
+/// Solutions, which come by columns, in the shape and the place of their right-hand sides.
+fn shaped_like<T: Scalar + Typed>(b: &Array, x: Batch<'static, T>) -> Result<Array> {
+    let layout = if x.shape().1 > 1 { Layout::ColumnMajor } else { Layout::RowMajor };
+    Array::of(x.into_values(), &b.shape, layout, &b.place)
+}
+
+fn fields<'py>(py: Python<'py>, report: &Report) -> PyResult<Bound<'py, PyDict>> {
+    let history = report.attempts.iter().flat_map(|attempt| &attempt.history).map(|step| step.residual);
+    let fields = PyDict::new(py);
+    fields.set_item("method", report.method.to_string())?;
+    fields.set_item("converged", report.converged())?;
+    fields.set_item("stop", report.stop.to_string())?;
+    fields.set_item("iterations", report.iterations)?;
+    fields.set_item("relative_residual", report.relative_residual)?;
+    fields.set_item("history", PyTuple::new(py, Vec::from_iter(history))?)?;
+    fields.set_item("met_tolerance", report.met_tolerance)?;
+    fields.set_item("error_estimate", report.error_estimate)?;
+    fields.set_item("scaled_residual", report.scaled_residual)?;
+    fields.set_item("backward_error", report.backward_error)?;
+    fields.set_item("preconditioner", &report.preconditioner)?;
+    fields.set_item("perturbed_pivots", report.perturbed_pivots)?;
+    fields.set_item("reason", &report.reason)?;
+    fields.set_item("notes", PyTuple::new(py, &report.notes)?)?;
+    Ok(fields)
 }

@@ -37,6 +37,7 @@ impl SparseFactor {
         ordering: &Bound<PyAny>,
         seed: u64,
         refine: usize,
+        regularize: bool,
         device: &str,
     ) -> Outcome<Self> {
         let (device, dtype, interrupt) = (call::open(py, device)?, a.values.dtype, Interrupt::default());
@@ -45,6 +46,7 @@ impl SparseFactor {
             .layout(if by_columns { Layout::ColumnMajor } else { Layout::RowMajor })
             .seed(seed)
             .refine(refine)
+            .regularize(regularize)
             .progress(interrupt.progress());
         let (analysis, factor) = interrupt.run(py, &[], || {
             let analysis = Analysis::new(&a.pattern, &options)?;
@@ -55,13 +57,16 @@ impl SparseFactor {
         Ok(Self { analysis, factor: factor.into(), dtype, device, interrupt })
     }
 
-    /// Returns the row of a pivot that is lost in rounding.
-    fn refactor(&self, py: Python, a: &Matrix, shift: f64) -> Outcome<Option<usize>> {
+    /// Without a shift, the last one is kept.
+    fn refactor(&self, py: Python, a: &Matrix, shift: Option<f64>) -> Outcome<()> {
         let factor = &mut *call::lock(py, &self.factor);
         self.interrupt.run_if_on_cpu(py, &self.device, &[&a.values.place], || {
             typed_as!(self.dtype, T: Scalar => {
-                let factor = factor.get::<Factor<T>>();
-                factor.refactor_shifted(&a.view()?, shift).map(|()| factor.nearly_singular_row())
+                let (factor, a) = (factor.get::<Factor<T>>(), a.view()?);
+                match shift {
+                    Some(shift) => factor.refactor_shifted(&a, shift),
+                    None => factor.refactor(&a),
+                }
             })
         })
     }
@@ -85,6 +90,11 @@ impl SparseFactor {
             &[],
             |factor| typed_as!(self.dtype, T: Scalar => factor.get::<Factor<T>>().log_determinant()),
         )
+    }
+
+    fn perturbed_pivots(&self, py: Python) -> Outcome<usize> {
+        let factor = &mut *call::lock(py, &self.factor);
+        Ok(typed_as!(self.dtype, T: Scalar => Ok(factor.get::<Factor<T>>().perturbed_pivots()))?)
     }
 
     fn lower(&self, py: Python, place: &Place) -> Outcome<Compressed> {

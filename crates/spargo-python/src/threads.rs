@@ -58,6 +58,11 @@ pub fn pool(py: Python) -> Result<Option<Pool>> {
     Ok(OWN.with_borrow(Clone::clone).or_else(|| shared.pool.clone()))
 }
 
+/// A new pool of the usual size.
+pub fn spare_pool(py: Python) -> Outcome<Pool> {
+    Ok(start(get_num_threads(py)?)?)
+}
+
 /// Sets the threads that work on the CPU is shared among. No result depends on their number.
 #[pyfunction]
 pub fn set_num_threads(py: Python, count: isize) -> Outcome<()> {

@@ -27,8 +27,10 @@ pub enum Error {
         matrix: Option<usize>,
     },
 
-    /// A matrix does not have the pattern that was analyzed.
-    #[error("the matrix's pattern or block size differs from the analyzed one; analyze it anew")]
+    /// A matrix has another shape than the pattern that was analyzed, or a nonzero entry outside it.
+    #[error(
+        "the matrix has another shape than the analyzed pattern, or an entry outside it; analyze it anew"
+    )]
     PatternChanged,
 
     /// A matrix that stores both triangles differs from its conjugate transpose by more than rounding.
@@ -78,11 +80,15 @@ pub enum Error {
     },
 
     /// A Cholesky factorization met a pivot that is not a positive number. A NaN or an infinity in a row does that too.
-    #[error("{} is not positive definite: the pivot in row {row} is not a positive number", which(*matrix))]
+    /// Or the pivots are positive by rounding alone.
+    #[error("{} is {}", which(*matrix), not_definite(*row, *is_singular))]
     #[non_exhaustive]
     NotPositiveDefinite {
         /// The first row that fails. The rows and columns that were eliminated before it are positive definite.
+        /// Of a singular matrix, the row whose pivot is the least fraction of its diagonal entry.
         row: usize,
+        /// Whether every pivot is positive, but the matrix is singular to working precision.
+        is_singular: bool,
         /// The matrix's place in its batch, if that has several.
         matrix: Option<usize>,
     },
@@ -107,7 +113,7 @@ pub enum Error {
         precision: &'static str,
     },
 
-    /// An iterative solve ended short of its tolerance.
+    /// A solve found no answer that it can vouch for.
     #[error("no convergence: {reason}, at a relative residual of {relative_residual:.2e}")]
     #[non_exhaustive]
     NotConverged {
@@ -115,6 +121,8 @@ pub enum Error {
         reason: String,
         /// `‖b − Ax‖₂ / ‖b‖₂` at the end.
         relative_residual: f64,
+        /// Whether the matrix was found to be singular to working precision.
+        is_singular: bool,
     },
 
     /// The operands of one operation are on different devices.
@@ -196,6 +204,27 @@ impl Error {
         self
     }
 
+    /// A copy of an error that a matrix's values cause. Any other keeps only its message.
+    pub(crate) fn duplicate(&self) -> Self {
+        match *self {
+            Self::NotFinite { operand, row, column, matrix } => {
+                Self::NotFinite { operand, row, column, matrix }
+            }
+            Self::NotHermitian { row, column, value, mirror, matrix } => {
+                Self::NotHermitian { row, column, value, mirror, matrix }
+            }
+            Self::NotPositiveDefinite { row, is_singular, matrix } => {
+                Self::NotPositiveDefinite { row, is_singular, matrix }
+            }
+            Self::SingularPivot { row, block_size } => Self::SingularPivot { row, block_size },
+            Self::FactorOverflow { row, precision } => Self::FactorOverflow { row, precision },
+            Self::NotConverged { ref reason, relative_residual, is_singular } => {
+                Self::NotConverged { reason: reason.clone(), relative_residual, is_singular }
+            }
+            _ => Self::Invalid(self.to_string()),
+        }
+    }
+
     pub(crate) fn not_finite(operand: &'static str, row: usize, column: impl Into<Option<usize>>) -> Self {
         Self::NotFinite { operand, row, column: column.into(), matrix: None }
     }
@@ -233,11 +262,20 @@ fn not_hermitian(i: usize, j: usize, value: Complex64, mirror: Complex64) -> Str
     format!("{word}: its entry ({i}, {j}) is {}, {fault}", show(value))
 }
 
+fn not_definite(row: usize, is_singular: bool) -> String {
+    match is_singular {
+        true => format!(
+            "singular to working precision, and so not positive definite: the pivot in row {row} is lost in rounding"
+        ),
+        false => format!("not positive definite: the pivot in row {row} is not a positive number"),
+    }
+}
+
 fn singular_pivot(row: usize, block_size: usize) -> String {
     match block_size {
-        1 => format!(
-            "singular pivot in row {row}; try a larger block size if unknowns come in groups, or no preconditioner"
-        ),
+        1 => {
+            format!("singular pivot in row {row} (if unknowns come in groups, a larger block size may help)")
+        }
         _ => format!("singular pivot block in rows {row} to {}", row + block_size - 1),
     }
 }

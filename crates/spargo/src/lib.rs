@@ -10,7 +10,8 @@
 //! # Ok::<(), spargo::Error>(())
 //! ```
 //!
-//! [`solve`] does everything at once, and a [`Solver`] does the same in steps. Below them, [`ilu`] and
+//! [`solve`] does everything at once, and a [`Solver`] does the same in steps. A [`System`] also takes dense matrices,
+//! and chooses the device. Below them, [`ilu`] and
 //! [`krylov`] give full control, [`cholesky`] and [`dense`] factor sparse and dense matrices,
 //! [`graph`] passes messages along the edges of a graph, and [`vecchia`] learns a sparse precision matrix from
 //! samples. A sparse solve has three steps:
@@ -46,19 +47,21 @@ pub use half::{bf16, f16};
 pub use num_complex::{Complex32, Complex64};
 
 pub use self::{
-    device::{Device, MemoryUsage, Vector, with_threads},
+    device::{Device, MemoryUsage, Placement, Vector, with_threads},
     error::{Error, Result},
     matrix::{
-        Batch, Bsr, Coo, Csr, Dense, Layout, MAX_BLOCK_SIZE, MAX_DIMENSION, MAX_ENTRIES, Pattern, Tensor,
+        Batch, Bsr, Coo, Csr, Dense, Layout, MAX_BLOCK_SIZE, MAX_DIMENSION, MAX_ENTRIES, Matrix, Pattern,
+        Tensor, supported_block_size,
     },
     progress::{Progress, Update},
     scalar::{Element, Feature, Index, Real, Scalar},
-    solve::{Method, Options, Report, Solver, solve},
+    solve::{Method, Options, Report, Setting, SettingKind, Setup, Solution, Solver, System, solve},
 };
 
 /// The manual's examples run as tests.
 #[cfg(doctest)]
 #[doc = include_str!("../../../README.md")]
+#[doc = include_str!("../../../docs/solving.md")]
 #[doc = include_str!("../../../docs/iterative.md")]
 #[doc = include_str!("../../../docs/dense.md")]
 #[doc = include_str!("../../../docs/sparse-cholesky.md")]

@@ -12,6 +12,10 @@ pub(crate) mod sealed {
     pub trait Element: bytemuck::Pod + Send + Sync {}
 
     pub trait Scalar {
+        /// The type of the same field in double precision.
+        type Wide: super::Scalar;
+        /// That in single precision.
+        type Narrow: super::Scalar;
         /// The spacing of the real type's numbers above 1.
         const EPSILON: f64;
         /// The type's name in kernels.
@@ -147,6 +151,8 @@ macro_rules! scalars {
         }
 
         impl sealed::Scalar for $real {
+            type Wide = f64;
+            type Narrow = f32;
             const EPSILON: f64 = $real::EPSILON as f64;
             const CUDA: &'static str = $cuda;
 
@@ -161,6 +167,8 @@ macro_rules! scalars {
         }
 
         impl sealed::Scalar for $complex {
+            type Wide = Complex64;
+            type Narrow = Complex32;
             const EPSILON: f64 = $real::EPSILON as f64;
             const CUDA: &'static str = concat!("Complex<", $cuda, ">");
 
@@ -209,6 +217,46 @@ macro_rules! scalars {
 }
 scalars!(f32, Complex32, "complex32", "float");
 scalars!(f64, Complex64, "complex64", "double");
+
+/// Whether the type's parts are `f32`.
+pub(crate) const fn is_single<T: Scalar>() -> bool {
+    T::EPSILON > f64::EPSILON
+}
+
+/// The same number in another precision.
+#[inline(always)]
+pub(crate) fn convert<T: Scalar, U: Scalar>(x: T) -> U {
+    U::narrow(x.widen())
+}
+
+/// The product with a real number, formed in double precision.
+#[inline(always)]
+pub(crate) fn scaled<T: Scalar>(x: T, factor: f64) -> T {
+    T::narrow(x.widen() * factor)
+}
+
+/// `|x|`, also where its square is out of range.
+#[inline(always)]
+pub(crate) fn modulus<T: Scalar>(x: T) -> f64 {
+    let z = x.widen();
+    if !T::IS_COMPLEX {
+        z.re.abs()
+    } else if is_single::<T>() || z.norm_sqr().is_normal() {
+        z.norm_sqr().sqrt()
+    } else {
+        z.norm()
+    }
+}
+
+/// `x / y`, also where the square of a complex `y` is out of range.
+#[inline(always)]
+pub(crate) fn quotient<T: Scalar>(x: T, y: T) -> T {
+    if !T::IS_COMPLEX {
+        return x / y;
+    }
+    let scale = reciprocal_power_of_two(modulus(y));
+    T::narrow(x.widen() / (y.widen() * scale) * scale)
+}
 
 macro_rules! halves {
     ($($half:ident = $cuda:literal),+) => {$(

@@ -9,7 +9,6 @@ from torch.utils.dlpack import from_dlpack
 
 from .. import _native
 from .._arrays import DEFAULT_STREAM, HOST, Array, Compressed, Home, Order
-from .._matrices import MAX_BLOCK_SIZE
 
 # Unlike `Tensor.__dlpack__`, this orders no streams, and takes a tensor that requires a gradient.
 to_dlpack = torch.utils.dlpack.to_dlpack  # type: ignore[attr-defined]
@@ -30,6 +29,9 @@ def refuse_tangent(x: Tensor | None) -> None:
 class TorchHome(Home):
     def place(self) -> _native.Place:
         return place_of(self.gpu)
+
+    def library(self) -> Array:
+        return torch
 
     def convert(self, x: Array, dtype: str, order: Order) -> Array:
         x = x.to(getattr(torch, dtype)).resolve_conj().resolve_neg()
@@ -71,7 +73,7 @@ def compressed(A: Tensor, transposed: bool) -> tuple[Tensor, Tensor, Tensor]:
     """The values, the indices and the offsets of a sparse matrix's compressed rows, or columns."""
     if A.layout == torch.sparse_bsr and not transposed:
         rows, columns = A.values().shape[1:3]
-        if rows == columns <= MAX_BLOCK_SIZE:
+        if rows == columns == _native.supported_block_size(rows):
             return A.values(), A.col_indices(), A.crow_indices()
     if A.layout in (torch.sparse_bsr, torch.sparse_bsc):
         A = A.to_sparse_coo()

@@ -20,13 +20,9 @@ is_recording = torch.is_grad_enabled
 class Solve(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, values: Tensor, b: Tensor, indices: Tensor, offsets: Tensor, x0: Array, options: Any) -> Any:
-        solver = Solver((values, indices, offsets), **options)
-        x = solver.solve(b, x0)
-        # Both are chosen only for a Hermitian matrix, but "cg" can be demanded for any.
-        is_hermitian = solver.report and solver.report.method in ("cholesky", "cg") and options["method"] != "cg"
-        # An absolute tolerance is in b's units, and would drop a small gradient.
-        ctx.adjoint = solver if is_hermitian and not options["atol"] else None
-        ctx.options = options | {"atol": 0.0, "rtol": options["rtol"] or None}
+        ctx.solver = Solver((values, indices, offsets), **options)
+        ctx.is_transposed = options.get("transpose")
+        x = ctx.solver.solve(b, x0)
         ctx.save_for_backward(values, indices, offsets, x)
         return x
 
@@ -34,17 +30,15 @@ class Solve(torch.autograd.Function):
     @once_differentiable
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         values, columns, offsets, x = ctx.saved_tensors
-        lines = torch.arange(len(offsets), device=offsets.device)
-        rows = lines[:-1].repeat_interleave(offsets.diff(), output_size=len(columns))
-        if ctx.adjoint is None:
-            sorted_columns, order = columns.sort(stable=True)
-            turned = values[order].mH if values.ndim == 3 else values[order].conj()
-            ctx.adjoint = Solver((turned, rows[order], torch.searchsorted(sorted_columns, lines)), **ctx.options)
-        y = ctx.adjoint.solve(gradient)
+        y = ctx.solver.rmatmat(gradient)
         if not ctx.needs_input_grad[0]:
             return None, y, None, None, None, None
+        lines = torch.arange(len(offsets) - 1, device=offsets.device)
+        rows = lines.repeat_interleave(offsets.diff(), output_size=len(columns))
         shape = len(offsets) - 1, (*values.shape, 1)[1], (*x.shape, 1)[1]
         left, right = (it.to(values.device).reshape(shape) for it in (y, x.conj()))
+        if ctx.is_transposed:
+            left, right = right, left
         of_values = -(left[rows, :, None] * right[columns, None]).sum(-1)
         return of_values.reshape(values.shape), y, None, None, None, None
 

@@ -1,7 +1,7 @@
 use std::path::Path;
 
 use plotters::{coord::Shift, prelude::*};
-use spargo::{Result, krylov::Report};
+use spargo::{Report, Result};
 
 use super::{ACCENT, Drawn, FONT, Figure, INK, save};
 
@@ -17,25 +17,21 @@ struct Convergence<'a> {
     tolerance: f64,
 }
 
-/// Plots the relative residual against the iterations, for each method that ran.
-pub fn convergence(path: &Path, title: &str, attempts: &[Report]) -> Result<()> {
-    let (mut curves, mut before, mut tolerance) = (Vec::new(), 0.0, 0.0);
-    for attempt in attempts {
-        let exponent = |residual: f64| (residual.log10() - attempt.rhs_norm.log10()).max(LOWEST_EXPONENT);
-        curves.push((
-            attempt.method.to_string(),
-            attempt.history.iter().map(|step| (before + step.iteration, exponent(step.residual))).collect(),
-        ));
-        (before, tolerance) = (before + attempt.iterations, exponent(attempt.tolerance));
+/// Plots the relative residual against the iterations, for each method that ran. A direct solve is one step.
+pub fn convergence(path: &Path, name: &str, report: &Report) -> Result<()> {
+    let exponent = |residual: f64| (residual.log10() - report.rhs_norm.log10()).max(LOWEST_EXPONENT);
+    let (mut curves, mut before) = (Vec::new(), 0.0);
+    for attempt in &report.attempts {
+        let points = attempt.history.iter().map(|step| (before + step.iteration, exponent(step.residual)));
+        curves.push((attempt.method.to_string(), points.collect()));
+        before += attempt.iterations;
     }
-    save(path, &Convergence { title, curves, tolerance })
-}
-
-/// Plots a direct solve as one step.
-pub fn direct(path: &Path, title: &str, relative_residual: f64, rtol: f64) -> Result<()> {
-    let exponent = |share: f64| share.log10().max(LOWEST_EXPONENT);
-    let curves = vec![("cholesky".into(), vec![(0.0, 0.0), (1.0, exponent(relative_residual))])];
-    save(path, &Convergence { title, curves, tolerance: exponent(rtol) })
+    if curves.is_empty() {
+        let reached = report.relative_residual.log10().clamp(LOWEST_EXPONENT, 0.0);
+        curves.push((report.method.to_string(), vec![(0.0, 0.0), (1.0, reached)]));
+    }
+    let title = report.preconditioner.as_ref().map_or(name.into(), |m| format!("{name}, preconditioner {m}"));
+    save(path, &Convergence { title: &title, curves, tolerance: exponent(report.tolerance) })
 }
 
 impl Figure for Convergence<'_> {

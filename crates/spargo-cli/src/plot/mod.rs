@@ -10,7 +10,7 @@ use plotters::{coord::Shift, prelude::*, style::register_font};
 use spargo::{Error, Result, io};
 
 pub use self::{
-    convergence::{convergence, direct},
+    convergence::convergence,
     pattern::{Picture, factor, pattern},
     validation::validation,
 };

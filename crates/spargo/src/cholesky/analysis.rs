@@ -43,11 +43,7 @@ impl Analysis {
     pub fn new(pattern: &Pattern, options: &Options) -> Result<Self> {
         let (n, columns) = pattern.shape();
         require!(n == columns, "a Cholesky factorization needs a square matrix, not {n} × {columns}");
-        let tolerance = options.tolerance::<f64>();
-        require!(
-            (0.0..1.0).contains(&tolerance),
-            "the symmetry tolerance must be from 0 to under 1, not {tolerance}"
-        );
+        options.check()?;
         let (nodes, tree, ordering, fixed) = match &options.ordering {
             Ordering::Given(permutation) => {
                 let places = checked_inverse(permutation, n, 0, 0)?;

@@ -126,6 +126,13 @@ impl Lines {
         &self.entries[self.offsets[line] as usize..self.offsets[line + 1] as usize]
     }
 
+    /// The real part of the diagonal entry in a column of a lower triangle. If it is stored, it comes first, with this index.
+    #[inline]
+    pub fn on_diagonal<T: Scalar>(&self, line: usize, index: usize, values: &[T]) -> f64 {
+        let stored = self.line(line).first().filter(|entry| entry.index() == index);
+        stored.map_or(0.0, |entry| entry.value(values).widen().re)
+    }
+
     /// Calls `change` with each line, in parallel.
     pub fn change(&mut self, change: impl Fn(usize, &mut [Entry]) + Sync) {
         let entries = SharedSlice::new(&mut self.entries);

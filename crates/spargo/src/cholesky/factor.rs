@@ -10,12 +10,16 @@ use super::{
     refinement::Refinement,
 };
 use crate::{
-    Bsr, Csr, Dense, Device, Error, Result, Scalar, Vector, dense::View, error::require, krylov,
+    Bsr, Csr, Dense, Device, Error, Result, Scalar, Vector,
+    dense::{
+        View,
+        pivots::{are_singular, suspect_ratio, thresholds},
+    },
+    error::require,
+    krylov,
+    matrix::Columns,
     names::counted,
 };
-
-/// However many rows there are, a pivot that keeps this share of its diagonal entry is not lost.
-const SOUND_SHARE: f64 = 0.01;
 
 /// The Cholesky factor of a sparse matrix, on one device.
 ///
@@ -28,14 +32,32 @@ pub struct Factor<T> {
     refinement: Option<Refinement<T>>,
     /// For the values of a matrix that comes from another device.
     stage: Option<Vector<'static, T>>,
+    shift: f64,
     state: State,
 }
 
 #[derive(Clone, Copy)]
 enum State {
     Empty,
-    Indefinite { row: usize },
-    Factored { nearly_singular_row: Option<usize> },
+    Failed(Breakdown),
+    Factored {
+        lifted_pivots: usize,
+        /// What would have happened without lifting them.
+        avoided: Option<Breakdown>,
+    },
+}
+
+/// The fields of [`Error::NotPositiveDefinite`].
+#[derive(Clone, Copy)]
+struct Breakdown {
+    row: usize,
+    is_singular: bool,
+}
+
+impl Breakdown {
+    fn error(self) -> Error {
+        Error::NotPositiveDefinite { row: self.row, is_singular: self.is_singular, matrix: None }
+    }
 }
 
 impl<T: Scalar> Factor<T> {
@@ -55,64 +77,113 @@ impl<T: Scalar> Factor<T> {
             engine,
             refinement,
             stage: None,
+            shift: 0.0,
             state: State::Empty,
         })
     }
 
-    /// Factors a matrix of the analyzed pattern, in the same memory. After a failure, the solves fail too until a refactor succeeds.
+    /// Factors a matrix of the analyzed pattern, in the same memory, and with the last shift that was given. Absent entries count
+    /// as zeros. After a failure, the solves fail too until a refactor succeeds.
     ///
     /// The matrix may be on the host while the factor is on a GPU. Its values then go through a buffer, which the first such call allocates.
     pub fn refactor(&mut self, a: &Bsr<T>) -> Result<()> {
-        self.refactor_shifted(a, 0.0)
+        self.refactor_shifted(a, self.shift)
     }
 
     /// Factors `A + shift I`. The pattern need not have the diagonal.
     pub fn refactor_shifted(&mut self, a: &Bsr<T>, shift: f64) -> Result<()> {
         self.state = State::Empty;
         require!(shift.is_finite(), "the shift must be a finite number, not {shift}");
+        self.shift = shift;
         if a.pattern() != self.analysis.pattern() {
-            return Err(Error::PatternChanged);
+            return self.refactor(&a.on_pattern(self.analysis.pattern())?);
         }
+        let mut state = match self.eliminate(a, None) {
+            // A pattern of diagonal blocks does not show that only one triangle is filled.
+            Err(Error::NotHermitian { .. }) if a.pattern().is_block_diagonal() && a.is_triangular()? => {
+                return self.refactor(&a.mirrored()?);
+            }
+            state => state?,
+        };
+
+        if let State::Failed(breakdown) = state
+            && self.analysis.options().regularize
+        {
+            for threshold in thresholds::<T>(a.shape().0) {
+                state = self.eliminate(a, Some(threshold))?;
+                match &mut state {
+                    State::Failed(Breakdown { is_singular: true, .. }) => continue,
+                    State::Factored { avoided, .. } => *avoided = Some(breakdown),
+                    _ => {}
+                }
+                break;
+            }
+        }
+        self.state = state;
+        self.check()
+    }
+
+    /// One factorization, which lifts pivots if it is given a threshold.
+    fn eliminate(&mut self, a: &Bsr<T>, threshold: Option<f64>) -> Result<State> {
         let values = match (&mut self.refinement, &mut self.stage) {
             (Some(refinement), _) => {
-                refinement.shift = shift;
+                refinement.shift = self.shift;
                 refinement.values.copy_from(a.values()).map(|()| &refinement.values)?
             }
             _ if *a.device() == self.device => a.values(),
             (_, Some(stage)) => stage.copy_from(a.values()).map(|()| &*stage)?,
             (_, none) => none.insert(a.values().to(&self.device)?),
         };
-        let (order, outcome) = (&self.analysis.fronts().order, self.engine.factor(values, shift)?);
-        if !matches!(outcome, Outcome::Factored(_)) {
+        let (order, outcome) =
+            (&self.analysis.fronts().order, self.engine.factor(values, self.shift, threshold)?);
+        if !matches!(outcome, Outcome::Factored { .. }) {
             a.check_finite()?;
         }
-        self.state = match outcome {
+        let failed = |column: usize, is_singular| {
+            State::Failed(Breakdown { row: order[column] as usize, is_singular })
+        };
+        Ok(match outcome {
             Outcome::Asymmetric(position) => {
                 return Err(asymmetry(a.pattern(), &a.values().to_vec()?, position));
             }
-            Outcome::Indefinite(column) => State::Indefinite { row: order[column] as usize },
-            Outcome::Factored(weakest) => {
-                let lost =
-                    weakest.filter(|&(_, share)| share < (order.len() as f64 * T::EPSILON).min(SOUND_SHARE));
-                State::Factored { nearly_singular_row: lost.map(|(column, _)| order[column] as usize) }
+            Outcome::Indefinite(column) => failed(column, false),
+            Outcome::Factored { weakest: Some((column, ratio)), .. }
+                if ratio < suspect_ratio::<T>() && {
+                    let diagonal = self.engine.matrix_diagonal(values, self.shift)?;
+                    is_singular(&mut *self.engine, &diagonal, order, &self.device)?
+                } =>
+            {
+                failed(column, true)
             }
-        };
-        self.check()
+            Outcome::Factored { lifted_pivots, .. } => State::Factored { lifted_pivots, avoided: None },
+        })
     }
 
     fn check(&self) -> Result<()> {
         match self.state {
             State::Empty => Err(Error::Invalid("the factor has no values until a refactor succeeds".into())),
-            State::Indefinite { row } => Err(Error::NotPositiveDefinite { row, matrix: None }),
+            State::Failed(breakdown) => Err(breakdown.error()),
             State::Factored { .. } => Ok(()),
         }
     }
 
-    /// The row whose pivot is positive but lost in rounding: below `n ε` of its diagonal entry. Of several, the one that kept least.
-    ///
-    /// The matrix is then singular to working precision, and a solution may be meaningless.
+    /// The pivots that [`Options::regularize`](super::Options::regularize) had lifted in the last factorization.
+    pub fn perturbed_pivots(&self) -> usize {
+        if let State::Factored { lifted_pivots, .. } = self.state { lifted_pivots } else { 0 }
+    }
+
+    /// If pivots were lifted, the row in which the factorization would have failed without that.
     pub fn nearly_singular_row(&self) -> Option<usize> {
-        if let State::Factored { nearly_singular_row } = self.state { nearly_singular_row } else { None }
+        self.avoided().map(|breakdown| breakdown.row)
+    }
+
+    /// If pivots were lifted, the error that this avoided.
+    pub(crate) fn avoided_error(&self) -> Option<Error> {
+        self.avoided().map(Breakdown::error)
+    }
+
+    fn avoided(&self) -> Option<Breakdown> {
+        if let State::Factored { avoided, .. } = self.state { avoided } else { None }
     }
 
     /// The analysis, which has the permutation.
@@ -191,13 +262,26 @@ impl<T: Scalar> Factor<T> {
     }
 }
 
-/// The factor of one matrix preconditions others that are near it. A complex vector comes as its real and imaginary parts in turn.
-impl<T: Scalar> krylov::Preconditioner<T::Real> for Factor<T> {
-    fn apply_into(&mut self, r: &Vector<T::Real>, z: &mut Vector<T::Real>) -> Result<()> {
-        let parts = self.analysis.permutation().len() * size_of::<T>() / size_of::<T::Real>();
-        r.expect(parts, &self.device, "the right-hand side")?;
-        z.expect(parts, &self.device, "the solution")?;
-        self.solve_into(&r.view_as(), &mut z.view_mut_as())
+/// Whether the matrix that an engine has just factored is singular to working precision, given its diagonal in this order of rows.
+fn is_singular<T: Scalar>(
+    engine: &mut dyn Engine<T>,
+    diagonal: &[f64],
+    order: &[u32],
+    device: &Device,
+) -> Result<bool> {
+    let (n, mut roots) = (order.len(), vec![1.0; order.len()]);
+    for (&row, &entry) in order.iter().zip(diagonal).filter(|(_, entry)| **entry > 0.0) {
+        roots[row as usize] = entry.sqrt();
+    }
+    // SAFETY: the vector has the factor's rows and device, and is borrowed mutably.
+    let solve = |v: &mut Vector<T>| unsafe { engine.solve(View::by_columns(v, n, 1), Halves::Both) };
+    Ok(are_singular(Columns::single(n), &Vector::from(roots).to(device)?, solve)?[0])
+}
+
+/// The factor of one matrix preconditions others that are near it.
+impl<T: Scalar> krylov::Preconditioner<T> for Factor<T> {
+    fn apply_into(&mut self, r: &Vector<T>, z: &mut Vector<T>) -> Result<()> {
+        self.solve_into(r, z)
     }
 }
 

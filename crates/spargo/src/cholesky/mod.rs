@@ -28,7 +28,7 @@ mod export;
 mod factor;
 mod levels;
 mod options;
-pub(crate) mod refinement;
+mod refinement;
 mod supernodes;
 mod tree;
 

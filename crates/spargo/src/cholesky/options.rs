@@ -1,4 +1,7 @@
-use crate::{Layout, Progress, Scalar, matrix::symmetry, names::named};
+use crate::{Layout, Progress, Result, Scalar, error::require, matrix::symmetry, names::named};
+
+/// Refinement that has not converged by then never will.
+const MAX_REFINEMENT_STEPS: usize = 100;
 
 /// How the rows and columns are permuted before the factorization.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -21,13 +24,14 @@ named!(Ordering, "ordering", Auto = "auto", Dissection = "dissection", Amd = "am
 /// The choices for an [`Analysis`](super::Analysis) and its factors.
 #[derive(Clone, Debug)]
 pub struct Options {
-    pub(super) ordering: Ordering,
-    pub(super) seed: u64,
-    pub(super) relax: bool,
-    pub(super) layout: Layout,
-    pub(super) refinement: usize,
-    pub(super) symmetry_tolerance: Option<f64>,
-    pub(super) progress: Progress,
+    pub(crate) ordering: Ordering,
+    pub(crate) seed: u64,
+    pub(crate) relax: bool,
+    pub(crate) layout: Layout,
+    pub(crate) refinement: usize,
+    pub(crate) regularize: bool,
+    pub(crate) symmetry_tolerance: Option<f64>,
+    pub(crate) progress: Progress,
 }
 
 impl Default for Options {
@@ -38,6 +42,7 @@ impl Default for Options {
             relax: true,
             layout: Layout::RowMajor,
             refinement: 0,
+            regularize: false,
             symmetry_tolerance: None,
             progress: Progress::default(),
         }
@@ -75,13 +80,32 @@ impl Options {
         Self { refinement: steps, ..self }
     }
 
+    /// Sets whether a matrix that is singular to working precision gets a factor all the same, with its lost pivots lifted.
+    #[must_use]
+    pub fn regularize(self, regularize: bool) -> Self {
+        Self { regularize, ..self }
+    }
+
     /// Sets how far mirrored entries may differ, as a share of the smaller of their diagonal entries. It is √ε by default.
     #[must_use]
     pub fn symmetry_tolerance(self, tolerance: f64) -> Self {
         Self { symmetry_tolerance: Some(tolerance), ..self }
     }
 
-    pub(super) fn tolerance<T: Scalar>(&self) -> f64 {
+    pub(crate) fn check(&self) -> Result<()> {
+        let (tolerance, steps) = (self.tolerance::<f64>(), self.refinement);
+        require!(
+            (0.0..1.0).contains(&tolerance),
+            "the symmetry tolerance must be from 0 to under 1, not {tolerance}"
+        );
+        require!(
+            steps <= MAX_REFINEMENT_STEPS,
+            "{steps} steps of refinement are past the limit of {MAX_REFINEMENT_STEPS}"
+        );
+        Ok(())
+    }
+
+    pub(crate) fn tolerance<T: Scalar>(&self) -> f64 {
         self.symmetry_tolerance.unwrap_or_else(symmetry::rounding::<T>)
     }
 

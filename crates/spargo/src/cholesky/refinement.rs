@@ -10,11 +10,7 @@ use super::{
 use crate::{
     Device, Result, Scalar, Vector,
     dense::{Region, View},
-    error::require,
 };
-
-/// Refinement that has not converged by then never will.
-pub const MAX_REFINEMENT_STEPS: usize = 100;
 
 pub(super) struct Refinement<T> {
     steps: usize,
@@ -30,10 +26,6 @@ pub(super) struct Refinement<T> {
 
 impl<T: Scalar> Refinement<T> {
     pub fn new(analysis: &Analysis, steps: usize, device: &Device) -> Result<Self> {
-        require!(
-            steps <= MAX_REFINEMENT_STEPS,
-            "{steps} steps of refinement are past the limit of {MAX_REFINEMENT_STEPS}"
-        );
         let pattern = analysis.pattern();
         let Lines { offsets, entries } =
             Lines::new(pattern, analysis.reading(), |i, j| Some((i as u32, j as u32)))?;

@@ -1,6 +1,6 @@
 //! The factors of a batch.
 
-use super::{Failure, Triangle, engine::Region, view::View};
+use super::{Cause, Failure, Options, Triangle, engine::Region, pivots::thresholds, view::View};
 use crate::{
     Batch, Device, Error, Layout, Progress, Result, Scalar, Vector, device::host, error::require,
     names::counted,
@@ -33,8 +33,13 @@ const LEAST_STRIP: usize = 256;
 pub struct BatchFactor<'a, T> {
     storage: Batch<'a, T>,
     triangle: Triangle,
+    options: Options,
     failures: Vec<Failure>,
-    progress: Progress,
+    /// The error of the first matrix that the check for symmetry refused.
+    flaw: Option<Error>,
+    /// The failures that lifting pivots has got round.
+    regularized: Vec<Failure>,
+    perturbed_pivots: usize,
 }
 
 pub(super) fn require_square((rows, columns): (usize, usize)) -> Result<()> {
@@ -42,11 +47,21 @@ pub(super) fn require_square((rows, columns): (usize, usize)) -> Result<()> {
     Ok(())
 }
 
-/// The error for the first failure among `count` matrices.
-pub(super) fn check(failures: &[Failure], count: usize) -> Result<()> {
-    let error =
-        |&Failure { matrix, row }| Error::NotPositiveDefinite { row, matrix: (count > 1).then_some(matrix) };
-    failures.first().map(error).map_or(Ok(()), Err)
+/// The matrices that the check for symmetry refuses, if the options ask for it, and the error of the first.
+fn flaws_of<T: Scalar>(a: &Batch<T>, options: &Options) -> Result<(Vec<Failure>, Option<Error>)> {
+    let (mut failures, mut first) = (Vec::new(), None);
+    for flaw in
+        options.symmetry_tolerance.map(|tolerance| a.flaws(tolerance)).transpose()?.into_iter().flatten()
+    {
+        let (matrix, error) = flaw?;
+        failures.push(match error {
+            Error::NotFinite { row, .. } => Failure { matrix, row, cause: Cause::NotFinite },
+            Error::NotHermitian { row, .. } => Failure { matrix, row, cause: Cause::NotHermitian },
+            other => return Err(other),
+        });
+        first.get_or_insert(error);
+    }
+    Ok((failures, first))
 }
 
 impl<'a, T: Scalar> BatchFactor<'a, T> {
@@ -57,28 +72,84 @@ impl<'a, T: Scalar> BatchFactor<'a, T> {
 
     /// The same, with a callback that follows this and each later factorization of large matrices on the CPU, and can cancel it.
     pub fn with_progress(a: Batch<'a, T>, triangle: Triangle, progress: Progress) -> Result<Self> {
+        Self::with_options(a, triangle, &Options::default().progress(progress))
+    }
+
+    /// The same, with any options for this and each later factorization.
+    pub fn with_options(a: Batch<'a, T>, triangle: Triangle, options: &Options) -> Result<Self> {
         require_square(a.shape())?;
-        let mut factors = Self { storage: a, triangle, failures: Vec::new(), progress };
-        factors.factor().map(|()| factors)
+        let flaws = flaws_of(&a, options)?;
+        let original = options.regularize.then(|| a.to(a.device())).transpose()?;
+        let mut factors = Self::unfactored(a, triangle, options);
+        factors.factor(flaws, original.as_ref()).map(|()| factors)
+    }
+
+    /// Room for factors, of no use until a [`refactor`](Self::refactor).
+    pub(crate) fn unfactored(storage: Batch<'a, T>, triangle: Triangle, options: &Options) -> Self {
+        let (failures, regularized) = (Vec::new(), Vec::new());
+        Self {
+            storage,
+            triangle,
+            options: options.clone(),
+            failures,
+            flaw: None,
+            regularized,
+            perturbed_pivots: 0,
+        }
     }
 
     /// Copies the same triangles of other matrices over the factors, and factors those.
     pub fn refactor(&mut self, a: &Batch<T>) -> Result<()> {
         self.expect(a, "the matrix")?;
         require_square(a.shape())?;
-        let (to, from) = (View::of_mut(&mut self.storage)?, View::of(a)?);
-        // SAFETY: the storage is borrowed mutably.
-        unsafe { to.lower_of(self.triangle).copy_from(from.lower_of(self.triangle), Region::Lower) }?;
-        self.factor()
+        let flaws = flaws_of(a, &self.options)?;
+        self.load(a)?;
+        self.factor(flaws, self.options.regularize.then_some(a))
     }
 
-    fn factor(&mut self) -> Result<()> {
+    fn load(&mut self, a: &Batch<T>) -> Result<()> {
+        let (to, from) = (View::of_mut(&mut self.storage)?, View::of(a)?);
+        // SAFETY: the storage is borrowed mutably.
+        unsafe { to.lower_of(self.triangle).copy_from(from.lower_of(self.triangle), Region::Lower) }
+    }
+
+    /// Factors the storage. Given its `original`, it starts again with lifted pivots while that can help.
+    fn factor(
+        &mut self,
+        (flaws, flaw): (Vec<Failure>, Option<Error>),
+        original: Option<&Batch<T>>,
+    ) -> Result<()> {
+        (self.flaw, self.regularized, self.perturbed_pivots) = (flaw, Vec::new(), 0);
+        self.eliminate(&flaws, None)?;
+        let Some(original) = original.filter(|_| self.failures.len() > flaws.len()) else { return Ok(()) };
+
+        let mut unlifted = self.failures.clone();
+        for threshold in thresholds::<T>(self.rows()) {
+            self.load(original)?;
+            self.eliminate(&flaws, Some(threshold))?;
+            if self.failures.iter().all(|failure| failure.cause != Cause::Singular) {
+                break;
+            }
+        }
+        unlifted.retain(|failure| Failure::find(&self.failures, failure.matrix).is_none());
+        self.regularized = unlifted;
+        Ok(())
+    }
+
+    fn eliminate(&mut self, flaws: &[Failure], threshold: Option<f64>) -> Result<()> {
         let a = View::of_mut(&mut self.storage)?.lower_of(self.triangle);
         // SAFETY: the storage is borrowed mutably.
-        let factored = unsafe { a.factor(a.rows(), &self.progress) };
+        let factored = unsafe {
+            // A flaw may be in the triangle that is not read, so its matrix is made to fail at once.
+            a.spoil(flaws).and_then(|()| a.factor(a.rows(), threshold, &self.options.progress))
+        };
         // Work that was cut short leaves no factor.
-        let all = || (0..a.count()).map(|matrix| Failure { matrix, row: 0 }).collect();
-        self.failures = factored.inspect_err(|_| self.failures = all())?;
+        let all = || (0..a.count()).map(|matrix| Failure::of_pivot(matrix, 0)).collect();
+        let mut found = factored.inspect_err(|_| self.failures = all())?;
+        found.failures.retain(|failure| Failure::find(flaws, failure.matrix).is_none());
+        found.failures.extend(flaws);
+        found.failures.sort_by_key(|failure| failure.matrix);
+        (self.failures, self.perturbed_pivots) = (found.failures, found.lifted_pivots);
         Ok(())
     }
 
@@ -87,9 +158,20 @@ impl<'a, T: Scalar> BatchFactor<'a, T> {
         &self.failures
     }
 
-    /// Returns [`Error::NotPositiveDefinite`] for the first failure, if there is one.
+    /// Returns the error of the first matrix that the check for symmetry refused, or else [`Error::NotPositiveDefinite`] for the first failure.
     pub fn check(&self) -> Result<()> {
-        check(&self.failures, self.storage.count())
+        let of_pivot = || self.failures.first().map(|failure| failure.error(self.storage.count()));
+        self.flaw.as_ref().map(Error::duplicate).or_else(of_pivot).map_or(Ok(()), Err)
+    }
+
+    /// The pivots that [`Options::regularize`] had lifted in the last factorization, in all matrices.
+    pub fn perturbed_pivots(&self) -> usize {
+        self.perturbed_pivots
+    }
+
+    /// The matrices that have a factor only because pivots were lifted, each with the failure that it would have had.
+    pub fn regularized(&self) -> &[Failure] {
+        &self.regularized
     }
 
     /// Where the factors are.
@@ -132,14 +214,9 @@ impl<'a, T: Scalar> BatchFactor<'a, T> {
 
     /// `ln det A = 2 Σ ln L[i,i]` for each matrix, on the host.
     pub fn log_determinants(&self) -> Result<Vec<f64>> {
-        let (count, n) = (self.storage.count(), self.rows());
-        let mut diagonals = Batch::zeros(count, (n, 1), Layout::ColumnMajor, self.device())?;
-        // SAFETY: `diagonals` is ours.
-        unsafe { View::of_mut(&mut diagonals)?.copy_from(self.l()?.diagonal(), Region::All) }?;
-        let diagonals = diagonals.into_values().into_vec()?;
-        let of_matrix = |matrix: usize| {
-            diagonals[matrix * n..][..n].iter().fold(0.0, |sum, l| sum + 2.0 * l.widen().re.ln())
-        };
+        let (count, n, diagonals) = (self.storage.count(), self.rows(), self.l()?.diagonals()?);
+        let of_matrix =
+            |matrix: usize| diagonals[matrix * n..][..n].iter().fold(0.0, |sum, l| sum + 2.0 * l.ln());
         host::tabulate(count, of_matrix)
     }
 

@@ -30,6 +30,13 @@ impl<T: Scalar> Batch<'_, T> {
         Ok(flawed.map(|(matrix, _)| Ok((matrix, self.flaw(matrix)?))))
     }
 
+    /// Whether each matrix is finite, Hermitian to a tolerance, and has a positive diagonal.
+    pub(crate) fn looks_definite(&self, tolerance: f64) -> Result<bool> {
+        let a = View::of(self)?;
+        Ok(a.diagonals()?.iter().all(|&entry| entry > 0.0)
+            && a.asymmetries(tolerance)?.iter().all(|&first| first == u64::MAX))
+    }
+
     /// The worst that can be said of one matrix.
     fn flaw(&self, index: usize) -> Result<Error> {
         let (n, matrix) = (self.shape().0, (self.count() > 1).then_some(index));

@@ -1,7 +1,7 @@
 //! What each device does to views, for this family and those that build on it.
 
 use super::{Failure, cpu, cuda, view::View};
-use crate::{Progress, Result, Scalar};
+use crate::{Batch, Layout, Progress, Result, Scalar, Vector};
 
 /// The entries of each matrix that an operation touches.
 #[derive(Clone, Copy, PartialEq)]
@@ -11,13 +11,34 @@ pub(crate) enum Region {
     Lower,
 }
 
+/// What an elimination found.
+#[derive(Default)]
+pub(crate) struct Eliminated {
+    pub failures: Vec<Failure>,
+    /// Whether some pivot's ratio may be below [`suspect_ratio`](super::pivots::suspect_ratio).
+    pub is_suspect: bool,
+    pub lifted_pivots: usize,
+}
+
 /// # Safety
 /// For each method: the views are on the engine's device and not empty, their shapes fit the formula, and
 /// nothing else reads or writes the entries that are written, which the first view holds.
 pub(crate) trait Engine<T> {
     /// Replaces the first `pivots` columns of each lower triangle by those of its Cholesky factor, and the rest by
-    /// the Schur complement. A matrix that fails gets NaN. This waits.
-    unsafe fn factor(&self, a: View<T>, pivots: usize, progress: &Progress) -> Result<Vec<Failure>>;
+    /// the Schur complement. With a threshold, lost pivots are [`lifted`](super::pivots::lifted). This waits.
+    unsafe fn factor(
+        &self,
+        a: View<T>,
+        pivots: usize,
+        threshold: Option<f64>,
+        progress: &Progress,
+    ) -> Result<Eliminated>;
+
+    /// Fills the lower triangle of each matrix that failed with NaN.
+    unsafe fn spoil(&self, a: View<T>, failures: &[Failure]) -> Result<()>;
+
+    /// The 2-norm of each row of each lower triangle, one after another.
+    unsafe fn row_norms(&self, l: View<T>, norms: &mut Vector<f64>) -> Result<()>;
 
     /// `B = L⁻¹ B`, where `b` is not conjugated.
     unsafe fn solve(&self, b: View<T>, l: View<T>) -> Result<()>;
@@ -52,11 +73,41 @@ impl<T: Scalar> View<'_, T> {
     ///
     /// # Safety
     /// Here and below, this view is writable, and nothing else uses the entries that are written.
-    pub unsafe fn factor(self, pivots: usize, progress: &Progress) -> Result<Vec<Failure>> {
+    pub unsafe fn eliminate(
+        self,
+        pivots: usize,
+        threshold: Option<f64>,
+        progress: &Progress,
+    ) -> Result<Eliminated> {
         assert!(self.rows() == self.columns() && pivots <= self.rows());
         // The conjugate's factor is the factor's conjugate.
         // SAFETY: by the contract and the assertion.
-        self.on_engine(|engine| unsafe { engine.factor(self.as_stored(), pivots, progress) })
+        self.on_engine(|engine| unsafe { engine.factor(self.as_stored(), pivots, threshold, progress) })
+    }
+
+    pub unsafe fn spoil(self, failures: &[Failure]) -> Result<()> {
+        assert!(failures.iter().all(|failure| failure.matrix < self.count()));
+        // SAFETY: by the contract and the assertion.
+        self.on_engine(
+            |engine| if failures.is_empty() { Ok(()) } else { unsafe { engine.spoil(self, failures) } },
+        )
+    }
+
+    /// Of a Cholesky factor, these are the square roots of the matrix's diagonal.
+    pub fn row_norms(self) -> Result<Vector<'static, f64>> {
+        let mut norms = Vector::for_overwrite(self.count() * self.rows(), &self.device())?;
+        // SAFETY: only `norms` is written, which has an element for each row.
+        self.on_engine(|engine| unsafe { engine.row_norms(self, &mut norms) })?;
+        Ok(norms)
+    }
+
+    /// The real parts of the diagonals, one after another, on the host.
+    pub fn diagonals(self) -> Result<Vec<f64>> {
+        let (count, n) = (self.count(), self.rows());
+        let mut diagonals = Batch::zeros(count, (n, 1), Layout::ColumnMajor, &self.device())?;
+        // SAFETY: `diagonals` is ours.
+        unsafe { View::of_mut(&mut diagonals)?.copy_from(self.diagonal(), Region::All) }?;
+        Ok(diagonals.into_values().into_vec()?.into_iter().map(|entry: T| entry.widen().re).collect())
     }
 
     /// `B = L⁻¹ B`.

@@ -20,7 +20,9 @@ mod checks;
 mod cpu;
 mod cuda;
 mod engine;
+pub(crate) mod pivots;
 mod single;
+mod verdict;
 mod view;
 
 pub use self::{
@@ -28,7 +30,7 @@ pub use self::{
     single::{Factor, factor_partly},
 };
 pub(crate) use self::{cpu::lanes, cuda::tiled, engine::Region, view::View};
-use crate::names::named;
+use crate::{Progress, names::named};
 
 /// The half of a Hermitian matrix that is stored, with the diagonal.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,12 +42,74 @@ pub enum Triangle {
 }
 named!(Triangle, "triangle", Lower = "lower", Upper = "upper");
 
-/// A matrix of a batch that is not positive definite, or holds a NaN or an infinity.
+/// The choices for a factorization, beside its triangle.
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    regularize: bool,
+    symmetry_tolerance: Option<f64>,
+    progress: Progress,
+}
+
+impl Options {
+    /// Sets whether a matrix that is singular to working precision gets a factor all the same, with its lost pivots lifted.
+    /// The factorization then takes a copy of the matrix.
+    #[must_use]
+    pub fn regularize(self, regularize: bool) -> Self {
+        Self { regularize, ..self }
+    }
+
+    /// Has both triangles read first. They must be finite, and mirrored entries may differ by this fraction of the smaller of their diagonal entries.
+    #[must_use]
+    pub fn symmetry_tolerance(self, tolerance: f64) -> Self {
+        Self { symmetry_tolerance: Some(tolerance), ..self }
+    }
+
+    /// Sets the callback that follows a factorization of large matrices on the CPU, and can cancel it.
+    #[must_use]
+    pub fn progress(self, progress: Progress) -> Self {
+        Self { progress, ..self }
+    }
+}
+
+/// A matrix of a batch that has no factor.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Failure {
     /// Its place in the batch.
     pub matrix: usize,
-    /// The first row whose pivot is not a positive number.
+    /// The row of the pivot or of the entry to blame.
     pub row: usize,
+    /// What is wrong there.
+    pub cause: Cause,
+}
+
+/// Why a matrix has no factor.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Cause {
+    /// A pivot is not a positive number. A NaN or an infinity does that too, unless symmetry is checked.
+    NotPositiveDefinite,
+    /// Every pivot is positive, but the matrix is singular to working precision.
+    Singular,
+    /// The check for symmetry found a NaN or an infinity.
+    NotFinite,
+    /// It found mirrored entries that differ.
+    NotHermitian,
+}
+
+impl Failure {
+    fn of_pivot(matrix: usize, row: usize) -> Self {
+        Self { matrix, row, cause: Cause::NotPositiveDefinite }
+    }
+
+    /// A matrix's entry in a list that is in order.
+    pub(crate) fn find(failures: &[Self], matrix: usize) -> Option<Self> {
+        failures.binary_search_by_key(&matrix, |failure| failure.matrix).ok().map(|found| failures[found])
+    }
+
+    /// The error for a pivot's failure, among `count` matrices.
+    pub(crate) fn error(self, count: usize) -> crate::Error {
+        let (is_singular, matrix) = (self.cause == Cause::Singular, (count > 1).then_some(self.matrix));
+        crate::Error::NotPositiveDefinite { row: self.row, is_singular, matrix }
+    }
 }

@@ -1,11 +1,6 @@
 //! The factor of one matrix, which is a batch of one whose failure is an error.
 
-use super::{
-    BatchFactor, Triangle,
-    batch::{check, require_square},
-    engine::Region,
-    view::View,
-};
+use super::{BatchFactor, Options, Triangle, batch::require_square, engine::Region, view::View};
 use crate::{Batch, Dense, Device, Error, Progress, Result, Scalar, Vector, error::require};
 
 /// The Cholesky factor of a matrix, in its place.
@@ -18,15 +13,25 @@ impl<'a, T: Scalar> Factor<'a, T> {
     /// Factors `a` in place, on its device.
     ///
     /// A matrix that is not positive definite, or holds a NaN or an infinity, gives [`Error::NotPositiveDefinite`]
-    /// with the first failing row, and is left with NaN in its triangle.
+    /// with the first failing row, and is left with NaN in its triangle. So does one that is singular to working precision.
     pub fn new(a: Dense<'a, T>, triangle: Triangle) -> Result<Self> {
         Self::with_progress(a, triangle, Progress::default())
     }
 
     /// The same, with a callback that follows this and each later factorization on the CPU, and can cancel it.
     pub fn with_progress(a: Dense<'a, T>, triangle: Triangle, progress: Progress) -> Result<Self> {
-        let factor = BatchFactor::with_progress(a.into(), triangle, progress)?;
+        Self::with_options(a, triangle, &Options::default().progress(progress))
+    }
+
+    /// The same, with any options for this and each later factorization.
+    pub fn with_options(a: Dense<'a, T>, triangle: Triangle, options: &Options) -> Result<Self> {
+        let factor = BatchFactor::with_options(a.into(), triangle, options)?;
         factor.check().map(|()| Self(factor))
+    }
+
+    /// The pivots that [`Options::regularize`] had lifted in the last factorization.
+    pub fn perturbed_pivots(&self) -> usize {
+        self.0.perturbed_pivots()
     }
 
     /// Copies the same triangle of another matrix over the factor, and factors that. After a failure,
@@ -112,8 +117,17 @@ pub fn factor_partly<T: Scalar>(a: &mut Dense<T>, triangle: Triangle, pivots: us
     let mut a = a.view_mut().into();
     let a = View::of_mut(&mut a)?.lower_of(triangle);
     // SAFETY: `a` is borrowed mutably.
-    check(&unsafe { a.factor(pivots, &Progress::default()) }?, 1)?;
+    if let Some(failure) = unsafe { a.factor(pivots, None, &Progress::default()) }?.failures.first() {
+        return Err(failure.error(1));
+    }
     let Some([_, i, j]) = a.trailing(pivots).first_not_finite(Region::Lower)? else { return Ok(()) };
     let (row, column) = if triangle == Triangle::Lower { (i, j) } else { (j, i) };
     Err(Error::not_finite("the Schur complement", pivots + row, pivots + column))
+}
+
+/// The factor of one matrix preconditions others that are near it.
+impl<T: Scalar> crate::krylov::Preconditioner<T> for Factor<'_, T> {
+    fn apply_into(&mut self, r: &Vector<T>, z: &mut Vector<T>) -> Result<()> {
+        self.solve_into(r, z)
+    }
 }

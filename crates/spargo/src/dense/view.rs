@@ -9,7 +9,7 @@ use bytemuck::{Pod, Zeroable};
 
 use super::Triangle;
 use crate::{
-    Batch, Layout, MAX_DIMENSION, Result, Scalar, Vector, device::cuda::Gpu, error::require,
+    Batch, Device, Layout, MAX_DIMENSION, Result, Scalar, Vector, device::cuda::Gpu, error::require,
     matrix::check_dimensions,
 };
 
@@ -88,6 +88,10 @@ impl<'a, T: Scalar> View<'a, T> {
 
     pub fn count(self) -> usize {
         self.raw.count as usize
+    }
+
+    pub fn device(self) -> Device {
+        self.gpu.map_or(Device::cpu(), Device::from)
     }
 
     pub fn is_empty(self) -> bool {

@@ -2,6 +2,7 @@
 
 pub(crate) mod cuda;
 pub(crate) mod host;
+pub(crate) mod placement;
 pub(crate) mod threads;
 mod vector;
 
@@ -14,7 +15,7 @@ use std::{
 };
 
 pub(crate) use self::vector::Indices;
-pub use self::{threads::with_threads, vector::Vector};
+pub use self::{placement::Placement, threads::with_threads, vector::Vector};
 use crate::{Error, Result};
 use cuda::Gpu;
 

@@ -1,7 +1,7 @@
 use std::{fmt, marker::PhantomData, ops::Range, ptr::NonNull, slice};
 
 use super::{Device, cuda::Allocation, host};
-use crate::{Element, Error, Real, Result, Scalar, error::require, names::counted};
+use crate::{Element, Error, Result, Scalar, error::require, names::counted};
 
 /// A contiguous array on one device. It owns its memory, or borrows a caller's for `'a`.
 ///
@@ -243,11 +243,6 @@ impl<'a, T: Element> Vector<'a, T> {
 }
 
 impl<T: Scalar> Vector<'_, T> {
-    /// The real and imaginary parts in turn; for a real type, the vector itself.
-    pub(crate) fn parts(&self) -> Vector<'_, T::Real> {
-        self.view_as()
-    }
-
     /// Returns [`Error::NotFinite`] for the first NaN or infinity, and calls the vector `operand` in it.
     /// This looks at a copy on the host.
     pub fn check_finite(&self, operand: &'static str) -> Result<()> {
@@ -256,10 +251,11 @@ impl<T: Scalar> Vector<'_, T> {
     }
 }
 
-impl<T: Real> Vector<'static, T> {
+impl<T: Scalar> Vector<'static, T> {
     /// Numbers in `[-1, 1)` that look random, and are the same on every call.
     pub(crate) fn noise(len: usize, seed: u64, device: &Device) -> Result<Self> {
-        let noise = host::tabulate(len, |i| T::from_f64(2.0 * crate::random::uniform(seed, i as u64) - 1.0))?;
+        let noise =
+            host::tabulate(len, |i| T::narrow((2.0 * crate::random::uniform(seed, i as u64) - 1.0).into()))?;
         Vector::from(noise).to(device)
     }
 }

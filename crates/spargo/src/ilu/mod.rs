@@ -34,7 +34,7 @@ pub use self::{
     options::{Kind, Options, Precision},
     tune::{Stage, Tuned},
 };
-use crate::{Bsr, Device, Error, Pattern, Real, Result, Vector, error::require};
+use crate::{Bsr, Device, Error, Pattern, Result, Scalar, Vector, error::require};
 use tune::Shapes;
 
 /// The work on a pattern: the order of the rows, and the layout of the factors, on the pattern's device.
@@ -104,7 +104,7 @@ impl Analysis {
     }
 
     /// Allocates the factors and computes them. See [`Factor::refactor`].
-    pub fn factor<T: Real>(&self, a: &Bsr<T>) -> Result<Factor<T>> {
+    pub fn factor<T: Scalar>(&self, a: &Bsr<T>) -> Result<Factor<T>> {
         let engine: Box<dyn Engine<T>> = match &self.plan {
             Plan::Cpu(plan) => Box::new(cpu::Factors::new(plan.clone(), self.precision)?),
             Plan::Cuda(plan) => Box::new(cuda::Factors::new(plan.clone(), self.precision)?),
@@ -129,14 +129,14 @@ pub fn levels(pattern: &Pattern) -> Result<(usize, usize)> {
     cpu::levels(pattern)
 }
 
-impl<T: Real> Factor<T> {
-    /// Factors a matrix with the analyzed pattern, in place, and waits for the result.
+impl<T: Scalar> Factor<T> {
+    /// Factors a matrix with the analyzed pattern, in place, and waits for the result. Absent entries count as zeros.
     ///
     /// The matrix is on the factor's device or on the host. After an error in its values, the factor
     /// cannot be applied until a later call succeeds.
     pub fn refactor(&mut self, a: &Bsr<T>) -> Result<()> {
         if a.pattern() != self.analysis.pattern() {
-            return Err(Error::PatternChanged);
+            return self.refactor(&a.on_pattern(self.analysis.pattern())?);
         }
         if a.device().gpu().is_some() {
             a.device().expect(self.device(), "the matrix")?;

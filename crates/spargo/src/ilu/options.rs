@@ -1,4 +1,4 @@
-use crate::{Real, names::named};
+use crate::{Scalar, names::named, scalar::is_single};
 
 /// Which preconditioner to build.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -21,7 +21,7 @@ pub enum Precision {
     /// In the matrix's type.
     #[default]
     Full,
-    /// In `f32`, which about halves the memory that an application reads.
+    /// In single precision, which about halves the memory that an application reads.
     ///
     /// `D⁻¹` keeps the matrix's type, and carries the scale of each equation. An entry of `L` or `U`
     /// that overflows all the same is refused with [`Error::FactorOverflow`](crate::Error::FactorOverflow).
@@ -29,16 +29,16 @@ pub enum Precision {
 }
 
 impl Precision {
-    pub(super) fn narrows<T: Real>(self) -> bool {
-        self == Self::Single && size_of::<T>() > size_of::<f32>()
+    pub(super) fn narrows<T: Scalar>(self) -> bool {
+        self == Self::Single && !is_single::<T>()
     }
 }
 
 /// The choices for an [`Analysis`](super::Analysis). The default is ILU(0) in full precision.
 #[derive(Clone, Debug, Default)]
 pub struct Options {
-    pub(super) kind: Kind,
-    pub(super) precision: Precision,
+    pub(crate) kind: Kind,
+    pub(crate) precision: Precision,
 }
 
 impl Options {

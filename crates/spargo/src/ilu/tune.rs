@@ -6,7 +6,7 @@ use std::{
 };
 
 use super::Factor;
-use crate::{Bsr, Real, Result, Vector, names::named};
+use crate::{Bsr, Result, Scalar, Vector, names::named};
 
 /// A part of the work that has a launch shape of its own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -58,7 +58,7 @@ impl IndexMut<Stage> for Shapes {
     }
 }
 
-impl<T: Real> Factor<T> {
+impl<T: Scalar> Factor<T> {
     /// Refactors `a`, which is on the factor's device, times each stage in several launch shapes, and
     /// keeps the fastest. It costs about as much as 100 refactors and 100 applications.
     ///

@@ -3,30 +3,30 @@
 use super::{
     cycle::{Cycle, Iterate},
     monitor::End,
-    space::Owned,
+    space::{Owned, Recurrence},
 };
-use crate::{Real, Result, Vector};
+use crate::{Result, Scalar};
 
 pub(super) const VECTORS: usize = 5;
 
 /// After a breakdown, the shadow residual is noise: the usual choice, `r`, would often break down again.
-pub(super) fn run<T: Real>(
+pub(super) fn run<T: Scalar>(
     cycle: &mut Cycle<T>,
     mut it: Iterate<T>,
     [shadow, p, v, t, y]: &mut [Owned<T>; VECTORS],
     breakdowns: usize,
 ) -> Result<End> {
     match breakdowns {
-        0 => cycle.space.combine(shadow, 1.0, it.r, 0.0)?,
-        seed => *shadow = Vector::noise(shadow.len(), seed as u64, shadow.device())?,
+        0 => cycle.space.axpby(shadow, 1.0, it.r, 0.0)?,
+        seed => *shadow = cycle.space.noise(seed as u64)?,
     }
-    cycle.space.combine(p, 1.0, it.r, 0.0)?;
-    let mut rho = cycle.space.dots(it.r, &[shadow])?;
+    cycle.space.axpby(p, 1.0, it.r, 0.0)?;
+    let mut rho = cycle.space.dots(shadow, &[it.r])?;
     loop {
         // The step of BiCG: v = AM⁻¹p and α = ρ / σ.
         cycle.precondition(p, y)?;
         cycle.multiply(y, v)?;
-        let sigma = cycle.space.dots(v, &[shadow])?;
+        let sigma = cycle.space.dots(shadow, &[v])?;
         if let Some(end) = cycle.advance(&mut it, rho.over(sigma), [y, v], None)? {
             return Ok(end);
         }
@@ -40,8 +40,13 @@ pub(super) fn run<T: Real>(
             return Ok(end);
         }
 
-        // p = r + β (p − ωv), where β = ρ / (σω) with the new ρ = (r, shadow).
+        // p = r + β (p − ωv), where β = ρ / (σω) with the new ρ = (shadow, r).
         rho = it.squared.plus(1);
-        cycle.space.redirect(p, it.r, rho.over(sigma), Some((tt.over(tr), v)))?;
+        cycle.space.update_direction(
+            p,
+            it.r,
+            rho.over(sigma),
+            Recurrence::BiCgStab { gamma: tt.over(tr), v },
+        )?;
     }
 }

@@ -4,10 +4,11 @@ use std::ffi::CStr;
 
 use bytemuck::{Pod, Zeroable};
 
-use super::space::{Advance, BUNDLE, Kernels, Owned, Ratio, Slot};
+use super::space::{Advance, BUNDLE, Kernels, Owned, Ratio, Recurrence, Slot, Sums, Tape};
 use crate::{
-    Device, Real, Result, Vector,
+    Device, Result, Scalar, Vector,
     device::cuda::{Address, Define, Gpu, Grid, Kernel, Program},
+    scalar::sealed::Scalar as _,
 };
 
 static PROGRAM: Program = Program { name: "krylov", files: &[include_str!("vectors.cu")] };
@@ -20,9 +21,10 @@ const ITEMS: usize = 4;
 /// Enough blocks to saturate the memory, and few enough for one block to add up their sums quickly.
 const BLOCKS_PER_MULTIPROCESSOR: usize = 4;
 
-fn defines<T: Real>() -> [Define; 4] {
+fn defines<T: Scalar>() -> [Define; 5] {
     [
         Define::Type("T", T::CUDA),
+        Define::Type("Wide", T::Wide::CUDA),
         Define::Int("THREADS", THREADS),
         Define::Int("ITEMS", ITEMS),
         Define::Int("BUNDLE", BUNDLE),
@@ -38,21 +40,20 @@ struct Bundle {
 }
 
 impl Bundle {
-    fn of<T: Real>(bundle: &[&Vector<T>]) -> Self {
-        Self { vectors: std::array::from_fn(|k| address(bundle.get(k).copied())), count: bundle.len() as u64 }
+    fn of<T: Scalar>(bundle: &[&Vector<T>]) -> Self {
+        Self {
+            vectors: std::array::from_fn(|k| Address::or_null(bundle.get(k).copied())),
+            count: bundle.len() as u64,
+        }
     }
-}
-
-fn address<T: Real>(vector: Option<&Vector<T>>) -> Address {
-    vector.map_or(Address::NULL, Address::of)
 }
 
 pub(super) struct Vectors {
     gpu: &'static Gpu,
     len: u64,
     grid: Grid,
-    /// The count of blocks that have finished, and then each block's share of the sums.
-    shares: Vector<'static, u64>,
+    /// The count of blocks that have finished, and then each block's partial sums, with room for complex ones.
+    partial_sums: Vector<'static, u64>,
 }
 
 impl Vectors {
@@ -62,84 +63,96 @@ impl Vectors {
             gpu,
             len: len as u64,
             grid: Grid { blocks, threads: THREADS },
-            shares: Vector::zeros(1 + blocks * BUNDLE, device)?,
+            partial_sums: Vector::zeros(1 + 2 * blocks * BUNDLE, device)?,
         })
     }
 
-    fn kernel<T: Real>(&self, name: &CStr) -> Result<Kernel> {
+    fn kernel<T: Scalar>(&self, name: &CStr) -> Result<Kernel> {
         self.gpu.kernel(&PROGRAM, &defines::<T>(), name)
     }
 }
 
 // Each launch is sound because the space gives only vectors of `len` elements, and slots on its tape.
-impl<T: Real> Kernels<T> for Vectors {
-    fn combine(&mut self, y: &mut Vector<T>, a: f64, x: Option<&Vector<T>>, b: f64) -> Result<()> {
+impl<T: Scalar> Kernels<T> for Vectors {
+    fn axpby(&mut self, y: &mut Vector<T>, a: T::Wide, x: Option<&Vector<T>>, b: f64) -> Result<()> {
         let x = Address::of(x.unwrap_or(y));
         // SAFETY: see above.
-        unsafe { self.kernel::<T>(c"combine")?.launch(self.grid, [&self.len, y, &a, &x, &b]) }
+        unsafe { self.kernel::<T>(c"axpby")?.launch(self.grid, [&self.len, y, &a, &x, &b]) }
     }
 
-    fn dots(
-        &mut self,
-        tape: &mut Owned<f64>,
-        x: &Vector<T>,
-        bundle: &[&Vector<T>],
-        sums: Slot,
-    ) -> Result<()> {
-        let kernel = self.kernel::<T>(if bundle.len() <= 2 { c"two_dots" } else { c"many_dots" })?;
+    fn dots(&mut self, x: &Vector<T>, bundle: &[&Vector<T>], sums: Sums<T>) -> Result<()> {
+        let kernel = self.kernel::<T>(match (bundle.len() <= 2, sums.weights) {
+            (_, Some(_)) => c"weighted_dots",
+            (true, None) => c"two_dots",
+            (false, None) => c"many_dots",
+        })?;
+        let (bundle, weights) = (Bundle::of(bundle), Address::or_null(sums.weights));
         // SAFETY: see above.
-        unsafe { kernel.launch(self.grid, [&self.len, tape, x, &Bundle::of(bundle), &sums, &self.shares]) }
+        unsafe {
+            kernel.launch(
+                self.grid,
+                [&self.len, sums.tape, x, &bundle, &weights, &sums.first, &self.partial_sums],
+            )
+        }
     }
 
     fn subtract(
         &mut self,
-        tape: &Owned<f64>,
+        tape: &Tape<T>,
         w: &mut Owned<T>,
         bundle: &[&Vector<T>],
-        weights: Slot,
+        projections: Slot,
     ) -> Result<()> {
+        let kernel = self.kernel::<T>(c"subtract")?;
         // SAFETY: see above.
-        unsafe {
-            self.kernel::<T>(c"subtract")?
-                .launch(self.grid, [&self.len, tape, w, &Bundle::of(bundle), &weights])
-        }
+        unsafe { kernel.launch(self.grid, [&self.len, tape, w, &Bundle::of(bundle), &projections]) }
     }
 
-    fn normalize(&mut self, tape: &Owned<f64>, w: &mut Owned<T>, squared: Slot) -> Result<()> {
+    fn normalize(&mut self, tape: &Tape<T>, w: &mut Owned<T>, squared: Slot) -> Result<()> {
         // SAFETY: see above.
         unsafe { self.kernel::<T>(c"normalize")?.launch(self.grid, [&self.len, tape, w, &squared]) }
     }
 
-    fn redirect(
+    fn update_direction(
         &mut self,
-        tape: &Owned<f64>,
+        tape: &Tape<T>,
         p: &mut Owned<T>,
         r: &Vector<T>,
         beta: Ratio,
-        turn: Option<(Ratio, &Vector<T>)>,
+        recurrence: Recurrence<T>,
     ) -> Result<()> {
-        let (gamma, v) = turn.map_or((beta, Address::NULL), |(gamma, v)| (gamma, Address::of(v)));
+        let (gamma, v) = match recurrence {
+            Recurrence::Cg => (beta, Address::NULL),
+            Recurrence::BiCgStab { gamma, v } => (gamma, Address::of(v)),
+        };
+        let kernel = self.kernel::<T>(c"update_direction")?;
         // SAFETY: see above.
-        unsafe {
-            self.kernel::<T>(c"redirect")?.launch(self.grid, [&self.len, tape, p, r, &beta, &gamma, &v])
-        }
+        unsafe { kernel.launch(self.grid, [&self.len, tape, p, r, &beta, &gamma, &v]) }
     }
 
-    fn advance(
-        &mut self,
-        tape: &mut Owned<f64>,
-        d: &mut Owned<T>,
-        r: &mut Owned<T>,
-        step: Advance<T>,
-        sums: Slot,
-    ) -> Result<()> {
-        let (Advance { alpha, p, q, previous, band, .. }, shadow) = (&step, address(step.shadow));
+    fn advance(&mut self, d: &mut Owned<T>, r: &mut Owned<T>, step: Advance<T>, sums: Sums<T>) -> Result<()> {
+        let (Advance { alpha, p, q, previous, band, .. }, Sums { tape, first, weights }) = (&step, sums);
+        let (shadow, weights) = (Address::or_null(step.shadow), Address::or_null(weights));
         let kernel = self.kernel::<T>(c"advance")?;
         // SAFETY: see above.
         unsafe {
             kernel.launch(
                 self.grid,
-                [&self.len, tape, d, r, alpha, *p, *q, &shadow, previous, band, &sums, &self.shares],
+                [
+                    &self.len,
+                    tape,
+                    d,
+                    r,
+                    alpha,
+                    *p,
+                    *q,
+                    &shadow,
+                    &weights,
+                    previous,
+                    band,
+                    &first,
+                    &self.partial_sums,
+                ],
             )
         }
     }
@@ -148,12 +161,21 @@ impl<T: Real> Kernels<T> for Vectors {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::device::cuda::compile_for_every_chip;
+    use crate::device::cuda::{compile_for_every_chip, each_type};
 
     #[test]
     #[ignore = "needs NVRTC"]
     fn every_variant_compiles() {
-        let kernels = ["combine", "two_dots", "many_dots", "subtract", "normalize", "redirect", "advance"];
-        compile_for_every_chip(&PROGRAM, &[defines::<f32>().into(), defines::<f64>().into()], &kernels);
+        let kernels = [
+            "axpby",
+            "two_dots",
+            "many_dots",
+            "weighted_dots",
+            "subtract",
+            "normalize",
+            "update_direction",
+            "advance",
+        ];
+        compile_for_every_chip(&PROGRAM, &each_type!(defines()), &kernels);
     }
 }

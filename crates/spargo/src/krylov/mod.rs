@@ -1,4 +1,4 @@
-//! Conjugate gradients, BiCGSTAB and restarted GMRES.
+//! Conjugate gradients, BiCGSTAB, and restarted GMRES and FGMRES, in real or complex arithmetic.
 //!
 //! Each method is written once, against an [`Operator`], a [`Preconditioner`] and an [`InnerProduct`].
 //! BiCGSTAB and GMRES are preconditioned from the right, so every method monitors `‖b − Ax‖₂` itself.
@@ -6,6 +6,8 @@
 //! A solve is a series of cycles. Each starts from the true residual `r = b − Ax`, scaled by a power of two
 //! to about unit length, and runs the method on `A d = r` until its recurrence reports convergence, a
 //! breakdown or a restart. Only the true residual of `x + d` can end the solve as converged.
+//!
+//! An operator has no entries, so that one norm is all that is tested here. [`crate::Solver`] also tests each row at its own scale.
 //!
 //! ```
 //! use spargo::{Device, Vector, gallery, ilu, krylov};
@@ -24,6 +26,7 @@
 mod bicgstab;
 mod cg;
 mod cpu;
+mod criterion;
 mod cuda;
 mod cycle;
 mod gmres;
@@ -32,13 +35,15 @@ mod options;
 mod report;
 mod solver;
 mod space;
+mod workspace;
 
+pub(crate) use self::workspace::Task;
 pub use self::{
     options::{Method, Options},
     report::{Report, Step, Stop},
     solver::Solver,
 };
-use crate::{Bsr, Csr, Real, Result, Vector, ilu};
+use crate::{Bsr, Csr, Result, Scalar, Vector, ilu};
 
 /// A square linear map `A`.
 pub trait Operator<T> {
@@ -53,7 +58,7 @@ pub trait Operator<T> {
     }
 }
 
-/// A fixed linear map `M⁻¹` that approximates `A⁻¹`. For conjugate gradients it must be symmetric.
+/// A map `M⁻¹` that approximates `A⁻¹`. It must be linear and fixed, except in FGMRES, and for conjugate gradients Hermitian and definite.
 pub trait Preconditioner<T> {
     /// `z = M⁻¹ r`, on the terms of [`Operator::apply_into`].
     fn apply_into(&mut self, r: &Vector<T>, z: &mut Vector<T>) -> Result<()>;
@@ -62,11 +67,11 @@ pub trait Preconditioner<T> {
 /// Completes the inner products of vectors that are distributed among several processes.
 pub trait InnerProduct: Send {
     /// Replaces this process's share of each sum by the total, which must be the same in every process.
-    /// The sums are on the right-hand side's device.
+    /// The sums are on the right-hand side's device. Complex ones come as their real and imaginary parts in turn.
     fn complete(&mut self, sums: &mut Vector<f64>) -> Result<()>;
 }
 
-impl<T: Real> Operator<T> for Bsr<'_, T> {
+impl<T: Scalar> Operator<T> for Bsr<'_, T> {
     fn apply_into(&self, x: &Vector<T>, y: &mut Vector<T>) -> Result<()> {
         Bsr::apply_into(self, x, y)
     }
@@ -76,7 +81,7 @@ impl<T: Real> Operator<T> for Bsr<'_, T> {
     }
 }
 
-impl<T: Real> Operator<T> for Csr<'_, T> {
+impl<T: Scalar> Operator<T> for Csr<'_, T> {
     fn apply_into(&self, x: &Vector<T>, y: &mut Vector<T>) -> Result<()> {
         Bsr::apply_into(self, x, y)
     }
@@ -86,7 +91,7 @@ impl<T: Real> Operator<T> for Csr<'_, T> {
     }
 }
 
-impl<T: Real> Preconditioner<T> for ilu::Factor<T> {
+impl<T: Scalar> Preconditioner<T> for ilu::Factor<T> {
     fn apply_into(&mut self, r: &Vector<T>, z: &mut Vector<T>) -> Result<()> {
         ilu::Factor::apply_into(self, r, z)
     }

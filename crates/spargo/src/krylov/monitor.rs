@@ -1,13 +1,19 @@
 //! Follows a solve's residuals from the host, and decides when to look at them.
 
 use super::{
-    Method, Options, Step,
-    space::{Band, Slot, Space},
+    Method, Step,
+    space::{Band, Ratio, Slot, Space},
 };
-use crate::{Progress, Real, Result};
+use crate::{Progress, Result, Scalar, scalar::sealed::Scalar as _};
 
 /// The most steps that are queued on a GPU between two looks. A look idles it for some ten microseconds.
 pub(super) const MAX_AHEAD: usize = 16;
+
+/// The first step of a cycle at which a stall is looked into. Each later checkpoint is a quarter further on, so all cost little.
+const FIRST_CHECKPOINT: usize = 32;
+
+/// A residual that has grown by this factor has left its minimum for good, or is on its way to a null vector.
+const STEEP_RISE: f64 = 1e3;
 
 /// How a cycle ended.
 #[derive(Clone, Copy, PartialEq)]
@@ -15,54 +21,100 @@ pub(super) enum End {
     /// The recurrence's residual is small enough.
     Converged,
     Breakdown,
+    /// The preconditioner of conjugate gradients is not definite.
+    Indefinite,
+    /// The residual has passed its minimum, and is not expected back.
+    Diverged,
     /// The solve's last step was taken.
     Limit,
     /// GMRES has filled its basis.
     Restart,
 }
 
+/// A step, counted from the start of its cycle, with the norm of its residual.
+#[derive(Clone, Copy)]
+pub(super) struct Point {
+    pub step: usize,
+    pub residual: f64,
+}
+
+/// A step that has been queued, but not yet looked at.
+struct Queued {
+    squared: Slot,
+    /// A coefficient of its direction that must be positive.
+    positive: Option<Ratio>,
+}
+
 pub(super) struct Monitor {
     method: Method,
     progress: Progress,
     max_steps: usize,
+    /// The steps without a new minimum after which a cycle ends, unless that minimum took more.
+    pub patience: usize,
     runs_ahead: bool,
     rhs_norm: f64,
     tolerance: f64,
     pub history: Vec<Step>,
-    /// What this cycle's residuals were multiplied by.
+
+    // The rest is of the current cycle.
+    /// What its residuals were multiplied by.
     scale: f64,
     pub band: Band,
-    /// The squared residuals of steps that were queued since the last look.
-    unread: Vec<Slot>,
+    steps: usize,
+    checkpoint: usize,
+    /// The least residual so far.
+    pub least: Point,
+    /// The least of those that a steep rise has followed.
+    pub trough: Option<Point>,
+    unread: Vec<Queued>,
+    positive: Option<Ratio>,
 }
 
 impl Monitor {
     pub fn new(
         method: Method,
-        options: &Options,
+        max_iterations: usize,
+        progress: &Progress,
         runs_ahead: bool,
         [rhs_norm, tolerance, residual]: [f64; 3],
     ) -> Self {
         Self {
             method,
-            progress: options.progress.clone(),
-            max_steps: options.max_iterations.saturating_mul(method.steps_per_iteration()),
+            progress: progress.clone(),
+            max_steps: max_iterations.saturating_mul(method.steps_per_iteration()),
+            patience: usize::MAX,
             runs_ahead,
             rhs_norm,
             tolerance,
             history: vec![Step { iteration: 0.0, residual }],
             scale: 1.0,
             band: Band { floor: 0.0, ceiling: 0.0 },
+            steps: 0,
+            checkpoint: FIRST_CHECKPOINT,
+            least: Point { step: 0, residual },
+            trough: None,
             unread: Vec::new(),
+            positive: None,
         }
     }
 
-    /// Starts a cycle that works on `scale` times the residual, and aims for the unscaled `target`.
-    pub fn begin_cycle<T: Real>(&mut self, scale: f64, target: f64) {
+    /// A monitor for running the current cycle again, up to one of its steps.
+    pub fn up_to(&self, step: usize) -> Self {
+        let norms = [self.rhs_norm, self.tolerance, self.history[0].residual];
+        Self { max_steps: step, ..Self::new(self.method, 0, &self.progress, self.runs_ahead, norms) }
+    }
+
+    /// Starts a cycle that works on `scale` times a residual of this norm, and aims for the unscaled `target`.
+    pub fn begin_cycle<T: Scalar>(&mut self, residual: f64, scale: f64, target: f64) {
         // Once the residual has grown by 1/ε, no digit of the correction is left.
         self.band = Band { floor: (scale * target).powi(2), ceiling: T::EPSILON.powi(-2) };
         self.scale = scale;
+        self.steps = 0;
+        self.checkpoint = FIRST_CHECKPOINT;
+        self.least = Point { step: 0, residual };
+        self.trough = None;
         self.unread.clear();
+        self.positive = None;
     }
 
     pub fn steps_left(&self) -> usize {
@@ -80,20 +132,41 @@ impl Monitor {
         !self.runs_ahead || unread >= ((left / 2.0) as usize).min(recent.len()).min(self.steps_left())
     }
 
+    /// Notes that the next step is not taken if this coefficient is negative, because the preconditioner is indefinite.
+    pub fn expect_positive(&mut self, coefficient: Ratio) {
+        self.positive = Some(coefficient);
+    }
+
     /// Notes a queued step's squared residual, and looks if it is time to.
-    pub fn after_step<T: Real>(&mut self, space: &mut Space<T>, squared: Slot) -> Result<Option<End>> {
-        self.unread.push(squared);
-        if !self.is_due(self.unread.len()) {
+    pub fn after_step<T: Scalar>(&mut self, space: &mut Space<T>, squared: Slot) -> Result<Option<End>> {
+        self.unread.push(Queued { squared, positive: self.positive.take() });
+        if !self.is_due(self.unread.len()) && self.steps + self.unread.len() < self.checkpoint {
             return Ok(None);
         }
         let tape = space.read()?;
         for k in 0..self.unread.len() {
-            if let Some(end) = self.observe(tape[self.unread[k].index()])? {
+            let Queued { squared, positive } = self.unread[k];
+            if positive.is_some_and(|ratio| ratio.evaluate(tape).widen().re < 0.0) {
+                return Ok(Some(End::Indefinite));
+            }
+            if let Some(end) = self.observe(tape[squared.index()].widen().re)? {
                 return Ok(Some(end));
             }
         }
         self.unread.clear();
-        Ok(None)
+
+        let waited = self.steps - self.least.step;
+        let is_hopeless = self.steps == self.checkpoint && waited > self.patience.max(self.least.step);
+        Ok(is_hopeless.then_some(End::Diverged))
+    }
+
+    /// At a checkpoint, the least residual in the cycle's scale, unless it is recent. This is asked after each step.
+    pub fn stalled_at_checkpoint(&mut self) -> Option<f64> {
+        if self.steps < self.checkpoint {
+            return None;
+        }
+        self.checkpoint += self.checkpoint / 4;
+        (self.steps - self.least.step >= FIRST_CHECKPOINT / 2).then_some(self.scale * self.least.residual)
     }
 
     /// Records a step's squared residual, which is NaN if the step was not taken.
@@ -104,6 +177,13 @@ impl Monitor {
         let iteration = self.history.len() as f64 / self.method.steps_per_iteration() as f64;
         let (first, residual) = (self.history[0].residual, squared.sqrt() / self.scale);
         self.history.push(Step { iteration, residual });
+        self.steps += 1;
+        if residual < self.least.residual {
+            self.least = Point { step: self.steps, residual };
+        } else if residual > STEEP_RISE * self.least.residual {
+            self.trough = Some(self.least);
+        }
+
         let fraction = (first / residual).ln() / (first / self.tolerance).ln();
         let detail = format_args!(
             "{}, iteration {iteration:.0}, residual {:.1e}",

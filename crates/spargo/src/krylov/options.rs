@@ -1,17 +1,19 @@
-use crate::{Progress, Result, error::require, names::named};
+use crate::{Progress, Result, Scalar, error::require, names::named, scalar::is_single};
 
 /// A Krylov method.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Method {
-    /// Conjugate gradients, for a symmetric positive definite matrix.
+    /// Conjugate gradients, for a Hermitian positive definite matrix.
     Cg,
     /// BiCGSTAB, for any matrix. An iteration has two half steps, each with a product and a preconditioning.
     BiCgStab,
     /// Restarted GMRES, for any matrix. Its residual never grows, but it keeps a vector for each iteration.
     Gmres,
+    /// Flexible GMRES, whose preconditioner may change from one iteration to the next. It keeps two vectors for each.
+    Fgmres,
 }
-named!(Method, "method", Cg = "cg", BiCgStab = "bicgstab", Gmres = "gmres");
+named!(Method, "method", Cg = "cg", BiCgStab = "bicgstab", Gmres = "gmres", Fgmres = "fgmres");
 
 impl Method {
     pub(super) fn steps_per_iteration(self) -> usize {
@@ -25,11 +27,11 @@ const MAX_RESTART: usize = 10_000;
 /// When a solve stops. It has converged once `‖b − Ax‖₂ ≤ max(rtol ‖b‖₂, atol)`.
 #[derive(Clone, Debug)]
 pub struct Options {
-    pub(super) rtol: Option<f64>,
-    pub(super) atol: f64,
-    pub(super) max_iterations: usize,
-    pub(super) restart: usize,
-    pub(super) progress: Progress,
+    pub(crate) rtol: Option<f64>,
+    pub(crate) atol: f64,
+    pub(crate) max_iterations: usize,
+    pub(crate) restart: usize,
+    pub(crate) progress: Progress,
 }
 
 impl Default for Options {
@@ -39,7 +41,7 @@ impl Default for Options {
 }
 
 impl Options {
-    /// Sets the tolerance relative to `‖b‖₂`. The default is 1e-8 in `f64`, and 1e-4 in `f32`.
+    /// Sets the tolerance relative to `‖b‖₂`. The default is 1e-8 in double precision, and 1e-4 in single.
     #[must_use]
     pub fn rtol(self, rtol: f64) -> Self {
         Self { rtol: Some(rtol), ..self }
@@ -67,6 +69,10 @@ impl Options {
     #[must_use]
     pub fn progress(self, progress: Progress) -> Self {
         Self { progress, ..self }
+    }
+
+    pub(crate) fn relative_tolerance<T: Scalar>(&self) -> f64 {
+        self.rtol.unwrap_or(if is_single::<T>() { 1e-4 } else { 1e-8 })
     }
 
     pub(crate) fn check(&self) -> Result<()> {

@@ -15,9 +15,13 @@ pub enum Stop {
     Breakdown,
     /// A whole cycle left the true residual as it was. Often the tolerance is below what rounding allows.
     Stagnation,
+    /// Conjugate gradients found `(r, M⁻¹r)` with both signs.
+    IndefinitePreconditioner,
+    /// The matrix is singular, and the system seems to have no solution. Only a [`crate::Solver`] finds that out.
+    Singular,
 }
 
-/// `converged`, `max_iterations`, `breakdown` or `stagnation`.
+/// `converged`, `max_iterations`, `breakdown`, `stagnation`, `indefinite_preconditioner` or `singular`.
 impl fmt::Display for Stop {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.pad(match self {
@@ -25,6 +29,8 @@ impl fmt::Display for Stop {
             Self::MaxIterations => "max_iterations",
             Self::Breakdown => "breakdown",
             Self::Stagnation => "stagnation",
+            Self::IndefinitePreconditioner => "indefinite_preconditioner",
+            Self::Singular => "singular",
         })
     }
 }
@@ -77,6 +83,7 @@ impl Report {
             false => Err(Error::NotConverged {
                 reason: self.to_string(),
                 relative_residual: self.relative_residual,
+                is_singular: false,
             }),
         }
     }
@@ -90,7 +97,8 @@ impl fmt::Display for Report {
             Stop::MaxIterations => "reached the limit of",
             Stop::Breakdown if self.restarts > 0 => "broke down, also when restarted, after",
             Stop::Breakdown => "broke down after",
-            Stop::Stagnation => "stagnated after",
+            Stop::Stagnation | Stop::Singular => "stagnated after",
+            Stop::IndefinitePreconditioner => "found its preconditioner indefinite after",
         };
         write!(
             f,

@@ -2,11 +2,16 @@
 //!
 //! An inner product stays on the device, in a [`Slot`] of a circular tape, and later operations take their
 //! coefficients from there. So the host can queue many iterations before it looks at any number.
+//!
+//! The inner product is `(x, y) = Σ conj(w[i] x[i]) w[i] y[i]`, where the weights `w` are 1 unless the space has some.
 
 use bytemuck::{Pod, Zeroable};
 
 use super::{InnerProduct, cpu, cuda};
-use crate::{Device, Real, Result, Vector};
+use crate::{
+    Complex64, Device, Result, Scalar, Vector,
+    scalar::{convert, is_single, quotient, scaled, sealed::Scalar as _},
+};
 
 /// The most vectors that one pass takes inner products with, or subtracts.
 pub(super) const BUNDLE: usize = 8;
@@ -38,6 +43,25 @@ pub(super) struct Ratio {
     pub denominator: Slot,
 }
 
+impl Ratio {
+    pub fn evaluate<W: Scalar>(self, tape: &[W]) -> W {
+        quotient(tape[self.numerator.index()], tape[self.denominator.index()])
+    }
+
+    /// The coefficient as a step takes it.
+    pub fn finite_or_zero<T: Scalar>(self, tape: &[T::Wide]) -> T {
+        Some(convert::<_, T>(self.evaluate(tape))).filter(|value| value.is_finite()).unwrap_or_default()
+    }
+}
+
+/// How the next direction follows from the last one, `p`, and from `r`.
+pub(super) enum Recurrence<'a, T> {
+    /// `p = r + β p`. A negative `β` gives `p = 0`, on which the next step breaks down.
+    Cg,
+    /// `p = r + β (γ p − v)`.
+    BiCgStab { gamma: Ratio, v: &'a Vector<'a, T> },
+}
+
 /// The squared residuals with which a cycle goes on. At the floor it has converged, and at the ceiling diverged.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
@@ -52,7 +76,7 @@ impl Band {
     }
 }
 
-/// The step `d += α p`, `r −= α q`, which also sums `(r, r)` and `(r, shadow)`.
+/// The step `d += α p`, `r −= α q`, which also sums `(r, r)` and `(shadow, r)`.
 ///
 /// If `α` broke down, or the `previous` `(r, r)` is outside the band, the step changes nothing and its sums
 /// are NaN. Then no later step does either, so steps that were queued past the end are harmless.
@@ -67,55 +91,57 @@ pub(super) struct Advance<'a, T> {
 
 pub(super) type Owned<T> = Vector<'static, T>;
 
-/// The operations on one kind of device, for vectors of one length. Sums are in `f64`, in a fixed order.
-pub(super) trait Kernels<T>: Send {
+/// The sums and the coefficients are in double precision.
+pub(super) type Tape<T> = Owned<<T as crate::scalar::sealed::Scalar>::Wide>;
+
+/// Where an operation puts its inner products, and the weights in them.
+pub(super) struct Sums<'a, T: Scalar> {
+    pub tape: &'a mut Tape<T>,
+    pub first: Slot,
+    pub weights: Option<&'a Owned<f64>>,
+}
+
+/// The operations on one kind of device, for vectors of one length. Sums are in a fixed order.
+pub(super) trait Kernels<T: Scalar>: Send {
     /// `y = a x + b y`, with `y` for an absent `x`. If `b` is zero, `y` is not read for its own term.
-    fn combine(&mut self, y: &mut Vector<T>, a: f64, x: Option<&Vector<T>>, b: f64) -> Result<()>;
-    /// `tape[sums + k] = (x, bundle[k])`.
-    fn dots(&mut self, tape: &mut Owned<f64>, x: &Vector<T>, bundle: &[&Vector<T>], sums: Slot)
-    -> Result<()>;
-    /// `w −= Σ tape[weights + k] bundle[k]`.
+    fn axpby(&mut self, y: &mut Vector<T>, a: T::Wide, x: Option<&Vector<T>>, b: f64) -> Result<()>;
+    /// Sum `k` is `(x, bundle[k])`.
+    fn dots(&mut self, x: &Vector<T>, bundle: &[&Vector<T>], sums: Sums<T>) -> Result<()>;
+    /// `w −= Σ conj(tape[projections + k]) bundle[k]`.
     fn subtract(
         &mut self,
-        tape: &Owned<f64>,
+        tape: &Tape<T>,
         w: &mut Owned<T>,
         bundle: &[&Vector<T>],
-        weights: Slot,
+        projections: Slot,
     ) -> Result<()>;
     /// `w /= √tape[squared]`, or `w = 0` if that is not possible.
-    fn normalize(&mut self, tape: &Owned<f64>, w: &mut Owned<T>, squared: Slot) -> Result<()>;
-    /// `p = r + β p`, or `p = r + β (γ p − v)` given `(γ, v)`.
-    fn redirect(
+    fn normalize(&mut self, tape: &Tape<T>, w: &mut Owned<T>, squared: Slot) -> Result<()>;
+    fn update_direction(
         &mut self,
-        tape: &Owned<f64>,
+        tape: &Tape<T>,
         p: &mut Owned<T>,
         r: &Vector<T>,
         beta: Ratio,
-        turn: Option<(Ratio, &Vector<T>)>,
+        recurrence: Recurrence<T>,
     ) -> Result<()>;
-    fn advance(
-        &mut self,
-        tape: &mut Owned<f64>,
-        d: &mut Owned<T>,
-        r: &mut Owned<T>,
-        step: Advance<T>,
-        sums: Slot,
-    ) -> Result<()>;
+    fn advance(&mut self, d: &mut Owned<T>, r: &mut Owned<T>, step: Advance<T>, sums: Sums<T>) -> Result<()>;
 }
 
 /// Every vector that it is given has its length, and is on its device.
-pub(super) struct Space<T> {
+pub(super) struct Space<T: Scalar> {
     pub len: usize,
     pub device: Device,
     pub inner_product: Option<Box<dyn InnerProduct>>,
+    pub weights: Option<Owned<f64>>,
     kernels: Box<dyn Kernels<T>>,
-    tape: Owned<f64>,
+    tape: Tape<T>,
     next: Slot,
     /// The tape as the host last saw it.
-    seen: Vec<f64>,
+    seen: Vec<T::Wide>,
 }
 
-impl<T: Real> Space<T> {
+impl<T: Scalar> Space<T> {
     /// A number stays on the tape until at least half of `slots` more have been written.
     pub fn new(len: usize, device: &Device, slots: usize) -> Result<Self> {
         let kernels: Box<dyn Kernels<T>> = match device.gpu() {
@@ -127,15 +153,16 @@ impl<T: Real> Space<T> {
             len,
             device: device.clone(),
             inner_product: None,
+            weights: None,
             kernels,
             tape,
             next: Slot(0),
-            seen: vec![0.0; slots],
+            seen: vec![Default::default(); slots],
         })
     }
 
     /// Waits for the queued work, and returns the tape.
-    pub fn read(&mut self) -> Result<&[f64]> {
+    pub fn read(&mut self) -> Result<&[T::Wide]> {
         if self.device.gpu().is_none() {
             return self.tape.as_slice();
         }
@@ -147,32 +174,37 @@ impl<T: Real> Space<T> {
     fn sums(
         &mut self,
         count: usize,
-        write: impl FnOnce(&mut dyn Kernels<T>, &mut Owned<f64>, Slot) -> Result<()>,
+        write: impl FnOnce(&mut dyn Kernels<T>, Sums<T>) -> Result<()>,
     ) -> Result<Slot> {
         let first = if self.next.index() + count <= self.tape.len() { self.next } else { Slot(0) };
         self.next = first.plus(count);
-        write(&mut *self.kernels, &mut self.tape, first)?;
+        write(&mut *self.kernels, Sums { tape: &mut self.tape, first, weights: self.weights.as_ref() })?;
         if let Some(inner_product) = &mut self.inner_product {
-            inner_product.complete(&mut self.tape.slice_mut(first.index()..self.next.index())?)?;
+            inner_product
+                .complete(&mut self.tape.slice_mut(first.index()..self.next.index())?.view_mut_as())?;
         }
         Ok(first)
     }
 
     /// The inner products of `x` with each of the others, in consecutive slots.
     pub fn dots(&mut self, x: &Vector<T>, others: &[&Vector<T>]) -> Result<Slot> {
-        self.sums(others.len(), |kernels, tape, first| {
-            others
-                .chunks(BUNDLE)
-                .enumerate()
-                .try_for_each(|(k, bundle)| kernels.dots(tape, x, bundle, first.plus(k * BUNDLE)))
+        self.sums(others.len(), |kernels, Sums { tape, first, weights }| {
+            others.chunks(BUNDLE).enumerate().try_for_each(|(k, bundle)| {
+                kernels.dots(x, bundle, Sums { tape, first: first.plus(k * BUNDLE), weights })
+            })
         })
     }
 
-    /// `w −= Σ tape[weights + k] others[k]`.
-    pub fn subtract(&mut self, w: &mut Owned<T>, others: &[&Vector<T>], weights: Slot) -> Result<()> {
+    /// `xᴴ y`, whatever the space's weights. Only in this product is the matrix of conjugate gradients Hermitian.
+    pub fn unweighted_dot(&mut self, x: &Vector<T>, y: &Vector<T>) -> Result<Slot> {
+        self.sums(1, |kernels, sums| kernels.dots(x, &[y], Sums { weights: None, ..sums }))
+    }
+
+    /// `w −= Σ conj(tape[projections + k]) others[k]`.
+    pub fn subtract(&mut self, w: &mut Owned<T>, others: &[&Vector<T>], projections: Slot) -> Result<()> {
         let mut bundles = others.chunks(BUNDLE).enumerate();
         bundles.try_for_each(|(k, bundle)| {
-            self.kernels.subtract(&self.tape, w, bundle, weights.plus(k * BUNDLE))
+            self.kernels.subtract(&self.tape, w, bundle, projections.plus(k * BUNDLE))
         })
     }
 
@@ -182,42 +214,51 @@ impl<T: Real> Space<T> {
         self.kernels.normalize(&self.tape, w, squared).map(|()| squared)
     }
 
-    /// See [`Kernels::redirect`].
-    pub fn redirect(
+    pub fn update_direction(
         &mut self,
         p: &mut Owned<T>,
         r: &Vector<T>,
         beta: Ratio,
-        turn: Option<(Ratio, &Vector<T>)>,
+        recurrence: Recurrence<T>,
     ) -> Result<()> {
-        self.kernels.redirect(&self.tape, p, r, beta, turn)
+        self.kernels.update_direction(&self.tape, p, r, beta, recurrence)
     }
 
-    /// Returns the slot of `(r, r)`, which that of `(r, shadow)` follows.
+    /// Returns the slot of `(r, r)`, which that of `(shadow, r)` follows.
     pub fn advance(&mut self, d: &mut Owned<T>, r: &mut Owned<T>, step: Advance<T>) -> Result<Slot> {
-        self.sums(2, |kernels, tape, sums| kernels.advance(tape, d, r, step, sums))
+        self.sums(2, |kernels, sums| kernels.advance(d, r, step, sums))
     }
 
     /// `y = a x + b y`. If `b` is zero, `y` may hold anything.
-    pub fn combine(&mut self, y: &mut Vector<T>, a: f64, x: &Vector<T>, b: f64) -> Result<()> {
-        self.kernels.combine(y, a, Some(x), b)
+    pub fn axpby(&mut self, y: &mut Vector<T>, a: impl Into<Complex64>, x: &Vector<T>, b: f64) -> Result<()> {
+        self.kernels.axpby(y, T::Wide::narrow(a.into()), Some(x), b)
     }
 
-    pub fn scale(&mut self, y: &mut Vector<T>, a: f64) -> Result<()> {
-        self.kernels.combine(y, a, None, 0.0)
+    pub fn scale(&mut self, y: &mut Vector<T>, a: impl Into<Complex64>) -> Result<()> {
+        self.kernels.axpby(y, T::Wide::narrow(a.into()), None, 0.0)
+    }
+
+    /// Noise in which every row counts about equally.
+    pub fn noise(&self, seed: u64) -> Result<Owned<T>> {
+        let Some(weights) = &self.weights else { return Vector::noise(self.len, seed, &self.device) };
+        let mut noise = Vector::noise(self.len, seed, &Device::cpu())?;
+        for (entry, weight) in noise.as_mut_slice()?.iter_mut().zip(weights.to_vec()?) {
+            *entry = scaled(*entry, 1.0 / weight);
+        }
+        noise.to(&self.device)
     }
 
     /// `‖x‖₂`, also where its square overflows or underflows. This waits.
     pub fn norm(&mut self, x: &Vector<T>, scratch: &mut Owned<T>) -> Result<f64> {
         let slot = self.dots(x, &[x])?;
-        let squared = self.read()?[slot.index()];
+        let squared = self.read()?[slot.index()].widen().re;
         // The squares of an f32 are always in range.
-        if (1e-200..=f64::MAX).contains(&squared) || T::EPSILON > f64::EPSILON {
+        if (1e-200..=f64::MAX).contains(&squared) || is_single::<T>() {
             return Ok(squared.sqrt());
         }
         let scale = 2f64.powi(if squared < 1.0 { 600 } else { -600 });
-        self.combine(scratch, scale, x, 0.0)?;
+        self.axpby(scratch, scale, x, 0.0)?;
         let slot = self.dots(scratch, &[scratch])?;
-        Ok(self.read()?[slot.index()].sqrt() / scale)
+        Ok(self.read()?[slot.index()].widen().re.sqrt() / scale)
     }
 }

@@ -138,9 +138,21 @@ impl<'a, T: Scalar> Batch<'a, T> {
         })
     }
 
+    /// Each `Aᵀ`, in the same memory.
+    pub(crate) fn transposed(self) -> Self {
+        Self { first: self.first.transposed(), shape: (self.shape.1, self.shape.0), ..self }
+    }
+
     /// The matrix of a batch of one.
     pub(crate) fn into_single(self) -> Dense<'a, T> {
         self.first
+    }
+}
+
+/// A batch of one matrix of one column.
+impl<'a, T: Scalar> From<Vector<'a, T>> for Batch<'a, T> {
+    fn from(values: Vector<'a, T>) -> Self {
+        Dense::from(values).into()
     }
 }
 

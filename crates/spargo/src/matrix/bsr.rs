@@ -70,6 +70,11 @@ impl<'a, T: Scalar> Bsr<'a, T> {
         self.pattern.device()
     }
 
+    /// The same matrix, borrowed.
+    pub fn view(&self) -> Bsr<'_, T> {
+        Bsr { pattern: self.pattern.clone(), values: self.values.view() }
+    }
+
     /// A copy on `device`.
     pub fn to(&self, device: &Device) -> Result<Bsr<'static, T>> {
         Ok(Bsr { pattern: self.pattern.to(device)?, values: self.values.to(device)? })
@@ -101,15 +106,5 @@ impl<'a, T: Scalar> Bsr<'a, T> {
             return Ok(());
         };
         Err(Error::not_finite("the matrix", row, column))
-    }
-
-    /// Writes each entry `a + ib` as `[a −b; b a]`, in blocks of twice the size. That real matrix acts on a
-    /// vector's real and imaginary parts in turn as this one acts on the vector.
-    pub(crate) fn write_real_form(&self, real: &mut Bsr<T::Real>) -> Result<()> {
-        real.values.expect(4 * self.nnz(), self.device(), "the real form")?;
-        match cuda::Matrix::of(self) {
-            Some(on_gpu) => on_gpu.write_real_form(&mut real.values),
-            None => cpu::write_real_form(self, real.values.as_mut_slice()?),
-        }
     }
 }

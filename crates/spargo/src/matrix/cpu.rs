@@ -78,14 +78,3 @@ pub(super) fn first_not_finite<T: Scalar>(values: &[T]) -> Option<usize> {
     let start = values.par_chunks(TASK_VALUES).position_first(|chunk| !sound(chunk))? * TASK_VALUES;
     values[start..].iter().position(|value| !value.is_finite()).map(|within| start + within)
 }
-
-pub(super) fn write_real_form<T: Scalar>(a: &Bsr<T>, real: &mut [T::Real]) -> Result<()> {
-    let (parts, side) = (a.values.parts(), 2 * a.block_size());
-    real.par_chunks_mut(2 * side).zip(parts.as_slice()?.par_chunks(side)).for_each(|(two_rows, row)| {
-        for (c, &[re, im]) in row.as_chunks().0.iter().enumerate() {
-            two_rows[2 * c..][..2].copy_from_slice(&[re, -im]);
-            two_rows[side + 2 * c..][..2].copy_from_slice(&[im, re]);
-        }
-    });
-    Ok(())
-}

@@ -30,6 +30,8 @@ pub(super) struct GpuPattern {
     pub offsets: Vector<'static, u32>,
     pub columns: Vector<'static, u32>,
     tiles: Vector<'static, u32>,
+    /// In blocks.
+    pub longest_row: usize,
 }
 
 impl GpuPattern {
@@ -40,6 +42,7 @@ impl GpuPattern {
             offsets: upload(&rows.offsets)?,
             columns: upload(&rows.columns)?,
             tiles: upload(tiles.as_flattened())?,
+            longest_row: (0..rows.len()).map(|row| rows.range(row).len()).max().unwrap_or(0),
         })
     }
 }
@@ -96,7 +99,7 @@ impl<'a, T: Scalar> Matrix<'a, T> {
 
     /// The caller has checked the vectors' lengths and devices.
     pub fn product(&self, x: &Vector<T>, y: &mut Vector<T>) -> Result<()> {
-        let GpuPattern { offsets, columns, tiles } = self.pattern;
+        let GpuPattern { offsets, columns, tiles, .. } = self.pattern;
         let grid = Grid { blocks: tiles.len() / 2 - 1, threads: THREADS };
         y.as_mut_ptr()?;
         // SAFETY: the pattern is valid for the values and both vectors.
@@ -118,17 +121,6 @@ impl<'a, T: Scalar> Matrix<'a, T> {
         unsafe { self.kernel(c"symmetry")?.launch(self.whole_gpu(), [&a, &tolerance, &flaws]) }?;
         let flaws = flaws.to_vec()?;
         Ok(Symmetry { hermitian: flaws[0] == 0, positive_diagonal: flaws[1] == 0 })
-    }
-
-    /// The matrix is complex, and `real` has four elements for each value.
-    pub fn write_real_form(&self, real: &mut Vector<T::Real>) -> Result<()> {
-        assert!(T::IS_COMPLEX);
-        real.as_mut_ptr()?;
-        // SAFETY: the kernel reads `len` pairs, and writes four elements for each.
-        unsafe {
-            self.kernel(c"real_form")?
-                .launch(self.whole_gpu(), [self.values, &(self.values.len() as u64), real])
-        }
     }
 }
 
@@ -155,10 +147,6 @@ mod tests {
         let types = [defines::<f32>, defines::<f64>, defines::<Complex32>, defines::<Complex64>];
         let variants: Vec<_> =
             types.iter().flat_map(|of| (1..=MAX_BLOCK_SIZE).map(|b| of(b).to_vec())).collect();
-        compile_for_every_chip(
-            &PROGRAM,
-            &variants,
-            &["product", "first_not_finite", "symmetry", "real_form"],
-        );
+        compile_for_every_chip(&PROGRAM, &variants, &["product", "first_not_finite", "symmetry"]);
     }
 }

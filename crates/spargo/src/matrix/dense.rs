@@ -120,6 +120,12 @@ impl<'a, T: Scalar> Dense<'a, T> {
         Dense { shape: self.shape, layout: self.layout, stride: self.stride, values: self.values.view_mut() }
     }
 
+    /// `Aᵀ`, in the same memory.
+    pub(crate) fn transposed(self) -> Self {
+        let layout = if self.layout == Layout::RowMajor { Layout::ColumnMajor } else { Layout::RowMajor };
+        Self { shape: (self.shape.1, self.shape.0), layout, ..self }
+    }
+
     /// The entry in a row and a column of a matrix on the host.
     pub fn get(&self, row: usize, column: usize) -> Result<T> {
         let (rows, columns) = self.shape;

@@ -15,13 +15,3 @@ KERNEL(THREADS) symmetry(Matrix a, Real tolerance, u32* flaws) {
         if (!is_mirrored(a, i, j, a.values[v], tolerance)) return void(flaws[0] = 1);
     }
 }
-
-// Each entry a + ib becomes [a −b; b a], in a block of twice the side.
-KERNEL(THREADS) real_form(const Complex<Real>* values, u64 len, Real* real) {
-    for (u64 v = thread_in_grid(); v < len; v += threads_in_grid()) {
-        Real* corner = real + v / B * 4 * B + v % B * 2;
-        const auto [a, b] = values[v];
-        corner[0] = a, corner[1] = -b;
-        corner[2 * B] = b, corner[2 * B + 1] = a;
-    }
-}

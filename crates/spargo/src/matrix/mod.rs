@@ -3,8 +3,10 @@
 //! [`Coo`] is for assembly, and takes entries in any order. [`Bsr`] is what the solvers work on, and
 //! [`Csr`] is its case of 1 × 1 blocks. Conversions run on the host, and need their input there.
 
+mod any;
 mod batch;
 mod bsr;
+mod columns;
 mod convert;
 mod coo;
 mod cpu;
@@ -13,19 +15,24 @@ mod cuda;
 mod dense;
 pub(crate) mod indices;
 mod pattern;
+mod rearrange;
 pub(crate) mod symmetry;
 mod tensor;
 
 pub use self::{
+    any::Matrix,
     batch::Batch,
     bsr::Bsr,
     coo::Coo,
     csr::Csr,
     dense::{Dense, Layout},
     pattern::{MAX_BLOCK_SIZE, MAX_DIMENSION, MAX_ENTRIES, Pattern},
+    rearrange::supported_block_size,
     tensor::Tensor,
 };
 pub(crate) use self::{
+    any::Storage,
+    columns::{Columns, Measures, Norms, Residuals},
     convert::{build, cast},
     pattern::{Rows, check_dimensions, check_entry_count, checked_indices, checked_lines, find, in_blocks},
     tensor::{Shape, volume},

@@ -211,12 +211,10 @@ impl Pattern {
 
     /// The same pattern on `device`.
     pub fn to(&self, device: &Device) -> Result<Self> {
-        if *device == self.device { Ok(self.clone()) } else { self.with_block_size(self.block_size, device) }
-    }
-
-    /// The same places, each holding a block of another size.
-    pub(crate) fn with_block_size(&self, block_size: usize, device: &Device) -> Result<Self> {
-        check_dimensions(self.host.len() * block_size, self.host.width * block_size)?;
+        if *device == self.device {
+            return Ok(self.clone());
+        }
+        let block_size = self.block_size;
         let gpu = device
             .gpu()
             .map(|_| GpuPattern::new(&self.host, block_size, device).map(Arc::new))
@@ -264,6 +262,11 @@ impl Pattern {
         let rows = &*self.host;
         let mirrored = |i| rows.row(i).iter().all(|&j| rows.find(j as usize, i).is_some());
         rows.len() == rows.width && (0..rows.len()).into_par_iter().all(mirrored)
+    }
+
+    /// Whether the blocks are larger than 1 × 1, and all on the diagonal.
+    pub(crate) fn is_block_diagonal(&self) -> bool {
+        self.block_size > 1 && (0..self.host.len()).all(|i| self.host.row(i).iter().all(|&j| j as usize == i))
     }
 
     pub(crate) fn rows(&self) -> &Rows {

@@ -49,7 +49,11 @@ impl<T: Scalar> Bsr<'_, T> {
 
     /// Whether the matrix is Hermitian to rounding and has a positive diagonal, so that a Cholesky factorization is worth a try.
     pub fn looks_definite(&self) -> Result<bool> {
-        self.symmetry(rounding::<T>()).map(|it| it.hermitian && it.positive_diagonal)
+        self.looks_definite_to(rounding::<T>())
+    }
+
+    pub(crate) fn looks_definite_to(&self, tolerance: f64) -> Result<bool> {
+        self.symmetry(tolerance).map(|it| it.hermitian && it.positive_diagonal)
     }
 
     fn symmetry(&self, tolerance: f64) -> Result<Symmetry> {

@@ -1,16 +1,22 @@
 use std::{fmt, str::FromStr};
 
-use crate::{Error, Result, cholesky, ilu, krylov};
+use super::settings::METHODS;
+use crate::{
+    Error, MAX_BLOCK_SIZE, Placement, Progress, Result, cholesky, error::require, ilu, krylov,
+    matrix::symmetry,
+};
 
-/// How a [`Solver`](super::Solver) solves.
+/// How a system is solved.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Method {
-    /// Cholesky if the matrix [looks definite](crate::Bsr::looks_definite). If not, if it proves indefinite, or if the factor
-    /// does not fit in memory, as [`Iterative`](Self::Iterative).
+    /// [`Direct`](Self::Direct) if the matrix [looks definite](crate::Bsr::looks_definite). If not, if it proves indefinite, or if
+    /// the factor does not fit in memory, as [`Iterative`](Self::Iterative).
     #[default]
     Auto,
-    /// A sparse Cholesky factorization.
+    /// A factorization, which is Cholesky's. A singular matrix has its lost pivots lifted, so a system that has a solution is solved.
+    Direct,
+    /// A Cholesky factorization, which a singular matrix does not have.
     Cholesky,
     /// Conjugate gradients if the matrix looks definite, and otherwise BiCGSTAB.
     /// If one breaks down or stagnates, the next takes over from there, and GMRES comes last.
@@ -29,6 +35,7 @@ impl fmt::Display for Method {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Auto => f.pad("auto"),
+            Self::Direct => f.pad("direct"),
             Self::Cholesky => f.pad("cholesky"),
             Self::Iterative => f.pad("iterative"),
             Self::Krylov(method) => method.fmt(f),
@@ -40,34 +47,58 @@ impl FromStr for Method {
     type Err = Error;
 
     fn from_str(name: &str) -> Result<Self> {
+        let unknown =
+            |_| Error::Invalid(format!("unknown method {name:?}; use one of {}", METHODS.join(", ")));
         match name {
             "auto" => Ok(Self::Auto),
+            "direct" => Ok(Self::Direct),
             "cholesky" => Ok(Self::Cholesky),
             "iterative" => Ok(Self::Iterative),
-            _ => name
-                .parse()
-                .map(Self::Krylov)
-                .map_err(|error| Error::Invalid(format!("{error}, iterative, cholesky, auto"))),
+            _ => name.parse().map(Self::Krylov).map_err(unknown),
         }
     }
 }
 
-/// The choices for a [`Solver`](super::Solver). The default is [`Method::Auto`] with ILU(0).
+/// The choices for a solve. The default is [`Method::Auto`] with ILU(0).
+///
+/// Each can also be [`set`](Self::set) by the name that it has in Python and on the command line:
+///
+/// ```
+/// let options: spargo::Options = "method=gmres rtol=1e-10 transpose=true".parse()?;
+/// let options = options.set("restart", "50")?;
+/// # Ok::<(), spargo::Error>(())
+/// ```
 #[derive(Clone, Debug)]
 pub struct Options {
     pub(super) method: Method,
-    pub(super) preconditioner: Option<ilu::Options>,
+    pub(super) is_preconditioned: bool,
+    pub(super) incomplete: ilu::Options,
     pub(super) cholesky: cholesky::Options,
     pub(super) krylov: krylov::Options,
+    pub(super) strict: bool,
+    pub(super) autotune: bool,
+    pub(super) index_base: usize,
+    pub(super) device: Placement,
+    pub(super) block_size: Option<usize>,
+    pub(super) transpose: bool,
+    pub(super) solves: usize,
 }
 
 impl Default for Options {
     fn default() -> Self {
         Self {
             method: Method::Auto,
-            preconditioner: Some(ilu::Options::default()),
+            is_preconditioned: true,
+            incomplete: ilu::Options::default(),
             cholesky: cholesky::Options::default(),
             krylov: krylov::Options::default(),
+            strict: false,
+            autotune: false,
+            index_base: 0,
+            device: Placement::WithMatrix,
+            block_size: None,
+            transpose: false,
+            solves: 1,
         }
     }
 }
@@ -85,15 +116,106 @@ impl Options {
         Self { cholesky, ..self }
     }
 
+    /// Sets the ordering alone.
+    #[must_use]
+    pub fn ordering(self, ordering: cholesky::Ordering) -> Self {
+        Self { cholesky: self.cholesky.ordering(ordering), ..self }
+    }
+
     /// Sets the preconditioner of an iterative solve, or none.
     #[must_use]
     pub fn preconditioner(self, preconditioner: Option<ilu::Options>) -> Self {
-        Self { preconditioner, ..self }
+        Self {
+            is_preconditioned: preconditioner.is_some(),
+            incomplete: preconditioner.unwrap_or_default(),
+            ..self
+        }
     }
 
     /// Sets the tolerances, and the limit on the iterations of all methods together.
     #[must_use]
     pub fn krylov(self, krylov: krylov::Options) -> Self {
         Self { krylov, ..self }
+    }
+
+    /// Sets whether a preconditioner that fails ends the solve. By default a shifted one takes over, and then none.
+    #[must_use]
+    pub fn strict(self, strict: bool) -> Self {
+        Self { strict, ..self }
+    }
+
+    /// Sets whether the first incomplete factor is [tuned](ilu::Factor::autotune).
+    #[must_use]
+    pub fn autotune(self, autotune: bool) -> Self {
+        Self { autotune, ..self }
+    }
+
+    /// Sets the callback that follows the analysis, the factorization and the iteration, and can cancel them.
+    #[must_use]
+    pub fn progress(self, progress: Progress) -> Self {
+        Self {
+            cholesky: self.cholesky.progress(progress.clone()),
+            krylov: self.krylov.progress(progress),
+            ..self
+        }
+    }
+
+    /// Says that the matrix was rounded to single precision, whatever its type now. It is then held to that symmetry, unless a tolerance is set.
+    #[must_use]
+    pub fn rounded_to_single(mut self) -> Self {
+        self.cholesky.symmetry_tolerance.get_or_insert(symmetry::rounding::<f32>());
+        self
+    }
+
+    /// Sets the number that a report's sentences give the first row. For an error's own fields, see [`Error::counting_from`].
+    #[must_use]
+    pub fn counting_from(self, index_base: usize) -> Self {
+        Self { index_base, ..self }
+    }
+
+    /// Sets where a [`System`](super::System) works.
+    #[must_use]
+    pub fn device(self, device: Placement) -> Self {
+        Self { device, ..self }
+    }
+
+    /// Has a [`System`](super::System) group the unknowns in blocks of this size. By default a matrix keeps its own.
+    #[must_use]
+    pub fn block_size(self, block_size: usize) -> Self {
+        Self { block_size: Some(block_size), ..self }
+    }
+
+    /// Sets whether a [`System`](super::System) solves `Aᵀ x = b`. Nothing is conjugated.
+    #[must_use]
+    pub fn transpose(self, transpose: bool) -> Self {
+        Self { transpose, ..self }
+    }
+
+    /// Says that at least so many right-hand sides will be solved, which [`Placement::Auto`] weighs.
+    #[must_use]
+    pub fn solves(self, solves: usize) -> Self {
+        Self { solves: solves.max(self.solves), ..self }
+    }
+
+    /// Refuses what is out of range whatever the matrix.
+    pub fn check(&self) -> Result<()> {
+        let block_size = self.block_size.unwrap_or(1);
+        require!(
+            (1..=MAX_BLOCK_SIZE).contains(&block_size),
+            "the block size must be from 1 to {MAX_BLOCK_SIZE}, not {block_size}"
+        );
+        self.krylov.check()?;
+        self.cholesky.check()
+    }
+
+    /// Whether something is asked for that only a sparse Cholesky factor has.
+    pub(super) fn needs_sparse_factor(&self) -> bool {
+        let cholesky::Options { ordering, seed, refinement, .. } = &self.cholesky;
+        *ordering != cholesky::Ordering::Auto || *seed != 0 || *refinement > 0
+    }
+
+    /// An error's message, for a sentence of a report.
+    pub(super) fn describe(&self, error: &Error) -> String {
+        error.duplicate().counting_from(self.index_base).to_string()
     }
 }

@@ -1,52 +1,240 @@
+//! What a solve says of itself.
+
+use super::{
+    Method, Options,
+    ladder::Rung,
+    rule::{KRYLOV_ROUNDINGS, Rule, Verdict, ratio},
+};
 use crate::{
-    Error, Result,
+    Error, Result, Scalar,
+    dense::Failure,
     krylov::{self, Stop},
+    matrix::Measures,
+    scalar::is_single,
 };
 
-/// A stable solve leaves a relative residual of up to ε times the condition number. Past this, that is nearly 1 / ε.
-pub const USELESS_RESIDUAL: f64 = 1e-2;
+/// An error's message names at most so many of the setbacks, with the last among them.
+const NAMED_SETBACKS: usize = 4;
 
-/// How a [`Solver`](super::Solver)'s solve went.
+/// How a solve went. Of several right-hand sides, each residual and error is the largest, and the rest is that of the hardest one.
 #[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
 #[must_use = "the solve may not have converged"]
 pub struct Report {
+    /// [`Method::Cholesky`], or the Krylov method that ran last.
+    pub method: Method,
+    /// The preconditioner that ran last, in words. A direct solve has none.
+    pub preconditioner: Option<String>,
+    /// Why this method ran.
+    pub reason: String,
+    /// Why it ended. An answer that rounding keeps from the tolerance has [`Stop::Stagnation`].
+    pub stop: Stop,
+    /// Whether the residual met the tolerance, both as it is and with the rows scaled.
+    pub met_tolerance: bool,
+    /// An estimate of `‖x − x_true‖₂ / ‖x‖₂`, for an answer that is returned though it misses the tolerance. It is at most 0.01.
+    pub error_estimate: Option<f64>,
     /// The iterations of all attempts together. With a Cholesky factor, each is one solve with it.
     pub iterations: f64,
-    /// `‖b − Ax‖₂ / ‖b‖₂`, computed from the `x` that was returned. It is 0 if `b` is.
+    /// `‖b‖₂`.
+    pub rhs_norm: f64,
+    /// The `‖b − Ax‖₂` that was asked for.
+    pub tolerance: f64,
+    /// `‖b − Ax‖₂ / ‖b‖₂`, computed from the `x` that was returned, in twice its precision. It is 0 if `b` is.
     pub relative_residual: f64,
-    /// The report of each Krylov method that ran, in order.
+    /// The same with each equation divided by its largest coefficient.
+    pub scaled_residual: f64,
+    /// The largest `|b − Ax|ᵢ / (|A||x| + |b|)ᵢ`.
+    pub backward_error: f64,
+    /// The pivots of the Cholesky factor that were lifted, because the matrix is singular.
+    pub perturbed_pivots: usize,
+    /// The report of each Krylov method that ran, in order. One that ran with the rows scaled has its own residuals, stretched
+    /// to start where `‖b − Ax‖₂` stood.
     pub attempts: Vec<krylov::Report>,
-    is_direct: bool,
+    /// What failed on the way and was got round, and why a GPU was not used.
+    pub notes: Vec<String>,
+    /// The matrices of a batch that have no solution, in order. Each that has no factor comes with the reason.
+    pub failures: Vec<(usize, Option<Failure>)>,
+    pub(super) error: Option<Kept>,
+}
+
+/// An error that can be handed out more than once.
+#[derive(Debug)]
+pub(super) struct Kept(pub Error);
+
+impl Clone for Kept {
+    fn clone(&self) -> Self {
+        Self(self.0.duplicate())
+    }
+}
+
+impl PartialEq for Kept {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.to_string() == other.0.to_string()
+    }
 }
 
 impl Report {
-    /// Whether the true residual met the tolerance.
-    ///
-    /// With a Cholesky factor, a residual that rounding keeps from falling further counts too, up to 0.01.
+    /// Whether every answer may be used: it met the tolerance, or it has an [`error_estimate`](Self::error_estimate).
     pub fn converged(&self) -> bool {
-        self.attempts.last().is_some_and(|last| match last.stop {
-            Stop::Converged => true,
-            Stop::MaxIterations => false,
-            _ => self.is_direct && last.relative_residual <= USELESS_RESIDUAL,
-        })
+        self.error.is_none()
     }
 
-    /// Returns [`Error::NotConverged`] unless the solve converged.
+    /// Returns [`Error::NotConverged`] with the cause unless the solve converged. For a batch it can also be a factorization's error.
     pub fn check(&self) -> Result<()> {
-        if self.converged() {
-            return Ok(());
+        self.error.clone().map_or(Ok(()), |Kept(error)| Err(error))
+    }
+
+    /// The report of a solve whose hardest column had this outcome, after so many solves with a complete factor.
+    pub(super) fn new<T: Scalar>(hardest: Outcome, passes: usize, reason: &str, options: &Options) -> Self {
+        let route = hardest.route.filter(|&(_, rung)| rung != Rung::Complete);
+        Self {
+            method: route.map_or(Method::Cholesky, |(method, _)| method.into()),
+            preconditioner: route.map(|(_, rung)| rung.name(options)),
+            reason: reason.into(),
+            stop: match hardest.verdict {
+                Verdict::Met => Stop::Converged,
+                Verdict::Estimated(_) => Stop::Stagnation,
+                Verdict::Failed(stop) => stop,
+            },
+            met_tolerance: true,
+            error_estimate: None,
+            iterations: passes as f64 + hardest.iterations(),
+            rhs_norm: hardest.measures.rhs.plain,
+            tolerance: Rule::new::<T>(&options.krylov).tolerances(&hardest.measures).plain,
+            relative_residual: 0.0,
+            scaled_residual: 0.0,
+            backward_error: 0.0,
+            perturbed_pivots: 0,
+            notes: if hardest.has_failed() { Vec::new() } else { hardest.setbacks },
+            attempts: hardest.attempts,
+            failures: Vec::new(),
+            error: None,
         }
-        let reason = self.attempts.iter().map(ToString::to_string).collect::<Vec<_>>().join("; then ");
-        Err(Error::NotConverged { reason, relative_residual: self.relative_residual })
     }
 
-    pub(super) fn new(is_direct: bool) -> Self {
-        Self { iterations: 0.0, relative_residual: 0.0, attempts: Vec::new(), is_direct }
+    /// Takes in one column's figures.
+    pub(super) fn include(
+        &mut self,
+        verdict: Verdict,
+        Measures { rhs, residual, backward_error, .. }: &Measures,
+    ) {
+        let worse = |known: f64, found: f64| if found.is_nan() { f64::INFINITY } else { known.max(found) };
+        self.relative_residual = worse(self.relative_residual, ratio(residual.plain, rhs.plain));
+        self.scaled_residual = worse(self.scaled_residual, ratio(residual.scaled, rhs.scaled));
+        self.backward_error =
+            worse(self.backward_error, if residual.plain.is_finite() { *backward_error } else { f64::NAN });
+        self.met_tolerance &= verdict == Verdict::Met;
+        if let Verdict::Estimated(error) = verdict {
+            self.error_estimate = Some(error.max(self.error_estimate.unwrap_or(0.0)));
+        }
+    }
+}
+
+/// How the solve of one column went.
+pub(super) struct Outcome {
+    pub verdict: Verdict,
+    pub measures: Measures,
+    /// The method and the preconditioner that ran last, if any did.
+    pub route: Option<(krylov::Method, Rung)>,
+    pub attempts: Vec<krylov::Report>,
+    /// What failed, in order and in words.
+    pub setbacks: Vec<String>,
+}
+
+impl Default for Outcome {
+    fn default() -> Self {
+        Self {
+            verdict: Verdict::Met,
+            measures: Measures::default(),
+            route: None,
+            attempts: Vec::new(),
+            setbacks: Vec::new(),
+        }
+    }
+}
+
+impl Outcome {
+    pub fn iterations(&self) -> f64 {
+        self.attempts.iter().fold(0.0, |sum, attempt| sum + attempt.iterations)
     }
 
-    pub(super) fn push(&mut self, attempt: krylov::Report) {
-        self.iterations += attempt.iterations;
-        self.relative_residual = attempt.relative_residual;
+    pub fn has_failed(&self) -> bool {
+        matches!(self.verdict, Verdict::Failed(_))
+    }
+
+    /// Orders outcomes from the easiest to the hardest.
+    pub fn hardness(&self) -> (bool, bool, f64) {
+        (self.has_failed(), self.verdict != Verdict::Met, self.iterations())
+    }
+
+    /// Records an attempt on a correction with scaled rows, in the units of the plain residual that it started from.
+    pub fn push_weighted(&mut self, mut attempt: krylov::Report) {
+        if attempt.converged() && attempt.iterations == 0.0 {
+            return;
+        }
+        let Measures { rhs, residual, .. } = self.measures;
+        let stretch = ratio(residual.plain, attempt.rhs_norm);
+        attempt.history.iter_mut().for_each(|step| step.residual *= stretch);
+        attempt.tolerance *= stretch;
+        attempt.relative_residual *= ratio(residual.plain, rhs.plain);
+        attempt.rhs_norm = rhs.plain;
         self.attempts.push(attempt);
+    }
+
+    /// The error of a failed solve: its causes from the first on, and advice if any applies.
+    pub fn error<T: Scalar>(
+        &self,
+        first_cause: Option<&Error>,
+        column: Option<String>,
+        options: &Options,
+    ) -> Error {
+        let (Self { verdict, measures, setbacks, .. }, rule) = (self, Rule::new::<T>(&options.krylov));
+        let is_singular = *verdict == Verdict::Failed(Stop::Singular);
+        let mut causes = Vec::from_iter(first_cause.map(|error| options.describe(error)));
+        if !is_singular {
+            causes.extend(
+                setbacks
+                    .iter()
+                    .take(NAMED_SETBACKS - 1)
+                    .chain(setbacks.iter().skip(NAMED_SETBACKS - 1).last())
+                    .cloned(),
+            );
+        }
+        if !(measures.residual.plain + measures.magnitude.plain).is_finite()
+            || (measures.residual.plain > 0.0 && causes.is_empty() && !is_singular && self.route.is_some())
+        {
+            causes.push(format!("the solution may be beyond the range of {}", T::NAME));
+        } else if is_singular {
+            causes.push(
+                "the matrix seems singular, and the system to have no solution within the tolerance".into(),
+            );
+        } else if measures.residual.plain <= rule.tolerances(measures).plain {
+            let scaled = ratio(measures.residual.scaled, measures.rhs.scaled);
+            causes.push(format!("with the rows scaled, the relative residual is still {scaled:.2e}"));
+        }
+
+        let last = self.attempts.last().map_or(&[][..], |attempt| &attempt.history);
+        let least =
+            |steps: &[krylov::Step]| steps.iter().fold(f64::INFINITY, |least, step| least.min(step.residual));
+        let was_converging = least(&last[last.len() / 2..]) < least(&last[..last.len() / 2]) / 2.0;
+        let advice = match verdict {
+            Verdict::Failed(Stop::MaxIterations) if was_converging => {
+                " (it was converging, so allow more iterations)"
+            }
+            _ if is_single::<T>()
+                && !is_singular
+                && rule.is_limited_by_rounding(measures, KRYLOV_ROUNDINGS) =>
+            {
+                " (rounding is the limit, so try double precision)"
+            }
+            _ => "",
+        };
+        Error::NotConverged {
+            reason: column.map_or(String::new(), |column| format!("for {column}, "))
+                + &causes.join("; ")
+                + advice,
+            relative_residual: ratio(measures.residual.plain, measures.rhs.plain),
+            is_singular,
+        }
     }
 }

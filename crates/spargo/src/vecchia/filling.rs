@@ -97,12 +97,10 @@ impl Filler {
         let undetermined = |row: usize| Error::Undetermined { site: missing[row] as usize };
         let analysis = cholesky::Analysis::new(precision.pattern(), &cholesky::Options::default())?;
         let mut factor = cholesky::Factor::allocate(&analysis, device)?;
-        match (factor.refactor(&precision), factor.nearly_singular_row()) {
-            (Err(Error::NotPositiveDefinite { row, .. }), _) | (_, Some(row)) => {
-                return Err(undetermined(row));
-            }
-            (outcome, None) => outcome?,
-        }
+        factor.refactor(&precision).map_err(|error| match error {
+            Error::NotPositiveDefinite { row, .. } => undetermined(row),
+            other => other,
+        })?;
 
         let (own_rows, mut step) = (own_rows.to(device)?, Vector::for_overwrite(missing.len(), device)?);
         for sample in samples {

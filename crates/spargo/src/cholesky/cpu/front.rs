@@ -2,7 +2,10 @@
 //!
 //! Large ones are cut into tiles for the threads. The cuts depend on the front's size alone, and so do the bits.
 
-use std::ops::Range;
+use std::{
+    ops::Range,
+    sync::atomic::{AtomicUsize, Ordering::Relaxed},
+};
 
 use rayon::prelude::*;
 
@@ -11,7 +14,8 @@ use super::{
     kernels::{Block, factor_leaf, solve_leaf, subtract_product},
 };
 use crate::{
-    cholesky::{engine::weakness, entries::Lines, supernodes::Supernodes},
+    cholesky::{engine::ratio_and_column, entries::Lines, supernodes::Supernodes},
+    dense::pivots::lifted,
     device::threads::SharedSlice,
 };
 
@@ -57,11 +61,13 @@ pub(super) struct Elimination<'a, T> {
     pub columns: &'a Lines,
     pub values: &'a [T],
     pub shift: f64,
+    pub threshold: Option<f64>,
+    pub lifted_pivots: AtomicUsize,
     pub panels: SharedSlice<'a, T>,
 }
 
 impl<T: Number> Elimination<'_, T> {
-    /// Returns the [`weakness`] of the weakest pivot, or the first column that has no sound one.
+    /// Returns the [`ratio_and_column`] of the weakest pivot, or the first column that has no sound one.
     ///
     /// # Safety
     /// The children are done, and no other thread works on this front.
@@ -69,9 +75,10 @@ impl<T: Number> Elimination<'_, T> {
         let Self { supernodes, panels, .. } = *self;
         let (columns, m, start) = (supernodes.columns(s), supernodes.height(s), supernodes.panel(s).start);
         let (k, r) = (columns.len(), m - columns.len());
-        let diagonal = |j: usize| {
-            let stored = self.columns.line(columns.start + j).first().filter(|entry| entry.index() == j);
-            stored.map_or(0.0, |entry| entry.value(self.values).widen().re) + self.shift
+        let diagonal = |j: usize| self.columns.on_diagonal(columns.start + j, j, self.values) + self.shift;
+        let accept = |j: usize, pivot: f64| {
+            let lifted = self.threshold.and_then(|threshold| lifted(pivot, diagonal(j), threshold));
+            lifted.inspect(|_| _ = self.lifted_pivots.fetch_add(1, Relaxed)).unwrap_or(pivot)
         };
         // SAFETY: by the contract, and the threads take disjoint columns or tiles.
         unsafe {
@@ -88,7 +95,7 @@ impl<T: Number> Elimination<'_, T> {
                 self.add_children(s, workspace, piece.clone(), part, |j| (j - piece.start) * m + j);
             });
             let panel = Block::new(panels.part(supernodes.panel(s)), m, k);
-            factor_panel(panel).map_err(|j| columns.start + j)?;
+            factor_panel(panel, 0, &accept).map_err(|j| columns.start + j)?;
 
             let update = SharedSlice::new(workspace.of(s, update_len(r)));
             for_each_piece(0..r, STRIP, |strip| {
@@ -103,8 +110,8 @@ impl<T: Number> Elimination<'_, T> {
                     (j - k - first) * (r - first + 1)
                 });
             });
-            let share = |j: usize| (*panel.at(j, j)).widen().re.powi(2) / diagonal(j);
-            Ok((0..k).map(|j| weakness(share(j), columns.start + j)).min().unwrap_or(u64::MAX))
+            let ratio = |j: usize| (*panel.at(j, j)).widen().re.powi(2) / diagonal(j);
+            Ok((0..k).map(|j| ratio_and_column(ratio(j), columns.start + j)).min().unwrap_or(u64::MAX))
         }
     }
 
@@ -139,24 +146,29 @@ impl<T: Number> Elimination<'_, T> {
 }
 
 /// Replaces a front's first columns by those of its factor, or returns the first that has no sound pivot.
+/// The block starts in column `first` of the front. For `accept`, see [`factor_leaf`].
 ///
 /// # Safety
 /// No other thread uses the block.
-unsafe fn factor_panel<T: Number>(a: Block<T>) -> Result<(), usize> {
+unsafe fn factor_panel<T: Number>(
+    a: Block<T>,
+    first: usize,
+    accept: &impl Fn(usize, f64) -> f64,
+) -> Result<(), usize> {
     let (m, k) = (a.rows, a.columns);
     // SAFETY: by the contract, and the threads take disjoint rows.
     unsafe {
         if k <= LEAF {
-            factor_leaf(a.part(0..k, 0..k))?;
+            factor_leaf(a.part(0..k, 0..k), |j, pivot| accept(first + j, pivot)).map_err(|j| first + j)?;
             for_each_piece(k..m, TILE_ROWS, |rows| solve_leaf(a.part(rows, 0..k), a.part(0..k, 0..k)));
             return Ok(());
         }
         let half = (k / 2).next_multiple_of(LEAF / 2);
-        factor_panel(a.part(0..m, 0..half))?;
+        factor_panel(a.part(0..m, 0..half), first, accept)?;
         for_each_piece(half..k, STRIP, |strip| {
             subtract_square(a.part(strip.start..m, strip.clone()), a.part(strip.start..m, 0..half), false);
         });
-        factor_panel(a.part(half..m, half..k)).map_err(|j| half + j)
+        factor_panel(a.part(half..m, half..k), first + half, accept)
     }
 }
 

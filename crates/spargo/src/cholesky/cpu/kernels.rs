@@ -54,14 +54,18 @@ impl<T: Number> Block<'_, T> {
 }
 
 /// Factors a small square in place, or returns the first column that has no sound pivot.
+/// `accept` gets each column with its pivot, and returns the pivot to use.
 ///
 /// # Safety
 /// Here and below, no other thread uses the first block or writes the others.
-pub(super) unsafe fn factor_leaf<T: Number>(a: Block<T>) -> Result<(), usize> {
+pub(super) unsafe fn factor_leaf<T: Number>(
+    a: Block<T>,
+    accept: impl Fn(usize, f64) -> f64,
+) -> Result<(), usize> {
     // SAFETY: by the contract.
     unsafe {
         for j in 0..a.columns {
-            let pivot = (*a.at(j, j)).widen().re;
+            let pivot = accept(j, (*a.at(j, j)).widen().re);
             if !(pivot > 0.0 && pivot.is_finite()) {
                 return Err(j);
             }

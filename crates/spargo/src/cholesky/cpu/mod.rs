@@ -172,7 +172,7 @@ impl<T: Number> Fronts<T> {
 }
 
 impl<T: Number> Engine<T> for Fronts<T> {
-    fn factor(&mut self, values: &Vector<T>, shift: f64) -> Result<Outcome> {
+    fn factor(&mut self, values: &Vector<T>, shift: f64, threshold: Option<f64>) -> Result<Outcome> {
         let (plan @ Plan { analysis, schedule, .. }, values) = (&self.plan, values.as_slice()?);
         if analysis.reading().is_whole()
             && let Some(position) =
@@ -189,6 +189,8 @@ impl<T: Number> Engine<T> for Fronts<T> {
             columns: &self.columns,
             values,
             shift,
+            threshold,
+            lifted_pivots: AtomicUsize::new(0),
             panels: SharedSlice::new(panels),
         };
 
@@ -220,9 +222,15 @@ impl<T: Number> Engine<T> for Fronts<T> {
         }
         cancellation.into_inner().map_or(Ok(()), Err)?;
         Ok(match failure.into_inner() {
-            usize::MAX => Outcome::factored(weakest.into_inner()),
+            usize::MAX => Outcome::factored(weakest.into_inner(), elimination.lifted_pivots.into_inner()),
             column => Outcome::Indefinite(column),
         })
+    }
+
+    fn matrix_diagonal(&self, values: &Vector<T>, shift: f64) -> Result<Vec<f64>> {
+        let (supernodes, values) = (self.plan.analysis.fronts(), values.as_slice()?);
+        let columns = (0..supernodes.len()).flat_map(|s| supernodes.columns(s).enumerate());
+        Ok(columns.map(|(index, column)| self.columns.on_diagonal(column, index, values) + shift).collect())
     }
 
     unsafe fn solve(&mut self, b: View<T>, halves: Halves) -> Result<()> {

@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     Device, Pattern, Result, Scalar, Vector,
-    dense::{View, tiled},
+    dense::{View, pivots::Lifting, tiled},
     device::{
         Indices,
         cuda::{Address, Define, Gpu, Grid, Kernel, PENDING_BYTE, Program, WARP},
@@ -47,6 +47,10 @@ fn defines<T: Scalar>(width: usize) -> [Define; 4] {
         Define::Int("THREADS", THREADS),
         Define::Int("WIDTH", width),
     ]
+}
+
+fn thin_defines<T: Scalar>(lifts: bool) -> [Define; 3] {
+    [Define::Type("T", T::CUDA), Define::Int("THREADS", THREADS), Define::Int("LIFTS", lifts.into())]
 }
 
 fn width<T: Scalar>() -> usize {
@@ -96,9 +100,11 @@ struct Fronts<T: Scalar> {
     scalars: Vector<'static, T>,
     /// For a solve that needs more than that.
     wide_exchange: Option<Vector<'static, T>>,
-    /// A count for each slab, and then a ticket for each level.
+    /// A count for each slab, then one of the lifted pivots, and then a ticket for each level.
     counters: Indices,
+    /// Those of the matrix and of the factor.
     diagonal: Vector<'static, T::Real>,
+    roots: Vector<'static, T::Real>,
     findings: Vector<'static, u64>,
 }
 
@@ -114,7 +120,8 @@ fn scalars_len(analysis: &Analysis, layout: &Layout) -> usize {
 /// About the bytes of an engine. A front has some 160 of tables.
 pub(super) fn memory<T: Scalar>(analysis: &Analysis) -> Result<usize> {
     let (supernodes, n) = (analysis.fronts(), analysis.permutation().len());
-    let tables = 160 * supernodes.len() + 4 * supernodes.all_rows().len() + (12 + size_of::<T::Real>()) * n;
+    let tables =
+        160 * supernodes.len() + 4 * supernodes.all_rows().len() + (12 + 2 * size_of::<T::Real>()) * n;
     Ok(scalars_len(analysis, &Layout::new(supernodes)?).saturating_mul(size_of::<T>()).saturating_add(tables))
 }
 
@@ -160,6 +167,7 @@ pub(super) fn engine<T: Scalar>(analysis: &Analysis, gpu: &'static Gpu) -> Resul
         scalars,
         wide_exchange: None,
         diagonal: Vector::for_overwrite(supernodes.order.len(), device)?,
+        roots: Vector::for_overwrite(supernodes.order.len(), device)?,
         findings: Vector::for_overwrite(3, device)?,
     }))
 }
@@ -167,11 +175,14 @@ pub(super) fn engine<T: Scalar>(analysis: &Analysis, gpu: &'static Gpu) -> Resul
 impl<T: Scalar> Fronts<T> {
     /// # Safety
     /// The panels hold the matrix, and the counters are zero.
-    unsafe fn eliminate(&self) -> Result<()> {
+    unsafe fn eliminate(&self, threshold: Option<f64>) -> Result<()> {
         let (gpu, finished) = (self.gpu, Address::of(&self.counters));
-        let thin =
-            (!self.thin.is_empty()).then(|| gpu.kernel(&THIN, &defines::<T>(1), c"eliminate")).transpose()?;
-        let thick = tiled::kernel::<T>(gpu, &THICK, c"eliminate", true)?;
+        let (lifts, lifting) =
+            (threshold.is_some(), Lifting::new(threshold, finished.add::<u32>(self.slabs)));
+        let thin = (!self.thin.is_empty())
+            .then(|| gpu.kernel(&THIN, &thin_defines::<T>(lifts), c"eliminate"))
+            .transpose()?;
+        let thick = tiled::kernel::<T>(gpu, &THICK, c"eliminate", true, lifts)?;
         for (level, [fronts, tasks]) in self.launches.iter().enumerate() {
             let (listed, tiles) = (
                 Address::of(&self.thin).add::<u32>(fronts.start),
@@ -179,14 +190,18 @@ impl<T: Scalar> Fronts<T> {
             );
             let (grid, board) = (
                 tiled::grid::<T>(gpu, true, tasks.len()),
-                tiled::Board::new(gpu, finished.add::<u32>(self.slabs + level)),
+                tiled::Board::new(gpu, finished.add::<u32>(self.slabs + 1 + level)),
             );
             // SAFETY: by the contract and the plan.
             unsafe {
                 thin.iter().try_for_each(|thin| {
-                    thin.launch(threads(WARP * fronts.len()), [&self.tree, &listed, &(fronts.len() as u32)])
+                    thin.launch(
+                        threads(WARP * fronts.len()),
+                        [&self.tree, &listed, &(fronts.len() as u32), &lifting],
+                    )
                 })?;
-                thick.launch(grid, [&self.tree, &tiles, &(tasks.len() as u32), &board, &finished])?;
+                thick
+                    .launch(grid, [&self.tree, &tiles, &(tasks.len() as u32), &board, &finished, &lifting])?;
             }
         }
         Ok(())
@@ -211,11 +226,11 @@ impl<T: Scalar> Fronts<T> {
 }
 
 impl<T: Scalar> Engine<T> for Fronts<T> {
-    fn factor(&mut self, values: &Vector<T>, shift: f64) -> Result<Outcome> {
+    fn factor(&mut self, values: &Vector<T>, shift: f64, threshold: Option<f64>) -> Result<Outcome> {
         self.scalars.slice_mut(0..self.analysis.fronts().panels_len())?.fill_bytes(0)?;
         self.counters.fill_bytes(0)?;
         self.findings.fill_bytes(0xff)?;
-        let Self { tree, pattern, numbers, owners, diagonal, findings, .. } = &*self;
+        let Self { tree, pattern, numbers, owners, diagonal, roots, findings, .. } = &*self;
         let (a, n) = (symmetry::Matrix::new(pattern, values), diagonal.len());
         let [shift, tolerance] = [shift, self.analysis.options().tolerance::<T>()].map(T::Real::from_f64);
         let (kernel, reading) =
@@ -226,16 +241,22 @@ impl<T: Scalar> Engine<T> for Fronts<T> {
                 threads(n.max(values.len())),
                 [tree, &a, &reading, numbers, owners, &shift, &tolerance, diagonal, findings],
             )?;
-            self.eliminate()?;
-            kernel(c"inspect")?.launch(threads(n), [tree, owners, &(n as u32), diagonal, findings])?;
+            self.eliminate(threshold)?;
+            kernel(c"inspect")?.launch(threads(n), [tree, owners, &(n as u32), diagonal, roots, findings])?;
         }
         let mut found = [0; 3];
         Vector::from(&mut found[..]).copy_from(findings)?;
+        let count = || self.counters.slice(self.slabs..self.slabs + 1)?.to_vec();
+        let lifted_pivots = if threshold.is_some() { count()?[0] as usize } else { 0 };
         Ok(match found {
-            [u64::MAX, u64::MAX, least] => Outcome::factored(least),
+            [u64::MAX, u64::MAX, least] => Outcome::factored(least, lifted_pivots),
             [u64::MAX, column, _] => Outcome::Indefinite(column as usize),
             [position, ..] => Outcome::Asymmetric(position as usize),
         })
+    }
+
+    fn matrix_diagonal(&self, _: &Vector<T>, _: f64) -> Result<Vec<f64>> {
+        Ok(self.diagonal.to_vec()?.into_iter().map(T::Real::to_f64).collect())
     }
 
     unsafe fn solve(&mut self, b: View<T>, halves: Halves) -> Result<()> {
@@ -272,7 +293,7 @@ impl<T: Scalar> Engine<T> for Fronts<T> {
     }
 
     fn log_diagonal(&self) -> Result<f64> {
-        Ok(sum_of_logarithms(self.diagonal.to_vec()?.into_iter().map(T::Real::to_f64)))
+        Ok(sum_of_logarithms(self.roots.to_vec()?.into_iter().map(T::Real::to_f64)))
     }
 }
 
@@ -309,10 +330,12 @@ mod tests {
         }
         let narrow = each_type!(defines(1));
         compile_for_every_chip(&VALUES, &narrow, &["scatter", "inspect", "residual", "correct"]);
-        compile_for_every_chip(&THIN, &narrow, &["eliminate"]);
+        compile_for_every_chip(&THIN, &each_type!(thin_defines(false)), &["eliminate"]);
+        compile_for_every_chip(&THIN, &each_type!(thin_defines(true))[1..3], &["eliminate"]);
         compile_for_every_chip(&SOLVE, [narrow, each_type!(wide())].as_flattened(), &["forward", "backward"]);
         for chip in CHIPS {
-            compile_for(chip, &THICK, &each_type!(tiled::defines(chip, true)), &["eliminate"]);
+            compile_for(chip, &THICK, &each_type!(tiled::defines(chip, true, false)), &["eliminate"]);
+            compile_for(chip, &THICK, &each_type!(tiled::defines(chip, true, true))[1..3], &["eliminate"]);
         }
     }
 }

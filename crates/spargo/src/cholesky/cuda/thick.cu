@@ -11,7 +11,7 @@ struct Task {
 constexpr u32 SLABS = TILE / WARP;
 
 // `finished` has a zero for each slab.
-KERNEL(THREADS, RESIDENT_BLOCKS) eliminate(Tree tree, const Task* __restrict__ tasks, u32 tickets, Board board, u32* finished) {
+KERNEL(THREADS, RESIDENT_BLOCKS) eliminate(Tree tree, const Task* __restrict__ tasks, u32 tickets, Board board, u32* finished, Lifting lifting) {
     Shared& shared = block_memory[0];
     for (u32 ticket; (ticket = board.ticket(shared)) < tickets;) {
         const auto [index, i, j] = tasks[ticket];
@@ -43,7 +43,7 @@ KERNEL(THREADS, RESIDENT_BLOCKS) eliminate(Tree tree, const Task* __restrict__ t
             for (u32 c = threadIdx.x / TILE, j = column - front.pivots + c; r < height && c < width && j <= i; c += 2, j += 2)
                 tree.updates[front.update + packed(i, j, front.rows)] = as<T>(shared.own(r, c));
         } else if (i == j) {
-            tile.factor([&](u32 columns) { board.release(finished + column_slab, column + columns); });
+            tile.factor(lifting, [&](u32 columns) { board.release(finished + column_slab, column + columns); });
             board.announce(finished + column_slab, column + width);
         } else {
             board.follow(shared, finished + column_slab, finished + column_slab, column, column + width, [&](u32 begin, u32 end) {

@@ -5,7 +5,7 @@ using Row = T[BUNCH];
 // Rows of the panel that all lanes read, by columns.
 using Lines = T[BUNCH][WARP];
 
-KERNEL(THREADS) eliminate(Tree tree, const u32* __restrict__ listed, u32 count) {
+KERNEL(THREADS) eliminate(Tree tree, const u32* __restrict__ listed, u32 count, Lifting lifting) {
     __shared__ __align__(16) Lines all_lines[THREADS / WARP];
     if (thread_in_grid() / WARP >= count) return;
     Lines& lines = all_lines[threadIdx.x / WARP];
@@ -25,6 +25,8 @@ KERNEL(THREADS) eliminate(Tree tree, const u32* __restrict__ listed, u32 count) 
         UNROLL for (u32 c = 0; c < BUNCH; ++c) {
             if (c >= k) break;
             if (slab == 0) {
+                // The panel still has the matrix's own diagonal entry.
+                if (LIFTS && lane() == c) x[c] = T(lifting(real(x[c]), real(row_at(0)[c * m]), true));
                 const Root root(from_lane(real(x[c]), c));
                 x[c] = lane() == c ? T{root.value} : x[c] * root.reciprocal;
                 lines[c][lane()] = lane() == c ? T{root.reciprocal} : x[c];

@@ -7,7 +7,7 @@ struct Reading {
 // Each starts with all its bits set, and keeps the least that it is told.
 struct Findings {
     u64 asymmetric_position, indefinite_column;
-    // The share of its diagonal entry that a pivot keeps, as an f32, above its column.
+    // A pivot's ratio to its diagonal entry, as an f32, above its column.
     u64 weakest;
 };
 
@@ -35,15 +35,15 @@ KERNEL(THREADS) scatter(Tree tree, Matrix a, Reading reading, const u32* numbers
     tree.panels[front.panel + u64(column - front.first_column) * front.height() + place] = is_turned ? conj(value) : value;
 }
 
-// Replaces the matrix's diagonal by the factor's. A pivot that fails leaves a NaN there, and in all that depends on it.
-KERNEL(THREADS) inspect(Tree tree, const u32* owners, u32 n, Real* diagonal, Findings* findings) {
+// Copies the factor's diagonal to `roots`. A pivot that fails leaves a NaN there, and in all that depends on it.
+KERNEL(THREADS) inspect(Tree tree, const u32* owners, u32 n, const Real* diagonal, Real* roots, Findings* findings) {
     const u32 j = thread_in_grid();
     u64 weakest = ~0ull;
     if (j < n) {
         const Real root = real(diagonal_of(tree, owners, j));
         if (is_sound_pivot(root)) weakest = u64(__float_as_uint(root / diagonal[j] * root)) << 32 | j;
         else atomicMin(&findings->indefinite_column, u64(j));
-        diagonal[j] = root;
+        roots[j] = root;
     }
     for (u32 distance = WARP / 2; distance > 0; distance /= 2) weakest = min(weakest, from_lane(weakest, lane() ^ distance));
     if (lane() == 0 && weakest < load_fresh(&findings->weakest)) atomicMin(&findings->weakest, weakest);

@@ -4,7 +4,7 @@ use std::{ops::Range, slice};
 
 use crate::{
     Scalar,
-    dense::{Failure, view::View},
+    dense::{Failure, engine::Eliminated, pivots::suspect_ratio, view::View},
     device::host,
 };
 
@@ -63,8 +63,8 @@ unsafe fn for_each_entry<T: Scalar>(
 ///
 /// # Safety
 /// As for the engine, and no other thread works on these matrices.
-pub(super) unsafe fn factor<T: Scalar>(a: View<T>, matrices: Range<usize>) -> Vec<Failure> {
-    let (n, mut failures) = (a.rows(), Vec::new());
+pub(super) unsafe fn factor<T: Scalar>(a: View<T>, matrices: Range<usize>) -> Eliminated {
+    let (n, mut found) = (a.rows(), Eliminated::default());
     let mut group = vec![Lanes([T::ONE; LANES]); packed(n)];
     for first in matrices.clone().step_by(LANES) {
         let members = (first..matrices.end).take(LANES).enumerate();
@@ -72,16 +72,17 @@ pub(super) unsafe fn factor<T: Scalar>(a: View<T>, matrices: Range<usize>) -> Ve
             // SAFETY: by the contract.
             unsafe { for_each_entry(a, matrix, None, |place, entry| group[place].0[lane] = *entry) };
         }
-        let rows = pulp::Arch::new().dispatch(Group { entries: &mut group, n });
+        let (rows, are_suspect) = pulp::Arch::new().dispatch(Group { entries: &mut group, n });
         for (lane, matrix) in members {
             // SAFETY: by the contract.
             unsafe {
                 for_each_entry(a, matrix, Some(matrix + LANES), |place, entry| *entry = group[place].0[lane])
             };
-            failures.extend((rows[lane] < n).then_some(Failure { matrix, row: rows[lane] }));
+            found.failures.extend((rows[lane] < n).then(|| Failure::of_pivot(matrix, rows[lane])));
+            found.is_suspect |= are_suspect[lane];
         }
     }
-    failures
+    found
 }
 
 struct Group<'a, T> {
@@ -90,16 +91,17 @@ struct Group<'a, T> {
 }
 
 impl<T: Scalar> pulp::WithSimd for Group<'_, T> {
-    /// Each lane's first failing row, or `n`.
-    type Output = [usize; LANES];
+    /// Each lane's first failing row, or `n`; and whether it has a suspect pivot.
+    type Output = ([usize; LANES], [bool; LANES]);
 
     #[inline(always)]
     fn with_simd<S: pulp::Simd>(self, _: S) -> Self::Output {
-        let (Self { entries, n }, mut failing) = (self, [usize::MAX; LANES]);
+        let (Self { entries, n }, mut failing, mut are_suspect) = (self, [usize::MAX; LANES], [false; LANES]);
         for j in 0..n {
             let (pivots, mut reciprocals) = (pivots(entries, j), [T::ONE; LANES]);
             for lane in 0..LANES {
                 let pivot = pivots[lane].widen().re;
+                are_suspect[lane] |= pivot < suspect_ratio::<T>() * entries[packed(j) + j].0[lane].widen().re;
                 failing[lane] =
                     failing[lane].min(if (pivot > 0.0) & (pivot < f64::INFINITY) { n } else { j });
                 entries[packed(j) + j].0[lane] = T::narrow(pivot.sqrt().into());
@@ -107,7 +109,7 @@ impl<T: Scalar> pulp::WithSimd for Group<'_, T> {
             }
             finish_column(entries, n, j, reciprocals);
         }
-        failing
+        (failing, are_suspect)
     }
 }
 

@@ -14,12 +14,14 @@ use rayon::prelude::*;
 
 use super::{
     Failure,
-    engine::{Engine, Region},
+    engine::{Eliminated, Engine, Region},
     view::View,
 };
 use crate::{
-    Complex32, Complex64, Progress, Result, Scalar, device::host, matrix::symmetry::is_mirrored,
-    scalar::table_of,
+    Complex32, Complex64, Progress, Result, Scalar, Vector,
+    device::host,
+    matrix::symmetry::is_mirrored,
+    scalar::{modulus, table_of},
 };
 
 /// The entries in one task: enough to hide the cost of handing it to a thread.
@@ -63,27 +65,55 @@ fn for_each_entry<T: Scalar>(view: View<T>, region: Region, work: impl Fn(usize,
 }
 
 impl<T: Scalar + ComplexField> Engine<T> for Kernels<T> {
-    unsafe fn factor(&self, a: View<T>, pivots: usize, progress: &Progress) -> Result<Vec<Failure>> {
-        let (n, nan) = (a.rows(), T::narrow(f64::NAN.into()));
+    unsafe fn factor(
+        &self,
+        a: View<T>,
+        pivots: usize,
+        threshold: Option<f64>,
+        progress: &Progress,
+    ) -> Result<Eliminated> {
+        let merge = |mut earlier: Eliminated, later: Eliminated| {
+            earlier.failures.extend(later.failures);
+            earlier.is_suspect |= later.is_suspect;
+            earlier.lifted_pivots += later.lifted_pivots;
+            earlier
+        };
+        let matrices = (0..a.count()).into_par_iter();
         // SAFETY: by the contract, and each matrix is in one task.
         unsafe {
-            let failures: Vec<_> = if pivots == n && lanes::suit(n, a.count()) {
-                let runs = (0..a.count()).into_par_iter().step_by(lanes::RUN);
-                runs.flat_map_iter(|first| lanes::factor(a, first..a.count().min(first + lanes::RUN)))
-                    .collect()
+            if pivots == a.rows() && threshold.is_none() && lanes::suit(pivots, a.count()) {
+                let factor = |first: usize| lanes::factor(a, first..a.count().min(first + lanes::RUN));
+                Ok(matrices.step_by(lanes::RUN).map(factor).reduce(Eliminated::default, merge))
             } else {
-                let factor = |matrix| {
-                    let failed = whole::factor(a, matrix, pivots, threads_for(a), progress).transpose()?;
-                    Some(failed.map(|row| Failure { matrix, row }))
-                };
-                (0..a.count()).into_par_iter().filter_map(factor).collect::<Result<_>>()?
-            };
-            for &Failure { matrix, .. } in &failures {
-                let failed = a.matrices(matrix..matrix + 1);
-                for_each_entry(failed, Region::Lower, |_, row, column| failed.at(0, row, column).write(nan));
+                let factor = |matrix| whole::factor(a, matrix, pivots, threshold, threads_for(a), progress);
+                matrices
+                    .map(factor)
+                    .try_reduce(Eliminated::default, |earlier, later| Ok(merge(earlier, later)))
             }
-            Ok(failures)
         }
+    }
+
+    unsafe fn spoil(&self, a: View<T>, failures: &[Failure]) -> Result<()> {
+        for &Failure { matrix, .. } in failures {
+            let (failed, nan) = (a.matrices(matrix..matrix + 1), T::narrow(f64::NAN.into()));
+            // SAFETY: by the contract, and each entry is in one task.
+            for_each_entry(failed, Region::Lower, |_, row, column| unsafe {
+                failed.at(0, row, column).write(nan)
+            });
+        }
+        Ok(())
+    }
+
+    unsafe fn row_norms(&self, l: View<T>, norms: &mut Vector<f64>) -> Result<()> {
+        let n = l.rows();
+        norms.as_mut_slice()?.par_iter_mut().enumerate().with_min_len(TASK_ENTRIES.div_ceil(n)).for_each(
+            |(k, norm)| {
+                // SAFETY: the entries are in the view.
+                let square = |column| modulus(unsafe { l.at(k / n, k % n, column).read() }).powi(2);
+                *norm = (0..=k % n).map(square).sum::<f64>().sqrt();
+            },
+        );
+        Ok(())
     }
 
     unsafe fn solve(&self, b: View<T>, l: View<T>) -> Result<()> {

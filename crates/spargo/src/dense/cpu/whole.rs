@@ -13,7 +13,17 @@ use faer::{
 };
 use rayon::prelude::*;
 
-use crate::{Progress, Result, Scalar, dense::view::View, device::host};
+use crate::{
+    Progress, Result, Scalar,
+    dense::{
+        Failure,
+        engine::Eliminated,
+        pivots::{lifted, suspect_ratio},
+        view::View,
+    },
+    device::host,
+    scalar::scaled,
+};
 
 /// Within a leaf, faer subtracts term after term from the pivot. With its usual 64, the error nears four times LAPACK's.
 const LEAF_COLUMNS: usize = 16;
@@ -32,17 +42,19 @@ unsafe fn as_faer<T: Scalar>(view: View<'_, T>, matrix: usize) -> MatMut<'_, T> 
     unsafe { MatMut::from_raw_parts_mut(view.at(matrix, 0, 0), view.rows(), view.columns(), down, across) }
 }
 
-/// Returns the first row that has no sound pivot.
-///
 /// # Safety
 /// As for the engine, and no other thread works on this matrix.
 pub(super) unsafe fn factor<T: Scalar + ComplexField>(
     a: View<T>,
     matrix: usize,
     pivots: usize,
+    threshold: Option<f64>,
     threads: Par,
     progress: &Progress,
-) -> Result<Option<usize>> {
+) -> Result<Eliminated> {
+    // SAFETY: the entry is in the view, and no other thread writes it.
+    let on_diagonal = |j: usize| unsafe { a.at(matrix, j, j).read() }.widen().re;
+    let (diagonal, mut found) = (Vec::from_iter((0..pivots).map(on_diagonal)), Eliminated::default());
     let copies = !a.by_rows() && a.rows() >= COPIED_ROWS + PANEL_COLUMNS;
     let mut spare = host::zeros(if copies { a.rows() * PANEL_COLUMNS.min(pivots) } else { 0 })?;
     for first in (0..pivots.max(1)).step_by(PANEL_COLUMNS) {
@@ -52,22 +64,31 @@ pub(super) unsafe fn factor<T: Scalar + ComplexField>(
             progress.report("factor", fraction, format_args!("column {first} of {pivots}"))?;
         }
         let (rest, width) = (a.trailing(first), PANEL_COLUMNS.min(pivots - first));
+        let lifting = threshold.map(|threshold| (threshold, &diagonal[first..]));
         // SAFETY: by the contract.
-        if let Err(row) = unsafe { eliminate(rest, matrix, width, &mut spare, threads) } {
-            return Ok(Some(first + row));
+        match unsafe { eliminate(rest, matrix, width, lifting, &mut spare, threads) } {
+            Ok(lifted_pivots) => found.lifted_pivots += lifted_pivots,
+            Err(row) => {
+                found.failures.push(Failure::of_pivot(matrix, first + row));
+                return Ok(found);
+            }
         }
     }
-    Ok(None)
+    found.is_suspect = (0..pivots).any(|j| on_diagonal(j).powi(2) < suspect_ratio::<T>() * diagonal[j]);
+    Ok(found)
 }
 
-/// One panel of [`factor`]. `spare` is empty, or has room for the panel.
+/// One panel of [`factor`]. Returns the number of lifted pivots, or the first row that has no sound one.
+///
+/// `lifting` has a threshold and the matrix's own diagonal. `spare` is empty, or has room for the panel.
 unsafe fn eliminate<T: Scalar + ComplexField>(
     a: View<T>,
     matrix: usize,
     pivots: usize,
+    lifting: Option<(f64, &[f64])>,
     spare: &mut [T],
     threads: Par,
-) -> Result<(), usize> {
+) -> Result<usize, usize> {
     // faer would pass an imaginary part of the diagonal on, and leaves rounding errors there.
     let make_diagonal_real = || {
         for at in (0..if T::IS_COMPLEX { a.rows() } else { 0 }).map(|i| a.at(matrix, i, i)) {
@@ -78,12 +99,10 @@ unsafe fn eliminate<T: Scalar + ComplexField>(
     make_diagonal_real();
     // SAFETY: by the contract.
     let (mut top, _, mut below, rest) = unsafe { as_faer(a, matrix) }.split_at_mut(pivots, pivots);
-    let params =
-        LltParams { recursion_threshold: LEAF_COLUMNS, block_size: PANEL_COLUMNS, ..Auto::<T>::auto() }
-            .into();
-    let mut scratch = MemBuffer::new(cholesky_in_place_scratch::<T>(pivots, threads, params));
-    cholesky_in_place(top.rb_mut(), Default::default(), threads, MemStack::new(&mut scratch), params)
-        .map_err(|LltError::NonPositivePivot { index }| index)?;
+    let lifted_pivots = match lifting {
+        Some((threshold, diagonal)) => factor_square_lifting(top.rb_mut(), threshold, diagonal)?,
+        None => factor_square(top.rb_mut(), threads).map(|()| 0)?,
+    };
     solve_lower(top.rb(), Conj::Yes, below.rb_mut().transpose_mut(), threads);
     let below =
         if spare.is_empty() || below.nrows() < COPIED_ROWS { below.rb() } else { by_rows(below.rb(), spare) };
@@ -99,7 +118,40 @@ unsafe fn eliminate<T: Scalar + ComplexField>(
         threads,
     );
     make_diagonal_real();
-    Ok(())
+    Ok(lifted_pivots)
+}
+
+fn factor_square<T: Scalar + ComplexField>(a: MatMut<T>, threads: Par) -> Result<(), usize> {
+    let params =
+        LltParams { recursion_threshold: LEAF_COLUMNS, block_size: PANEL_COLUMNS, ..Auto::<T>::auto() }
+            .into();
+    let mut scratch = MemBuffer::new(cholesky_in_place_scratch::<T>(a.nrows(), threads, params));
+    let factored = cholesky_in_place(a, Default::default(), threads, MemStack::new(&mut scratch), params);
+    factored.map(drop).map_err(|LltError::NonPositivePivot { index }| index)
+}
+
+/// The same, a column at a time, since faer's threshold cannot differ from row to row. Returns the number of lifted pivots.
+fn factor_square_lifting<T: Scalar + ComplexField>(
+    mut a: MatMut<T>,
+    threshold: f64,
+    diagonal: &[f64],
+) -> Result<usize, usize> {
+    let mut lifted_pivots = 0;
+    for j in 0..a.nrows() {
+        let remainder = |a: &MatMut<T>, i: usize| {
+            a[(i, j)] - (0..j).fold(T::default(), |sum, k| sum + a[(i, k)] * Scalar::conj(a[(j, k)]))
+        };
+        let pivot = remainder(&a, j).widen().re;
+        let pivot = lifted(pivot, diagonal[j], threshold).inspect(|_| lifted_pivots += 1).unwrap_or(pivot);
+        if !(pivot > 0.0 && pivot.is_finite()) {
+            return Err(j);
+        }
+        a[(j, j)] = T::narrow(pivot.sqrt().into());
+        for i in j + 1..a.nrows() {
+            a[(i, j)] = scaled(remainder(&a, i), pivot.sqrt().recip());
+        }
+    }
+    Ok(lifted_pivots)
 }
 
 /// A copy of a panel, made in patches that stay in the cache whatever its stride.

@@ -18,8 +18,21 @@ KERNEL(THREADS) copy(View to, View from, u32 lower) {
 }
 
 // Fills the lower triangle of each matrix that failed with NaN.
-KERNEL(THREADS) spoil(View a, Status status) {
-    for_each_entry(a, true, [&](u32 matrix, u32, u32, T* at) { if (status.codes[matrix]) *at = T{__int_as_float(0x7fc00000)}; });
+KERNEL(THREADS) spoil(View a, const u32* have_failed) {
+    for_each_entry(a, true, [&](u32 matrix, u32, u32, T* at) { if (have_failed[matrix]) *at = T{__int_as_float(0x7fc00000)}; });
+}
+
+// A thread takes a row of a lower triangle.
+KERNEL(THREADS) row_norms(View l, double* norms) {
+    for (u64 k = thread_in_grid(); k < u64(l.count) * l.rows; k += threads_in_grid()) {
+        const u32 matrix = k / l.rows, row = k % l.rows;
+        double sum = 0;
+        _Pragma("unroll 8") for (u32 column = 0; column <= row; ++column) {
+            const double size = modulus(l.at(row, column)[matrix * l.matrix_step]);
+            sum += size * size;
+        }
+        norms[k] = sqrt(sum);
+    }
 }
 
 // The least (matrix × rows + row) × columns + column.

@@ -12,7 +12,8 @@ use bytemuck::{Pod, Zeroable};
 
 use super::{
     Failure,
-    engine::{Engine, Region},
+    engine::{Eliminated, Engine, Region},
+    pivots::{Lifting, suspect_ratio},
     view::View,
 };
 use crate::{
@@ -40,7 +41,11 @@ struct Status {
     any: Address,
     codes: Address,
     first_row: u64,
+    suspect_ratio: f64,
+    lifting: Lifting,
 }
+
+const _: () = assert!(size_of::<Status>() == 56);
 
 impl Status {
     /// The status of a part that starts at this matrix and this row.
@@ -69,22 +74,43 @@ impl<T: Scalar> Kernels<T> {
 }
 
 impl<T: Scalar> Engine<T> for Kernels<T> {
-    unsafe fn factor(&self, a: View<T>, pivots: usize, _: &Progress) -> Result<Vec<Failure>> {
-        // Every call into the driver counts for a small matrix, so the codes and the counters are zeroed as one.
-        let is_small = a.rows() <= small::MAX_ROWS && pivots == a.rows();
-        let is_medium = self.is_medium(a.rows()) && pivots == a.rows();
+    unsafe fn factor(
+        &self,
+        a: View<T>,
+        pivots: usize,
+        threshold: Option<f64>,
+        _: &Progress,
+    ) -> Result<Eliminated> {
+        // Only the tiles can lift a pivot.
+        let (lifts, is_whole) = (threshold.is_some(), pivots == a.rows());
+        let is_small = !lifts && is_whole && a.rows() <= small::MAX_ROWS;
+        let is_medium = !lifts && is_whole && self.is_medium(a.rows());
+        let is_large = !lifts && a.rows() > self.direct_rows();
+
+        // Every call into the driver counts for a small matrix, so the codes, the count and the counters are zeroed as one.
         let counters = if is_small || is_medium { 0 } else { self.counters_for(a, pivots) };
-        let (zeros, any) = (Vector::<u32>::zeros(a.count() + counters, &self.device)?, self.gpu.flag()?);
-        let status = Status { any: any.address(), codes: Address::of(&zeros), first_row: 0 };
+        let (zeros, any) = (Vector::<u32>::zeros(a.count() + 1 + counters, &self.device)?, self.gpu.flag()?);
+        let lifted_pivots = Address::of(&zeros).add::<u32>(a.count());
+        let status = Status {
+            any: any.address(),
+            codes: Address::of(&zeros),
+            first_row: 0,
+            suspect_ratio: suspect_ratio::<T>(),
+            lifting: Lifting::new(threshold, lifted_pivots),
+        };
+        let mut is_suspect = false;
         // SAFETY: by the contract, and there is a code for each matrix.
         unsafe {
             if is_small {
                 self.factor_small(a, status)?;
             } else if is_medium {
                 self.factor_medium(a, status)?;
-            } else if a.rows() <= self.direct_rows() {
-                self.factor_tiled(a, pivots, Address::of(&zeros).add::<u32>(a.count()), status)?;
+            } else if !is_large {
+                self.factor_tiled(a, pivots, lifted_pivots.add::<u32>(1), status, lifts)?;
             } else {
+                // A panel's kernel sees the diagonal only after the earlier panels' updates.
+                let leading = a.part(0..pivots, 0..pivots);
+                let diagonals = leading.diagonals()?;
                 for matrix in 0..a.count() {
                     self.factor_in_panels(
                         a.matrices(matrix..matrix + 1),
@@ -92,16 +118,31 @@ impl<T: Scalar> Engine<T> for Kernels<T> {
                         status.starting_at(matrix, 0),
                     )?;
                 }
+                let mut pairs = leading.diagonals()?.into_iter().zip(diagonals);
+                is_suspect = pairs.any(|(root, entry)| root * root < status.suspect_ratio * entry);
             }
-            if !any.was_set()? {
-                return Ok(Vec::new());
-            }
-            let (spoil, grid) = self.over_entries(c"spoil", a)?;
-            spoil.launch(grid, [&a.raw, &status])?;
         }
-        let failed =
-            zeros.slice(0..a.count())?.to_vec()?.into_iter().enumerate().filter(|&(_, code)| code != 0);
-        Ok(failed.map(|(matrix, code)| Failure { matrix, row: !code as usize }).collect())
+        if !any.was_set()? && !lifts {
+            return Ok(Eliminated { is_suspect, ..Default::default() });
+        }
+        let found = zeros.slice(0..a.count() + 1)?.to_vec()?;
+        let failed = found[..a.count()].iter().enumerate().filter(|&(_, &code)| code != 0);
+        let failures = failed.map(|(matrix, code)| Failure::of_pivot(matrix, !code as usize)).collect();
+        Ok(Eliminated { failures, is_suspect: true, lifted_pivots: found[a.count()] as usize })
+    }
+
+    unsafe fn spoil(&self, a: View<T>, failures: &[Failure]) -> Result<()> {
+        let mut have_failed = vec![0u32; a.count()];
+        failures.iter().for_each(|failure| have_failed[failure.matrix] = 1);
+        let (spoil, grid) = self.over_entries(c"spoil", a)?;
+        // SAFETY: by the contract, and there is a flag for each matrix.
+        unsafe { spoil.launch(grid, [&a.raw, &Vector::from(have_failed).to(&self.device)?]) }
+    }
+
+    unsafe fn row_norms(&self, l: View<T>, norms: &mut Vector<f64>) -> Result<()> {
+        let (row_norms, grid) = self.over_entries(c"row_norms", l.diagonal())?;
+        // SAFETY: the kernel reads the view, and writes a number for each row.
+        unsafe { row_norms.launch(grid, [&l.raw, norms]) }
     }
 
     unsafe fn solve(&self, b: View<T>, l: View<T>) -> Result<()> {
@@ -152,7 +193,7 @@ mod tests {
         compile_for_every_chip(
             &ENTRIES,
             &each_type!(entry_defines()),
-            &["copy", "spoil", "first_not_finite", "asymmetries"],
+            &["copy", "spoil", "row_norms", "first_not_finite", "asymmetries"],
         );
         compile_for_every_chip(&chain::PROGRAM, &each_type!(chain::defines()), &["solve"]);
         let sizes = [4, 8, 16, 32].map(|n| each_type!(small::defines(n)));
@@ -162,8 +203,14 @@ mod tests {
             compile_for(chip, &medium::PROGRAM, &variants.map(Vec::from), &["factor"]);
         }
         for chip in CHIPS {
-            let variants = [false, true].map(|is_batch| each_type!(tiled::defines(chip, is_batch)));
+            let variants = [false, true].map(|is_batch| each_type!(tiled::defines(chip, is_batch, false)));
             compile_for(chip, &tiled::PROGRAM, variants.as_flattened(), &["factor", "solve"]);
+            compile_for(
+                chip,
+                &tiled::PROGRAM,
+                &each_type!(tiled::defines(chip, false, true))[1..3],
+                &["factor"],
+            );
         }
     }
 }

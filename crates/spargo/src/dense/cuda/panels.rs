@@ -72,7 +72,7 @@ impl<T: Scalar> Kernels<T> {
                 Ok(())
             } else if a.columns() == n || pivots <= STRIP_COLUMNS {
                 let counters = Vector::<u32>::zeros(self.counters_for(a, pivots), &self.device)?;
-                self.factor_tiled(a, pivots, Address::of(&counters), status)
+                self.factor_tiled(a, pivots, Address::of(&counters), status, false)
             } else {
                 self.factor_panel(a.part(0..n, 0..half), half, status)?;
                 self.update_panel(a.part(half..n, half..pivots), a.part(half..n, 0..half))?;

@@ -86,8 +86,10 @@ struct Tile {
     // tile = L, where L Lᴴ = tile, and stores it. Returns, in the last warp, the first row that has no sound pivot, or NONE.
     // For each piece but the last, the first warp, which is idle by then, calls stored(columns).
     //
+    // With LIFTS, `home` must still hold the matrix's own diagonal.
+    //
     // The columns go eight at a time. Every lane factors their top 8 × 8 for itself, which is sooner than being told, and solves its own row.
-    template <class Stored> u32 factor(Stored stored) {
+    template <class Stored> u32 factor(const Lifting& lifting, Stored stored) {
         const int end = first_row() + 16, row = end - 16 + lane() % 16;
         u32 failure = NONE;
         __syncthreads();
@@ -103,6 +105,10 @@ struct Tile {
                     UNROLL for (int k = 0; k < c; ++k) {
                         UNROLL for (int r = c; r < 8; ++r) top[r][c] -= top[r][k] * conj(top[c][k]);
                         x[c] -= x[k] * conj(top[c][k]);
+                    }
+                    if (LIFTS && first + c < home.columns) {
+                        const WideReal diagonal = real(load_fresh(home.at(first + c, first + c)));
+                        top[c][c] = Wide(lifting(real(top[c][c]), diagonal, row == first + c && lane() < 16));
                     }
                     const Root root(real(top[c][c]));
                     if (!is_sound_pivot(real(top[c][c]))) failure = min(failure, u32(first + c));

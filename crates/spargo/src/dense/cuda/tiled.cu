@@ -18,6 +18,9 @@ KERNEL(THREADS, RESIDENT_BLOCKS) factor(View a, u32 pivots, u32 tickets, Board b
         u32 *finished_i = board.finished(matrix, tile_rows, i), *finished_j = board.finished(matrix, tile_rows, j);
 
         Tile tile(shared, a.part(matrix, row, column, height, width), i == j);
+        // Thread t < width looks after the pivot in column t of a diagonal tile.
+        const auto on_diagonal = [&] { return real(shared.own(threadIdx.x % TILE, threadIdx.x % TILE)); };
+        const WideReal entry = i == j && j < pivot_tiles ? on_diagonal() : 0;
         board.follow(shared, finished_i, finished_j, 0, min(column, pivots), [&](u32 begin, u32 end) {
             tile.update(a.part(matrix, row, 0, height, end), a.part(matrix, column, 0, width, end), begin);
         });
@@ -27,9 +30,10 @@ KERNEL(THREADS, RESIDENT_BLOCKS) factor(View a, u32 pivots, u32 tickets, Board b
             tile.store(0, width);
         } else if (i == j) {
             const bool is_needed = j + 1 < tile_rows;
-            const u32 failure = tile.factor([&](u32 columns) { if (is_needed) board.release(finished_j, column + columns); });
+            const u32 failure = tile.factor(status.lifting, [&](u32 columns) { if (is_needed) board.release(finished_j, column + columns); });
             if (is_needed) board.announce(finished_j, column + width);
             if (failure != NONE && threadIdx.x == THREADS - 1) status.report(matrix, row + failure);
+            if (threadIdx.x < width && status.is_suspect(on_diagonal() * on_diagonal(), entry)) status.raise_suspicion();
         } else {
             board.follow(shared, finished_j, finished_j, column, column + width, [&](u32 begin, u32 end) {
                 tile.solve(a.part(matrix, column, column, width, width), begin - column, end - column);

@@ -63,7 +63,7 @@ fn resident_blocks(is_batch: bool) -> usize {
 /// With so few tiles to a multiprocessor, a second block there only slows the chain from one diagonal tile to the next.
 const LONE_TILES: usize = 12;
 
-pub fn defines<T: Scalar>(chip: u32, is_batch: bool) -> [Define; 7] {
+pub fn defines<T: Scalar>(chip: u32, is_batch: bool, lifts: bool) -> [Define; 8] {
     [
         Define::Type("T", T::CUDA),
         Define::Type("Wide", wide::<T>(chip).0),
@@ -72,6 +72,7 @@ pub fn defines<T: Scalar>(chip: u32, is_batch: bool) -> [Define; 7] {
         Define::Int("TENSOR_CORES", has_tensor_cores(chip).into()),
         Define::Int("SHARED_BYTES", shared_bytes::<T>(chip)),
         Define::Int("RESIDENT_BLOCKS", resident_blocks(is_batch)),
+        Define::Int("LIFTS", lifts.into()),
     ]
 }
 
@@ -95,9 +96,11 @@ pub fn kernel<T: Scalar>(
     program: &Program,
     name: &CStr,
     is_batch: bool,
+    lifts: bool,
 ) -> Result<Kernel> {
     let chip = gpu.acts_as_chip;
-    gpu.kernel(program, &defines::<T>(chip, is_batch), name)?.with_shared_bytes(shared_bytes::<T>(chip))
+    gpu.kernel(program, &defines::<T>(chip, is_batch, lifts), name)?
+        .with_shared_bytes(shared_bytes::<T>(chip))
 }
 
 /// The thread blocks for so many tiles.
@@ -118,14 +121,18 @@ impl<T: Scalar> Kernels<T> {
     }
 
     /// A kernel, its grid and its tickets, for `count` matrices of so many tiles each.
-    fn over_tiles(&self, name: &CStr, count: usize, each: usize) -> Result<(Kernel, Grid, u32)> {
+    fn over_tiles(&self, name: &CStr, count: usize, each: usize, lifts: bool) -> Result<(Kernel, Grid, u32)> {
         let (gpu, tiles) = (self.gpu, count * each);
         require!(
             tiles <= i32::MAX as usize,
             "these matrices have {tiles} tiles, and the limit is {}",
             i32::MAX
         );
-        Ok((kernel::<T>(gpu, &PROGRAM, name, count > 1)?, grid::<T>(gpu, count > 1, tiles), tiles as u32))
+        Ok((
+            kernel::<T>(gpu, &PROGRAM, name, count > 1, lifts)?,
+            grid::<T>(gpu, count > 1, tiles),
+            tiles as u32,
+        ))
     }
 
     /// The zeros that [`factor_tiled`](Self::factor_tiled) needs.
@@ -140,11 +147,12 @@ impl<T: Scalar> Kernels<T> {
         pivots: usize,
         counters: Address,
         status: Status,
+        lifts: bool,
     ) -> Result<()> {
         let [rows, columns] =
             [a.rows(), a.columns()].map(|length| self.tiles_in(pivots) + self.tiles_in(length - pivots));
         let (factor, grid, tickets) =
-            self.over_tiles(c"factor", a.count(), (rows + 1 - columns..=rows).sum())?;
+            self.over_tiles(c"factor", a.count(), (rows + 1 - columns..=rows).sum(), lifts)?;
         // SAFETY: by the engine's contract, and there is a counter for each row of tiles.
         unsafe {
             factor
@@ -156,7 +164,7 @@ impl<T: Scalar> Kernels<T> {
     pub(super) unsafe fn solve_tiled(&self, b: View<T>, l: View<T>) -> Result<()> {
         let (rows, columns) = (self.tiles_in(b.columns()), self.tiles_in(b.rows()));
         let ((solve, grid, tickets), counters) = (
-            self.over_tiles(c"solve", b.count(), rows * columns)?,
+            self.over_tiles(c"solve", b.count(), rows * columns, false)?,
             Vector::<u32>::zeros(1 + b.count() * rows, &self.device)?,
         );
         // SAFETY: by the engine's contract, and there is a counter for each row of tiles.

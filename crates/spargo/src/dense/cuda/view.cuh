@@ -20,14 +20,33 @@ struct View {
     template <class S> S meaning(S stored) const { return conjugate ? conj(stored) : stored; }
 };
 
+// Replaces pivots that are lost in rounding, as `lifted` in pivots.rs does.
+struct Lifting {
+    double least_ratio, most_ratio;
+    u32* count;
+
+    // Of the threads that ask about one pivot, only one `counts`.
+    template <class R> R operator()(R pivot, R diagonal, bool counts) const {
+        if (!(least_ratio * diagonal <= pivot && pivot <= most_ratio * diagonal)) return pivot;
+        if (counts) atomicAdd(count, 1);
+        return diagonal > 0 ? diagonal : 1;
+    }
+};
+
 // Where a launch reports its failures. Its first row is `first_row` of the whole matrix.
 struct Status {
-    u32* any;
+    u32* any;    // set by a failure or a suspect pivot
     u32* codes;  // for each matrix, 0 or the complement of its first failing row
     u64 first_row;
+    double suspect_ratio;
+    Lifting lifting;
 
     void report(u32 matrix, u32 row) const { *any = 1, atomicMax(codes + matrix, ~u32(first_row + row)); }
+    template <class R> bool is_suspect(R pivot, R diagonal) const { return pivot < R(suspect_ratio) * diagonal; }
+    void raise_suspicion() const { *any = 1; }
 };
+
+static_assert(sizeof(Lifting) == 24 && sizeof(Status) == 56);
 
 // Whether a number is positive and finite, by integer arithmetic, which leaves the floating-point units to the factorization.
 inline bool is_sound_pivot(float x) { return __float_as_uint(x) - 1 < 0x7f7fffff; }

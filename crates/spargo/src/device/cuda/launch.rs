@@ -36,6 +36,10 @@ impl Address {
     pub fn of<T: Element>(vector: &Vector<T>) -> Self {
         Self::from_ptr(vector.as_ptr())
     }
+
+    pub fn or_null<T: Element>(vector: Option<&Vector<T>>) -> Self {
+        vector.map_or(Self::NULL, Self::of)
+    }
 }
 
 /// What a kernel can be given: plain data by value, or a vector as a pointer.

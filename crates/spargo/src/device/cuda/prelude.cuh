@@ -18,10 +18,12 @@ template <class R> struct Complex {
     Complex() = default;
     // As an aggregate, `Complex{x}` would do; but NVRTC 13.0 can then leave the imaginary part undefined.
     Complex(R re, R im = 0) : re(re), im(im) {}
+    template <class S> Complex(Complex<S> z) : re(z.re), im(z.im) {}
     Complex operator*(Complex z) const { return {re * z.re - im * z.im, re * z.im + im * z.re}; }
     Complex operator*(R x) const { return {re * x, im * x}; }
     Complex operator+(Complex z) const { return {re + z.re, im + z.im}; }
     Complex operator-(Complex z) const { return {re - z.re, im - z.im}; }
+    void operator*=(Complex z) { *this = *this * z; }
     void operator-=(Complex z) { re -= z.re, im -= z.im; }
     void operator+=(Complex z) { re += z.re, im += z.im; }
     bool operator==(Complex z) const { return re == z.re && im == z.im; }
@@ -56,6 +58,15 @@ template <class R> R real(Complex<R> z) { return z.re; }
 template <class R> R conj(R x) { return x; }
 template <class R> Complex<R> conj(Complex<R> z) { return {z.re, -z.im}; }
 template <class R> bool isfinite(Complex<R> z) { return isfinite(z.re) && isfinite(z.im); }
+template <class R> R modulus(R x) { return fabs(x); }
+template <class R> R modulus(Complex<R> z) { return hypot(z.re, z.im); }
+
+// x / y, also where the square of a complex y is out of range.
+template <class R> R quotient(R x, R y) { return x / y; }
+template <class R> Complex<R> quotient(Complex<R> x, Complex<R> y) {
+    const R scale = 1 / modulus(y);
+    return x * (conj(y) * scale) * scale;
+}
 
 // Loads what will not be needed again, so that it leaves the caches first.
 template <class R> R load_once(const R* from) { return __ldcs(from); }

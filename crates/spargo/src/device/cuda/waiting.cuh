@@ -7,11 +7,13 @@
 
 constexpr u32 PATIENCE = 1 << 27;
 
-template <class R> R pending();
+// The general form is that of a complex number, whose parts are published one by one.
+template <class C> C pending() { return {pending<decltype(C::re)>(), pending<decltype(C::re)>()}; }
 template <> inline float pending() { return __int_as_float(-1); }
 template <> inline double pending() { return __longlong_as_double(-1); }
 inline bool is_pending(float x) { return __float_as_int(x) == -1; }
 inline bool is_pending(double x) { return __double2hiint(x) == -1; }
+template <class R> bool is_pending(Complex<R> z) { return is_pending(z.re) | is_pending(z.im); }
 template <class R> R ordinary_nan() { return __int_as_float(0x7fc00000); }
 
 // Where warps meet. A lone block's do in their multiprocessor's cache, which is several times nearer than L2.
@@ -19,7 +21,9 @@ template <class R> R ordinary_nan() { return __int_as_float(0x7fc00000); }
 #define DEFINE_ACCESS(R, type, reg, scope)                                                                \
     static void peek(R& x, const R* at) { asm volatile("ld.relaxed." scope ".global." type " %0, [%1];" : "+" reg(x) : "l"(at) : "memory"); } \
     static void acquire(R& x, const R* at) { asm volatile("ld.acquire." scope ".global." type " %0, [%1];" : "+" reg(x) : "l"(at) : "memory"); } \
-    static void post(R* at, R x) { asm volatile("st.relaxed." scope ".global." type " [%0], %1;" : : "l"(at), reg(x) : "memory"); }
+    static void post(R* at, R x) { asm volatile("st.relaxed." scope ".global." type " [%0], %1;" : : "l"(at), reg(x) : "memory"); } \
+    static void peek(Complex<R>& z, const Complex<R>* at) { peek(z.re, &at->re), peek(z.im, &at->im); } \
+    static void acquire(Complex<R>& z, const Complex<R>* at) { acquire(z.re, &at->re), acquire(z.im, &at->im); }
 
 struct InBlock { DEFINE_ACCESS(float, "f32", "f", "cta") DEFINE_ACCESS(double, "f64", "d", "cta") };
 struct InGrid { DEFINE_ACCESS(float, "f32", "f", "gpu") DEFINE_ACCESS(double, "f64", "d", "gpu") DEFINE_ACCESS(u32, "u32", "r", "gpu") };
@@ -31,6 +35,7 @@ template <class R> void acquire(R& x, const R* at) { at_scope([&](auto scope) { 
 
 // A computed NaN may have any bits, so the reserved one is replaced.
 template <class R> void publish(R* at, R x) { at_scope([&](auto scope) { scope.post(at, is_pending(x) ? ordinary_nan<R>() : x); }); }
+template <class R> void publish(Complex<R>* at, Complex<R> z) { publish(&at->re, z.re), publish(&at->im, z.im); }
 
 // One warp's waits. Once it has given one up, it waits no more.
 struct Waiter {

@@ -10,7 +10,7 @@ use super::{
     block::{self, Block},
 };
 use crate::{
-    MAX_BLOCK_SIZE, Real,
+    Complex32, Complex64, MAX_BLOCK_SIZE, Scalar,
     device::threads::SharedSlice,
     ilu::{
         Fault,
@@ -18,16 +18,16 @@ use crate::{
     },
     matrix::for_each_block_size,
     matrix::indices::NONE,
-    scalar::table_of,
+    scalar::{convert, table_of},
 };
 
 /// One factorization. `full` and `narrow` hold `L` and then `U`.
-pub(super) struct Job<'a, T> {
+pub(super) struct Job<'a, T: Scalar> {
     pub plan: &'a Plan,
     pub matrix: &'a [T],
     pub pivots: SharedSlice<'a, T>,
     pub full: [SharedSlice<'a, T>; 2],
-    pub narrow: Option<[SharedSlice<'a, f32>; 2]>,
+    pub narrow: Option<[SharedSlice<'a, T::Narrow>; 2]>,
     pub fault: AtomicU32,
 }
 
@@ -35,8 +35,10 @@ type Kernels<T> = [unsafe fn(&Job<T>, Range<usize>); MAX_BLOCK_SIZE];
 
 static F32: Kernels<f32> = for_each_block_size!(factor_rows::<f32>);
 static F64: Kernels<f64> = for_each_block_size!(factor_rows::<f64>);
+static C32: Kernels<Complex32> = for_each_block_size!(factor_rows::<Complex32>);
+static C64: Kernels<Complex64> = for_each_block_size!(factor_rows::<Complex64>);
 
-impl<T: Real> Job<'_, T> {
+impl<T: Scalar> Job<'_, T> {
     /// Factors the rows in these slots of `L`.
     ///
     /// # Safety
@@ -44,14 +46,16 @@ impl<T: Real> Job<'_, T> {
     pub unsafe fn run(&self, slots: Range<usize>) {
         // SAFETY: by the contract.
         unsafe {
-            table_of::<Kernels<T>>(&[&F32, &F64])[self.plan.structure.pattern.block_size() - 1](self, slots)
+            table_of::<Kernels<T>>(&[&F32, &F64, &C32, &C64])[self.plan.structure.pattern.block_size() - 1](
+                self, slots,
+            )
         }
     }
 }
 
 /// # Safety
 /// As for [`Job::run`].
-unsafe fn factor_rows<T: Real, const B: usize>(job: &Job<T>, slots: Range<usize>) {
+unsafe fn factor_rows<T: Scalar, const B: usize>(job: &Job<T>, slots: Range<usize>) {
     let (plan, structure) = (job.plan, &job.plan.structure);
     let (matrix, pivots) = (block::blocks::<T, B>(job.matrix), job.pivots.chunked::<B>().chunked::<B>());
     let [all_l, all_u] = job.full.map(|values| values.chunked::<B>().chunked::<B>());
@@ -109,7 +113,7 @@ unsafe fn factor_rows<T: Real, const B: usize>(job: &Job<T>, slots: Range<usize>
 
 /// Multiplies each block by `x` from the left. Returns whether all results are finite.
 #[inline(always)]
-fn scale<T: Real, const B: usize>(x: &Block<T, B>, blocks: &mut [Block<T, B>]) -> bool {
+fn scale<T: Scalar, const B: usize>(x: &Block<T, B>, blocks: &mut [Block<T, B>]) -> bool {
     blocks.as_flattened_mut().iter_mut().fold(true, |finite, column| {
         *column = block::times(x, column);
         column.iter().fold(finite, |finite, value| finite & value.is_finite())
@@ -118,9 +122,9 @@ fn scale<T: Real, const B: usize>(x: &Block<T, B>, blocks: &mut [Block<T, B>]) -
 
 /// Returns whether all results are finite.
 #[inline(always)]
-fn round<T: Real, const B: usize>(blocks: &[Block<T, B>], rounded: &mut [f32]) -> bool {
+fn round<T: Scalar, const B: usize>(blocks: &[Block<T, B>], rounded: &mut [T::Narrow]) -> bool {
     rounded.iter_mut().zip(blocks.as_flattened().as_flattened()).fold(true, |finite, (to, from)| {
-        *to = from.to_f64() as f32;
+        *to = convert(*from);
         finite & to.is_finite()
     })
 }

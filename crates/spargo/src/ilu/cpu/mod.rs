@@ -15,7 +15,7 @@ use rayon::prelude::*;
 
 use super::{Engine, Kind, Precision, Stage, tune::Shapes};
 use crate::{
-    Pattern, Real, Result, Vector,
+    Pattern, Result, Scalar, Vector,
     device::{host, threads::SharedSlice},
     matrix::find,
     matrix::indices::NONE,
@@ -65,7 +65,7 @@ struct Triangles<S> {
     upper: Vec<S>,
 }
 
-impl<S: Real> Triangles<S> {
+impl<S: Scalar> Triangles<S> {
     fn zeros(plan: &Plan, area: usize) -> Result<Self> {
         let zeros = |schedule: &Schedule| host::zeros(schedule.blocks.columns.len() * area);
         Ok(Self { lower: zeros(&plan.lower)?, upper: zeros(&plan.upper)? })
@@ -76,18 +76,18 @@ impl<S: Real> Triangles<S> {
     }
 }
 
-pub(super) struct Factors<T> {
+pub(super) struct Factors<T: Scalar> {
     plan: Arc<Plan>,
     /// `D⁻¹`, in the order of `L`.
     pivots: Vec<T>,
     full: Triangles<T>,
     /// The copy that is applied, in mixed precision.
-    narrow: Option<Triangles<f32>>,
+    narrow: Option<Triangles<T::Narrow>>,
     /// A flag for each task of a schedule.
     done: Vec<AtomicBool>,
 }
 
-impl<T: Real> Factors<T> {
+impl<T: Scalar> Factors<T> {
     pub fn new(plan: Arc<Plan>, precision: Precision) -> Result<Self> {
         let area = plan.structure.pattern.block_size().pow(2);
         Ok(Self {
@@ -100,7 +100,7 @@ impl<T: Real> Factors<T> {
     }
 }
 
-impl<T: Real> Engine<T> for Factors<T> {
+impl<T: Scalar> Engine<T> for Factors<T> {
     fn factor(&mut self, values: &Vector<T>, shapes: Shapes) -> Result<u32> {
         let job = eliminate::Job {
             plan: &self.plan,

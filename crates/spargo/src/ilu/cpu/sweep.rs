@@ -8,7 +8,7 @@ use super::{
     schedule::Schedule,
 };
 use crate::{
-    MAX_BLOCK_SIZE, Real,
+    Complex32, Complex64, MAX_BLOCK_SIZE, Scalar,
     device::{
         host::{prefetch, prefetch_past},
         threads::SharedSlice,
@@ -40,19 +40,29 @@ struct Sweep<'a, T, S> {
 /// The forward sweeps, and then the backward ones.
 type Kernels<T, S> = [[unsafe fn(&Sweep<T, S>, Range<usize>); MAX_BLOCK_SIZE]; 2];
 
-static F32: Kernels<f32, f32> =
-    [for_each_block_size!(forward::<f32, f32>), for_each_block_size!(backward::<f32, f32>)];
-static F64: Kernels<f64, f64> =
-    [for_each_block_size!(forward::<f64, f64>), for_each_block_size!(backward::<f64, f64>)];
-static MIXED: Kernels<f64, f32> =
-    [for_each_block_size!(forward::<f64, f32>), for_each_block_size!(backward::<f64, f32>)];
+macro_rules! kernels {
+    ($($NAME:ident: $T:ty, $S:ty;)+) => {$(
+        static $NAME: Kernels<$T, $S> =
+            [for_each_block_size!(forward::<$T, $S>), for_each_block_size!(backward::<$T, $S>)];
+    )+};
+}
+kernels! {
+    F32: f32, f32;
+    F64: f64, f64;
+    MIXED: f64, f32;
+    C32: Complex32, Complex32;
+    C64: Complex64, Complex64;
+    COMPLEX_MIXED: Complex64, Complex32;
+}
 
-impl<T: Real> Solve<'_, T> {
+impl<T: Scalar> Solve<'_, T> {
     /// `z = (I + U)⁻¹ (I + L)⁻¹ D⁻¹ r`.
-    pub fn run<S: Real>(&self, factors: &Triangles<S>, r: &[T], z: &mut [T], done: &mut [AtomicBool]) {
+    pub fn run<S: Scalar>(&self, factors: &Triangles<S>, r: &[T], z: &mut [T], done: &mut [AtomicBool]) {
         assert_eq!(z.len(), self.plan.lower.rows.len() * self.block_size);
-        let (z, [forward, backward]) =
-            (SharedSlice::new(z), table_of::<Kernels<T, S>>(&[&F32, &F64, &MIXED]));
+        let (z, [forward, backward]) = (
+            SharedSlice::new(z),
+            table_of::<Kernels<T, S>>(&[&F32, &F64, &MIXED, &C32, &C64, &COMPLEX_MIXED]),
+        );
         for (stage, kernels, schedule, values) in [
             (Stage::Forward, forward, &self.plan.lower, &factors.lower),
             (Stage::Backward, backward, &self.plan.upper, &factors.upper),
@@ -65,7 +75,7 @@ impl<T: Real> Solve<'_, T> {
     }
 }
 
-impl<T: Real, S: Real> Sweep<'_, T, S> {
+impl<T: Scalar, S: Scalar> Sweep<'_, T, S> {
     /// Calls `work` with each slot, its row, and that row's columns and blocks.
     #[inline(always)]
     fn for_each_row<const B: usize, const READS_R: bool>(
@@ -99,7 +109,7 @@ impl<T: Real, S: Real> Sweep<'_, T, S> {
 /// # Safety
 /// The columns' rows of `z` are done.
 #[inline(always)]
-unsafe fn subtract_terms<'a, T: Real, S: Real, const B: usize>(
+unsafe fn subtract_terms<'a, T: Scalar, S: Scalar, const B: usize>(
     mut sum: [T; B],
     terms: impl Iterator<Item = (&'a u32, &'a Block<S, B>)>,
     z: SharedSlice<[T; B]>,
@@ -118,7 +128,7 @@ unsafe fn subtract_terms<'a, T: Real, S: Real, const B: usize>(
 ///
 /// # Safety
 /// No other thread works on these slots, and the rows that they need are done or come earlier among them.
-unsafe fn forward<T: Real, S: Real, const B: usize>(sweep: &Sweep<T, S>, slots: Range<usize>) {
+unsafe fn forward<T: Scalar, S: Scalar, const B: usize>(sweep: &Sweep<T, S>, slots: Range<usize>) {
     let (r, z, pivots) =
         (sweep.r.as_chunks::<B>().0, sweep.z.chunked::<B>(), block::blocks::<T, B>(sweep.pivots));
     sweep.for_each_row::<B, true>(
@@ -139,7 +149,7 @@ unsafe fn forward<T: Real, S: Real, const B: usize>(sweep: &Sweep<T, S>, slots: 
 ///
 /// # Safety
 /// As for [`forward`].
-unsafe fn backward<T: Real, S: Real, const B: usize>(sweep: &Sweep<T, S>, slots: Range<usize>) {
+unsafe fn backward<T: Scalar, S: Scalar, const B: usize>(sweep: &Sweep<T, S>, slots: Range<usize>) {
     let z = sweep.z.chunked::<B>();
     sweep.for_each_row::<B, false>(
         slots,

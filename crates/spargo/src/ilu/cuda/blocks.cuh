@@ -30,10 +30,10 @@ inline double reciprocal_power_of_two(double x) { return __hiloint2double(2046 -
 // This lane's row of D⁻¹, given its column of D. Each lane solves Dᵀ x = e for a unit vector of its own,
 // by elimination with scaled partial pivoting. A zero pivot gives entries that are not finite.
 inline Line invert(const Line& d) {
-    if constexpr (B == 1) return {1 / d[0]};
-    T largest = 0;
-    UNROLL for (u32 k = 0; k < B; ++k) largest = fmax(largest, fabs(d[k]));
-    const T scale = reciprocal_power_of_two(largest);
+    if constexpr (B == 1) return {quotient(T(1), d[0])};
+    Real largest = 0;
+    UNROLL for (u32 k = 0; k < B; ++k) largest = fmax(largest, modulus(d[k]));
+    const Real scale = reciprocal_power_of_two(largest);
     T m[B][B + 1];
     UNROLL for (u32 i = 0; i < B; ++i) {
         UNROLL for (u32 k = 0; k < B; ++k) m[i][k] = in_group(d[k] * scale, i);
@@ -43,13 +43,13 @@ inline Line invert(const Line& d) {
     UNROLL for (u32 p = 0; p < B; ++p) {
         // Registers cannot be indexed, so the largest row bubbles up through conditional swaps.
         UNROLL for (u32 i = p + 1; i < B; ++i) {
-            const bool larger = fabs(m[i][p]) > fabs(m[p][p]);
+            const bool larger = modulus(m[i][p]) > modulus(m[p][p]);
             UNROLL for (u32 k = p; k <= B; ++k) {
                 const T upper = m[p][k], lower = m[i][k];
                 m[p][k] = larger ? lower : upper, m[i][k] = larger ? upper : lower;
             }
         }
-        const T reciprocal = 1 / m[p][p];
+        const T reciprocal = quotient(T(1), m[p][p]);
         UNROLL for (u32 k = p + 1; k <= B; ++k) {
             m[p][k] *= reciprocal;
             UNROLL for (u32 i = p + 1; i < B; ++i) m[i][k] -= m[i][p] * m[p][k];
@@ -65,7 +65,7 @@ inline Line invert(const Line& d) {
 
 // As `is_singular` in cpu/block.rs, for this lane's columns of the pivot block and its row of the inverse.
 inline bool is_singular(const Line& original, const Line& d, const Line& x) {
-    T sensitivity = 0;
-    UNROLL for (u32 k = 0; k < B; ++k) sensitivity += fabs(x[k]) * (fabs(original[k]) + fabs(d[k]));
-    return !(sensitivity < 1 / (SINGULAR_ROUNDINGS * EPSILON<T>));
+    Real sensitivity = 0;
+    UNROLL for (u32 k = 0; k < B; ++k) sensitivity += modulus(x[k]) * (modulus(original[k]) + modulus(d[k]));
+    return !(sensitivity < 1 / (SINGULAR_ROUNDINGS * EPSILON<Real>));
 }

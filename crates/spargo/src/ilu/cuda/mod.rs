@@ -13,8 +13,9 @@ use super::{
     tune::{STAGES, Shapes},
 };
 use crate::{
-    Real, Result, Vector,
+    Result, Scalar, Vector,
     device::cuda::{Address, Define, Grid, Kernel, PENDING_BYTE, Program, WARP},
+    scalar::sealed::Scalar as _,
 };
 use plan::{Layout, TriangleArgument};
 
@@ -45,10 +46,11 @@ const LEVELS_AHEAD: usize = 8;
 /// A single block passes its results on sooner, and so wins wherever it holds this many levels.
 const LONE_LEVELS_AHEAD: usize = 4;
 
-fn defines<T: Real>(block_size: usize, narrow: bool) -> [Define; 8] {
+fn defines<T: Scalar>(block_size: usize, narrow: bool) -> [Define; 9] {
     [
         Define::Type("T", T::CUDA),
-        Define::Type("Stored", if narrow { "float" } else { T::CUDA }),
+        Define::Type("Real", T::Real::CUDA),
+        Define::Type("Stored", if narrow { T::Narrow::CUDA } else { T::CUDA }),
         Define::Int("B", block_size),
         Define::Int("DEPTH", plan::depth(block_size)),
         Define::Int("SINGULAR_ROUNDINGS", SINGULAR_ROUNDINGS),
@@ -100,7 +102,7 @@ pub(super) struct Factors<T> {
     fault: Vector<'static, u32>,
 }
 
-impl<T: Real> Factors<T> {
+impl<T: Scalar> Factors<T> {
     pub fn new(plan: Arc<Plan>, precision: Precision) -> Result<Self> {
         let (pattern, narrow) = (&plan.pattern, precision.narrows::<T>());
         let (device, b, n) = (pattern.device(), pattern.block_size(), pattern.shape().0);
@@ -119,7 +121,7 @@ impl<T: Real> Factors<T> {
             };
             Ok(Launcher { kernel, lone_threads, most_threads: resident.min(warps * WARP) })
         };
-        let words = if narrow { 1 } else { size_of::<T>() / size_of::<u32>() };
+        let words = if narrow { size_of::<T::Narrow>() } else { size_of::<T>() } / size_of::<u32>();
         let values = |layout: &Layout| Vector::for_overwrite(layout.blocks() * b * b * words, device);
         let mut solved = [Vector::for_overwrite(n, device)?, Vector::for_overwrite(n, device)?];
         solved[0].fill_bytes(PENDING_BYTE)?;
@@ -169,7 +171,7 @@ impl<T: Real> Factors<T> {
     }
 }
 
-impl<T: Real> Engine<T> for Factors<T> {
+impl<T: Scalar> Engine<T> for Factors<T> {
     fn factor(&mut self, values: &Vector<T>, shapes: Shapes) -> Result<u32> {
         let matrix = self.matrix(values)?;
         self.pivots.fill_bytes(PENDING_BYTE)?;
@@ -252,14 +254,17 @@ impl<T: Real> Engine<T> for Factors<T> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{MAX_BLOCK_SIZE, device::cuda::compile_for_every_chip};
+    use crate::{Complex32, Complex64, MAX_BLOCK_SIZE, device::cuda::compile_for_every_chip};
 
     #[test]
     #[ignore = "needs NVRTC"]
     fn every_variant_compiles() {
         let of_size =
             |b| [defines::<f32>(b, false), defines::<f64>(b, false), defines::<f64>(b, true)].map(Vec::from);
-        let variants: Vec<_> = (1..=MAX_BLOCK_SIZE).flat_map(of_size).collect();
+        let mut variants: Vec<_> = (1..=MAX_BLOCK_SIZE).flat_map(of_size).collect();
+        let complex =
+            [defines::<Complex32>(1, false), defines::<Complex64>(3, true), defines::<Complex64>(8, false)];
+        variants.extend(complex.map(Vec::from));
         compile_for_every_chip(&PROGRAM, &variants, &["eliminate", "copy_values", "forward", "backward"]);
     }
 }

@@ -23,7 +23,7 @@ template <class Start> T substitute(const Triangle& triangle, const Share& share
         waiter.await(x, [&](u32 t) { return solved + source[t] * B + component(); });
         UNROLL for (u32 t = 0; t < DEPTH; ++t) {
             T term = 0;
-            UNROLL for (u32 c = 0; c < B; ++c) term += block[t][c] * in_group(x[t], c);
+            UNROLL for (u32 c = 0; c < B; ++c) term += T(block[t][c]) * in_group(x[t], c);
             sum -= term;
         }
         turn += DEPTH;

@@ -1,0 +1,169 @@
+//! `spargo solve`: files in, the library's [`System`], and a report and files out.
+
+mod outcome;
+mod rhs;
+pub mod settings;
+
+use std::{path::Path, time::Instant};
+
+use serde_json::json;
+use spargo::{
+    Batch, Complex32, Complex64, Error, Matrix, Options, Result, Solution, System, cholesky::Ordering, io,
+    supported_block_size,
+};
+
+use self::rhs::RightHandSides;
+use crate::{
+    arguments::{Precision, Solve},
+    console::Console,
+    devices,
+    input::{self, Input},
+    number::Number,
+    plot,
+    report::Report,
+    timing::Times,
+};
+
+/// The files of a solve, as they were read.
+struct Files {
+    matrix: Input,
+    rhs: Option<io::MatrixFile>,
+    guess: Option<io::MatrixFile>,
+    started: Instant,
+}
+
+pub fn run(arguments: &Solve, report: &mut Report, console: &Console) -> Result<()> {
+    // Whatever can be refused without the matrix is refused before it is read.
+    let mut options = arguments.settings.options()?.progress(console.progress.clone());
+    if let Some(path) = &arguments.ordering_file {
+        options = options.ordering(Ordering::Given(io::read_permutation(path)?));
+    }
+    arguments.output.iter().try_for_each(|path| io::check_output(path, io::Output::Dense))?;
+    arguments.plot.as_deref().into_iter().try_for_each(plot::check_output)?;
+
+    let started = Instant::now();
+    let matrix = Input::open(&arguments.matrix, report, console)?;
+    matrix.require_square(&arguments.matrix, "a solve")?;
+    if matrix.is_single_precision() {
+        options = options.rounded_to_single();
+    }
+    let mut read = |path: Option<&Path>| path.map(|path| input::read(path, report, console)).transpose();
+    let files = Files {
+        matrix,
+        rhs: read(arguments.rhs.as_deref())?,
+        guess: read(arguments.guess.as_deref())?,
+        started,
+    };
+    let is_complex = files.matrix.is_complex()
+        || [&files.rhs, &files.guess].into_iter().flatten().any(io::MatrixFile::is_complex);
+    let solve = match (is_complex, arguments.precision) {
+        (false, Precision::F64) => solve::<f64>,
+        (false, Precision::F32) => solve::<f32>,
+        (true, Precision::F64) => solve::<Complex64>,
+        (true, Precision::F32) => solve::<Complex32>,
+    };
+    solve(files, arguments, options, report)
+}
+
+fn solve<T: Number>(files: Files, arguments: &Solve, options: Options, report: &mut Report) -> Result<()> {
+    let Files { matrix, rhs, guess, started } = files;
+    let (n, base, batch_count) = (matrix.shape().0, matrix.index_base(), matrix.batch_count());
+    let read = |file: Option<io::MatrixFile>, operand| {
+        file.map(|file| RightHandSides::<T>::read(file, operand, n, batch_count)).transpose()
+    };
+    let (given, guess) = (read(rhs, "the right-hand side")?, read(guess, "the starting guess")?);
+    let in_file = |error: Error| error.counting_from(base);
+    let a = into_matrix::<T>(matrix, arguments, report).map_err(in_file)?;
+    let b = match given {
+        Some(b) => b,
+        None => RightHandSides::for_ones(&a, arguments.settings.has("transpose"), report).map_err(in_file)?,
+    };
+    if batch_count.is_some() && !b.are_vectors {
+        arguments.output.iter().try_for_each(|path| io::check_output(path, io::Output::Batch))?;
+    }
+    report.time("read", started.elapsed());
+    report.fields(json!({ "n": n, "nnz": a.nnz(), "type": T::DTYPE, "converged": false }));
+
+    let options = options.counting_from(base).solves(b.values.shape().1);
+    let mut system = System::new(a.view(), &options).map_err(in_file)?;
+    let guess = guess.map(|guess| guess.values);
+    let solution =
+        repeat(&mut system, &a, &b.values, guess.as_ref(), arguments.repeat, report).map_err(in_file)?;
+    outcome::describe(&system, &solution.report, arguments, report);
+    if let Some(path) = &arguments.plot {
+        plot::convergence(path, &input::title(&arguments.matrix), &solution.report)?;
+        report.line("written", path.display());
+    }
+    // A batch is written also if some of its matrices failed.
+    if solution.report.converged() || batch_count.is_some() {
+        RightHandSides { values: solution.x, ..b }.write(batch_count.is_some(), arguments, report)?;
+    }
+    solution.report.check().map_err(in_file)
+}
+
+/// The matrix as its file stores it, in the blocks that come with it unless others are asked for.
+fn into_matrix<T: Number>(
+    input: Input,
+    arguments: &Solve,
+    report: &mut Report,
+) -> Result<Matrix<'static, T>> {
+    if arguments.symmetric {
+        let a = input.into_bsr::<T>(1)?;
+        return match a.is_triangular()? {
+            true => a.mirrored().map(Matrix::from),
+            false if a.entries()?.all(|(i, j, value)| i == j || value == T::default()) => Ok(a.into()),
+            false => Err(Error::Invalid(
+                "--symmetric is for one triangle, but the matrix has entries in both".into(),
+            )),
+        };
+    }
+    if input.batch_count().is_some() {
+        return input.into_batch().map(Matrix::from);
+    } else if !input.is_sparse() {
+        return input.into_dense().map(Matrix::from);
+    }
+    let block_size = match input.block_size() {
+        Some(declared) if !arguments.settings.has("block_size") => {
+            let supported = supported_block_size(declared);
+            if supported != declared {
+                report.note(format!(
+                    "the matrix's own block size, {declared}, is not supported, so {supported} is used"
+                ));
+            }
+            supported
+        }
+        _ => input.gallery_block_size(),
+    };
+    input.into_bsr(block_size).map(Matrix::from)
+}
+
+/// Solves, and then factors and solves `repeats` more times. It reports the time of each phase.
+fn repeat<'a, T: Number>(
+    system: &mut System<'a, T>,
+    a: &'a Matrix<T>,
+    b: &Batch<T>,
+    guess: Option<&Batch<T>>,
+    repeats: usize,
+    report: &mut Report,
+) -> Result<Solution<T>> {
+    let first = system.setup().clone();
+    let (mut factoring, mut solving) = (Times::default(), Times::default());
+    let solution = loop {
+        factoring.push(system.setup().factor);
+        let solution = solving.run(&spargo::Device::cpu(), || system.solve_many(b, guess))?;
+        if solving.len() > repeats {
+            break solution;
+        }
+        system.refactor(a.view())?;
+    };
+    first.upload.inspect(|&time| report.time("upload", time));
+    report.time("analyze", first.analyze);
+    if let Some((time, tuned)) = first.autotune {
+        report.time("autotune", time);
+        let threads = tuned.iter().map(|it| (it.stage.to_string(), it.threads));
+        report.field("tuned_threads", serde_json::Value::from_iter(threads));
+    }
+    report.time("factor", factoring.typical());
+    report.time("solve", solving.typical());
+    devices::report_memory(system.device(), report).map(|()| solution)
+}

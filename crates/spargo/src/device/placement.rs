@@ -1,0 +1,79 @@
+//! Where work should run, if the caller leaves that open.
+
+use std::str::FromStr;
+
+use crate::{Device, Error, Result};
+
+/// A GPU takes about 0.4 s to start. In that time one core solves a system of this many entries, by some 50 to 100 iterations.
+const ENTRIES_PER_CORE: f64 = 6e5;
+
+/// Or it does this many flops of a factorization.
+const FLOPS_PER_CORE: f64 = 1e10;
+
+/// On work of that size, 16 cores are as fast as this many times one.
+const MOST_GAIN: usize = 6;
+
+/// A smaller dense matrix takes as long to send to a GPU as the CPU takes to factor it.
+const LEAST_DENSE_ROWS: usize = 1024;
+
+/// Where a [`System`](crate::System) works.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Placement {
+    /// Where its first matrix is.
+    #[default]
+    WithMatrix,
+    /// On the first GPU if the work repays starting it, and fits; otherwise on the CPU. A matrix that is on a GPU stays there.
+    Auto,
+    /// On this device.
+    On(Device),
+}
+
+/// Reads `auto`, or opens a device by its name.
+impl FromStr for Placement {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        if name == "auto" { Ok(Self::Auto) } else { name.parse().map(Self::On) }
+    }
+}
+
+fn useful_cores() -> f64 {
+    Device::cpu().threads().min(MOST_GAIN) as f64
+}
+
+/// Whether so many flops of dense arithmetic repay starting a GPU.
+pub fn flops_gain(flops: f64) -> bool {
+    flops >= FLOPS_PER_CORE * useful_cores()
+}
+
+/// Whether factoring `count` dense matrices of `n` rows does, with so many solves for each.
+pub fn dense_matrices_gain(count: usize, n: usize, solves: usize) -> bool {
+    let (rows, solves) = (n as f64, solves as f64);
+    n >= LEAST_DENSE_ROWS && flops_gain(count as f64 * rows * rows * (rows / 3.0 + 2.0 * solves))
+}
+
+/// Whether iterative solves do, whose matrices have so many entries in all.
+pub(crate) fn iterations_gain(entries: f64) -> bool {
+    entries >= ENTRIES_PER_CORE * useful_cores()
+}
+
+/// Works on the first GPU if that `gains`, and otherwise on the CPU. If the GPU cannot be opened or runs out of memory,
+/// the CPU takes over, and the reason comes with the result.
+pub fn on_best_device<R>(
+    gains: bool,
+    mut work: impl FnMut(&Device) -> Result<R>,
+) -> (Result<R>, Option<String>) {
+    let mut note = None;
+    if gains && Device::cuda_count().is_ok() {
+        match Device::cuda(0).map(|gpu| work(&gpu)) {
+            Err(error) | Ok(Err(error @ Error::OutOfMemory { .. })) => note = Some(gpu_is_not_used(error)),
+            Ok(outcome) => return (outcome, None),
+        }
+    }
+    (work(&Device::cpu()), note)
+}
+
+pub(crate) fn gpu_is_not_used(why: impl std::fmt::Display) -> String {
+    format!("the GPU is not used: {why}")
+}

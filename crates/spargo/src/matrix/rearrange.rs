@@ -1,0 +1,106 @@
+//! The same entries in other positions. The work is on the host, wherever the matrix is, and so is the result.
+
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use super::{Bsr, MAX_BLOCK_SIZE, Pattern, build, indices::group_by_key};
+use crate::{Device, Error, Result, Scalar, Vector};
+
+/// The block size at which to solve with a matrix that comes in blocks of `declared`: that, or its largest supported divisor.
+pub fn supported_block_size(declared: usize) -> usize {
+    (1..=MAX_BLOCK_SIZE.min(declared)).rfind(|&size| declared.is_multiple_of(size)).unwrap_or(1)
+}
+
+impl<T: Scalar> Bsr<'_, T> {
+    /// The matrix itself if it is on the host, and otherwise a copy there.
+    pub(crate) fn on_host(&self) -> Result<Bsr<'_, T>> {
+        if self.device().gpu().is_some() { self.to(&Device::cpu()) } else { Ok(self.view()) }
+    }
+
+    /// `Aᵀ`, or with `conjugate` `Aᴴ`.
+    pub(crate) fn transposed(&self, conjugate: bool) -> Result<Bsr<'static, T>> {
+        let a = self.on_host()?;
+        let (rows, values, b) = (a.pattern.rows(), a.values.as_slice()?, a.block_size());
+        let (by_column, owners) = (group_by_key(&rows.columns)?, rows.owners()?);
+        let positions = |j: usize| if j < by_column.len() { by_column.row(j) } else { &[] };
+        build(
+            (rows.width, rows.len()),
+            b,
+            |j| positions(j).len(),
+            |j, columns, blocks| {
+                for ((&position, column), block) in
+                    positions(j).iter().zip(columns).zip(blocks.chunks_mut(b * b))
+                {
+                    *column = owners[position as usize];
+                    for (k, entry) in block.iter_mut().enumerate() {
+                        let mirror = values[(position as usize * b + k % b) * b + k / b];
+                        *entry = if conjugate { mirror.conj() } else { mirror };
+                    }
+                }
+            },
+        )
+    }
+
+    /// The same matrix in blocks of another size.
+    pub(crate) fn regrouped(&self, block_size: usize) -> Result<Bsr<'static, T>> {
+        let a = self.on_host()?;
+        a.as_csr().map_or_else(|| a.to_csr(), Ok)?.to_bsr(block_size)
+    }
+
+    /// The same matrix on another pattern, with zeros for the entries that it lacks.
+    /// [`Error::PatternChanged`] means that the shapes differ, or that a nonzero entry has no position there.
+    pub(crate) fn on_pattern(&self, pattern: &Pattern) -> Result<Bsr<'static, T>> {
+        if self.shape() != pattern.shape() {
+            return Err(Error::PatternChanged);
+        }
+        let a = self.regrouped(pattern.block_size())?;
+        let (given, values, wanted) = (a.pattern.rows(), a.values.as_slice()?, pattern.rows());
+        let (area, has_misfit) = (pattern.block_size().pow(2), AtomicBool::new(false));
+        let spread = build(
+            (wanted.len(), wanted.width),
+            pattern.block_size(),
+            |i| wanted.range(i).len(),
+            |i, columns, blocks| {
+                columns.copy_from_slice(wanted.row(i));
+                for k in given.range(i) {
+                    let block = &values[k * area..][..area];
+                    match super::find(columns, given.columns[k]) {
+                        Some(position) => blocks[position * area..][..area].copy_from_slice(block),
+                        None if block.iter().all(|&value| value == T::default()) => {}
+                        None => has_misfit.store(true, Relaxed),
+                    }
+                }
+            },
+        )?;
+        if has_misfit.into_inner() {
+            return Err(Error::PatternChanged);
+        }
+        Bsr::new(pattern.to(&Device::cpu())?, spread.values)
+    }
+
+    /// Whether one side of the diagonal has nothing but zeros, and the other has more.
+    pub fn is_triangular(&self) -> Result<bool> {
+        let a = self.on_host()?;
+        let has = |side: fn(&usize, &usize) -> bool| {
+            a.entries().map(|mut entries| entries.any(|(i, j, value)| side(&i, &j) && value != T::default()))
+        };
+        Ok(has(usize::lt)? != has(usize::gt)?)
+    }
+
+    /// `A + Aᴴ` with the diagonal of `A`, on the host: the Hermitian matrix of which a triangular `A` is one half.
+    pub fn mirrored(&self) -> Result<Bsr<'static, T>> {
+        let a = self.on_host()?;
+        let mut whole = a.to_coo()?;
+        for (i, j, value) in a.entries()?.filter(|(i, j, _)| i != j) {
+            whole.push(j, i, value.conj())?;
+        }
+        whole.into_csr()?.to_bsr(self.block_size())
+    }
+
+    /// The same pattern with `change(row, column, value)` for each value.
+    pub(crate) fn mapped(&self, change: impl Fn(usize, usize, T) -> T) -> Result<Bsr<'static, T>> {
+        let a = self.on_host()?;
+        let mut values = crate::device::host::room(a.nnz())?;
+        values.extend(a.entries()?.map(|(i, j, value)| change(i, j, value)));
+        Bsr::new(a.pattern.clone(), Vector::from(values))
+    }
+}

@@ -1,0 +1,106 @@
+//! Right-hand sides on their way in, and solutions on their way out.
+
+use super::Report;
+use crate::{
+    Batch, Device, Layout, Matrix, Result, Scalar, Vector,
+    dense::{Region, View},
+    error::require,
+    matrix::Columns,
+    names::counted,
+};
+
+/// What a solve of any number of right-hand sides gives.
+#[derive(Debug)]
+#[non_exhaustive]
+#[must_use = "the solve may have failed"]
+pub struct Solution<T> {
+    /// The solutions, in the shape and on the device of the right-hand sides, by columns.
+    /// After a failure they are the best iterates, or for a matrix of a batch NaN.
+    pub x: Batch<'static, T>,
+    /// How it went. [`Report::check`] makes an error of a failure.
+    pub report: Report,
+}
+
+/// A matrix with its right-hand sides, on one device.
+pub(super) struct Block<'a, T> {
+    pub a: &'a Matrix<'a, T>,
+    pub columns: Columns,
+    pub b: &'a Vector<'a, T>,
+}
+
+impl Columns {
+    /// The shape of right-hand sides that must suit this matrix.
+    pub(super) fn of<T: Scalar>(a: &Matrix<T>, b: &Batch<T>) -> Result<Self> {
+        let ((rows, width), matrices, n) = (b.shape(), b.count(), a.shape().0);
+        let noun = if width == 1 { "entry" } else { "row" };
+        require!(rows == n, "the right-hand side has {}, but needs {n}", counted(rows, noun));
+        require!(
+            matrices == a.count(),
+            "the right-hand side is a batch of {matrices}, but the matrix one of {}",
+            a.count()
+        );
+        Ok(Self { matrices, width, rows })
+    }
+
+    /// Gives a block its shape.
+    pub(super) fn batch<T: Scalar>(self, values: Vector<'_, T>) -> Result<Batch<'_, T>> {
+        Batch::new(self.matrices, (self.rows, self.width), Layout::ColumnMajor, values)
+    }
+
+    /// A batch of this shape as a block on `device`, which is its own memory if possible.
+    pub(super) fn pack<'a, T: Scalar>(self, given: &'a Batch<T>, device: &Device) -> Result<Vector<'a, T>> {
+        let is_by_columns = given.layout() == Layout::ColumnMajor || self.rows.min(self.width) <= 1;
+        if is_by_columns && given.values().len() == self.len() {
+            return if given.device() == device {
+                Ok(given.values().view())
+            } else {
+                given.values().to(device)
+            };
+        }
+        let moved = (given.device() != device).then(|| given.to(device)).transpose()?;
+        let mut packed = self.batch(Vector::for_overwrite(self.len(), device)?)?;
+        // SAFETY: `packed` is ours.
+        unsafe {
+            View::of_mut(&mut packed)?.copy_from(View::of(moved.as_ref().unwrap_or(given))?, Region::All)
+        }?;
+        Ok(packed.into_values())
+    }
+
+    /// Where a solve starts: at a copy of the guess, or at zero.
+    pub(super) fn start<T: Scalar>(
+        self,
+        guess: Option<&Batch<T>>,
+        device: &Device,
+    ) -> Result<Vector<'static, T>> {
+        let Some(guess) = guess else { return Vector::zeros(self.len(), device) };
+        let (rows, width) = guess.shape();
+        require!(
+            (guess.count(), rows, width) == (self.matrices, self.rows, self.width),
+            "the guess is {rows} × {width} for {}, but the right-hand side {} × {} for {}",
+            guess.count(),
+            self.rows,
+            self.width,
+            self.matrices
+        );
+        self.pack(guess, device)?.to(device)
+    }
+
+    /// A block as a batch on `device`.
+    pub(super) fn unpack<T: Scalar>(
+        self,
+        x: Vector<'static, T>,
+        device: &Device,
+    ) -> Result<Batch<'static, T>> {
+        self.batch(if x.device() == device { x } else { x.to(device)? })
+    }
+
+    /// The norm of each column, or an error with the position of a NaN or an infinity.
+    pub(super) fn finite_norms<T: Scalar>(self, v: &Vector<T>, operand: &'static str) -> Result<Vec<f64>> {
+        let norms = self.norms(v)?;
+        if !norms.iter().all(|norm| norm.is_finite()) {
+            self.batch(v.view())?.check_finite(operand)?;
+            require!(false, "the norm of {operand} is beyond the range of f64");
+        }
+        Ok(norms)
+    }
+}

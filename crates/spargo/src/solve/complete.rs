@@ -1,0 +1,110 @@
+//! A complete factor of either kind, and the direct solve with it.
+
+use super::{
+    block::Block,
+    refinement::{Column, refine},
+    rule::{Rule, STABLE_ROUNDINGS},
+};
+use crate::{
+    Error, Result, Scalar, Vector, cholesky,
+    dense::{BatchFactor, Failure},
+    krylov::Preconditioner,
+    matrix::{Columns, Measures, Residuals},
+};
+
+pub(super) enum Complete<T> {
+    Sparse(cholesky::Factor<T>),
+    Dense(BatchFactor<'static, T>),
+}
+
+/// How a direct solve went.
+pub(super) struct Direct {
+    pub columns: Vec<Column>,
+    /// The solves with the factor.
+    pub passes: usize,
+}
+
+impl Direct {
+    /// No solve at all, if every column of the guess meets the tolerance.
+    pub fn of_guess<T: Scalar>(block: &Block<T>, x: &Vector<T>, rule: Rule) -> Result<Option<Self>> {
+        let measures = Residuals::new(block.columns, x.device())?.compute(block.a, x, Some(block.b))?;
+        let columns = Vec::from_iter(measures.iter().map(|&measures| Column::new(measures, false)));
+        Ok(measures.iter().all(|measures| rule.is_met(measures)).then_some(Self { columns, passes: 0 }))
+    }
+}
+
+impl<T: Scalar> Complete<T> {
+    fn solve_in_place(&mut self, columns: Columns, x: &mut Vector<T>) -> Result<()> {
+        let mut x = columns.batch(x.view_mut())?;
+        match self {
+            Self::Sparse(factor) => factor.solve_in_place(&mut x.into_single()),
+            Self::Dense(factors) => factors.solve_in_place(&mut x),
+        }
+    }
+
+    pub fn perturbed_pivots(&self) -> usize {
+        match self {
+            Self::Sparse(factor) => factor.perturbed_pivots(),
+            Self::Dense(factors) => factors.perturbed_pivots(),
+        }
+    }
+
+    /// If a matrix has its factor only because pivots were lifted, the error that this avoided.
+    pub fn avoided_error(&self, matrix: usize, count: usize) -> Option<Error> {
+        match self {
+            Self::Sparse(factor) => factor.avoided_error(),
+            Self::Dense(factors) => {
+                Failure::find(factors.regularized(), matrix).map(|failure| failure.error(count))
+            }
+        }
+    }
+
+    /// Solves for all columns at once, and refines those that need it.
+    ///
+    /// One needs it if it misses the tolerance, or has a larger residual than a stable solve leaves. The latter happens if the
+    /// factor is that of one triangle, from which the other differs by up to `asymmetry`.
+    pub fn solve(
+        &mut self,
+        block: &Block<T>,
+        x: &mut Vector<T>,
+        rule: Rule,
+        asymmetry: f64,
+    ) -> Result<Direct> {
+        let Block { a, columns: shape, b } = *block;
+        let mut residuals = Residuals::new(shape, b.device())?;
+        x.copy_from(b)?;
+        self.solve_in_place(shape, x)?;
+
+        let column = |(k, measures): (usize, Measures)| {
+            let is_lifted = self.avoided_error(k / shape.width, shape.matrices).is_some();
+            let is_settled = rule.is_met(&measures) && (is_lifted || is_stable(rule, &measures));
+            Column::new(measures, !is_settled && is_near(&measures, asymmetry))
+        };
+        let mut columns =
+            Vec::from_iter(residuals.compute(a, x, Some(b))?.into_iter().enumerate().map(column));
+        let correct = |r: &mut Vector<T>| self.solve_in_place(shape, r).map(|()| None);
+        let steps = refine(block, x, &mut residuals, &mut columns, rule, correct)?;
+
+        // A lifted pivot holds its unknown still, so small corrections then prove nothing.
+        for (k, column) in columns.iter_mut().enumerate() {
+            column.error_estimate.take_if(|_| self.avoided_error(k / shape.width, shape.matrices).is_some());
+        }
+        Ok(Direct { columns, passes: 1 + steps })
+    }
+}
+
+pub(super) fn is_stable(rule: Rule, measures: &Measures) -> bool {
+    rule.are_rounding(measures, STABLE_ROUNDINGS) == [true; 2]
+}
+
+/// Whether the residual is small enough for the factor to be this matrix's, and not an earlier one's.
+pub(super) fn is_near(Measures { residual, magnitude, .. }: &Measures, asymmetry: f64) -> bool {
+    residual.scaled <= STABLE_ROUNDINGS * asymmetry * magnitude.scaled
+}
+
+impl<T: Scalar> Preconditioner<T> for Complete<T> {
+    fn apply_into(&mut self, r: &Vector<T>, z: &mut Vector<T>) -> Result<()> {
+        z.copy_from(r)?;
+        self.solve_in_place(Columns::single(r.len()), z)
+    }
+}

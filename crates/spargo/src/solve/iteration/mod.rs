@@ -1,0 +1,303 @@
+//! The iterative solve of one column: Krylov methods and preconditioners in turn, until the [`rule`](super::rule) accepts an answer.
+//!
+//! A method first runs on the system as it is, which is all that most systems need. If the light rows are then still wrong, it
+//! goes on with the rows scaled. If it stalls, a [`probe`] says whether the matrix is singular. If it is not, and the residual
+//! is down to rounding, refinement shows how many digits are right.
+
+mod probe;
+
+use std::cell::RefCell;
+
+use self::probe::Finding;
+use super::{
+    Options,
+    block::Block,
+    complete::Complete,
+    ladder::{Ladder, Rung},
+    refinement::{Column, refine},
+    report::Outcome,
+    rule::{KRYLOV_ROUNDINGS, Rule, Verdict},
+};
+use crate::{
+    Bsr, Matrix, Result, Scalar, Vector,
+    krylov::{self, Method, Preconditioner, Stop, Task},
+    matrix::{Columns, Measures, Norms, Residuals},
+};
+
+/// Rounding `x` leaves a residual of about so many ε of `|A||x| + |b|`, so no method aims lower.
+const LEAST_ROUNDINGS: f64 = 0.125;
+
+/// A method that stalls is started again if it had gained this factor.
+const WORTHWHILE_GAIN: f64 = 10.0;
+
+/// What the driver lends to the solve of each column.
+pub(super) struct Tools<'a, T: Scalar> {
+    pub a: &'a Bsr<'a, T>,
+    pub options: &'a Options,
+    pub krylov: &'a mut krylov::Solver<T>,
+    pub complete: Option<&'a mut Complete<T>>,
+    pub ladder: &'a mut Ladder<T>,
+    pub rungs: Vec<Rung>,
+    /// The methods to try on each rung but the complete factor, which gets GMRES.
+    pub methods: &'a [Method],
+}
+
+/// A method with a preconditioner.
+#[derive(Clone, Copy)]
+struct Route {
+    method: Method,
+    rung: Rung,
+}
+
+/// When a Krylov method is to stop, in the norm that these weights give.
+struct Goal<'a> {
+    weights: Option<&'a Vector<'a, f64>>,
+    rtol: f64,
+    atol: f64,
+    max_iterations: usize,
+}
+
+/// What to try after a route.
+enum Next {
+    Method,
+    Rung,
+    Nothing(Verdict),
+}
+
+struct Iteration<'a, 't, T: Scalar> {
+    tools: &'a mut Tools<'t, T>,
+    block: Block<'a, T>,
+    rule: Rule,
+    /// Those of the current `x`, which the outcome has the measures of.
+    residuals: Residuals<T>,
+    outcome: Outcome,
+    /// Whether the methods now run with the rows scaled.
+    is_weighted: bool,
+    /// The iterations that probes have taken. They do not move `x`, and are counted apart.
+    probing: usize,
+}
+
+impl<T: Scalar> Tools<'_, T> {
+    /// Solves for one column, from the guess in `x`. With `polish`, an answer that meets the tolerance is refined all the same.
+    pub fn solve(&mut self, b: &Vector<T>, x: &mut Vector<T>, polish: bool) -> Result<Outcome> {
+        let (a, columns) = (&Matrix::Sparse(self.a.view()), Columns::single(b.len()));
+        let mut iteration = Iteration {
+            rule: Rule::new::<T>(&self.options.krylov),
+            block: Block { a, columns, b },
+            residuals: Residuals::new(columns, b.device())?,
+            outcome: Outcome::default(),
+            is_weighted: false,
+            probing: 0,
+            tools: self,
+        };
+        iteration.outcome.verdict = iteration.climb(x, polish)?;
+        Ok(iteration.outcome)
+    }
+
+    /// Runs one guarded Krylov solve.
+    fn run(&mut self, route: Route, goal: Goal, b: &Vector<T>, x: &mut Vector<T>) -> Result<krylov::Report> {
+        let Goal { weights, rtol, atol, max_iterations } = goal;
+        // With the rows scaled, no preconditioner means the identity of the scaled system.
+        let rung = if route.rung == Rung::Identity && weights.is_some() { Rung::Scaling } else { route.rung };
+        self.ladder.prepare(rung, self.a, self.options)?;
+        let m = match &mut self.complete {
+            Some(complete) if rung == Rung::Complete => Some(&mut **complete as &mut dyn Preconditioner<T>),
+            _ => self.ladder.get(rung),
+        };
+
+        let (a, scratch) = (Matrix::Sparse(self.a.view()), RefCell::new(None));
+        let rounding = |d: &Vector<T>| {
+            let mut residuals =
+                scratch.take().map_or_else(|| Residuals::new(Columns::single(d.len()), d.device()), Ok)?;
+            let plain = residuals.compute(&a, d, None)?[0].magnitude.plain;
+            let weighted = weights.map(|weights| residuals.measure(None, weights)).transpose()?;
+            scratch.replace(Some(residuals));
+            Ok(T::EPSILON * weighted.map_or(plain, |measures| measures[0].magnitude.scaled))
+        };
+        let task =
+            Task { method: route.method, rtol, atol, max_iterations, weights, rounding: Some(&rounding) };
+        self.krylov.run(&task, self.a, m, b, x)
+    }
+}
+
+/// Weights in whose norm a residual below `sizes.scaled` is below both `sizes`: those of the rows, raised to a common floor.
+fn balanced(of_rows: &Vector<f64>, sizes: Norms) -> Result<Vector<'static, f64>> {
+    let floor = Some(sizes.scaled / sizes.plain).filter(|floor| floor.is_finite()).unwrap_or(0.0);
+    let mut weights = of_rows.to_vec()?;
+    weights.iter_mut().for_each(|weight| *weight = weight.max(floor));
+    Vector::from(weights).to(of_rows.device())
+}
+
+impl<T: Scalar> Iteration<'_, '_, T> {
+    /// Tries each method on each rung of the ladder.
+    fn climb(&mut self, x: &mut Vector<T>, polish: bool) -> Result<Verdict> {
+        let (a, options) = (self.tools.a, self.tools.options);
+        for rung in self.tools.rungs.clone() {
+            if let Some(error) = self.tools.ladder.prepare(rung, a, options)? {
+                self.outcome.setbacks.push(format!(
+                    "{} failed: {}",
+                    rung.name(options),
+                    options.describe(error)
+                ));
+                continue;
+            }
+            let methods = if rung == Rung::Complete { &[Method::Gmres] } else { self.tools.methods };
+            for &method in methods {
+                self.outcome.route = Some((method, rung));
+                match self.follow(Route { method, rung }, x, polish)? {
+                    Next::Method => {}
+                    Next::Rung => break,
+                    Next::Nothing(verdict) => return Ok(verdict),
+                }
+            }
+        }
+        let last = self.outcome.attempts.last().map(|attempt| attempt.stop);
+        Ok(Verdict::Failed(last.filter(|&stop| stop != Stop::Converged).unwrap_or(Stop::Stagnation)))
+    }
+
+    /// Follows one route for as long as it leads anywhere.
+    fn follow(&mut self, route: Route, x: &mut Vector<T>, polish: bool) -> Result<Next> {
+        // After a direct solve, x is nearly right, and worth keeping.
+        let mut direct = None;
+        if route.rung == Rung::Complete {
+            self.is_weighted = true;
+            direct = Some((x.to(x.device())?, self.measure(x)?));
+        }
+        let mut excess = direct.as_ref().map_or(f64::INFINITY, |it| self.rule.excess(&it.1));
+        loop {
+            let stop = self.approach(route, x)?;
+            let measures = self.outcome.measures;
+            if self.rule.is_met(&measures) {
+                let polished = if polish { self.refine(route, x)? } else { Some(Verdict::Met) };
+                return Ok(polished.map_or(Next::Method, Next::Nothing));
+            }
+            if let Some(attempt) = self.outcome.attempts.last().filter(|_| stop != Stop::Converged) {
+                self.outcome
+                    .setbacks
+                    .push(format!("{attempt}, with preconditioner {}", route.rung.name(self.tools.options)));
+            }
+            match stop {
+                Stop::MaxIterations => return Ok(Next::Nothing(Verdict::Failed(stop))),
+                Stop::IndefinitePreconditioner => return Ok(Next::Rung),
+                _ => {}
+            }
+
+            match self.probe(route)? {
+                Finding::Singular => return self.conclude_singular(x, direct),
+                Finding::Regular if self.rule.is_limited_by_rounding(&measures, KRYLOV_ROUNDINGS) => {
+                    return Ok(self.refine(route, x)?.map_or(Next::Method, Next::Nothing));
+                }
+                Finding::Regular | Finding::Unknown => {}
+            }
+            let gain = self
+                .outcome
+                .attempts
+                .last()
+                .map_or(0.0, |last| last.history[0].residual / (last.relative_residual * last.rhs_norm));
+            let before = std::mem::replace(&mut excess, self.rule.excess(&measures));
+            if !(gain >= WORTHWHILE_GAIN && excess <= before / 2.0 && excess.is_finite()) {
+                return Ok(Next::Method);
+            }
+        }
+    }
+
+    /// Iterates towards the tolerance, and says why the last method stopped.
+    fn approach(&mut self, route: Route, x: &mut Vector<T>) -> Result<Stop> {
+        let (rule, b) = (self.rule, self.block.b);
+        if !self.is_weighted {
+            let goal = Goal {
+                weights: None,
+                rtol: rule.rtol,
+                atol: rule.atol(),
+                max_iterations: self.iterations_left(),
+            };
+            let attempt = self.tools.run(route, goal, b, x)?;
+            let (stop, measures) = (attempt.stop, self.measure(x)?);
+            self.outcome.attempts.push(attempt);
+            let has_stalled = matches!(stop, Stop::Stagnation | Stop::Breakdown);
+            self.is_weighted =
+                stop == Stop::Converged || (has_stalled && rule.are_rounding(&measures, KRYLOV_ROUNDINGS)[0]);
+            if rule.is_met(&measures) || !self.is_weighted {
+                return Ok(stop);
+            }
+        }
+
+        // The heavy rows are done. Solve A d = r in a norm that holds both tests, as far as rounding lets either be met.
+        let measures = self.outcome.measures;
+        let (allowed, floor) = (rule.tolerances(&measures), LEAST_ROUNDINGS * rule.epsilon);
+        let sizes = Norms {
+            plain: allowed.plain.max(floor * measures.magnitude.plain),
+            scaled: allowed.scaled.max(floor * measures.magnitude.scaled),
+        };
+        if !(measures.residual.plain + measures.residual.scaled).is_finite() {
+            return Ok(Stop::Breakdown);
+        }
+        let weights = balanced(&self.residuals.weights, sizes)?;
+        let goal = Goal {
+            weights: Some(&weights),
+            rtol: 0.0,
+            atol: sizes.scaled / 2.0,
+            max_iterations: self.iterations_left(),
+        };
+        let mut d = Vector::zeros(b.len(), b.device())?;
+        let attempt = self.tools.run(route, goal, &self.residuals.values, &mut d)?;
+        let stop = attempt.stop;
+        self.outcome.push_weighted(attempt);
+        self.block.columns.add(x, &d, &[true])?;
+        self.measure(x).map(|_| stop)
+    }
+
+    /// Refines `x`, with this route for each correction, and returns the verdict if the answer may then be returned.
+    fn refine(&mut self, route: Route, x: &mut Vector<T>) -> Result<Option<Verdict>> {
+        let (rule, magnitude, mut iterations_left) =
+            (self.rule, self.outcome.measures.magnitude, self.iterations_left());
+        let weights = balanced(&self.residuals.weights, magnitude)?;
+        let mut columns = [Column::new(self.outcome.measures, true)];
+        let correct = |r: &mut Vector<T>| {
+            let rtol = rule.rtol.clamp(rule.epsilon, rule.epsilon.sqrt());
+            let goal = Goal { weights: Some(&weights), rtol, atol: 0.0, max_iterations: iterations_left };
+            let mut d = Vector::zeros(r.len(), r.device())?;
+            let attempt = self.tools.run(route, goal, r, &mut d)?;
+            r.copy_from(&d)?;
+            // In a matrix that is not singular, an error of δ ‖x‖ leaves a residual of at least about δ ε |A||x|.
+            let unseen_error =
+                attempt.relative_residual * attempt.rhs_norm / (rule.epsilon * magnitude.scaled);
+            iterations_left = iterations_left.saturating_sub(attempt.iterations.ceil() as usize);
+            self.outcome.push_weighted(attempt);
+            Ok(Some(unseen_error))
+        };
+        refine(&self.block, x, &mut self.residuals, &mut columns, rule, correct)?;
+        self.outcome.measures = columns[0].measures;
+        let verdict = rule.accept(&columns[0].measures, columns[0].error_estimate);
+        if verdict.is_none() {
+            self.outcome.setbacks.push("refinement could not show two correct digits".into());
+        }
+        Ok(verdict)
+    }
+
+    /// Ends the solve with a singular matrix, unless it only began with the `direct` solution of a lifted factor.
+    fn conclude_singular(
+        &mut self,
+        x: &mut Vector<T>,
+        direct: Option<(Vector<T>, Measures)>,
+    ) -> Result<Next> {
+        let Some((solution, measures)) = direct else {
+            return Ok(Next::Nothing(Verdict::Failed(Stop::Singular)));
+        };
+        // The iteration can have gained little, and only by a long step along a null vector.
+        x.copy_from(&solution)?;
+        self.measure(x)?;
+        // Lifted pivots leave all that cannot be solved in their own rows. Spread over all rows, it is up to √n times smaller.
+        let may_be_met = self.rule.excess(&measures) <= (x.len() as f64).sqrt() && self.tools.rungs.len() > 1;
+        Ok(if may_be_met { Next::Rung } else { Next::Nothing(Verdict::Failed(Stop::Singular)) })
+    }
+
+    fn measure(&mut self, x: &Vector<T>) -> Result<Measures> {
+        self.outcome.measures = self.residuals.compute(self.block.a, x, Some(self.block.b))?[0];
+        Ok(self.outcome.measures)
+    }
+
+    fn iterations_left(&self) -> usize {
+        self.tools.options.krylov.max_iterations.saturating_sub(self.outcome.iterations().ceil() as usize)
+    }
+}

@@ -1,0 +1,173 @@
+//! The preconditioners of an iterative solve: the one that was asked for, and those that take over in turn if it fails.
+
+use super::Options;
+use crate::{
+    Bsr, Error, Matrix, Result, Scalar, Vector, ilu,
+    krylov::Preconditioner,
+    matrix::{Columns, Residuals},
+    scalar::{modulus, scaled},
+};
+
+/// The fractions of each row's largest entry by which its diagonal entry is moved away from zero (Manteuffel, 1980).
+const SHIFTS: [f64; 4] = [0.0, 0.01, 0.1, 1.0];
+
+/// One preconditioner.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Rung {
+    /// The Cholesky factor, which the driver holds.
+    Complete,
+    /// The caller's own.
+    Given,
+    /// The incomplete factor with this one of [`SHIFTS`].
+    Incomplete(usize),
+    /// None at all.
+    Identity,
+    /// None, but with each row divided by its largest entry.
+    Scaling,
+}
+
+/// An incomplete factor, with what became of it for the current matrix.
+struct Incomplete<T> {
+    factor: Option<ilu::Factor<T>>,
+    outcome: Option<Result<()>>,
+}
+
+/// `M⁻¹ = diag(weights)`.
+struct Scaling(Vector<'static, f64>);
+
+impl<T: Scalar> Preconditioner<T> for Scaling {
+    fn apply_into(&mut self, r: &Vector<T>, z: &mut Vector<T>) -> Result<()> {
+        z.copy_from(r)?;
+        Columns::single(r.len()).scale(z, &self.0, None)
+    }
+}
+
+/// Each rung is made when it is first needed, and is kept. So a solve's result does not depend on the earlier ones.
+pub(super) struct Ladder<T> {
+    pub given: Option<Box<dyn Preconditioner<T> + Send>>,
+    analysis: Option<ilu::Analysis>,
+    incomplete: [Incomplete<T>; SHIFTS.len()],
+    scaling: Option<Scaling>,
+}
+
+impl<T: Scalar> Ladder<T> {
+    pub fn new() -> Self {
+        let incomplete = SHIFTS.map(|_| Incomplete { factor: None, outcome: None });
+        Self { given: None, analysis: None, incomplete, scaling: None }
+    }
+
+    /// The rungs, in the order in which to try them.
+    pub fn rungs(&self, options: &Options) -> Vec<Rung> {
+        let mut rungs = match self.given {
+            Some(_) => vec![Rung::Given],
+            None if options.is_preconditioned => Vec::from_iter((0..SHIFTS.len()).map(Rung::Incomplete)),
+            None => vec![Rung::Identity],
+        };
+        rungs.push(Rung::Scaling);
+        rungs.truncate(if options.strict { 1 } else { usize::MAX });
+        rungs
+    }
+
+    /// Forgets what was made of the last matrix's values.
+    pub fn reset(&mut self) {
+        self.incomplete.iter_mut().for_each(|incomplete| incomplete.outcome = None);
+        self.scaling = None;
+    }
+
+    /// Analyzes a pattern for the incomplete factors, unless there will be none or that has been done.
+    pub fn analyze(&mut self, pattern: &crate::Pattern, options: &Options) -> Result<()> {
+        let is_known = self.analysis.as_ref().is_some_and(|analysis| analysis.pattern() == pattern);
+        if self.given.is_none() && options.is_preconditioned && !is_known {
+            self.incomplete.iter_mut().for_each(|incomplete| incomplete.factor = None);
+            self.analysis = Some(ilu::Analysis::new(pattern, &options.incomplete)?);
+        }
+        Ok(())
+    }
+
+    /// Makes a rung ready. If its factorization fails for the matrix's values, that error is the result.
+    pub fn prepare(&mut self, rung: Rung, a: &Bsr<T>, options: &Options) -> Result<Option<&Error>> {
+        let Rung::Incomplete(level) = rung else {
+            return if rung == Rung::Scaling { self.weights(a).map(|_| None) } else { Ok(None) };
+        };
+        if self.incomplete[level].outcome.is_none() {
+            self.analyze(a.pattern(), options)?;
+            let shifted =
+                (level > 0).then(|| shifted(a, SHIFTS[level], &self.weights(a)?.to_vec()?)).transpose()?;
+            let (a, Incomplete { factor, outcome }) =
+                (shifted.as_ref().unwrap_or(a), &mut self.incomplete[level]);
+            let factored = match (factor, &self.analysis) {
+                (Some(factor), _) => factor.refactor(a),
+                (none, Some(analysis)) => analysis.factor(a).map(|factor| *none = Some(factor)),
+                (None, None) => unreachable!("the pattern has just been analyzed"),
+            };
+            *outcome = Some(match factored {
+                Err(Error::SingularPivot { .. } | Error::FactorOverflow { .. }) if !options.strict => {
+                    factored
+                }
+                other => Ok(other?),
+            });
+        }
+        Ok(self.failure(rung))
+    }
+
+    /// Why a rung that has been prepared is of no use.
+    pub fn failure(&self, rung: Rung) -> Option<&Error> {
+        let Rung::Incomplete(level) = rung else { return None };
+        self.incomplete[level].outcome.as_ref()?.as_ref().err()
+    }
+
+    /// The reciprocal of each row's largest entry.
+    fn weights(&mut self, a: &Bsr<T>) -> Result<&Vector<'static, f64>> {
+        let scaling = match self.scaling.take() {
+            Some(scaling) => scaling,
+            None => {
+                let n = a.shape().0;
+                let mut residuals = Residuals::new(Columns::single(n), a.device())?;
+                residuals.compute(&Matrix::Sparse(a.view()), &Vector::zeros(n, a.device())?, None)?;
+                Scaling(residuals.weights)
+            }
+        };
+        Ok(&self.scaling.insert(scaling).0)
+    }
+
+    /// A rung that has been prepared.
+    pub fn get(&mut self, rung: Rung) -> Option<&mut dyn Preconditioner<T>> {
+        match rung {
+            Rung::Given => self.given.as_deref_mut().map(|given| given as _),
+            Rung::Incomplete(level) => self.incomplete[level].factor.as_mut().map(|factor| factor as _),
+            Rung::Scaling => self.scaling.as_mut().map(|scaling| scaling as _),
+            Rung::Complete | Rung::Identity => None,
+        }
+    }
+
+    /// Tunes the unshifted factor, if the current matrix has one.
+    pub fn autotune(&mut self, a: &Bsr<T>) -> Result<Vec<ilu::Tuned>> {
+        match &mut self.incomplete[0] {
+            Incomplete { factor: Some(factor), outcome: Some(Ok(())) } => factor.autotune(a),
+            _ => Ok(Vec::new()),
+        }
+    }
+}
+
+impl Rung {
+    pub fn name(self, options: &Options) -> String {
+        match self {
+            Self::Complete => "cholesky".into(),
+            Self::Given => "given".into(),
+            Self::Incomplete(0) => options.incomplete.kind.to_string(),
+            Self::Incomplete(level) => format!("{} shifted by {}", options.incomplete.kind, SHIFTS[level]),
+            Self::Identity => "none".into(),
+            Self::Scaling => "row scaling".into(),
+        }
+    }
+}
+
+/// The matrix with each stored diagonal entry moved away from zero, by `shift` over its row's weight. It is on the host.
+fn shifted<T: Scalar>(a: &Bsr<T>, shift: f64, weights: &[f64]) -> Result<Bsr<'static, T>> {
+    a.mapped(|i, j, value| match (i == j, value == T::default()) {
+        (false, _) => value,
+        (true, _) if weights[i] == 0.0 => T::ONE,
+        (true, true) => scaled(T::ONE, shift / weights[i]),
+        (true, false) => value + T::narrow(value.widen() / modulus(value) * (shift / weights[i])),
+    })
+}

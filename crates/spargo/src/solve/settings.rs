@@ -1,0 +1,178 @@
+//! The one table of options by name. The command's flags and Python's keywords are made from it.
+
+use std::str::FromStr;
+
+use super::{Method, Options};
+use crate::{Error, Result, ilu};
+
+pub(super) const METHODS: &[&str] =
+    &["auto", "direct", "cholesky", "iterative", "cg", "bicgstab", "gmres", "fgmres"];
+
+/// An option that has a name.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Setting {
+    /// As Python has it. The command has hyphens for its underscores.
+    pub name: &'static str,
+    /// What its value is.
+    pub kind: SettingKind,
+    /// What it does, and its default, in a line.
+    pub help: &'static str,
+    /// The one of [`Method::Direct`] and [`Method::Iterative`] that has a use for it, unless both have.
+    pub only_for: Option<Method>,
+    apply: fn(&mut Options, Value) -> Result<()>,
+}
+
+/// The values that a [`Setting`] takes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SettingKind {
+    /// `true` or `false`.
+    Flag,
+    /// An integer from 0 up.
+    Count,
+    /// A real number.
+    Number,
+    /// One of these words.
+    Choice(&'static [&'static str]),
+    /// Other text.
+    Text,
+}
+
+/// The text that a setting was given.
+struct Value<'a> {
+    setting: &'a Setting,
+    text: &'a str,
+}
+
+impl Value<'_> {
+    fn parse<V: FromStr>(&self) -> Result<V> {
+        self.text.parse().map_err(|_| self.refusal())
+    }
+
+    fn refusal(&self) -> Error {
+        let (Setting { name, kind, .. }, text) = (self.setting, self.text);
+        Error::Invalid(match kind {
+            SettingKind::Flag => format!("{name} must be true or false, not {text}"),
+            SettingKind::Count => format!("{name} must be a count, not {text}"),
+            SettingKind::Number => format!("{name} must be a number, not {text}"),
+            SettingKind::Choice(words) => format!("unknown {name} {text:?}; use one of {}", words.join(", ")),
+            SettingKind::Text => format!("unknown {name} {text:?}"),
+        })
+    }
+}
+
+/// Each row has a name, a kind, the methods that use it, a line of help, and what it does to the options `o` with the value `v`.
+macro_rules! table {
+    ($($name:literal, $kind:expr, $only_for:expr, $help:literal, |$o:ident, $v:ident| $action:expr;)+) => {
+        &[$(Setting {
+            name: $name,
+            kind: $kind,
+            help: $help,
+            only_for: $only_for,
+            apply: |$o, $v| {
+                $action;
+                Ok(())
+            },
+        }),+]
+    };
+}
+
+impl Setting {
+    /// Every option that can be set by name.
+    pub const ALL: &[Self] = {
+        use SettingKind::{Choice, Count, Flag, Number, Text};
+        const ANY: Option<Method> = None;
+        const DIRECT: Option<Method> = Some(Method::Direct);
+        const ITERATIVE: Option<Method> = Some(Method::Iterative);
+        table! {
+            "method", Choice(METHODS), ANY,
+                "auto, the default, takes Cholesky for a Hermitian matrix with a positive diagonal, and else iterative: CG, BiCGSTAB and GMRES in turn",
+                |o, v| o.method = v.parse()?;
+            "rtol", Number, ANY,
+                "The tolerance on ‖b − Ax‖ / ‖b‖: by default 1e-8, or 1e-4 in single precision",
+                |o, v| o.krylov.rtol = Some(v.parse()?);
+            "atol", Number, ANY,
+                "Or that on ‖b − Ax‖, by default 0",
+                |o, v| o.krylov.atol = v.parse()?;
+            "transpose", Flag, ANY,
+                "Solve Aᵀ x = b. Nothing is conjugated",
+                |o, v| o.transpose = v.parse()?;
+            "device", Text, ANY,
+                "cpu, cuda, cuda:N, or auto, which takes the GPU if there is one and the problem is large enough to gain",
+                |o, v| o.device = v.text.parse()?;
+            "solves", Count, ANY,
+                "The right-hand sides to expect, which the device auto weighs",
+                |o, v| o.solves = v.parse::<usize>()?.max(1);
+            "block_size", Count, ANY,
+                "The unknowns in a block, from 1 to 8. By default the matrix's own, or 1",
+                |o, v| o.block_size = Some(v.parse()?);
+            "preconditioner", Choice(&["auto", "ilu0", "dilu", "jacobi", "none"]), ITERATIVE,
+                "The preconditioner, which works on blocks. auto, the default, is ilu0",
+                |o, v| match v.text {
+                    "none" => o.is_preconditioned = false,
+                    "auto" => (o.is_preconditioned, o.incomplete.kind) = (true, ilu::Kind::Ilu0),
+                    _ => (o.is_preconditioned, o.incomplete.kind) = (true, v.parse()?),
+                };
+            "factor_precision", Choice(&["f64", "f32"]), ITERATIVE,
+                "f32 stores the preconditioner's triangles in single precision",
+                |o, v| o.incomplete.precision = match v.text {
+                    "f64" => ilu::Precision::Full,
+                    "f32" => ilu::Precision::Single,
+                    _ => return Err(v.refusal()),
+                };
+            "strict", Flag, ITERATIVE,
+                "End the solve if the preconditioner fails. By default a shifted one takes over, and then none",
+                |o, v| o.strict = v.parse()?;
+            "max_iterations", Count, ITERATIVE,
+                "The limit for one right-hand side and all methods together, by default 10,000",
+                |o, v| o.krylov.max_iterations = v.parse()?;
+            "restart", Count, ITERATIVE,
+                "The length of a cycle of GMRES or FGMRES, by default 30",
+                |o, v| o.krylov.restart = v.parse()?;
+            "autotune", Flag, ITERATIVE,
+                "Time the preconditioner's launch shapes on this matrix, and use the fastest",
+                |o, v| o.autotune = v.parse()?;
+            "ordering", Choice(&["auto", "dissection", "amd", "natural"]), DIRECT,
+                "The order of elimination, by default auto",
+                |o, v| o.cholesky.ordering = v.parse()?;
+            "seed", Count, DIRECT,
+                "The seed of the dissection, by default 0",
+                |o, v| o.cholesky.seed = v.parse()?;
+            "refine", Count, DIRECT,
+                "Steps of iterative refinement within each use of a sparse factor, beside those that the answer needs",
+                |o, v| o.cholesky.refinement = v.parse()?;
+            "regularize", Flag, DIRECT,
+                "Have the method cholesky lift lost pivots, as auto and direct do",
+                |o, v| o.cholesky.regularize = v.parse()?;
+        }
+    };
+
+    /// The one of this name.
+    pub fn named(name: &str) -> Result<&'static Self> {
+        Self::ALL.iter().find(|setting| setting.name == name).ok_or_else(|| {
+            let names = Vec::from_iter(Self::ALL.iter().map(|setting| setting.name));
+            Error::Invalid(format!("unknown option '{name}'; the options are {}", names.join(", ")))
+        })
+    }
+}
+
+impl Options {
+    /// Sets one of [`Setting::ALL`] from its text.
+    pub fn set(mut self, name: &str, text: &str) -> Result<Self> {
+        let setting = Setting::named(name)?;
+        (setting.apply)(&mut self, Value { setting, text })?;
+        self.check().map(|()| self)
+    }
+}
+
+/// Reads `name=value` pairs, with spaces between them.
+impl FromStr for Options {
+    type Err = Error;
+
+    fn from_str(pairs: &str) -> Result<Self> {
+        pairs.split_whitespace().try_fold(Self::default(), |options, pair| match pair.split_once('=') {
+            Some((name, text)) => options.set(name, text),
+            None => Err(Error::Invalid(format!("an option is written name=value, not {pair:?}"))),
+        })
+    }
+}

@@ -1,0 +1,334 @@
+use std::{fmt, time::Instant};
+
+use super::{
+    Options, Setup, Solution,
+    driver::{Choice, Driver},
+};
+use crate::{
+    Batch, Device, Error, Layout, Matrix, Placement, Result, Scalar, Vector, cholesky,
+    dense::{Region, View},
+    device::placement::{dense_matrices_gain, flops_gain, gpu_is_not_used, iterations_gain, on_best_device},
+    error::require,
+    ilu,
+    krylov::Preconditioner,
+    matrix::{Columns, Storage, in_blocks},
+};
+
+/// A GPU spends as long on a level of a triangular solve as one core does on this many entries.
+const GPU_ENTRIES_PER_LEVEL: usize = 1000;
+
+/// A matrix of any kind with its factor, for many solves. The command and Python are thin layers over it.
+///
+/// It chooses the method and, if asked, the device. Right-hand sides may be anywhere, and each solution goes where its own is.
+///
+/// ```
+/// use spargo::{Dense, Layout, System, gallery};
+///
+/// let a = gallery::matrix::<f64>("reservoir-3-6x6x6")?; // or a Dense, or a Batch
+/// let mut system = System::new(a, &"device=auto transpose=true".parse()?)?;
+/// let x = system.solve(&vec![1.0; 648].into())?;
+///
+/// let b = Dense::new((648, 2), Layout::RowMajor, vec![1.0; 1296])?;
+/// let solution = system.solve_many(&b.into(), None)?;
+/// solution.report.check()?;
+/// assert_eq!(solution.x.matrix(0)?.get(7, 1)?, x.as_slice()?[7]);
+/// # Ok::<(), spargo::Error>(())
+/// ```
+pub struct System<'a, T: Scalar> {
+    /// The matrix to solve with: the one that was given, transposed and regrouped as the options say.
+    matrix: Matrix<'a, T>,
+    /// Where the work runs, and the matrix's copy there if it is somewhere else.
+    device: Device,
+    moved: Option<Matrix<'static, T>>,
+    driver: Driver<T>,
+    /// Why [`Placement::Auto`] has not taken a GPU that it might have.
+    device_note: Option<String>,
+    adjoint: Option<Adjoint<T>>,
+}
+
+/// How systems with `Aᴴ` are solved.
+enum Adjoint<T: Scalar> {
+    /// `A` is Hermitian.
+    Itself,
+    /// `A` is so nearly Hermitian that its complete factor serves this matrix too.
+    WithSameFactor(Matrix<'static, T>),
+    Apart(Box<System<'static, T>>),
+}
+
+impl<'a, T: Scalar> System<'a, T> {
+    /// Analyzes and factors a square matrix, or each of a batch.
+    pub fn new(a: impl Into<Matrix<'a, T>>, options: &Options) -> Result<Self> {
+        Self::build(a.into(), options, None)
+    }
+
+    /// The same for an iterative solve with a preconditioner of your own. It gets vectors on the system's [`device`](Self::device).
+    pub fn with_preconditioner(
+        a: impl Into<Matrix<'a, T>>,
+        options: &Options,
+        m: impl Preconditioner<T> + Send + 'static,
+    ) -> Result<Self> {
+        let method = options.method;
+        require!(
+            !matches!(method, super::Method::Direct | super::Method::Cholesky),
+            "the method {method} takes no preconditioner"
+        );
+        Self::build(a.into(), options, Some(Box::new(m)))
+    }
+
+    fn build(
+        a: Matrix<'a, T>,
+        options: &Options,
+        m: Option<Box<dyn Preconditioner<T> + Send>>,
+    ) -> Result<Self> {
+        let mut driver = Driver::new(a.shape(), options)?;
+        in_blocks(a.shape(), options.block_size.unwrap_or(1))?;
+        driver.ladder.given = m;
+        if options.device == Placement::WithMatrix
+            || (options.device == Placement::Auto && a.device().gpu().is_some())
+        {
+            driver.options.device = Placement::On(a.device().clone());
+        }
+        let matrix = match oriented(a, options)? {
+            Matrix::Sparse(a) if options.block_size.is_none_or(|size| size == a.block_size()) => a.into(),
+            a @ Matrix::Sparse(_) => a.to_sparse(options.block_size)?.into(),
+            a @ Matrix::Dense(_) if options.needs_sparse_factor() => a.to_sparse(options.block_size)?.into(),
+            a => a,
+        };
+        let mut system =
+            Self { matrix, device: Device::cpu(), moved: None, driver, device_note: None, adjoint: None };
+        match system.driver.options.device.clone() {
+            Placement::On(device) => system.factor_on(&device, None)?,
+            _ => system.factor_on_best_device()?,
+        }
+        Ok(system)
+    }
+
+    fn factor_on_best_device(&mut self) -> Result<()> {
+        let (choice, solves) = (self.driver.choose(&self.matrix)?, self.driver.options.solves);
+        let gains = match self.matrix.storage() {
+            Storage::Dense(a) if choice.is_direct => dense_matrices_gain(a.count(), a.shape().0, solves),
+            Storage::Sparse(a) if choice.is_direct => {
+                let analysis = self.driver.analysis(a.pattern())?;
+                flops_gain(analysis.factor_flops() + 4.0 * analysis.factor_nnz() as f64 * solves as f64)
+            }
+            _ => iterations_gain(self.matrix.nnz() as f64 * solves as f64),
+        };
+        if gains && !choice.is_direct && Device::cuda_count().is_ok() {
+            self.device_note = self.too_many_levels()?;
+        }
+        let (outcome, note) = on_best_device(gains && self.device_note.is_none(), |device| {
+            self.driver.leave_device()?;
+            self.moved = None;
+            self.factor_on(device, Some(choice.clone()))
+        });
+        self.device_note = self.device_note.take().or(note);
+        outcome
+    }
+
+    /// Why the triangular solves would be slower on a GPU, if they would.
+    fn too_many_levels(&self) -> Result<Option<String>> {
+        let options = &self.driver.options;
+        if !options.is_preconditioned
+            || options.incomplete.kind == ilu::Kind::Jacobi
+            || self.driver.ladder.given.is_some()
+        {
+            return Ok(None);
+        }
+        let (lower, upper) = match &self.matrix {
+            Matrix::Sparse(a) => ilu::levels(a.pattern())?,
+            dense => dense.shape(),
+        };
+        let why =
+            format!("a chain of {} dependent rows leaves it too little to do at once", lower.max(upper));
+        Ok((self.matrix.nnz() < GPU_ENTRIES_PER_LEVEL * (lower + upper)).then(|| gpu_is_not_used(why)))
+    }
+
+    /// Brings the matrix to a device and factors it there, by the method that is chosen there unless it has been already.
+    fn factor_on(&mut self, device: &Device, choice: Option<Choice>) -> Result<()> {
+        (self.device, self.driver.choice, self.adjoint) = (device.clone(), None, None);
+        let start = Instant::now();
+        match (&mut self.moved, &self.matrix) {
+            (_, a) if a.device() == device => self.moved = None,
+            (Some(Matrix::Sparse(moved)), Matrix::Sparse(a)) => moved.values_mut().copy_from(a.values())?,
+            (moved, a) => *moved = Some(a.to(device)?),
+        }
+        let upload =
+            self.moved.as_ref().map(|_| device.synchronize().map(|()| start.elapsed())).transpose()?;
+
+        let (a, may_move) = (self.moved.as_ref().unwrap_or(&self.matrix), self.may_move());
+        let choice = choice.map_or_else(|| self.driver.choose(a), Ok)?;
+        self.driver.setup.upload = upload;
+        self.driver.factor(a, choice, may_move)
+    }
+
+    /// Whether the CPU should take over if the work does not fit.
+    fn may_move(&self) -> bool {
+        self.driver.options.device == Placement::Auto && self.device().gpu().is_some()
+    }
+
+    /// Runs `work`, and if the GPU that was chosen runs out of memory, runs it again on the CPU.
+    fn or_on_cpu<R>(&mut self, work: impl Fn(&mut Self) -> Result<R>) -> Result<R> {
+        match work(self) {
+            Err(error @ Error::OutOfMemory { .. }) if self.may_move() => {
+                self.device_note = Some(gpu_is_not_used(error));
+                self.driver.leave_device()?;
+                self.factor_on(&Device::cpu(), None)?;
+                work(self)
+            }
+            outcome => outcome,
+        }
+    }
+
+    /// Takes a matrix of the same shape, with other values. If the first was sparse, this one has its entries, or fewer.
+    /// After a failure, the solves fail until this succeeds.
+    pub fn refactor(&mut self, a: impl Into<Matrix<'a, T>>) -> Result<()> {
+        self.driver.choice = None;
+        let a = oriented(a.into(), &self.driver.options)?;
+        if (a.count(), a.shape()) != (self.matrix.count(), self.matrix.shape()) {
+            return Err(Error::PatternChanged);
+        }
+        let conformed = match (&self.matrix, a) {
+            (Matrix::Sparse(first), Matrix::Sparse(a)) if a.pattern() == first.pattern() => a.into(),
+            (Matrix::Sparse(first), Matrix::Sparse(a)) => a.on_pattern(first.pattern())?.into(),
+            (Matrix::Sparse(first), a) => a.to_sparse(None)?.on_pattern(first.pattern())?.into(),
+            (Matrix::Dense(_), Matrix::Sparse(a)) => a.on_host()?.to_dense()?.into(),
+            (Matrix::Dense(_), a @ Matrix::Dense(_)) | (Matrix::Batch(_), a @ Matrix::Batch(_)) => a,
+            _ => return Err(Error::PatternChanged),
+        };
+        self.matrix = conformed;
+        self.or_on_cpu(|system| system.factor_on(&system.device.clone(), None))
+    }
+
+    /// Where the work runs.
+    pub fn device(&self) -> &Device {
+        &self.device
+    }
+
+    /// The matrix that is solved with, on that device: transposed and in blocks as the options say.
+    pub fn matrix(&self) -> &Matrix<'a, T> {
+        self.moved.as_ref().unwrap_or(&self.matrix)
+    }
+
+    /// The analysis of the sparse Cholesky factor, if the solves use one.
+    pub fn analysis(&self) -> Option<&cholesky::Analysis> {
+        self.driver.analysis.as_ref().filter(|_| self.driver.complete.is_some())
+    }
+
+    /// Why the matrix has no Cholesky factor of its own, if one was tried: it is indefinite or singular, or the factor does not fit.
+    pub fn cholesky_failure(&self) -> Option<&Error> {
+        self.driver.cholesky_failure.as_ref()
+    }
+
+    /// What the last factorization took.
+    pub fn setup(&self) -> &Setup {
+        &self.driver.setup
+    }
+
+    /// `A⁻¹ b`. The answer is right, or else an error.
+    pub fn solve(&mut self, b: &Vector<T>) -> Result<Vector<'static, T>> {
+        let Solution { x, report } = self.solve_many(&b.view().into(), None)?;
+        report.check().map(|()| x.into_values())
+    }
+
+    /// Solves for each column of `b`, from zero or from a guess. `b` has a matrix for each of a batch, and otherwise one.
+    ///
+    /// A failure is no error here, since it comes with the best iterates: see [`Report::check`](super::Report::check).
+    pub fn solve_many(&mut self, b: &Batch<T>, guess: Option<&Batch<T>>) -> Result<Solution<T>> {
+        let mut solution = self.or_on_cpu(|system| {
+            system.driver.solve_batch(system.moved.as_ref().unwrap_or(&system.matrix), b, guess)
+        })?;
+        solution.report.notes.extend(self.device_note.clone());
+        Ok(solution)
+    }
+
+    /// The same with `Aᴴ`, as a gradient needs. A Cholesky factor serves for that too; any other is made on first need.
+    ///
+    /// `atol` is in the units of the other right-hand sides, so it does not apply, and an `rtol` of 0 stands for the default.
+    pub fn solve_adjoint(&mut self, b: &Batch<T>) -> Result<Solution<T>> {
+        let own = self.driver.options.krylov.clone();
+        self.driver.options = for_adjoint(&self.driver.options);
+        let solution = self.with_adjoint(|driver, a| driver.solve_batch(a, b, None));
+        self.driver.options.krylov = own;
+        solution
+    }
+
+    /// `M⁻¹ r` for each column, or with `adjoint` `M⁻ᴴ r`, with the factor that the solves start with. This does not wait for a GPU.
+    pub fn precondition(&mut self, r: &Batch<T>, adjoint: bool) -> Result<Batch<'static, T>> {
+        require!(!matches!(self.matrix, Matrix::Batch(_)), "a batch has no preconditioner");
+        let apply = |driver: &mut Driver<T>, a: &Matrix<T>| {
+            let columns = Columns::of(a, r)?;
+            let (packed, mut z) =
+                (columns.pack(r, a.device())?, Vector::for_overwrite(columns.len(), a.device())?);
+            for rows in (0..columns.width).map(|k| k * columns.rows..(k + 1) * columns.rows) {
+                driver.precondition_into(&packed.slice(rows.clone())?, &mut z.slice_mut(rows)?)?;
+            }
+            columns.unpack(z, r.device())
+        };
+        if adjoint {
+            self.with_adjoint(apply)
+        } else {
+            apply(&mut self.driver, self.moved.as_ref().unwrap_or(&self.matrix))
+        }
+    }
+
+    /// Calls `work` with `Aᴴ` and a driver that is ready for it.
+    fn with_adjoint<R>(&mut self, work: impl FnOnce(&mut Driver<T>, &Matrix<T>) -> Result<R>) -> Result<R> {
+        self.driver.ready_choice()?;
+        let a = self.moved.as_ref().unwrap_or(&self.matrix);
+        let adjoint = match (self.adjoint.take(), a) {
+            (Some(known), _) => known,
+            (None, Matrix::Sparse(a)) if a.is_hermitian()? => Adjoint::Itself,
+            _ if self.driver.complete.is_some() => Adjoint::WithSameFactor(adjoint_of(a)?),
+            _ => {
+                let options =
+                    for_adjoint(&self.driver.options).transpose(false).device(Placement::WithMatrix);
+                Adjoint::Apart(Box::new(System::new(adjoint_of(a)?, &options)?))
+            }
+        };
+        match self.adjoint.insert(adjoint) {
+            Adjoint::Itself => work(&mut self.driver, a),
+            Adjoint::WithSameFactor(adjoint) => work(&mut self.driver, adjoint),
+            Adjoint::Apart(system) => {
+                work(&mut system.driver, system.moved.as_ref().unwrap_or(&system.matrix))
+            }
+        }
+    }
+}
+
+fn for_adjoint(options: &Options) -> Options {
+    let mut options = options.clone();
+    options.krylov.atol = 0.0;
+    options.krylov.rtol.take_if(|rtol| *rtol == 0.0);
+    options
+}
+
+/// The matrix, or its transpose if the options say so.
+fn oriented<'a, T: Scalar>(a: Matrix<'a, T>, options: &Options) -> Result<Matrix<'a, T>> {
+    Ok(match a {
+        a if !options.transpose => a,
+        Matrix::Sparse(a) => a.transposed(false)?.into(),
+        Matrix::Dense(a) => a.transposed().into(),
+        Matrix::Batch(a) => a.transposed().into(),
+    })
+}
+
+/// `Aᴴ`, on the same device.
+fn adjoint_of<T: Scalar>(a: &Matrix<T>) -> Result<Matrix<'static, T>> {
+    let batch = match a.storage() {
+        Storage::Sparse(a) => return Ok(a.transposed(true)?.to(a.device())?.into()),
+        Storage::Dense(batch) => batch,
+    };
+    let mut adjoint = Batch::zeros(batch.count(), batch.shape(), Layout::ColumnMajor, batch.device())?;
+    // SAFETY: `adjoint` is ours.
+    unsafe { View::of_mut(&mut adjoint)?.copy_from(View::of(&batch)?.adjoint(), Region::All) }?;
+    Ok(if matches!(a, Matrix::Batch(_)) { adjoint.into() } else { adjoint.into_single().into() })
+}
+
+impl<T: Scalar> fmt::Debug for System<'_, T> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.debug_struct("System")
+            .field("matrix", self.matrix())
+            .field("options", &self.driver.options)
+            .finish_non_exhaustive()
+    }
+}
