@@ -103,7 +103,7 @@ class SparseCholesky(Cholesky):
         self._factor.refactor(first, shift)
 
     def refactor(self, A: Array, *, shift: float | None = None) -> None:
-        """Factors ``A + shift I``, by default with the last shift. A has the first matrix's stored entries, or fewer."""
+        """Factors ``A + shift I``, by default with the last shift. A has the entries of the first matrix, or fewer."""
         self._factor.refactor(self._matrices.convert(sparse(A, self._by_columns)), shift)
 
     def logdet(self) -> float:

@@ -102,7 +102,7 @@ def densified(b: Array) -> Array:
 
 
 def like_spsolve(solve: Callable[[Array], Array], b: Array) -> Array:
-    """Solves for dense or sparse right-hand sides. Of SciPy's or CuPy's, one gives a vector and more a sparse matrix."""
+    """Solves for any right-hand sides. If they are sparse, one gives a vector and several a sparse matrix."""
     if not hasattr(b, "tocsc"):
         return solve(densified(b))
     if b.ndim == 1 or b.shape[1] == 1:

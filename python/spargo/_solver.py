@@ -39,14 +39,14 @@ class Options(TypedDict, total=False):
 
 @dataclass(frozen=True)
 class Report:
-    """How a solve went. Of several right-hand sides, each residual is the largest, and the rest is the hardest one's."""
+    """How a solve went. Of several right-hand sides, it has the largest residuals and the hardest one's course."""
 
     method: str
     """The one that ran last."""
     converged: bool
     """Whether x may be used: it met the tolerance, or it has an ``error_estimate``."""
     stop: str
-    """Why it ended: "converged", "stagnation", "max_iterations", "breakdown", "indefinite_preconditioner" or "singular"."""
+    """Why it ended: converged, stagnation, max_iterations, breakdown, indefinite_preconditioner or singular."""
     iterations: float
     """Those of all methods. BiCGSTAB can end on a half, and with Cholesky each is one solve with the factor."""
     relative_residual: float

@@ -34,6 +34,11 @@ kind = kinds(*KINDS)
 torch_kind = kinds(*(name for name in KINDS if name.startswith("torch")))
 
 
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def device(request):
+    return request.param
+
+
 @pytest.fixture
 def data():
     if "SPARGO_DATA" not in os.environ:

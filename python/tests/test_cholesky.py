@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from kinds import DTYPES, assert_close, dominant, random
-from scipy.linalg import LinAlgWarning
 
 import spargo
 
@@ -76,9 +75,11 @@ def test_a_batch_names_the_matrix_that_fails(kind):
     assert (failure.value.row, failure.value.matrix) == (2, 1)
 
 
-def test_a_lost_pivot_is_a_warning():
-    with pytest.warns(LinAlgWarning, match="row 1"):
-        spargo.cholesky(sp.csr_array([[1, 1], [1, 1 + 2**-52]]), ordering="natural")
+@pytest.mark.parametrize("store", [np.array, sp.csr_array])
+def test_a_lost_pivot_is_an_error(device, store):
+    with pytest.raises(spargo.LostPivotError, match="singular") as failure:
+        spargo.cholesky(store([[1, 1], [1, 1 + 2**-52]]), ordering="natural", device=device)
+    assert failure.value.row == 1
 
 
 def test_a_given_ordering_is_kept(kind):

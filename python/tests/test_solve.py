@@ -84,7 +84,7 @@ def test_failures_say_what_and_where(kind):
         ({"b": 1.0}, ValueError, "needs one or two axes"),
         ({"b": ["a"] * 4}, TypeError, "must hold numbers"),
         ({"b": np.array([1, np.inf, 1, 1])}, ValueError, "right-hand side holds a NaN or an infinity in row 1"),
-        ({"b": sp.eye_array(4)}, TypeError, "must be a dense array"),
+        ({"transpose": "N"}, TypeError, "transpose must be True or False"),
         ({"A": sp.eye_array(4, 5)}, ValueError, "square"),
         ({"b": np.ones((4, 2, 2))}, ValueError, "needs one or two axes"),
         ({"b": None}, TypeError, "must be an array, not NoneType"),

@@ -159,14 +159,14 @@ def test_what_has_no_gradient_says_so(g, leaf):
 
 @pytest.mark.parametrize("dtype", ["float64", "complex128"])
 @pytest.mark.parametrize("hermitian", [True, False])
-@pytest.mark.parametrize(("block_size", "columns"), [(1, ()), (2, (2,))])
-def test_a_solve_has_its_gradients(torch_kind, leaf, dtype, hermitian, block_size, columns):
+@pytest.mark.parametrize(("block_size", "columns", "transpose"), [(1, (), False), (2, (2,), False), (2, (), True)])
+def test_a_solve_has_its_gradients(torch_kind, leaf, dtype, hermitian, block_size, columns, transpose):
     A = dominant(6, dtype, hermitian)
     A = A.tobsr((2, 2)) if block_size == 2 else A
     values, indices, offsets = map(torch_kind.dense, (A.data, A.indices, A.indptr))
 
     def solve(values, b):
-        return spargo.solve((values, indices, offsets), b, rtol=1e-14)
+        return spargo.solve((values, indices, offsets), b, rtol=1e-14, transpose=transpose)
 
     gradcheck(solve, values.requires_grad_(), leaf(6, *columns, dtype=dtype))
 

@@ -3,6 +3,7 @@
 mod analysis;
 mod cases;
 mod chart;
+mod checks;
 mod cholesky;
 mod cusolver;
 mod cusparse;
@@ -34,6 +35,8 @@ enum Command {
     Analysis(Setting),
     /// Times sparse Cholesky factorizations and solves beside the same peers.
     Cholesky(Setting),
+    /// Times whole solves with the rule for success, beside the same steps without it.
+    Checks(Setting),
     /// Times SpMM and its relatives beside cuSPARSE or MKL. A case is a graph of the gallery, with 16, 64, 128 and 256
     /// features, or NAME:FEATURES.
     Graph(Setting),
@@ -83,6 +86,7 @@ fn main() -> Result<()> {
         Command::Dense(setting) => each_case(setting, dense::compare),
         Command::Analysis(setting) => each_case(setting, analysis::compare),
         Command::Cholesky(setting) => each_case(setting, cholesky::compare),
+        Command::Checks(setting) => each_case(setting, checks::compare),
         Command::Graph(setting) => each_case(setting, graph::compare),
         Command::Vecchia(setting) => each_case(setting, vecchia::compare),
         Command::Read(setting) => each_case(setting, reading::compare),

@@ -128,18 +128,45 @@ fn solves_with_every_option(shell: &Shell, device: &str) {
     }
 }
 
+fn gives_the_bits_of_the_library(shell: &Shell, device: &str) {
+    let sides = Vec::from_iter((0..432).map(|i| f64::from(i).sin()));
+    let b = spargo::Dense::new((216, 2), spargo::Layout::RowMajor, sides).unwrap();
+    spargo::io::write_dense(shell.0.path().join("b.npy"), &b).unwrap();
+    for (name, options) in [
+        ("cube-6", "method=direct"),
+        ("cube-6", "method=cg"),
+        ("reservoir-3-6x4x3", "restart=9 method=fgmres"),
+    ] {
+        let options = format!("{options} device={device}");
+        let report =
+            shell.json(&format!("solve gallery:{name} b.npy -o x.npy --{}", options.replace(' ', " --")), 0);
+        let a = spargo::gallery::matrix::<f64>(name).unwrap();
+        let mut system = spargo::System::new(a, &options.parse().unwrap()).unwrap();
+        let solution = system.solve_many(&b.view().into(), None).unwrap();
+        let x = spargo::io::read_dense::<f64>(shell.0.path().join("x.npy"))
+            .unwrap()
+            .to_layout(spargo::Layout::ColumnMajor)
+            .unwrap();
+        assert_eq!(x.values().as_slice().unwrap(), solution.x.values().as_slice().unwrap());
+        let spargo::Report { backward_error, reason, .. } = solution.report;
+        assert_has(
+            &report,
+            json!({ "met_tolerance": true, "backward_error": backward_error, "reason": reason }),
+        );
+    }
+}
+
 fn failures_have_their_status(shell: &Shell, device: &str) {
     shell.write("x.txt", "earlier");
     shell.write("nan.csv", "1,0\nnan,1\n");
     shell.write("long.csv", "1\n2\n3\n");
     for (arguments, status, words) in [
         ("gallery:plane-30 --method cg --max-iterations 2", 1, "limit of 2 iterations"),
-        ("a.mtx --block-size 1", 1, "singular pivot in row 1"),
+        ("a.mtx --block-size 1 --strict", 1, "singular pivot in row 1"),
         ("nan.csv", 2, "row 2, column 1"),
         ("a.mtx long.csv", 2, "3 entries, but the matrix has 2 rows"),
         ("long.csv", 2, "square"),
-        ("a.mtx a.mtx --method gmres", 2, "several right-hand sides"),
-        ("a.mtx --guess a.mtx", 2, "one row or one column"),
+        ("a.mtx --guess a.mtx", 2, "the guess is 2 × 2"),
         ("gallery:plane-5 --block-size 2", 2, "does not divide"),
         ("absent.mtx", 2, "absent.mtx"),
         ("a.mtx --rtol -1", 2, "rtol"),
@@ -224,7 +251,8 @@ fn factors_and_solves_sparse_files(shell: &Shell, device: &str) {
         assert!((report["log_determinant"].as_f64().unwrap() - 256f64.ln()).abs() < 1e-14);
         assert_eq!(shell.read("l.txt"), b"4.0 0.0 0.0\n0.0 2.0 0.0\n1.0 1.0 2.0\n");
         assert_eq!(shell.read("p.txt"), b"3\n2\n1\n");
-        run(&format!("solve {name} sides.csv --method cholesky --ordering-file order.txt -o x.txt"), 0);
+        let half = if name == "triangle.mtx" { " --symmetric" } else { "" };
+        run(&format!("solve {name} sides.csv --method cholesky --ordering-file order.txt -o x.txt{half}"), 0);
         assert_eq!(shell.read("x.txt"), b"1.0 1.0\n1.0 0.0\n1.0 0.0\n");
     }
     let report = run("solve arrow.mtx --repeat 2 --preconditioner dilu", 0);
@@ -236,8 +264,9 @@ fn factors_and_solves_sparse_files(shell: &Shell, device: &str) {
     let report = run("solve indefinite.mtx --ordering natural", 0);
     assert!(report["method"] != "cholesky" && report["notes"].to_string().contains("row 3"));
     write("singular.mtx", "symmetric", "1 1 1,2 2 1,3 2 1,3 3 1.0000000000000002");
-    let report = run("factor singular.mtx --ordering natural", 0);
-    assert!(report["nearly_singular_row"] == 2 && report["notes"].to_string().contains("row 3"));
+    let report = run("factor singular.mtx --ordering natural --regularize", 0);
+    assert_has(&report, json!({ "nearly_singular_row": 2, "perturbed_pivots": 1 }));
+    assert_has(&run("solve singular.mtx", 0), json!({ "met_tolerance": true, "perturbed_pivots": 1 }));
 
     write("lopsided.mtx", "general", "1 1 4,2 2 4,3 3 4,3 1 1,1 3 2");
     write("nan.mtx", "symmetric", "1 1 4,2 2 nan,3 3 4");
@@ -245,8 +274,11 @@ fn factors_and_solves_sparse_files(shell: &Shell, device: &str) {
         ("factor indefinite.mtx --ordering natural", 1, "not positive definite: the pivot in row 3"),
         ("solve indefinite.mtx --ordering natural --method cholesky", 1, "row 3"),
         ("factor lopsided.mtx", 2, "(3, 1)"),
-        ("solve lopsided.mtx sides.csv", 2, "(3, 1)"),
-        ("solve triangle.mtx sides.csv", 2, "--method cholesky"),
+        ("factor singular.mtx --ordering natural", 1, "row 3"),
+        ("solve singular.mtx sides.csv", 1, "singular"),
+        ("solve lopsided.mtx sides.csv --method cholesky", 2, "(3, 1)"),
+        ("solve triangle.mtx sides.csv --method cholesky", 2, "needs the whole matrix"),
+        ("solve lopsided.mtx --symmetric", 2, "entries in both"),
         ("factor nan.mtx", 2, "row 2, column 2"),
         ("factor arrow.mtx --permutation ./l.txt", 2, "cannot both go"),
         ("factor gallery:plane-200", 2, "too large to make dense"),
@@ -514,7 +546,7 @@ fn main() {
     for (device, present) in [("cpu", true), ("cuda:0", has_gpu)] {
         add!(device, present; solves_files, solves_with_every_option, failures_have_their_status, solves_the_matrix_as_given);
         add!(device, present; factors_and_solves_dense_files, factors_and_solves_sparse_files, factors_and_solves_batches);
-        add!(device, present; aggregates_files, refuses_to_aggregate);
+        add!(device, present; gives_the_bits_of_the_library, aggregates_files, refuses_to_aggregate);
         add!(device, present; vecchia::fits_and_uses_a_model, vecchia::chooses_among_locations, vecchia::refuses_bad_fields);
         add!(device, present && has_data; solves_spe9);
         #[cfg(unix)]

@@ -87,10 +87,11 @@ impl<T: Scalar> View<'_, T> {
 
     pub unsafe fn spoil(self, failures: &[Failure]) -> Result<()> {
         assert!(failures.iter().all(|failure| failure.matrix < self.count()));
+        if failures.is_empty() {
+            return Ok(());
+        }
         // SAFETY: by the contract and the assertion.
-        self.on_engine(
-            |engine| if failures.is_empty() { Ok(()) } else { unsafe { engine.spoil(self, failures) } },
-        )
+        self.on_engine(|engine| unsafe { engine.spoil(self, failures) })
     }
 
     /// Of a Cholesky factor, these are the square roots of the matrix's diagonal.

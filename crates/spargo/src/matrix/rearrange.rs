@@ -96,6 +96,17 @@ impl<T: Scalar> Bsr<'_, T> {
         whole.into_csr()?.to_bsr(self.block_size())
     }
 
+    /// The same matrix, with a zero block wherever its diagonal has none.
+    pub(crate) fn with_diagonal(&self) -> Result<Bsr<'_, T>> {
+        let (a, rows) = (self.on_host()?, self.pattern.rows());
+        if (0..rows.len()).all(|i| super::find(rows.row(i), i as u32).is_some()) {
+            return Ok(a);
+        }
+        let mut entries = a.to_coo()?;
+        (0..a.shape().0).try_for_each(|i| entries.push(i, i, T::default()))?;
+        entries.into_csr()?.to_bsr(a.block_size())
+    }
+
     /// The same pattern with `change(row, column, value)` for each value.
     pub(crate) fn mapped(&self, change: impl Fn(usize, usize, T) -> T) -> Result<Bsr<'static, T>> {
         let a = self.on_host()?;

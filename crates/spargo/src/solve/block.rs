@@ -2,7 +2,7 @@
 
 use super::Report;
 use crate::{
-    Batch, Device, Layout, Matrix, Result, Scalar, Vector,
+    Batch, Device, Error, Layout, Matrix, Result, Scalar, Vector,
     dense::{Region, View},
     error::require,
     matrix::Columns,
@@ -75,11 +75,15 @@ impl Columns {
         let Some(guess) = guess else { return Vector::zeros(self.len(), device) };
         let (rows, width) = guess.shape();
         require!(
-            (guess.count(), rows, width) == (self.matrices, self.rows, self.width),
-            "the guess is {rows} × {width} for {}, but the right-hand side {} × {} for {}",
-            guess.count(),
+            (rows, width) == (self.rows, self.width),
+            "the guess is {rows} × {width}, but the right-hand side {} × {}",
             self.rows,
-            self.width,
+            self.width
+        );
+        require!(
+            guess.count() == self.matrices,
+            "the guess is a batch of {}, but the matrix one of {}",
+            guess.count(),
             self.matrices
         );
         self.pack(guess, device)?.to(device)
@@ -99,7 +103,7 @@ impl Columns {
         let norms = self.norms(v)?;
         if !norms.iter().all(|norm| norm.is_finite()) {
             self.batch(v.view())?.check_finite(operand)?;
-            require!(false, "the norm of {operand} is beyond the range of f64");
+            return Err(Error::Invalid(format!("the norm of {operand} is beyond the range of f64")));
         }
         Ok(norms)
     }

@@ -1,27 +1,24 @@
-//! What to run on a matrix, and what to say of the answers.
+//! What to run on a matrix, and the factors for it.
 
 use std::time::{Duration, Instant};
 
 use super::{
-    Method, Options, Report, Solution,
-    block::Block,
-    complete::{Complete, Direct, is_near, is_stable},
+    Method, Options,
+    complete::Complete,
     iteration::Tools,
     ladder::{Ladder, Rung},
-    report::{Kept, Outcome},
-    rule::{Rule, Verdict},
 };
 use crate::{
     Batch, Bsr, Device, Error, Layout, Matrix, Pattern, Result, Scalar, Vector, cholesky,
-    dense::{self, BatchFactor, Failure, Triangle},
+    dense::{self, BatchFactor, Triangle},
     error::require,
     ilu,
     krylov::{
         self,
         Method::{BiCgStab, Cg, Fgmres, Gmres},
-        Preconditioner, Stop,
+        Preconditioner,
     },
-    matrix::{Columns, Measures, Storage, symmetry},
+    matrix::Storage,
 };
 
 /// What the last factorization took.
@@ -43,8 +40,8 @@ pub struct Setup {
 pub(super) struct Choice {
     pub is_direct: bool,
     /// The Krylov methods to try in turn, should it come to that.
-    methods: Vec<krylov::Method>,
-    reason: String,
+    pub methods: Vec<krylov::Method>,
+    pub reason: String,
 }
 
 pub(super) struct Driver<T: Scalar> {
@@ -144,8 +141,8 @@ impl<T: Scalar> Driver<T> {
             return Ok(direct(&reason));
         }
         // A caller's preconditioner may itself be an iteration, which only FGMRES allows.
-        let methods =
-            [Cg, BiCgStab, if is_given { Fgmres } else { Gmres }][usize::from(!looks_definite)..].into();
+        let last = if is_given { Fgmres } else { Gmres };
+        let methods = if looks_definite { vec![Cg, BiCgStab, last] } else { vec![BiCgStab, last] };
         let reason = match method {
             Method::Auto if is_given => format!("a preconditioner was given, and {reason}"),
             Method::Auto => reason,
@@ -290,95 +287,8 @@ impl<T: Scalar> Driver<T> {
         }
     }
 
-    /// Solves for right-hand sides in any layout and on any device.
-    pub fn solve_batch(
-        &mut self,
-        a: &Matrix<T>,
-        b: &Batch<T>,
-        guess: Option<&Batch<T>>,
-    ) -> Result<Solution<T>> {
-        let columns = Columns::of(a, b)?;
-        let mut x = columns.start(guess, a.device())?;
-        let report = self.solve(&Block { a, columns, b: &columns.pack(b, a.device())? }, &mut x)?;
-        Ok(Solution { x: columns.unpack(x, b.device())?, report })
-    }
-
-    /// Solves for each column of a block, from the guesses in `x`.
-    pub fn solve(&mut self, block: &Block<T>, x: &mut Vector<T>) -> Result<Report> {
-        let Choice { methods, reason, .. } = self.ready_choice()?.clone();
-        let Block { a, columns, b } = *block;
-        let rule = Rule::new::<T>(&self.options.krylov);
-        let asymmetry = self.options.cholesky.tolerance::<T>().max(symmetry::rounding::<T>());
-        let rhs_norms = columns.finite_norms(b, "the right-hand side")?;
-        let has_guess = columns.finite_norms(x, "the starting guess")?.iter().any(|&norm| norm > 0.0);
-
-        // With a complete factor, all columns share its passes, unless the guesses will do.
-        let direct = match &mut self.complete {
-            None => None,
-            Some(complete) => {
-                let may_keep = has_guess && !rhs_norms.contains(&0.0);
-                let kept = may_keep.then(|| Direct::of_guess(block, x, rule)).transpose()?.flatten();
-                Some(kept.map_or_else(|| complete.solve(block, x, rule, asymmetry), Ok)?)
-            }
-        };
-
-        // Each column that this leaves unsettled is iterated on, and each gets a verdict.
-        let (mut verdicts, mut hardest) = (Vec::with_capacity(columns.count()), None::<(usize, Outcome)>);
-        for k in 0..columns.count() {
-            let column = direct.as_ref().map(|direct| direct.columns[k]);
-            let measures = column.map(|column| column.measures).unwrap_or_default();
-            let verdict = column.and_then(|column| rule.accept(&measures, column.error_estimate));
-            // Refinement has stalled short of what a stable solve gives, though the factor is this matrix's own.
-            let polish = column.is_some_and(|column| column.error_estimate.is_none())
-                && direct.as_ref().is_some_and(|direct| direct.passes > 1)
-                && self.cholesky_failure.is_none()
-                && is_near(&measures, asymmetry)
-                && !is_stable(rule, &measures);
-            let outcome = match verdict {
-                _ if matches!(a, Matrix::Batch(_))
-                    || (column.is_some() && !measures.residual.plain.is_finite()) =>
-                {
-                    Outcome {
-                        verdict: verdict.unwrap_or(Verdict::Failed(Stop::Stagnation)),
-                        measures,
-                        ..Outcome::default()
-                    }
-                }
-                Some(verdict) if !polish => Outcome { verdict, measures, ..Outcome::default() },
-                _ => {
-                    let rows = k * columns.rows..(k + 1) * columns.rows;
-                    self.tools(a, &methods)?.solve(
-                        &b.slice(rows.clone())?,
-                        &mut x.slice_mut(rows)?,
-                        polish,
-                    )?
-                }
-            };
-            verdicts.push((outcome.verdict, outcome.measures));
-            if hardest.as_ref().is_none_or(|(_, hardest)| outcome.hardness() > hardest.hardness()) {
-                hardest = Some((k, outcome));
-            }
-        }
-
-        let (k, mut hardest) = hardest.unwrap_or_default();
-        if direct.is_none() && hardest.route.is_none() {
-            hardest.route = Some((methods[0], self.ladder.rungs(&self.options)[0]));
-        }
-        let error = hardest.has_failed().then(|| self.error(block, k, &mut hardest));
-        let mut report =
-            Report::new::<T>(hardest, direct.map_or(0, |direct| direct.passes), &reason, &self.options);
-        report.perturbed_pivots = self.complete.as_ref().map_or(0, Complete::perturbed_pivots);
-        report.error = error.map(Kept);
-        match (&self.complete, a) {
-            (Some(Complete::Dense(factors)), Matrix::Batch(_)) => {
-                conclude_batch(factors, columns, &verdicts, x, &mut report)?
-            }
-            _ => verdicts.iter().for_each(|(verdict, measures)| report.include(*verdict, measures)),
-        }
-        Ok(report)
-    }
-
-    fn tools<'a>(&'a mut self, a: &'a Matrix<T>, methods: &'a [krylov::Method]) -> Result<Tools<'a, T>> {
+    /// What the iteration on a column works with.
+    pub fn tools<'a>(&'a mut self, a: &'a Matrix<T>, methods: &'a [krylov::Method]) -> Result<Tools<'a, T>> {
         let mut rungs = Vec::from_iter(self.complete.is_some().then_some(Rung::Complete));
         if self.complete.is_none() || self.may_iterate(a) {
             rungs.extend(self.ladder.rungs(&self.options));
@@ -386,32 +296,6 @@ impl<T: Scalar> Driver<T> {
         let Self { options, krylov, complete, ladder, sparse_copy, .. } = self;
         let a = in_compressed_rows(a, sparse_copy, options)?;
         Ok(Tools { a, options, krylov, complete: complete.as_mut(), ladder, rungs, methods })
-    }
-
-    /// The error for column `k`, which has failed.
-    fn error(&self, Block { a, columns, .. }: &Block<T>, k: usize, outcome: &mut Outcome) -> Error {
-        let (matrix, column) = (k / columns.width, k % columns.width + self.options.index_base);
-        if matches!(a, Matrix::Batch(_)) {
-            let avoided =
-                self.complete.as_ref().and_then(|complete| complete.avoided_error(matrix, columns.matrices));
-            if avoided.is_some() {
-                outcome.verdict = Verdict::Failed(Stop::Singular);
-            } else {
-                outcome.setbacks.push("refinement could not show two correct digits".into());
-            }
-            return outcome.error::<T>(
-                avoided.as_ref(),
-                Some(format!("matrix {matrix} of the batch")),
-                &self.options,
-            );
-        }
-        let first_cause =
-            self.cholesky_failure.as_ref().filter(|error| matches!(error, Error::NotPositiveDefinite { .. }));
-        outcome.error::<T>(
-            first_cause,
-            (columns.width > 1).then(|| format!("right-hand side {column}")),
-            &self.options,
-        )
     }
 }
 
@@ -429,34 +313,4 @@ fn in_compressed_rows<'a, T: Scalar>(
             Ok(none.insert(if *a.device() == Device::cpu() { on_host } else { on_host.to(a.device())? }))
         }
     }
-}
-
-/// Lists the matrices of a batch that failed, and gives them NaN. The report's figures are those of the others.
-fn conclude_batch<T: Scalar>(
-    factors: &BatchFactor<T>,
-    columns: Columns,
-    verdicts: &[(Verdict, Measures)],
-    x: &mut Vector<T>,
-    report: &mut Report,
-) -> Result<()> {
-    let mut spoiling = vec![1.0; columns.count()];
-    for matrix in 0..columns.matrices {
-        let (own, failure) =
-            (matrix * columns.width..(matrix + 1) * columns.width, Failure::find(factors.failures(), matrix));
-        if failure.is_some()
-            || verdicts[own.clone()].iter().any(|(verdict, _)| matches!(verdict, Verdict::Failed(_)))
-        {
-            report.failures.push((matrix, failure));
-            spoiling[own].fill(f64::NAN);
-        } else {
-            verdicts[own].iter().for_each(|(verdict, measures)| report.include(*verdict, measures));
-        }
-    }
-    if report.failures.is_empty() {
-        return Ok(());
-    }
-    report.met_tolerance = false;
-    report.error = factors.check().err().map(Kept).or(report.error.take());
-    let ones = Vector::from(vec![1.0; columns.matrices * columns.rows]).to(x.device())?;
-    columns.scale(x, &ones, Some(&spoiling))
 }

@@ -91,14 +91,19 @@ impl<T: Scalar> Ladder<T> {
         };
         if self.incomplete[level].outcome.is_none() {
             self.analyze(a.pattern(), options)?;
-            let shifted =
-                (level > 0).then(|| shifted(a, SHIFTS[level], &self.weights(a)?.to_vec()?)).transpose()?;
-            let (a, Incomplete { factor, outcome }) =
-                (shifted.as_ref().unwrap_or(a), &mut self.incomplete[level]);
+            let weights = (level > 0).then(|| self.weights(a)?.to_vec()).transpose()?;
+            let shifted = weights.map(|weights| shifted(a, SHIFTS[level], &weights)).transpose()?;
+            let (device, a) = (a.device(), shifted.as_ref().unwrap_or(a));
+            let Incomplete { factor, outcome } = &mut self.incomplete[level];
             let factored = match (factor, &self.analysis) {
                 (Some(factor), _) => factor.refactor(a),
-                (none, Some(analysis)) => analysis.factor(a).map(|factor| *none = Some(factor)),
-                (None, None) => unreachable!("the pattern has just been analyzed"),
+                (none, Some(analysis)) if analysis.pattern() == a.pattern() => {
+                    analysis.factor(a).map(|factor| *none = Some(factor))
+                }
+                // The shift has filled gaps in the diagonal.
+                (none, _) => ilu::Analysis::new(&a.pattern().to(device)?, &options.incomplete)?
+                    .factor(a)
+                    .map(|factor| *none = Some(factor)),
             };
             *outcome = Some(match factored {
                 Err(Error::SingularPivot { .. } | Error::FactorOverflow { .. }) if !options.strict => {
@@ -162,9 +167,9 @@ impl Rung {
     }
 }
 
-/// The matrix with each stored diagonal entry moved away from zero, by `shift` over its row's weight. It is on the host.
+/// The matrix with each diagonal entry moved away from zero, by `shift` over its row's weight. It is on the host.
 fn shifted<T: Scalar>(a: &Bsr<T>, shift: f64, weights: &[f64]) -> Result<Bsr<'static, T>> {
-    a.mapped(|i, j, value| match (i == j, value == T::default()) {
+    a.with_diagonal()?.mapped(|i, j, value| match (i == j, value == T::default()) {
         (false, _) => value,
         (true, _) if weights[i] == 0.0 => T::ONE,
         (true, true) => scaled(T::ONE, shift / weights[i]),

@@ -15,6 +15,7 @@ mod rule;
 mod settings;
 mod solver;
 mod system;
+mod verdicts;
 
 pub use self::{
     block::Solution,

@@ -13,8 +13,8 @@ use crate::{
     scalar::is_single,
 };
 
-/// An error's message names at most so many of the setbacks, with the last among them.
-const NAMED_SETBACKS: usize = 4;
+/// The setback of an answer that rounding keeps from the tolerance, if it cannot be returned.
+pub(super) const UNPROVEN: &str = "refinement could not show two correct digits";
 
 /// How a solve went. Of several right-hand sides, each residual and error is the largest, and the rest is that of the hardest one.
 #[derive(Clone, Debug, PartialEq)]
@@ -167,8 +167,8 @@ impl Outcome {
         (self.has_failed(), self.verdict != Verdict::Met, self.iterations())
     }
 
-    /// Records an attempt on a correction with scaled rows, in the units of the plain residual that it started from.
-    pub fn push_weighted(&mut self, mut attempt: krylov::Report) {
+    /// Records an attempt on a correction, in the units of the plain residual that it started from.
+    pub fn push_correction(&mut self, mut attempt: krylov::Report) {
         if attempt.converged() && attempt.iterations == 0.0 {
             return;
         }
@@ -181,60 +181,55 @@ impl Outcome {
         self.attempts.push(attempt);
     }
 
-    /// The error of a failed solve: its causes from the first on, and advice if any applies.
+    /// The error of a failed solve at this place: its causes, and advice if any applies.
     pub fn error<T: Scalar>(
         &self,
-        first_cause: Option<&Error>,
-        column: Option<String>,
+        of_cholesky: Option<&Error>,
+        place: Option<String>,
         options: &Options,
     ) -> Error {
-        let (Self { verdict, measures, setbacks, .. }, rule) = (self, Rule::new::<T>(&options.krylov));
-        let is_singular = *verdict == Verdict::Failed(Stop::Singular);
-        let mut causes = Vec::from_iter(first_cause.map(|error| options.describe(error)));
-        if !is_singular {
-            causes.extend(
-                setbacks
-                    .iter()
-                    .take(NAMED_SETBACKS - 1)
-                    .chain(setbacks.iter().skip(NAMED_SETBACKS - 1).last())
-                    .cloned(),
-            );
-        }
-        if !(measures.residual.plain + measures.magnitude.plain).is_finite()
-            || (measures.residual.plain > 0.0 && causes.is_empty() && !is_singular && self.route.is_some())
-        {
-            causes.push(format!("the solution may be beyond the range of {}", T::NAME));
-        } else if is_singular {
+        let Measures { rhs, residual, magnitude, .. } = self.measures;
+        let rule = Rule::new::<T>(&options.krylov);
+        let is_singular = self.verdict == Verdict::Failed(Stop::Singular);
+        let mut causes = Vec::from_iter(of_cholesky.map(|error| options.describe(error)));
+        if is_singular {
             causes.push(
                 "the matrix seems singular, and the system to have no solution within the tolerance".into(),
             );
-        } else if measures.residual.plain <= rule.tolerances(measures).plain {
-            let scaled = ratio(measures.residual.scaled, measures.rhs.scaled);
-            causes.push(format!("with the rows scaled, the relative residual is still {scaled:.2e}"));
+        } else {
+            causes.extend(self.setbacks.first().cloned());
+            causes.extend(self.setbacks.iter().skip(1).last().map(|last| format!("in the end, {last}")));
+            // With no cause on record, a method has converged to a correction that x could not hold.
+            if causes.is_empty() || !(residual.plain + magnitude.plain).is_finite() {
+                causes.push(format!("the solution may be beyond the range of {}", T::NAME));
+            } else if residual.plain <= rule.tolerances(&self.measures).plain {
+                let scaled = ratio(residual.scaled, rhs.scaled);
+                causes.push(format!("with the rows scaled, the relative residual is still {scaled:.2e}"));
+            }
         }
 
-        let last = self.attempts.last().map_or(&[][..], |attempt| &attempt.history);
-        let least =
-            |steps: &[krylov::Step]| steps.iter().fold(f64::INFINITY, |least, step| least.min(step.residual));
-        let was_converging = least(&last[last.len() / 2..]) < least(&last[..last.len() / 2]) / 2.0;
-        let advice = match verdict {
-            Verdict::Failed(Stop::MaxIterations) if was_converging => {
-                " (it was converging, so allow more iterations)"
-            }
-            _ if is_single::<T>()
-                && !is_singular
-                && rule.is_limited_by_rounding(measures, KRYLOV_ROUNDINGS) =>
-            {
-                " (rounding is the limit, so try double precision)"
-            }
-            _ => "",
+        let is_rounding = rule.is_limited_by_rounding(&self.measures, KRYLOV_ROUNDINGS);
+        let advice = if self.verdict == Verdict::Failed(Stop::MaxIterations) && self.was_converging() {
+            " (it was converging, so allow more iterations)"
+        } else if is_single::<T>() && is_rounding && !is_singular {
+            " (rounding is the limit, so try double precision)"
+        } else {
+            ""
         };
+        let place = place.map(|place| format!("for {place}, ")).unwrap_or_default();
         Error::NotConverged {
-            reason: column.map_or(String::new(), |column| format!("for {column}, "))
-                + &causes.join("; ")
-                + advice,
-            relative_residual: ratio(measures.residual.plain, measures.rhs.plain),
+            reason: format!("{place}{}{advice}", causes.join("; ")),
+            relative_residual: ratio(residual.plain, rhs.plain),
             is_singular,
         }
+    }
+
+    /// Whether the second half of the last attempt halved the least residual of its first half.
+    fn was_converging(&self) -> bool {
+        let history = self.attempts.last().map_or(&[][..], |attempt| &attempt.history);
+        let least =
+            |steps: &[krylov::Step]| steps.iter().map(|step| step.residual).fold(f64::INFINITY, f64::min);
+        let (earlier, later) = history.split_at(history.len() / 2);
+        least(later) < least(earlier) / 2.0
     }
 }

@@ -285,13 +285,15 @@ fn every_unsound_pivot_fails(device: &Device) -> Result<()> {
 
 fn a_lost_pivot_is_reported(device: &Device) -> Result<()> {
     for scale in [-600, 0, 600].map(|exponent| 2f64.powi(exponent)) {
-        let row = |excess: f64| {
+        let factor = |excess: f64, regularize| {
             let a = sparse(&[[1.0, 0.0, 0.0], [0.0, 1.0, 1.0], [0.0, 1.0, 1.0 + excess]]);
             let scaled = changed(&a, |i, _, value| if i > 0 { scale * value } else { value });
-            factor(&scaled, &Options::default().ordering(Ordering::Natural), device)
-                .map(|it| it.nearly_singular_row())
+            factor(&scaled, &Options::default().ordering(Ordering::Natural).regularize(regularize), device)
         };
-        assert_eq!((row(2.0 * f64::EPSILON)?, row(1e-12)?), (Some(2), None));
+        let lost = factor(2.0 * f64::EPSILON, false);
+        assert!(matches!(lost, Err(Error::NotPositiveDefinite { row: 2, is_singular: true, .. })));
+        assert_eq!(factor(2.0 * f64::EPSILON, true)?.nearly_singular_row(), Some(2));
+        assert_eq!(factor(1e-12, true)?.nearly_singular_row(), None);
     }
     Ok(())
 }

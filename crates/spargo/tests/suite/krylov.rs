@@ -17,7 +17,7 @@ crate::tests! {
         bad_input_is_named, callers_operators_work, two_ranks_solve_as_one, a_solve_can_be_cancelled, complex_systems_are_solved;
 }
 
-const METHODS: [Method; 3] = [Method::Cg, Method::BiCgStab, Method::Gmres];
+const METHODS: [Method; 4] = [Method::Cg, Method::BiCgStab, Method::Gmres, Method::Fgmres];
 
 /// Solves from zero, and checks the reported residual against a recomputed one.
 fn solve(
@@ -327,7 +327,7 @@ fn complex_systems_are_solved(device: &Device) -> Result<()> {
     let (one, i) = (Complex64::ONE, Complex64::I);
     assert_fails(
         spargo::solve(&*sparse(&[[one, i], [-i, one]]).to(device)?, &upload(&[one; 2], device)),
-        "pivot in row 1",
+        "singular",
     );
     Ok(())
 }

@@ -16,11 +16,14 @@ mod ilu;
 mod krylov;
 mod matrix;
 mod messages;
+mod precise;
 mod random;
 mod real_data;
 mod reference;
 mod solver;
+mod success;
 mod support;
+mod systems;
 mod vecchia;
 mod vecchia_model;
 
@@ -67,6 +70,8 @@ fn main() {
         ("vecchia", vecchia::TESTS, true),
         ("vecchia_model", vecchia_model::TESTS, true),
         ("solver", solver::TESTS, true),
+        ("systems", systems::TESTS, true),
+        ("success", success::TESTS, true),
         ("real_data", real_data::TESTS, has_data),
     ] {
         for (name, test) in tests {

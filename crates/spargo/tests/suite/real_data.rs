@@ -109,6 +109,7 @@ fn iterations_match_the_reference(device: &Device) -> Result<()> {
         let system = system(&row[0], number(2) as usize)?;
         assert_eq!(ilu::levels(system.0.pattern())?, (number(3) as usize, number(4) as usize), "{row:?}");
         let options = spargo::Options::default()
+            .strict(row[7].starts_with("singular"))
             .method(Method::BiCgStab)
             .preconditioner(Some(ilu::Options::default().kind(row[6].parse()?)));
         if let Some(singular) = row[7].strip_prefix("singular_pivot_row_") {
@@ -203,10 +204,8 @@ fn definite_matrices_are_factored(device: &Device) -> Result<()> {
 fn others_are_reported(device: &Device) -> Result<()> {
     for file in fs::read_dir(data("not-spd")).unwrap() {
         let a = io::read_sparse::<f64>(file.unwrap().path())?.to(device)?;
-        match cholesky::Analysis::new(a.pattern(), &Default::default())?.factor(&a) {
-            Ok(factor) => assert!(factor.nearly_singular_row().is_some()),
-            refused => assert_fails(refused, "not positive definite"),
-        }
+        let outcome = cholesky::Analysis::new(a.pattern(), &Default::default())?.factor(&a);
+        assert!(matches!(outcome, Err(Error::NotPositiveDefinite { .. })), "{outcome:?}");
     }
     Ok(())
 }

@@ -1,21 +1,21 @@
 //! The iterative solve of one column: Krylov methods and preconditioners in turn, until the [`rule`](super::rule) accepts an answer.
 //!
 //! A method first runs on the system as it is, which is all that most systems need. If the light rows are then still wrong, it
-//! goes on with the rows scaled. If it stalls, a [`probe`] says whether the matrix is singular. If it is not, and the residual
+//! goes on with the rows scaled. If it stalls, a probe says whether the matrix is [`singular`]. If it is not, and the residual
 //! is down to rounding, refinement shows how many digits are right.
 
-mod probe;
+mod singular;
 
 use std::cell::RefCell;
 
-use self::probe::Finding;
+use self::singular::Finding;
 use super::{
     Options,
     block::Block,
     complete::Complete,
     ladder::{Ladder, Rung},
     refinement::{Column, refine},
-    report::Outcome,
+    report::{Outcome, UNPROVEN},
     rule::{KRYLOV_ROUNDINGS, Rule, Verdict},
 };
 use crate::{
@@ -29,6 +29,9 @@ const LEAST_ROUNDINGS: f64 = 0.125;
 
 /// A method that stalls is started again if it had gained this factor.
 const WORTHWHILE_GAIN: f64 = 10.0;
+
+/// Rows whose largest entries differ by more than this factor are in different units.
+const WIDE_SPREAD: f64 = 1e3;
 
 /// What the driver lends to the solve of each column.
 pub(super) struct Tools<'a, T: Scalar> {
@@ -134,11 +137,8 @@ impl<T: Scalar> Iteration<'_, '_, T> {
         let (a, options) = (self.tools.a, self.tools.options);
         for rung in self.tools.rungs.clone() {
             if let Some(error) = self.tools.ladder.prepare(rung, a, options)? {
-                self.outcome.setbacks.push(format!(
-                    "{} failed: {}",
-                    rung.name(options),
-                    options.describe(error)
-                ));
+                let (name, cause) = (rung.name(options), options.describe(error));
+                self.outcome.setbacks.push(format!("{name} failed: {cause}"));
                 continue;
             }
             let methods = if rung == Rung::Complete { &[Method::Gmres] } else { self.tools.methods };
@@ -183,19 +183,19 @@ impl<T: Scalar> Iteration<'_, '_, T> {
             }
 
             match self.probe(route)? {
-                Finding::Singular => return self.conclude_singular(x, direct),
+                Finding::Singular(null) => return self.conclude_singular(route, x, &null, direct),
                 Finding::Regular if self.rule.is_limited_by_rounding(&measures, KRYLOV_ROUNDINGS) => {
                     return Ok(self.refine(route, x)?.map_or(Next::Method, Next::Nothing));
                 }
                 Finding::Regular | Finding::Unknown => {}
             }
-            let gain = self
-                .outcome
-                .attempts
-                .last()
-                .map_or(0.0, |last| last.history[0].residual / (last.relative_residual * last.rhs_norm));
+
+            // A fresh start from the true residual often helps a method that had come far.
+            let gain =
+                |last: &krylov::Report| last.history[0].residual / (last.relative_residual * last.rhs_norm);
+            let had_come_far = self.outcome.attempts.last().is_some_and(|last| gain(last) >= WORTHWHILE_GAIN);
             let before = std::mem::replace(&mut excess, self.rule.excess(&measures));
-            if !(gain >= WORTHWHILE_GAIN && excess <= before / 2.0 && excess.is_finite()) {
+            if !(had_come_far && excess.is_finite() && excess <= before / 2.0) {
                 return Ok(Next::Method);
             }
         }
@@ -215,9 +215,13 @@ impl<T: Scalar> Iteration<'_, '_, T> {
             let (stop, measures) = (attempt.stop, self.measure(x)?);
             self.outcome.attempts.push(attempt);
             let has_stalled = matches!(stop, Stop::Stagnation | Stop::Breakdown);
-            self.is_weighted =
-                stop == Stop::Converged || (has_stalled && rule.are_rounding(&measures, KRYLOV_ROUNDINGS)[0]);
-            if rule.is_met(&measures) || !self.is_weighted {
+            if rule.is_met(&measures) {
+                return Ok(stop);
+            }
+            self.is_weighted = stop == Stop::Converged
+                || has_stalled
+                    && (rule.are_rounding(&measures, KRYLOV_ROUNDINGS)[0] || self.solve_scaled(route, x)?);
+            if !self.is_weighted {
                 return Ok(stop);
             }
         }
@@ -239,12 +243,42 @@ impl<T: Scalar> Iteration<'_, '_, T> {
             atol: sizes.scaled / 2.0,
             max_iterations: self.iterations_left(),
         };
-        let mut d = Vector::zeros(b.len(), b.device())?;
-        let attempt = self.tools.run(route, goal, &self.residuals.values, &mut d)?;
+        let (d, stop) = self.correction(route, goal)?;
+        self.add(x, &d).map(|_| stop)
+    }
+
+    /// Solves the system with its rows scaled, if they are in different units, and says whether that worked.
+    /// A method can fail on such rows as they are, since the heavy ones' rounding errors swamp the light ones.
+    fn solve_scaled(&mut self, route: Route, x: &mut Vector<T>) -> Result<bool> {
+        let weights = self.residuals.weights.to(x.device())?;
+        let on_host = weights.to_vec()?;
+        let largest = on_host.iter().copied().fold(0.0, f64::max);
+        if !on_host.iter().any(|&weight| weight > 0.0 && weight < largest / WIDE_SPREAD) {
+            return Ok(false);
+        }
+        let rtol = self.rule.epsilon.sqrt();
+        let goal = Goal { weights: Some(&weights), rtol, atol: 0.0, max_iterations: self.iterations_left() };
+        let (d, stop) = self.correction(route, goal)?;
+        if stop == Stop::Converged {
+            self.add(x, &d)?;
+        }
+        Ok(stop == Stop::Converged)
+    }
+
+    /// Solves `A d = r` for the residual `r`, and records the attempt.
+    fn correction(&mut self, route: Route, goal: Goal) -> Result<(Vector<'static, T>, Stop)> {
+        let r = &self.residuals.values;
+        let mut d = Vector::zeros(r.len(), r.device())?;
+        let attempt = self.tools.run(route, goal, r, &mut d)?;
         let stop = attempt.stop;
-        self.outcome.push_weighted(attempt);
-        self.block.columns.add(x, &d, &[true])?;
-        self.measure(x).map(|_| stop)
+        self.outcome.push_correction(attempt);
+        Ok((d, stop))
+    }
+
+    /// `x += d`, with its new measures.
+    fn add(&mut self, x: &mut Vector<T>, d: &Vector<T>) -> Result<Measures> {
+        self.block.columns.add(x, d, &[true])?;
+        self.measure(x)
     }
 
     /// Refines `x`, with this route for each correction, and returns the verdict if the answer may then be returned.
@@ -263,33 +297,16 @@ impl<T: Scalar> Iteration<'_, '_, T> {
             let unseen_error =
                 attempt.relative_residual * attempt.rhs_norm / (rule.epsilon * magnitude.scaled);
             iterations_left = iterations_left.saturating_sub(attempt.iterations.ceil() as usize);
-            self.outcome.push_weighted(attempt);
+            self.outcome.push_correction(attempt);
             Ok(Some(unseen_error))
         };
         refine(&self.block, x, &mut self.residuals, &mut columns, rule, correct)?;
         self.outcome.measures = columns[0].measures;
         let verdict = rule.accept(&columns[0].measures, columns[0].error_estimate);
         if verdict.is_none() {
-            self.outcome.setbacks.push("refinement could not show two correct digits".into());
+            self.outcome.setbacks.push(UNPROVEN.into());
         }
         Ok(verdict)
-    }
-
-    /// Ends the solve with a singular matrix, unless it only began with the `direct` solution of a lifted factor.
-    fn conclude_singular(
-        &mut self,
-        x: &mut Vector<T>,
-        direct: Option<(Vector<T>, Measures)>,
-    ) -> Result<Next> {
-        let Some((solution, measures)) = direct else {
-            return Ok(Next::Nothing(Verdict::Failed(Stop::Singular)));
-        };
-        // The iteration can have gained little, and only by a long step along a null vector.
-        x.copy_from(&solution)?;
-        self.measure(x)?;
-        // Lifted pivots leave all that cannot be solved in their own rows. Spread over all rows, it is up to √n times smaller.
-        let may_be_met = self.rule.excess(&measures) <= (x.len() as f64).sqrt() && self.tools.rungs.len() > 1;
-        Ok(if may_be_met { Next::Rung } else { Next::Nothing(Verdict::Failed(Stop::Singular)) })
     }
 
     fn measure(&mut self, x: &Vector<T>) -> Result<Measures> {

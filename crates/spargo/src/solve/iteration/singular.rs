@@ -1,0 +1,121 @@
+//! Whether a method has stalled because the matrix is singular, and the best iterate if so.
+//!
+//! The probe solves `A v = 0` from a random `v`. That system has a solution whatever the matrix, so a sound method converges on it.
+//! If the matrix is regular, `v` then vanishes. If it is singular, a null vector remains.
+
+use super::{Goal, Iteration, Next, Route, Rung, Verdict, balanced};
+use crate::{
+    Complex64, Result, Scalar, Vector,
+    dense::pivots::{LEAST_COMPONENT, SINGULAR_ROUNDINGS},
+    krylov::Stop,
+    matrix::{Measures, Residuals},
+};
+
+/// Each round gains half of the digits.
+const ROUNDS: usize = 6;
+
+/// A probe may take this many iterations, or four times those of the attempt that stalled.
+const LEAST_BUDGET: usize = 1000;
+
+/// A round that does not converge has still helped if it leaves at most this fraction of its residual.
+const USEFUL_FRACTION: f64 = 0.01;
+
+pub(super) enum Finding<T> {
+    /// With a null vector.
+    Singular(Vector<'static, T>),
+    Regular,
+    /// The method does not solve this system either.
+    Unknown,
+}
+
+impl<T: Scalar> Iteration<'_, '_, T> {
+    pub(super) fn probe(&mut self, route: Route) -> Result<Finding<T>> {
+        let (columns, device, epsilon) = (self.block.columns, self.block.b.device(), self.rule.epsilon);
+        let budget = LEAST_BUDGET.max(4 * self.outcome.iterations() as usize);
+        let end = self.tools.options.krylov.max_iterations.min(self.probing + budget);
+        let (mut v, mut residuals) =
+            (Vector::noise(columns.rows, 0, device)?, Residuals::new(columns, device)?);
+        let mut has_converged = true;
+        for _ in 0..ROUNDS {
+            if columns.norms(&v)?[0] <= LEAST_COMPONENT {
+                return Ok(Finding::Regular);
+            }
+            let measures = residuals.compute(self.block.a, &v, None)?[0];
+            if self.rule.are_rounding(&measures, SINGULAR_ROUNDINGS)[1] {
+                return Ok(Finding::Singular(v));
+            }
+
+            let weights = balanced(&residuals.weights, measures.magnitude)?;
+            let (rtol, atol) = (epsilon.sqrt(), epsilon * measures.magnitude.scaled);
+            let goal = Goal {
+                weights: Some(&weights),
+                rtol,
+                atol,
+                max_iterations: end.saturating_sub(self.probing),
+            };
+            let mut d = Vector::zeros(columns.rows, device)?;
+            let round = self.tools.run(route, goal, &residuals.values, &mut d)?;
+            self.probing += round.iterations.ceil() as usize;
+            has_converged &= round.converged();
+            if !round.converged() && round.relative_residual > USEFUL_FRACTION {
+                return Ok(Finding::Unknown);
+            }
+            columns.add(&mut v, &d, &[true])?;
+        }
+        // Along an empty column, |A||v| vanishes together with A v.
+        Ok(if has_converged && columns.norms(&v)?[0] > LEAST_COMPONENT {
+            Finding::Singular(v)
+        } else {
+            Finding::Unknown
+        })
+    }
+
+    /// Ends the solve with a matrix that has this null vector. The route may have begun with the `direct` solution of a lifted factor.
+    pub(super) fn conclude_singular(
+        &mut self,
+        route: Route,
+        x: &mut Vector<T>,
+        null: &Vector<T>,
+        direct: Option<(Vector<T>, Measures)>,
+    ) -> Result<Next> {
+        if let Some((solution, _)) = &direct {
+            // The iteration can have gained little, and only by a long step along a null vector.
+            x.copy_from(solution)?;
+            self.measure(x)?;
+        }
+        if route.rung == Rung::Complete || self.tools.a.is_hermitian()? {
+            self.solve_in_range(route, x, null)?;
+        }
+        if self.rule.is_met(&self.outcome.measures) {
+            return Ok(Next::Nothing(Verdict::Met));
+        }
+        // Lifted pivots leave all that cannot be solved in their own rows. Spread over all rows, it is up to √n times smaller.
+        let may_be_met =
+            direct.is_some_and(|(_, measures)| self.rule.excess(&measures) <= (x.len() as f64).sqrt());
+        let has_next_rung = self.tools.rungs.len() > 1;
+        Ok(if may_be_met && has_next_rung {
+            Next::Rung
+        } else {
+            Next::Nothing(Verdict::Failed(Stop::Singular))
+        })
+    }
+
+    /// No `x` changes the residual's part along a null vector of a Hermitian matrix, so this solves for the rest alone.
+    /// If there is no other null vector, `x` is then a least-squares solution.
+    fn solve_in_range(&mut self, route: Route, x: &mut Vector<T>, null: &Vector<T>) -> Result<()> {
+        let length = self.block.columns.norms(null)?[0];
+        let unit = Vec::from_iter(null.to_vec()?.iter().map(|v| v.widen() / length));
+        let mut rest = self.residuals.values.to_vec()?;
+        let along: Complex64 = unit.iter().zip(&rest).map(|(u, r)| u.conj() * r.widen()).sum();
+        rest.iter_mut().zip(&unit).for_each(|(r, u)| *r = T::narrow(r.widen() - along * u));
+        self.residuals.values.copy_from(&rest.into())?;
+
+        let (before, atol) = (self.outcome.measures.residual.plain, along.norm() / 4.0);
+        let goal = Goal { weights: None, rtol: 0.0, atol, max_iterations: self.iterations_left() };
+        let (mut candidate, stop) = self.correction(route, goal)?;
+        if stop == Stop::Converged && self.add(&mut candidate, x)?.residual.plain < before {
+            return x.copy_from(&candidate);
+        }
+        self.measure(x).map(drop)
+    }
+}

@@ -1,0 +1,164 @@
+//! The driver's solve: every column gets a verdict, and the hardest one the report.
+
+use super::{
+    Report, Solution,
+    block::Block,
+    complete::{Complete, Direct, is_near, is_stable},
+    driver::Driver,
+    report::{Kept, Outcome, UNPROVEN},
+    rule::{Rule, Verdict},
+};
+use crate::{
+    Batch, Error, Matrix, Result, Scalar, Vector,
+    dense::{BatchFactor, Failure},
+    krylov::Stop,
+    matrix::{Columns, Measures, symmetry},
+};
+
+impl<T: Scalar> Driver<T> {
+    /// Solves for right-hand sides in any layout and on any device.
+    pub fn solve_batch(
+        &mut self,
+        a: &Matrix<T>,
+        b: &Batch<T>,
+        guess: Option<&Batch<T>>,
+    ) -> Result<Solution<T>> {
+        let columns = Columns::of(a, b)?;
+        let mut x = columns.start(guess, a.device())?;
+        let report = self.solve(&Block { a, columns, b: &columns.pack(b, a.device())? }, &mut x)?;
+        Ok(Solution { x: columns.unpack(x, b.device())?, report })
+    }
+
+    /// Solves for each column of a block, from the guesses in `x`.
+    pub fn solve(&mut self, block: &Block<T>, x: &mut Vector<T>) -> Result<Report> {
+        let choice = self.ready_choice()?.clone();
+        let Block { a, columns, b } = *block;
+        let direct = self.solve_directly(block, x)?;
+
+        let (mut verdicts, mut hardest) = (Vec::with_capacity(columns.count()), None::<(usize, Outcome)>);
+        for k in 0..columns.count() {
+            let outcome = match direct.as_ref().map_or(Step::Iterate, |direct| self.next_step(a, direct, k)) {
+                Step::End(verdict, measures) => Outcome { verdict, measures, ..Outcome::default() },
+                step => {
+                    let rows = k * columns.rows..(k + 1) * columns.rows;
+                    let (b, x) = (b.slice(rows.clone())?, &mut x.slice_mut(rows)?);
+                    self.tools(a, &choice.methods)?.solve(&b, x, matches!(step, Step::Polish))?
+                }
+            };
+            verdicts.push((outcome.verdict, outcome.measures));
+            if hardest.as_ref().is_none_or(|(_, hardest)| outcome.hardness() > hardest.hardness()) {
+                hardest = Some((k, outcome));
+            }
+        }
+
+        let (k, mut hardest) = hardest.unwrap_or_default();
+        if direct.is_none() {
+            hardest.route.get_or_insert((choice.methods[0], self.ladder.rungs(&self.options)[0]));
+        }
+        let error = hardest.has_failed().then(|| self.error(block, k, &mut hardest));
+        let passes = direct.map_or(0, |direct| direct.passes);
+        let mut report = Report::new::<T>(hardest, passes, &choice.reason, &self.options);
+        report.perturbed_pivots = self.complete.as_ref().map_or(0, Complete::perturbed_pivots);
+        report.error = error.map(Kept);
+        match (&self.complete, a) {
+            (Some(Complete::Dense(factors)), Matrix::Batch(_)) => {
+                conclude_batch(factors, columns, &verdicts, x, &mut report)?
+            }
+            _ => verdicts.iter().for_each(|(verdict, measures)| report.include(*verdict, measures)),
+        }
+        Ok(report)
+    }
+
+    /// How far the two triangles of a matrix that was taken for Hermitian can differ.
+    fn asymmetry(&self) -> f64 {
+        self.options.cholesky.tolerance::<T>().max(symmetry::rounding::<T>())
+    }
+
+    /// Checks the input. If there is a complete factor, all columns then share its passes, unless the guesses will do.
+    fn solve_directly(&mut self, block: &Block<T>, x: &mut Vector<T>) -> Result<Option<Direct>> {
+        let (rule, asymmetry) = (Rule::new::<T>(&self.options.krylov), self.asymmetry());
+        let has_zero_side = block.columns.finite_norms(block.b, "the right-hand side")?.contains(&0.0);
+        let has_guess = block.columns.finite_norms(x, "the starting guess")?.iter().any(|&norm| norm > 0.0);
+        let Some(complete) = &mut self.complete else { return Ok(None) };
+        if has_guess
+            && !has_zero_side
+            && let Some(kept) = Direct::of_guess(block, x, rule)?
+        {
+            return Ok(Some(kept));
+        }
+        complete.solve(block, x, rule, asymmetry).map(Some)
+    }
+
+    /// What column `k` needs after a direct solve.
+    fn next_step(&self, a: &Matrix<T>, direct: &Direct, k: usize) -> Step {
+        let (rule, column) = (Rule::new::<T>(&self.options.krylov), direct.columns[k]);
+        let measures = column.measures;
+        let can_iterate = !matches!(a, Matrix::Batch(_)) && measures.residual.plain.is_finite();
+        let refinement_has_stalled =
+            direct.passes > 1 && column.error_estimate.is_none() && !is_stable(rule, &measures);
+        let has_own_factor = self.cholesky_failure.is_none() && is_near(&measures, self.asymmetry());
+        match rule.accept(&measures, column.error_estimate) {
+            _ if can_iterate && refinement_has_stalled && has_own_factor => Step::Polish,
+            Some(verdict) => Step::End(verdict, measures),
+            None if can_iterate => Step::Iterate,
+            None => Step::End(Verdict::Failed(Stop::Stagnation), measures),
+        }
+    }
+
+    /// The error for column `k`, which has failed.
+    fn error(&self, Block { a, columns, .. }: &Block<T>, k: usize, outcome: &mut Outcome) -> Error {
+        let (matrix, column) = (k / columns.width, k % columns.width + self.options.index_base);
+        let avoided =
+            self.complete.as_ref().and_then(|complete| complete.avoided_error(matrix, columns.matrices));
+        let place = if matches!(a, Matrix::Batch(_)) {
+            match avoided {
+                Some(_) => outcome.verdict = Verdict::Failed(Stop::Singular),
+                None => outcome.setbacks.push(UNPROVEN.into()),
+            }
+            Some(format!("matrix {matrix} of the batch"))
+        } else {
+            (columns.width > 1).then(|| format!("right-hand side {column}"))
+        };
+        let indefinite =
+            self.cholesky_failure.as_ref().filter(|error| matches!(error, Error::NotPositiveDefinite { .. }));
+        outcome.error::<T>(avoided.as_ref().or(indefinite), place, &self.options)
+    }
+}
+
+/// What a column still needs.
+enum Step {
+    End(Verdict, Measures),
+    Iterate,
+    /// To iterate, and then go on to the accuracy that a stable solve with its own factor would have.
+    Polish,
+}
+
+/// Lists the matrices of a batch that failed, and gives them NaN. The report's figures are those of the others.
+fn conclude_batch<T: Scalar>(
+    factors: &BatchFactor<T>,
+    columns: Columns,
+    verdicts: &[(Verdict, Measures)],
+    x: &mut Vector<T>,
+    report: &mut Report,
+) -> Result<()> {
+    let mut spoiling = vec![1.0; columns.count()];
+    for matrix in 0..columns.matrices {
+        let (own, failure) =
+            (matrix * columns.width..(matrix + 1) * columns.width, Failure::find(factors.failures(), matrix));
+        if failure.is_some()
+            || verdicts[own.clone()].iter().any(|(verdict, _)| matches!(verdict, Verdict::Failed(_)))
+        {
+            report.failures.push((matrix, failure));
+            spoiling[own].fill(f64::NAN);
+        } else {
+            verdicts[own].iter().for_each(|(verdict, measures)| report.include(*verdict, measures));
+        }
+    }
+    if report.failures.is_empty() {
+        return Ok(());
+    }
+    report.met_tolerance = false;
+    report.error = factors.check().err().map(Kept).or(report.error.take());
+    let ones = Vector::from(vec![1.0; columns.matrices * columns.rows]).to(x.device())?;
+    columns.scale(x, &ones, Some(&spoiling))
+}
