@@ -12,8 +12,9 @@ from ._solver import Options, Solver
 def solve(A: Array, b: Array, *, x0: Array = None, threads: int | None = None, **options: Unpack[Options]) -> Array:
     """Solves ``A x = b``, in the type that A and b promote to. The result is of b's kind, on b's device.
 
-    The answer is right, or else an error: its residual meets the tolerance, both as it is and with the rows scaled. If
-    rounding alone prevents that, refinement must show two correct digits, and a :class:`Solver` reports how many.
+    An answer is returned if its residual meets the tolerance, both as it is and with the rows scaled, so an
+    ill-conditioned system needs a small ``rtol``. If rounding alone prevents that, refinement must show two correct
+    digits, and a :class:`Solver` reports how many. Anything else is an error.
     With PyTorch's tensors it is differentiable in b, and in the stored values of a sparse A.
 
     Args:
@@ -21,8 +22,8 @@ def solve(A: Array, b: Array, *, x0: Array = None, threads: int | None = None, *
         b: A vector, or a matrix with a right-hand side in each column. It may be sparse, as for SciPy's ``spsolve``.
         x0: The guess that an iteration starts from.
         threads: Those for this call. See :func:`set_num_threads`.
-        method: "auto" takes "direct" if A is positive definite or semidefinite, and else "iterative". That goes from
-            "cg" to "bicgstab" to "gmres" as needed. "cholesky" is "direct" for a matrix that is not singular.
+        method: "auto" takes "direct" if A is positive semidefinite with a positive diagonal, and else "iterative".
+            That goes from "cg" to "bicgstab" to "gmres" as needed. "cholesky" is "direct", but refuses a singular A.
             "fgmres" allows a preconditioner that is itself an iteration.
         rtol, atol: The tolerance is ``‖b − Ax‖₂ ≤ max(rtol ‖b‖₂, atol)``. rtol is 1e-8, or 1e-4 in float32.
         transpose: Whether to solve ``Aᵀ x = b``. Nothing is conjugated.

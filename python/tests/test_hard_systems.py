@@ -150,3 +150,20 @@ def test_an_interior_point_method_finishes_degenerate_programs(device):
             x, y, s = x + reach(x, dx) * dx, y + reach(s, ds) * dy, s + reach(s, ds) * ds
         assert c @ x == pytest.approx(scipy.optimize.linprog(c, A_eq=A, b_eq=b).fun, rel=1e-6)
     assert lifted > 0
+
+
+@pytest.mark.parametrize(("method", "dtype"), [("gmres", "f8"), ("iterative", "f4"), ("auto", "f8")])
+def test_the_best_iterate_is_a_least_squares_solution_of_moderate_size(device, method, dtype):
+    A, b = poisson(10), np.sin(np.arange(100.0))
+    A, b = sp.csr_array(0.1 * (A - sp.diags_array(A.sum(1)))), b - b.mean() + 0.01
+    with pytest.raises(spargo.NoSolutionError) as failure:
+        spargo.solve(A.astype(dtype), b.astype(dtype), method=method, device=device)
+    assert np.linalg.norm(b - A @ failure.value.x) < 0.105 and abs(failure.value.x).max() < 100
+
+
+def test_conjugate_gradients_are_not_chosen_for_an_unsymmetric_preconditioner(device):
+    A, b, rows = poisson(6).tocoo(), np.ones(36), np.arange(31)
+    one_sided_zeros = sp.csr_array((np.r_[A.data, 0 * rows], (np.r_[A.row, rows], np.r_[A.col, rows + 5])))
+    for matrix, m in (one_sided_zeros, "ilu0"), (A, spla.splu(sp.tril(A, format="csc"))):
+        solver = spargo.Solver(matrix, method="iterative", preconditioner=m, device=device)
+        assert error(solver.solve(b), spla.spsolve(A.tocsr(), b)) < 1e-7 and solver.report.iterations < 30

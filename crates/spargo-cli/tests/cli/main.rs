@@ -159,6 +159,7 @@ fn gives_the_bits_of_the_library(shell: &Shell, device: &str) {
 fn failures_have_their_status(shell: &Shell, device: &str) {
     shell.write("x.txt", "earlier");
     shell.write("nan.csv", "1,0\nnan,1\n");
+    shell.write("faint.csv", "1,1e-60\n1e-60,2e-60\n");
     shell.write("long.csv", "1\n2\n3\n");
     for (arguments, status, words) in [
         ("gallery:plane-30 --method cg --max-iterations 2", 1, "limit of 2 iterations"),
@@ -166,6 +167,7 @@ fn failures_have_their_status(shell: &Shell, device: &str) {
         ("nan.csv", 2, "row 2, column 1"),
         ("a.mtx long.csv", 2, "3 entries, but the matrix has 2 rows"),
         ("long.csv", 2, "square"),
+        ("a.mtx faint.csv --precision f32", 2, "row 1, column 2 does not fit f32"),
         ("a.mtx --guess a.mtx", 2, "the guess is 2 × 2"),
         ("gallery:plane-5 --block-size 2", 2, "does not divide"),
         ("absent.mtx", 2, "absent.mtx"),

@@ -15,6 +15,9 @@ const FIRST_CHECKPOINT: usize = 32;
 /// A residual that has grown by this factor has left its minimum for good, or is on its way to a null vector.
 const STEEP_RISE: f64 = 1e3;
 
+/// On a plateau, the residual keeps coming back to within this factor of the least one.
+const PLATEAU_HEIGHT: f64 = 100.0;
+
 /// How a cycle ended.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum End {
@@ -59,6 +62,8 @@ pub(super) struct Monitor {
     // The rest is of the current cycle.
     /// What its residuals were multiplied by.
     scale: f64,
+    /// The residual that it started from.
+    start: f64,
     pub band: Band,
     steps: usize,
     checkpoint: usize,
@@ -88,6 +93,7 @@ impl Monitor {
             tolerance,
             history: vec![Step { iteration: 0.0, residual }],
             scale: 1.0,
+            start: residual,
             band: Band { floor: 0.0, ceiling: 0.0 },
             steps: 0,
             checkpoint: FIRST_CHECKPOINT,
@@ -109,6 +115,7 @@ impl Monitor {
         // Once the residual has grown by 1/ε, no digit of the correction is left.
         self.band = Band { floor: (scale * target).powi(2), ceiling: T::EPSILON.powi(-2) };
         self.scale = scale;
+        self.start = residual;
         self.steps = 0;
         self.checkpoint = FIRST_CHECKPOINT;
         self.least = Point { step: 0, residual };
@@ -155,9 +162,18 @@ impl Monitor {
         }
         self.unread.clear();
 
-        let waited = self.steps - self.least.step;
-        let is_hopeless = self.steps == self.checkpoint && waited > self.patience.max(self.least.step);
-        Ok(is_hopeless.then_some(End::Diverged))
+        Ok((self.steps == self.checkpoint && self.is_hopeless()).then_some(End::Diverged))
+    }
+
+    /// Whether the cycle has waited too long for a new least residual.
+    ///
+    /// A plateau near the first residual is no sign of failure: BiCGSTAB can converge after thousands of steps on one.
+    fn is_hopeless(&self) -> bool {
+        let cycle = &self.history[self.history.len() - self.steps..];
+        let is_near_least = |step: &Step| step.residual < PLATEAU_HEIGHT * self.least.residual;
+        let is_on_first_plateau =
+            self.least.residual > self.start / 2.0 && cycle[self.steps * 3 / 4..].iter().any(is_near_least);
+        self.steps - self.least.step > self.patience.max(self.least.step) && !is_on_first_plateau
     }
 
     /// At a checkpoint, the least residual in the cycle's scale, unless it is recent. This is asked after each step.

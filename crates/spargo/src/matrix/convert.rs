@@ -1,5 +1,7 @@
 //! Conversions between the kinds of matrix, on the host.
 
+use std::collections::HashSet;
+
 use rayon::prelude::*;
 
 use super::{Bsr, Coo, Csr, Dense, Layout, Pattern, Rows, pattern};
@@ -7,6 +9,7 @@ use crate::{
     Error, Result, Scalar,
     device::{host, threads::SharedSlice},
     error::show,
+    scalar::{is_single, modulus},
 };
 
 /// Builds rows of the given lengths in parallel. `fill` gets a row's number, its columns and its zeroed values.
@@ -156,7 +159,7 @@ impl<T: Scalar> Bsr<'_, T> {
         Dense::new(self.shape(), Layout::RowMajor, values)
     }
 
-    /// The same matrix in another scalar type, or an error if an entry overflows or loses an imaginary part.
+    /// The same matrix in another scalar type, or an error if an entry overflows or loses an imaginary part, or a whole column underflows.
     pub fn cast<U: Scalar>(&self) -> Result<Bsr<'static, U>> {
         Bsr::new(self.pattern.clone(), cast(self.values.as_slice()?, |k| self.pattern.place(k), 0)?)
     }
@@ -180,6 +183,17 @@ impl<T: Scalar> Dense<'_, T> {
     }
 }
 
+/// The first nonzero value whose whole column is below the range of `f32`. A single row counts as one column.
+fn first_in_lost_column<T: Scalar>(values: &[T], place: impl Fn(usize) -> (usize, usize)) -> Option<usize> {
+    let is_lost = |value: T| value != T::default() && modulus(value) < f32::MIN_POSITIVE.into();
+    let first = values.par_iter().with_min_len(1 << 16).position_first(|&value| is_lost(value))?;
+    let is_one_row = (0..values.len()).all(|k| place(k).0 == 0);
+    let column = |k: usize| if is_one_row { 0 } else { place(k).1 };
+    let is_kept = |k: &usize| values[*k] != T::default() && !is_lost(values[*k]);
+    let kept_columns = HashSet::<usize>::from_iter((0..values.len()).filter(is_kept).map(column));
+    (first..values.len()).find(|&k| is_lost(values[k]) && !kept_columns.contains(&column(k)))
+}
+
 /// Rounds values to another type. `place` gives a value's row and column, which an error counts from `base`.
 pub(crate) fn cast<T: Scalar, U: Scalar>(
     values: &[T],
@@ -190,7 +204,9 @@ pub(crate) fn cast<T: Scalar, U: Scalar>(
         let overflows = value.is_finite() && !U::narrow(value.widen()).is_finite();
         !overflows && (U::IS_COMPLEX || value.widen().im == 0.0)
     };
-    if let Some(k) = values.par_iter().with_min_len(1 << 16).position_first(|&value| !fits(value)) {
+    let misfit = values.par_iter().with_min_len(1 << 16).position_first(|&value| !fits(value));
+    let narrows = is_single::<U>() && !is_single::<T>();
+    if let Some(k) = misfit.or_else(|| narrows.then(|| first_in_lost_column(values, &place))?) {
         let (row, column) = (place(k).0 + base, place(k).1 + base);
         return Err(Error::Invalid(format!(
             "{} in row {row}, column {column} does not fit {}",

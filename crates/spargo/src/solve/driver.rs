@@ -125,6 +125,10 @@ impl<T: Scalar> Driver<T> {
         }
         if let Method::Krylov(method) = method {
             return Ok(Choice { is_direct: false, methods: vec![method], reason: asked });
+        } else if is_given {
+            // It may be unsymmetric, which CG does not allow, or itself an iteration, which GMRES does not.
+            let reason = "a preconditioner was given".into();
+            return Ok(Choice { is_direct: false, methods: vec![BiCgStab, Fgmres], reason });
         }
 
         let tolerance = self.options.cholesky.tolerance::<T>();
@@ -137,17 +141,11 @@ impl<T: Scalar> Driver<T> {
             "the matrix is {}{word} with a positive diagonal",
             if looks_definite { "" } else { "not " }
         );
-        if looks_definite && method == Method::Auto && !is_given {
+        if looks_definite && method == Method::Auto {
             return Ok(direct(&reason));
         }
-        // A caller's preconditioner may itself be an iteration, which only FGMRES allows.
-        let last = if is_given { Fgmres } else { Gmres };
-        let methods = if looks_definite { vec![Cg, BiCgStab, last] } else { vec![BiCgStab, last] };
-        let reason = match method {
-            Method::Auto if is_given => format!("a preconditioner was given, and {reason}"),
-            Method::Auto => reason,
-            _ => format!("{asked}, and {reason}"),
-        };
+        let methods = if looks_definite { vec![Cg, BiCgStab, Gmres] } else { vec![BiCgStab, Gmres] };
+        let reason = if method == Method::Auto { reason } else { format!("{asked}, and {reason}") };
         Ok(Choice { is_direct: false, methods, reason })
     }
 
@@ -210,6 +208,12 @@ impl<T: Scalar> Driver<T> {
         if !choice.is_direct {
             self.complete = None;
             self.factor_incompletely(a)?;
+            // Zeros that are stored on one side alone make an incomplete factor unsymmetric.
+            if let ([Cg, _, ..], Matrix::Sparse(a)) = (&choice.methods[..], a)
+                && !a.pattern().is_symmetric()
+            {
+                choice.methods.remove(0);
+            }
         } else if let Some(error) = &self.cholesky_failure {
             choice.reason += &format!("; lost pivots were lifted, since {}", self.options.describe(error));
         }

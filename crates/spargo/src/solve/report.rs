@@ -200,7 +200,8 @@ impl Outcome {
             causes.extend(self.setbacks.first().cloned());
             causes.extend(self.setbacks.iter().skip(1).last().map(|last| format!("in the end, {last}")));
             // With no cause on record, a method has converged to a correction that x could not hold.
-            if causes.is_empty() || !(residual.plain + magnitude.plain).is_finite() {
+            let sizes = residual.plain + magnitude.plain + rhs.scaled;
+            if causes.is_empty() || !sizes.is_finite() {
                 causes.push(format!("the solution may be beyond the range of {}", T::NAME));
             } else if residual.plain <= rule.tolerances(&self.measures).plain {
                 let scaled = ratio(residual.scaled, rhs.scaled);
@@ -213,6 +214,10 @@ impl Outcome {
             " (it was converging, so allow more iterations)"
         } else if is_single::<T>() && is_rounding && !is_singular {
             " (rounding is the limit, so try double precision)"
+        } else if is_single::<T>() && is_singular {
+            " (if it is only ill-conditioned, try double precision)"
+        } else if !is_rounding && !is_singular && self.has_stalled_in_restarts(options) {
+            " (a longer restart may help)"
         } else {
             ""
         };
@@ -222,6 +227,14 @@ impl Outcome {
             relative_residual: ratio(residual.plain, rhs.plain),
             is_singular,
         }
+    }
+
+    /// Whether the last attempt was a GMRES that filled its basis, and then gained nothing.
+    fn has_stalled_in_restarts(&self, options: &Options) -> bool {
+        self.attempts.last().is_some_and(|last| {
+            let is_gmres = matches!(last.method, krylov::Method::Gmres | krylov::Method::Fgmres);
+            is_gmres && last.stop == Stop::Stagnation && last.iterations >= options.krylov.restart as f64
+        })
     }
 
     /// Whether the second half of the last attempt halved the least residual of its first half.

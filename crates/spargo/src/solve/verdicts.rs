@@ -108,8 +108,8 @@ impl<T: Scalar> Driver<T> {
     /// The error for column `k`, which has failed.
     fn error(&self, Block { a, columns, .. }: &Block<T>, k: usize, outcome: &mut Outcome) -> Error {
         let (matrix, column) = (k / columns.width, k % columns.width + self.options.index_base);
-        let avoided =
-            self.complete.as_ref().and_then(|complete| complete.avoided_error(matrix, columns.matrices));
+        // The place names a batch's matrix, so the cause speaks of it as of a single one.
+        let avoided = self.complete.as_ref().and_then(|complete| complete.avoided_error(matrix, 1));
         let place = if matches!(a, Matrix::Batch(_)) {
             match avoided {
                 Some(_) => outcome.verdict = Verdict::Failed(Stop::Singular),

@@ -22,6 +22,7 @@ use crate::{
     Bsr, Matrix, Result, Scalar, Vector,
     krylov::{self, Method, Preconditioner, Stop, Task},
     matrix::{Columns, Measures, Norms, Residuals},
+    names::counted,
 };
 
 /// Rounding `x` leaves a residual of about so many ε of `|A||x| + |b|`, so no method aims lower.
@@ -94,6 +95,12 @@ impl<T: Scalar> Tools<'_, T> {
             tools: self,
         };
         iteration.outcome.verdict = iteration.climb(x, polish)?;
+        let Measures { rhs, residual, .. } = iteration.outcome.measures;
+        if iteration.outcome.has_failed() && residual.plain > rhs.plain && residual.scaled > rhs.scaled {
+            // Zero is then the best iterate.
+            x.fill_bytes(0)?;
+            iteration.measure(x)?;
+        }
         Ok(iteration.outcome)
     }
 
@@ -172,9 +179,20 @@ impl<T: Scalar> Iteration<'_, '_, T> {
                 return Ok(polished.map_or(Next::Method, Next::Nothing));
             }
             if let Some(attempt) = self.outcome.attempts.last().filter(|_| stop != Stop::Converged) {
+                let (options, method) = (self.tools.options, route.method);
+                let what = match stop {
+                    // The limit is that of all attempts together.
+                    Stop::MaxIterations => {
+                        format!(
+                            "{method} reached the limit of {}",
+                            counted(options.krylov.max_iterations, "iteration")
+                        )
+                    }
+                    _ => attempt.to_string(),
+                };
                 self.outcome
                     .setbacks
-                    .push(format!("{attempt}, with preconditioner {}", route.rung.name(self.tools.options)));
+                    .push(format!("{what}, with preconditioner {}", route.rung.name(options)));
             }
             match stop {
                 Stop::MaxIterations => return Ok(Next::Nothing(Verdict::Failed(stop))),

@@ -3,7 +3,7 @@
 //! The probe solves `A v = 0` from a random `v`. That system has a solution whatever the matrix, so a sound method converges on it.
 //! If the matrix is regular, `v` then vanishes. If it is singular, a null vector remains.
 
-use super::{Goal, Iteration, Next, Route, Rung, Verdict, balanced};
+use super::{Goal, Iteration, KRYLOV_ROUNDINGS, Next, Route, Rung, Verdict, balanced};
 use crate::{
     Complex64, Result, Scalar, Vector,
     dense::pivots::{LEAST_COMPONENT, SINGULAR_ROUNDINGS},
@@ -83,8 +83,15 @@ impl<T: Scalar> Iteration<'_, '_, T> {
             x.copy_from(solution)?;
             self.measure(x)?;
         }
-        if route.rung == Rung::Complete || self.tools.a.is_hermitian()? {
-            self.solve_in_range(route, x, null)?;
+        if direct.is_some() || self.tools.a.is_hermitian()? {
+            let length = self.block.columns.norms(null)?[0];
+            let unit = Vec::from_iter(null.to_vec()?.iter().map(|v| v.widen() / length));
+            let unsolvable = component(&unit, &self.residuals.values.to_vec()?).norm();
+            if direct.is_none() && unsolvable < LEAST_COMPONENT * self.outcome.measures.residual.plain {
+                // The system may well have a solution, and the method has stalled for another reason.
+                return Ok(Next::Method);
+            }
+            self.solve_in_range(route, x, &unit)?;
         }
         if self.rule.is_met(&self.outcome.measures) {
             return Ok(Next::Nothing(Verdict::Met));
@@ -102,20 +109,36 @@ impl<T: Scalar> Iteration<'_, '_, T> {
 
     /// No `x` changes the residual's part along a null vector of a Hermitian matrix, so this solves for the rest alone.
     /// If there is no other null vector, `x` is then a least-squares solution.
-    fn solve_in_range(&mut self, route: Route, x: &mut Vector<T>, null: &Vector<T>) -> Result<()> {
-        let length = self.block.columns.norms(null)?[0];
-        let unit = Vec::from_iter(null.to_vec()?.iter().map(|v| v.widen() / length));
+    fn solve_in_range(&mut self, route: Route, x: &mut Vector<T>, unit: &[Complex64]) -> Result<()> {
+        // An x that has gone far along the null vector has lost its digits, so the solve then starts anew.
+        let before = self.outcome.measures;
+        let has_gone_far =
+            route.rung != Rung::Complete && self.rule.are_rounding(&before, KRYLOV_ROUNDINGS)[0];
+        let mut candidate = if has_gone_far { Vector::zeros(x.len(), x.device()) } else { x.to(x.device()) }?;
+        self.measure(&candidate)?;
+
         let mut rest = self.residuals.values.to_vec()?;
-        let along: Complex64 = unit.iter().zip(&rest).map(|(u, r)| u.conj() * r.widen()).sum();
-        rest.iter_mut().zip(&unit).for_each(|(r, u)| *r = T::narrow(r.widen() - along * u));
+        let along = component(unit, &rest);
+        rest.iter_mut().zip(unit).for_each(|(r, u)| *r = T::narrow(r.widen() - along * u));
         self.residuals.values.copy_from(&rest.into())?;
 
-        let (before, atol) = (self.outcome.measures.residual.plain, along.norm() / 4.0);
-        let goal = Goal { weights: None, rtol: 0.0, atol, max_iterations: self.iterations_left() };
-        let (mut candidate, stop) = self.correction(route, goal)?;
-        if stop == Stop::Converged && self.add(&mut candidate, x)?.residual.plain < before {
+        // That leaves a residual within 3% of the least.
+        let goal = Goal {
+            weights: None,
+            rtol: 0.0,
+            atol: along.norm() / 4.0,
+            max_iterations: self.iterations_left(),
+        };
+        let (d, stop) = self.correction(route, goal)?;
+        let after = self.add(&mut candidate, &d)?;
+        if stop == Stop::Converged && (has_gone_far || after.residual.plain < before.residual.plain) {
             return x.copy_from(&candidate);
         }
         self.measure(x).map(drop)
     }
+}
+
+/// `unitᴴ v`.
+fn component<T: Scalar>(unit: &[Complex64], v: &[T]) -> Complex64 {
+    unit.iter().zip(v).map(|(u, v)| u.conj() * v.widen()).sum()
 }
