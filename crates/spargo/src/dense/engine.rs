@@ -90,7 +90,7 @@ impl<T: Scalar> View<'_, T> {
         if failures.is_empty() {
             return Ok(());
         }
-        // SAFETY: by the contract and the assertion.
+        // SAFETY: the caller has given us the lower triangles, and each failure is of one of these matrices.
         self.on_engine(|engine| unsafe { engine.spoil(self, failures) })
     }
 

@@ -20,7 +20,7 @@ impl<T: Scalar> View<'_, T> {
             found.failures.extend(self.part(0..pivots, 0..pivots).singular_matrices(&found.failures)?);
             found.failures.sort_by_key(|failure| failure.matrix);
         }
-        // SAFETY: as above.
+        // SAFETY: this too writes only the lower triangles.
         unsafe { self.spoil(&found.failures) }.map(|()| found)
     }
 

@@ -96,7 +96,7 @@ impl<T: Scalar + ComplexField> Engine<T> for Kernels<T> {
     unsafe fn spoil(&self, a: View<T>, failures: &[Failure]) -> Result<()> {
         for &Failure { matrix, .. } in failures {
             let (failed, nan) = (a.matrices(matrix..matrix + 1), T::narrow(f64::NAN.into()));
-            // SAFETY: by the contract, and each entry is in one task.
+            // SAFETY: the caller has given us the lower triangles, and each entry is in one task.
             for_each_entry(failed, Region::Lower, |_, row, column| unsafe {
                 failed.at(0, row, column).write(nan)
             });

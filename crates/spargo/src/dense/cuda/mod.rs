@@ -135,7 +135,7 @@ impl<T: Scalar> Engine<T> for Kernels<T> {
         let mut have_failed = vec![0u32; a.count()];
         failures.iter().for_each(|failure| have_failed[failure.matrix] = 1);
         let (spoil, grid) = self.over_entries(c"spoil", a)?;
-        // SAFETY: by the contract, and there is a flag for each matrix.
+        // SAFETY: the caller has given us the lower triangles, and there is a flag for each matrix.
         unsafe { spoil.launch(grid, [&a.raw, &Vector::from(have_failed).to(&self.device)?]) }
     }
 

@@ -6,7 +6,7 @@ use rayon::prelude::*;
 
 use super::{CHUNK, Columns, MEASURES, Residuals};
 use crate::{
-    Batch, Bsr, Complex32, Complex64, Matrix, Result, Scalar,
+    Batch, Bsr, Complex32, Complex64, Matrix, Pattern, Result, Scalar,
     device::threads::{SharedSlice, run_tasks},
     matrix::Storage,
     scalar::{is_single, modulus, scaled, table_of},
@@ -261,34 +261,17 @@ impl<T: Scalar> Job<'_, T> {
     }
 
     fn sparse(&self, a: &Bsr<T>) -> Result<()> {
-        let (pattern, values, side) = (a.pattern().rows(), a.values().as_slice()?, a.block_size());
-        let Columns { rows: n, width, .. } = self.columns;
+        let (values, side, block_rows) = (a.values().as_slice()?, a.block_size(), a.pattern().block_rows());
         // The dispatch is for the fused multiply-add, which would otherwise be a call.
-        for_each_piece(pattern.len(), a.nnz() / pattern.len(), |block_rows| {
+        for_each_piece(block_rows, a.nnz() / block_rows, |piece| {
             pulp::Arch::new().dispatch(
                 #[inline(always)]
                 || {
-                    for (column, x) in self.x.chunks(n).enumerate().take(width) {
-                        for block_row in block_rows.clone() {
+                    for column in 0..self.columns.width {
+                        for block_row in piece.clone() {
                             for within in 0..side {
-                                let (i, mut largest) = (block_row * side + within, 0.0);
-                                let mut sums = RowSums::new(Entries::of([self.rhs(column * n + i)]));
-                                for k in pattern.range(block_row) {
-                                    let strip = &values[(k * side + within) * side..][..side];
-                                    for (&value, &x) in
-                                        strip.iter().zip(&x[pattern.columns[k] as usize * side..])
-                                    {
-                                        let entry = Entries::of([value]);
-                                        sums.subtract(&entry, x);
-                                        largest =
-                                            if entry.moduli[0] > largest { entry.moduli[0] } else { largest };
-                                    }
-                                }
-                                // SAFETY: row i is below n, and is in this piece alone.
-                                unsafe {
-                                    self.store(column * n + i, &sums, 0);
-                                    self.weights.write(i, weight(largest));
-                                }
+                                // SAFETY: the row is in this piece alone.
+                                unsafe { self.sparse_row(a.pattern(), values, block_row, within, column) };
                             }
                         }
                     }
@@ -298,49 +281,84 @@ impl<T: Scalar> Job<'_, T> {
         Ok(())
     }
 
+    /// # Safety
+    /// The row is one of the matrix's, and no other thread has it.
+    #[inline(always)]
+    unsafe fn sparse_row(
+        &self,
+        pattern: &Pattern,
+        values: &[T],
+        block_row: usize,
+        within: usize,
+        column: usize,
+    ) {
+        let (blocks, side, start) = (pattern.rows(), pattern.block_size(), column * self.columns.rows);
+        let (i, x, mut largest) = (block_row * side + within, &self.x[start..], 0.0);
+        let mut sums = RowSums::new(Entries::of([self.rhs(start + i)]));
+        for k in blocks.range(block_row) {
+            let strip = &values[(k * side + within) * side..][..side];
+            for (&value, &x) in strip.iter().zip(&x[blocks.columns[k] as usize * side..]) {
+                let entry = Entries::of([value]);
+                sums.subtract(&entry, x);
+                largest = if entry.moduli[0] > largest { entry.moduli[0] } else { largest };
+            }
+        }
+        // SAFETY: row i is in bounds, and the caller has given it to this thread alone.
+        unsafe {
+            self.store(start + i, &sums, 0);
+            self.weights.write(i, weight(largest));
+        }
+    }
+
     /// A task copies a panel of rows, which then serves all right-hand sides from the cache.
     fn dense(&self, a: &Batch<T>) -> Result<()> {
         let Columns { matrices, width, rows: n } = self.columns;
-        let (values, (row_step, column_step)) =
-            (a.values().as_slice()?, a.layout().major_first((a.stride(), 1)));
-        let panels = n.div_ceil(LANES);
-        for_each_piece(matrices * panels, LANES * n * width, |indices| {
+        let (row_step, column_step) = a.layout().major_first((a.stride(), 1));
+        let (values, panels) = (a.values().as_slice()?, n.div_ceil(LANES));
+        for_each_piece(matrices * panels, LANES * n * width, |piece| {
             pulp::Arch::new().dispatch(
                 #[inline(always)]
                 || {
                     let mut panel = Vec::with_capacity(n);
-                    for (matrix, top) in indices.map(|index| (index / panels, index % panels * LANES)) {
+                    for (matrix, top) in piece.map(|index| (index / panels, index % panels * LANES)) {
                         // Lanes past the last row repeat it.
-                        let (rows, height): ([usize; LANES], _) =
-                            (from_fn(|lane| (top + lane).min(n - 1)), LANES.min(n - top));
-                        let (values, mut largest) = (&values[matrix * a.spacing()..], [0.0; LANES]);
+                        let rows: [usize; LANES] = from_fn(|lane| (top + lane).min(n - 1));
+                        let starts = rows.map(|row| matrix * a.spacing() + row * row_step);
                         panel.clear();
                         for j in 0..n {
-                            let entries = Entries::<LANES>::of(from_fn(|lane| {
-                                values[rows[lane] * row_step + j * column_step]
-                            }));
-                            largest = from_fn(|lane| entries.moduli[lane].max(largest[lane]));
-                            panel.push(entries);
+                            panel.push(Entries::of(from_fn(|lane| values[starts[lane] + j * column_step])));
                         }
-                        for start in (matrix * width..(matrix + 1) * width).map(|column| column * n) {
-                            let mut sums = RowSums::<LANES>::new(Entries::of(from_fn(|lane| {
-                                self.rhs(start + rows[lane])
-                            })));
-                            for (entries, &x) in panel.iter().zip(&self.x[start..]) {
-                                sums.subtract(entries, x);
-                            }
-                            // SAFETY: these rows are below n, and are in this panel alone.
-                            (0..height)
-                                .for_each(|lane| unsafe { self.store(start + top + lane, &sums, lane) });
-                        }
-                        // SAFETY: as above.
-                        (0..height).for_each(|lane| unsafe {
-                            self.weights.write(matrix * n + top + lane, weight(largest[lane]))
-                        });
+                        // SAFETY: the rows are below n, and in this panel alone.
+                        unsafe { self.dense_rows(&panel, matrix, rows) };
                     }
                 },
             )
         });
         Ok(())
+    }
+
+    /// # Safety
+    /// The `rows` of the panel are those of this matrix, and no other thread has them.
+    #[inline(always)]
+    unsafe fn dense_rows(&self, panel: &[Entries<LANES>], matrix: usize, rows: [usize; LANES]) {
+        let Columns { width, rows: n, .. } = self.columns;
+        for start in (matrix * width..(matrix + 1) * width).map(|column| column * n) {
+            let mut sums = RowSums::<LANES>::new(Entries::of(from_fn(|lane| self.rhs(start + rows[lane]))));
+            for (entries, &x) in panel.iter().zip(&self.x[start..]) {
+                sums.subtract(entries, x);
+            }
+            for lane in 0..LANES {
+                // SAFETY: the row is in bounds, and the caller has given it to this thread alone.
+                unsafe { self.store(start + rows[lane], &sums, lane) };
+            }
+        }
+        let mut largest = [0.0; LANES];
+        for entries in panel {
+            largest = from_fn(|lane| entries.moduli[lane].max(largest[lane]));
+        }
+        for lane in 0..LANES {
+            // SAFETY: the row is in bounds, and the caller has given it to this thread alone.
+            unsafe { self.weights.write(matrix * n + rows[lane], weight(largest[lane])) };
+        }
     }
 }
