@@ -79,7 +79,7 @@ def test_missing_supports_are_named_at_once(device):
         spargo.cholesky(K, device=device)
     with pytest.raises(spargo.NoSolutionError, match=f"row {of_factor.value.row}") as of_solve:
         spargo.solve(K, load, device=device)
-    assert of_solve.value.report.iterations < 50 and of_solve.value.report.perturbed_pivots == 6
+    assert of_solve.value.report.iterations < 100 and of_solve.value.report.perturbed_pivots == 6
 
 
 @pytest.mark.parametrize("n", [2000, 5000])

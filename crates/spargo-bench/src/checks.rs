@@ -1,5 +1,7 @@
 //! What the rule for success costs: a whole solve beside the same method's bare steps.
 
+use std::time::{Duration, Instant};
+
 use anyhow::Result;
 use spargo::{Bsr, Options, System, Vector, cholesky, ilu, krylov};
 
@@ -10,7 +12,10 @@ use crate::{
 };
 
 /// The two take turns, so that a drift of the machine's speed affects both alike.
-const TURNS: usize = 5;
+const LEAST_TURNS: usize = 5;
+
+/// A short solve gets more turns, since the time of an ordering on many threads varies by more than the checks cost.
+const LEAST_TIME: Duration = Duration::from_secs(30);
 
 pub fn compare(case: &str, setting: &Setting) -> Result<()> {
     let (case, device) = (Case::load(case)?, &setting.device);
@@ -20,7 +25,8 @@ pub fn compare(case: &str, setting: &Setting) -> Result<()> {
         for method in methods {
             let options = Options::default().set("method", method)?;
             let (mut least, mut solutions) = ([f64::INFINITY; 2], [None, None]);
-            for _ in 0..TURNS {
+            let start = Instant::now();
+            for _ in (0..).take_while(|&turn| turn < LEAST_TURNS || start.elapsed() < LEAST_TIME) {
                 for (k, is_checked) in [true, false].into_iter().enumerate() {
                     let solve = || {
                         if is_checked {

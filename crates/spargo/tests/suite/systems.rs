@@ -17,7 +17,8 @@ crate::tests! {
     Host: options_are_read_by_name;
     EachDevice: each_kind_of_matrix_takes_many_sides, complex_blocks_of_each_size_are_factored, transposes_and_adjoints_differ,
         an_inner_iteration_preconditions_fgmres, a_failed_preconditioner_gives_way, a_batch_keeps_its_good_solutions,
-        singular_matrices_factor_only_if_regularized, scaled_matrices_are_not_singular, absent_entries_are_zeros;
+        singular_matrices_factor_only_if_regularized, a_lost_pivot_is_seen_in_any_row, scaled_matrices_are_not_singular,
+        absent_entries_are_zeros;
 }
 
 fn options(text: &str) -> Options {
@@ -247,6 +248,31 @@ fn singular_matrices_factor_only_if_regularized(device: &Device) -> Result<()> {
             let report =
                 System::new(sparse.to(device)?, &options("method=direct"))?.solve_many(&b, None)?.report;
             assert_eq!((report.converged(), report.stop), (false, Stop::Singular), "{name}");
+        }
+        Ok(())
+    }
+    concurrently([run::<f32>, run::<f64>, run::<Complex32>, run::<Complex64>], |run| run(device))
+}
+
+/// The identity with `[1 1; 1 1 + 2ε]` in rows 0 and `k`. Its pivot in row `k` is positive, so only its size shows that it is lost.
+fn a_lost_pivot_is_seen_in_any_row(device: &Device) -> Result<()> {
+    fn run<T: Number>(device: &Device) -> Result<()> {
+        for (n, k) in [3, 20, 45, 100].into_iter().flat_map(|n| (1..n).map(move |k| (n, k))) {
+            let entry = |i, j| match (i, j) {
+                _ if i == k && j == k => 1.0 + 2.0 * T::ROUNDING,
+                (0, other) | (other, 0) if other == k => 1.0,
+                _ => f64::from(i == j),
+            };
+            let values = tabulate(n, n, |i, j| T::round(entry(i, j).into())).concat();
+            for layout in [Layout::RowMajor, Layout::ColumnMajor] {
+                let a = Dense::new((n, n), layout, values.clone())?.to(device)?;
+                let outcome = dense::Factor::new(a, dense::Triangle::Lower).map(drop);
+                assert!(
+                    matches!(outcome, Err(Error::NotPositiveDefinite { row, is_singular: true, .. }) if row == k),
+                    "row {k} of {n}, in {}: {outcome:?}",
+                    T::NAME
+                );
+            }
         }
         Ok(())
     }

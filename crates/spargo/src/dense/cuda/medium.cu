@@ -84,26 +84,21 @@ void eliminate(Panel& panel, int j, u32& failure) {
     scale(own_column(), &double2::x), scale(own_column() + 4, &double2::y);
 }
 
-// A diagonal tile's diagonal entry in this lane's row, if this lane has it.
-inline double on_diagonal(double2 tile) { return own_row() < 4 ? tile.x : tile.y; }
-
 KERNEL(THREADS, RESIDENT) factor(View all, Status status) {
     const u32 matrix = from_lane(thread_in_grid() / WARP, 0);
     if (matrix >= all.count) return;
     const View a = all.part(matrix, 0, 0, all.rows, all.rows);
     Panel l[TILES];
     u32 failure = NONE;
-    bool is_suspect = false;
     load(a, 0, l[0]);
     UNROLL for (int j = 0; j < TILES; ++j) {
         if (j + 1 < TILES) load(a, j + 1, l[j + 1]);
-        const double entry = on_diagonal(l[j][j]);
         if (j > 0) update(l, j);
         eliminate(l[j], j, failure);
-        const double root = on_diagonal(l[j][j]);
-        is_suspect |= status.is_suspect(root * root, entry);
+        // The lanes on the diagonal read their entries again, since no register is free to keep them.
+        const u32 row = 8 * j + own_row();
+        if (own_row() % 4 == own_column() && row < a.rows) status.check_pivot(own_row() < 4 ? l[j][j].x : l[j][j].y, double(a.entry(row, row)));
         store(a, j, l[j]);
     }
     if (failure < a.rows && own_row() == 0) status.report(matrix, failure);
-    if (is_suspect && own_row() % 4 == own_column()) status.raise_suspicion();
 }

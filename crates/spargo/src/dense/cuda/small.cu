@@ -38,25 +38,26 @@ KERNEL(THREADS) factor(View a, Status status) {
     const u32 matrix = thread_in_grid() / N;
     Row x;
     load_row(x, a, matrix, lines);
-    auto own_diagonal = real(T{}), own_pivot = own_diagonal;
-    UNROLL for (u32 c = 0; c < N; ++c) if (c == own_row()) own_diagonal = real(x[c]);
     u32 failure = NONE;
     UNROLL for (u32 c = 0; c < N; ++c) {
         if (c >= a.rows) break;
         const auto pivot = from_lane(real(x[c]), leader() + c);
         if (!is_sound_pivot(pivot)) failure = min(failure, c);
-        if (c == own_row()) own_pivot = pivot;
         const Root root(pivot);
         lines[c][lane()] = x[c] = own_row() == c ? T{root.value} : x[c] * root.reciprocal;
         __syncwarp();
         UNROLL for (u32 j = c + 1; j < N; ++j) x[j] -= x[c] * conj(lines[c][leader() + j]);
+    }
+    if (matrix < a.count && own_row() < a.rows) {
+        // The diagonal entry is read again, since to keep it would cost a third more registers.
+        const T* entry = a.at(own_row(), own_row()) + matrix * a.matrix_step;
+        status.check_pivot(real(lines[own_row()][lane()]), real(*entry));
     }
     if (a.by_rows()) {
         UNROLL for (u32 c = 0; c < N; ++c) x[c] = lines[own_row()][leader() + c];
     }
     for_each_entry(a, matrix, [&](u32 c, T* at) { *at = x[c]; });
     if (failure != NONE && matrix < a.count && own_row() == 0) status.report(matrix, failure);
-    if (status.is_suspect(own_pivot, own_diagonal)) status.raise_suspicion();
 }
 
 // B = L⁻¹ B. The lanes of a matrix take `share` right-hand sides, and `groups` such groups take all.

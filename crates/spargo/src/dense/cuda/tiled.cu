@@ -33,7 +33,7 @@ KERNEL(THREADS, RESIDENT_BLOCKS) factor(View a, u32 pivots, u32 tickets, Board b
             const u32 failure = tile.factor(status.lifting, [&](u32 columns) { if (is_needed) board.release(finished_j, column + columns); });
             if (is_needed) board.announce(finished_j, column + width);
             if (failure != NONE && threadIdx.x == THREADS - 1) status.report(matrix, row + failure);
-            if (threadIdx.x < width && status.is_suspect(on_diagonal() * on_diagonal(), entry)) status.raise_suspicion();
+            if (threadIdx.x < width) status.check_pivot(on_diagonal(), entry);
         } else {
             board.follow(shared, finished_j, finished_j, column, column + width, [&](u32 begin, u32 end) {
                 tile.solve(a.part(matrix, column, column, width, width), begin - column, end - column);

@@ -42,8 +42,9 @@ struct Status {
     Lifting lifting;
 
     void report(u32 matrix, u32 row) const { *any = 1, atomicMax(codes + matrix, ~u32(first_row + row)); }
-    template <class R> bool is_suspect(R pivot, R diagonal) const { return pivot < R(suspect_ratio) * diagonal; }
-    void raise_suspicion() const { *any = 1; }
+
+    // A pivot is suspect if it is small beside the matrix's own diagonal entry.
+    template <class R> void check_pivot(R root, R entry) const { if (root * root < R(suspect_ratio) * entry) *any = 1; }
 };
 
 static_assert(sizeof(Lifting) == 24 && sizeof(Status) == 56);
