@@ -22,16 +22,17 @@ KERNEL(THREADS) spoil(View a, const u32* have_failed) {
     for_each_entry(a, true, [&](u32 matrix, u32, u32, T* at) { if (have_failed[matrix]) *at = T{__int_as_float(0x7fc00000)}; });
 }
 
-// A thread takes a row of a lower triangle.
-KERNEL(THREADS) row_norms(View l, double* norms) {
-    for (u64 k = thread_in_grid(); k < u64(l.count) * l.rows; k += threads_in_grid()) {
+// Each row of a lower triangle goes to `lanes` threads: one, or a whole warp.
+KERNEL(THREADS) row_norms(View l, u32 lanes, double* norms) {
+    for (u64 k = thread_in_grid() / lanes; k < u64(l.count) * l.rows; k += threads_in_grid() / lanes) {
         const u32 matrix = k / l.rows, row = k % l.rows;
         double sum = 0;
-        _Pragma("unroll 8") for (u32 column = 0; column <= row; ++column) {
+        _Pragma("unroll 8") for (u32 column = lane() % lanes; column <= row; column += lanes) {
             const double size = modulus(l.at(row, column)[matrix * l.matrix_step]);
             sum += size * size;
         }
-        norms[k] = sqrt(sum);
+        sum = sum_over_lanes(sum, lanes);
+        if (lane() % lanes == 0) norms[k] = sqrt(sum);
     }
 }
 

@@ -18,7 +18,7 @@ use super::{
 };
 use crate::{
     Device, Progress, Result, Scalar, Vector,
-    device::cuda::{Address, Define, Gpu, Grid, Kernel, Program},
+    device::cuda::{Address, Define, Gpu, Grid, Kernel, Program, WARP},
     matrix::symmetry,
     scalar::sealed::{Real as _, Scalar as _},
 };
@@ -140,9 +140,10 @@ impl<T: Scalar> Engine<T> for Kernels<T> {
     }
 
     unsafe fn row_norms(&self, l: View<T>, norms: &mut Vector<f64>) -> Result<()> {
-        let (row_norms, grid) = self.over_entries(c"row_norms", l.diagonal())?;
+        let lanes = if l.rows() > WARP { WARP } else { 1 };
+        let (row_norms, grid) = self.over_entries(c"row_norms", l.part(0..l.rows(), 0..lanes))?;
         // SAFETY: the kernel reads the view, and writes a number for each row.
-        unsafe { row_norms.launch(grid, [&l.raw, norms]) }
+        unsafe { row_norms.launch(grid, [&l.raw, &(lanes as u32), norms]) }
     }
 
     unsafe fn solve(&self, b: View<T>, l: View<T>) -> Result<()> {
