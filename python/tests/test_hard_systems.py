@@ -91,6 +91,75 @@ def test_an_answer_that_rounding_keeps_from_the_tolerance_has_an_honest_estimate
     assert solver.report.converged and not solver.report.met_tolerance
 
 
+def beam(n):
+    return band(n, -1, 2, -1) @ band(n, -1, 2, -1)
+
+
+ILL_CONDITIONED = {
+    "beam": beam,
+    "dense-beam": lambda n: beam(n).toarray(),
+    "string": lambda n: band(n, -1, 2, -1),
+    "plate": lambda n: poisson(n) @ poisson(n),
+}
+
+
+@pytest.mark.parametrize(
+    ("model", "dtype", "n", "must_be_solved"),
+    [
+        *[("beam", "f4", n, n <= 80) for n in (60, 80, 100, 150, 200, 300, 500, 1000, 3000)],
+        *[("dense-beam", "f4", n, n <= 80) for n in (60, 80, 150, 300)],
+        *[("beam", "f8", n, n <= 20_000) for n in (20_000, 45_428, 50_000)],
+        *[("string", "f4", n, n <= 3000) for n in (3000, 10_000, 30_000)],
+        *[("plate", "f4", n, n <= 100) for n in (100, 200)],
+    ],
+)
+def test_a_small_residual_does_not_pass_an_ill_conditioned_system(device, model, dtype, n, must_be_solved):
+    """The entries are small integers, so the solution is exactly 1."""
+    A = ILL_CONDITIONED[model](n).astype(dtype)
+    ones = np.ones(A.shape[0], dtype)
+    try:
+        assert error(spargo.solve(A, A @ ones, device=device), ones) < (1e-4 if must_be_solved else 1e-2)
+    except spargo.NotConvergedError as failure:
+        assert not must_be_solved and ("ill-conditioned" in str(failure) or "two correct digits" in str(failure))
+
+
+def test_a_wrong_guess_with_a_small_residual_is_not_returned(device):
+    A, ones = beam(2000), np.ones(2000)
+    guess = ones + np.sin(np.pi * np.arange(1, 2001) / 2001)
+    assert error(A @ guess, A @ ones) < 1e-8
+    assert error(spargo.solve(A, A @ ones, x0=guess, device=device), ones) < 1e-8
+
+
+def test_a_batch_tells_a_null_space_from_ill_conditioning(device):
+    path = band(150, -1, 2, -1).toarray()
+    laplacian, x = (path - np.diag(path.sum(1))) / 3, np.cos(np.arange(150))
+    A = np.stack([laplacian, path, beam(150).toarray()]).astype("f4")
+    with pytest.raises(spargo.NotConvergedError, match="matrix 2 of the batch") as failure:
+        spargo.solve(A, np.stack([laplacian @ x, path @ x, A[2].sum(1)]).astype("f4"), device=device)
+    first, second, third = failure.value.x
+    assert error(first - first.mean(), x - x.mean()) < 1e-3 and error(second, x) < 1e-3 and np.isnan(third).all()
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("spread", [0, 0.5])
+def test_a_rounded_laplacian_has_a_null_space(device, dtype, spread):
+    edges, rng = sp.triu(poisson(150), 1).tocsr(), np.random.default_rng(0)
+    edges.data = rng.uniform(1 - spread, 1 + spread, edges.nnz) / 3.3
+    A, expected = sp.csr_array(sp.csgraph.laplacian(edges + edges.T)), rng.standard_normal(150**2)
+    solver = spargo.Solver(A.astype(dtype), device=device)
+    x = solver.solve(A @ expected)
+    assert error(x - x.mean(), expected - expected.mean()) < 1e-3 and solver.report.iterations < 10
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_laplacian_of_high_contrast_is_solved_though_too_many_pivots_are_lifted(device, seed):
+    edges, rng = sp.triu(poisson(30), 1).tocsr(), np.random.default_rng(seed)
+    edges.data = np.exp(2 * rng.standard_normal(edges.nnz))
+    A, expected = sp.csr_array(sp.csgraph.laplacian(edges + edges.T)), rng.standard_normal(900)
+    x = spargo.solve(A.astype("f4"), (A @ expected).astype("f4"), device=device)
+    assert error(x - x.mean(), expected - expected.mean()) < 1e-3
+
+
 def test_a_transposed_jacobian_is_solved(device, data):
     A = sp.csr_array(scipy.io.mmread(data / "general/opm_spe1.mtx.gz"))
     b = np.ones(A.shape[0])

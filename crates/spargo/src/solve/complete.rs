@@ -2,11 +2,12 @@
 
 use super::{
     block::Block,
+    conditioning::{are_ill_conditioned, have_null_spaces},
     refinement::{Column, refine},
     rule::{Rule, STABLE_ROUNDINGS},
 };
 use crate::{
-    Error, Result, Scalar, Vector, cholesky,
+    Error, Matrix, Result, Scalar, Vector, cholesky,
     dense::{BatchFactor, Failure},
     krylov::Preconditioner,
     matrix::{Columns, Measures, Residuals},
@@ -28,13 +29,13 @@ impl Direct {
     /// No solve at all, if every column of the guess meets the tolerance.
     pub fn of_guess<T: Scalar>(block: &Block<T>, x: &Vector<T>, rule: Rule) -> Result<Option<Self>> {
         let measures = Residuals::new(block.columns, x.device())?.compute(block.a, x, Some(block.b))?;
-        let columns = Vec::from_iter(measures.iter().map(|&measures| Column::new(measures, false)));
+        let columns = Vec::from_iter(measures.iter().map(|&measures| Column::new(measures, false, false)));
         Ok(measures.iter().all(|measures| rule.is_met(measures)).then_some(Self { columns, passes: 0 }))
     }
 }
 
 impl<T: Scalar> Complete<T> {
-    fn solve_in_place(&mut self, columns: Columns, x: &mut Vector<T>) -> Result<()> {
+    pub fn solve_in_place(&mut self, columns: Columns, x: &mut Vector<T>) -> Result<()> {
         let mut x = columns.batch(x.view_mut())?;
         match self {
             Self::Sparse(factor) => factor.solve_in_place(&mut x.into_single()),
@@ -59,16 +60,32 @@ impl<T: Scalar> Complete<T> {
         }
     }
 
+    /// For each matrix, whether a small residual says too little, so that refinement must show an answer's digits.
+    ///
+    /// That is so if it is ill-conditioned, or has lifted pivots without having a null space.
+    pub fn doubts(&mut self, a: &Matrix<T>) -> Result<Vec<bool>> {
+        let mut doubts = are_ill_conditioned(a, self)?;
+        if self.perturbed_pivots() > 0 {
+            for (matrix, has_null_space) in have_null_spaces(a, self)?.into_iter().enumerate() {
+                if self.avoided_error(matrix, a.count()).is_some() {
+                    doubts[matrix] = !has_null_space;
+                }
+            }
+        }
+        Ok(doubts)
+    }
+
     /// Solves for all columns at once, and refines those that need it.
     ///
-    /// One needs it if it misses the tolerance, or has a larger residual than a stable solve leaves. The latter happens if the
-    /// factor is that of one triangle, from which the other differs by up to `asymmetry`.
+    /// One needs it if it misses the tolerance, if its matrix has one of the [`doubts`](Self::doubts), or if it has a larger residual than a
+    /// stable solve leaves. The last happens if the factor is that of one triangle, from which the other differs by up to `asymmetry`.
     pub fn solve(
         &mut self,
         block: &Block<T>,
         x: &mut Vector<T>,
         rule: Rule,
         asymmetry: f64,
+        doubts: &[bool],
     ) -> Result<Direct> {
         let Block { a, columns: shape, b } = *block;
         let mut residuals = Residuals::new(shape, b.device())?;
@@ -78,7 +95,9 @@ impl<T: Scalar> Complete<T> {
         let column = |(k, measures): (usize, Measures)| {
             let is_lifted = self.avoided_error(k / shape.width, shape.matrices).is_some();
             let is_settled = rule.is_met(&measures) && (is_lifted || is_stable(rule, &measures));
-            Column::new(measures, !is_settled && is_near(&measures, asymmetry))
+            let is_in_doubt = doubts[k / shape.width];
+            let needs_refinement = (is_in_doubt || !is_settled) && is_near(&measures, asymmetry);
+            Column::new(measures, needs_refinement, is_in_doubt)
         };
         let mut columns =
             Vec::from_iter(residuals.compute(a, x, Some(b))?.into_iter().enumerate().map(column));

@@ -50,6 +50,8 @@ pub(super) struct Driver<T: Scalar> {
     pub complete: Option<Complete<T>>,
     /// Why the last matrix has no complete factor, or one with lifted pivots.
     pub cholesky_failure: Option<Error>,
+    /// For each matrix that Cholesky was tried on, whether it may be so ill-conditioned that a small residual says too little.
+    pub doubts: Vec<bool>,
     pub ladder: Ladder<T>,
     pub setup: Setup,
     /// That for the last matrix, once it is ready for solves.
@@ -76,6 +78,7 @@ impl<T: Scalar> Driver<T> {
             analysis: None,
             complete: None,
             cholesky_failure: None,
+            doubts: Vec::new(),
             ladder: Ladder::new(),
             setup: Setup::default(),
             choice: None,
@@ -188,6 +191,7 @@ impl<T: Scalar> Driver<T> {
     /// [`Method::Auto`], since the caller has another device to try.
     pub fn factor(&mut self, a: &Matrix<T>, mut choice: Choice, may_move: bool) -> Result<()> {
         (self.choice, self.cholesky_failure, self.sparse_copy) = (None, None, None);
+        self.doubts.clear();
         self.ladder.reset();
         if choice.is_direct {
             match self.factor_completely(a) {
@@ -200,6 +204,8 @@ impl<T: Scalar> Driver<T> {
                         "Cholesky failed ({}), so an iterative method took over",
                         self.options.describe(&error)
                     );
+                    // Rounding makes a pivot negative in a definite matrix too, if that is ill-conditioned enough.
+                    self.doubts = vec![matches!(error, Error::NotPositiveDefinite { .. })];
                     self.cholesky_failure = Some(error);
                 }
                 factored => factored?,
@@ -253,8 +259,9 @@ impl<T: Scalar> Driver<T> {
             (Some(Complete::Dense(factors)), Matrix::Batch(a)) => factors.refactor(a),
             _ => unreachable!("a driver's matrices are all of one kind"),
         })?;
-        if !matches!(a, Matrix::Batch(_)) {
-            self.cholesky_failure = self.complete.as_ref().and_then(|complete| complete.avoided_error(0, 1));
+        if let Some(complete) = &mut self.complete {
+            self.doubts = timed(&mut self.setup.factor, || complete.doubts(a))?;
+            self.cholesky_failure = complete.avoided_error(0, 1).filter(|_| !matches!(a, Matrix::Batch(_)));
         }
         Ok(())
     }
@@ -297,9 +304,10 @@ impl<T: Scalar> Driver<T> {
         if self.complete.is_none() || self.may_iterate(a) {
             rungs.extend(self.ladder.rungs(&self.options));
         }
+        let is_in_doubt = self.doubts.contains(&true);
         let Self { options, krylov, complete, ladder, sparse_copy, .. } = self;
         let a = in_compressed_rows(a, sparse_copy, options)?;
-        Ok(Tools { a, options, krylov, complete: complete.as_mut(), ladder, rungs, methods })
+        Ok(Tools { a, options, krylov, complete: complete.as_mut(), ladder, rungs, methods, is_in_doubt })
     }
 }
 

@@ -5,6 +5,7 @@
 
 mod block;
 mod complete;
+mod conditioning;
 mod driver;
 mod iteration;
 mod ladder;

@@ -5,7 +5,7 @@
 
 use super::{
     block::Block,
-    rule::{Rule, STABLE_ROUNDINGS, ratio},
+    rule::{Rule, STABLE_ROUNDINGS, Verdict, ratio},
 };
 use crate::{
     Result, Scalar, Vector,
@@ -24,6 +24,8 @@ pub(super) struct Column {
     pub measures: Measures,
     /// Of `‖x − x_true‖ / ‖x‖`, once the corrections give one.
     pub error_estimate: Option<f64>,
+    /// Whether the matrix is so ill-conditioned that even an answer that meets the tolerance needs an estimate.
+    is_in_doubt: bool,
     is_active: bool,
     /// `‖d‖` of the last step, as it is and relative to `‖x‖`.
     correction: f64,
@@ -31,15 +33,21 @@ pub(super) struct Column {
 }
 
 impl Column {
-    pub fn new(measures: Measures, needs_refinement: bool) -> Self {
+    pub fn new(measures: Measures, needs_refinement: bool, is_in_doubt: bool) -> Self {
         let unknown = f64::INFINITY;
         Self {
             measures,
             error_estimate: None,
+            is_in_doubt,
             is_active: needs_refinement,
             correction: unknown,
             relative_correction: unknown,
         }
+    }
+
+    /// The verdict on this column, if it may be returned.
+    pub fn verdict(&self, rule: Rule) -> Option<Verdict> {
+        rule.accept(&self.measures, self.error_estimate, self.is_in_doubt)
     }
 
     /// Takes in the next correction, and says whether it should be added.
@@ -55,13 +63,14 @@ impl Column {
         shrinks
     }
 
-    /// Where the residual cannot meet the tolerance, the correction is held to it. Any other column goes on to full accuracy.
+    /// Where the residual cannot meet the tolerance or says too little, the correction is held to it. Any other column goes on to full accuracy.
     fn is_finished(&self, rule: Rule) -> bool {
         let is_small =
             self.error_estimate.is_some() && self.relative_correction <= rule.rtol.min(rule.epsilon.sqrt());
         let is_stuck =
             !rule.is_met(&self.measures) && rule.is_limited_by_rounding(&self.measures, STABLE_ROUNDINGS);
-        self.relative_correction <= NOISE_ROUNDINGS * rule.epsilon || (is_small && is_stuck)
+        self.relative_correction <= NOISE_ROUNDINGS * rule.epsilon
+            || (is_small && (is_stuck || self.is_in_doubt))
     }
 }
 

@@ -13,7 +13,7 @@ use crate::{
     scalar::is_single,
 };
 
-/// The setback of an answer that rounding keeps from the tolerance, if it cannot be returned.
+/// The setback of an answer whose residual is small or down to rounding, if it cannot be returned all the same.
 pub(super) const UNPROVEN: &str = "refinement could not show two correct digits";
 
 /// How a solve went. Of several right-hand sides, each residual and error is the largest, and the rest is that of the hardest one.
@@ -139,6 +139,8 @@ pub(super) struct Outcome {
     pub attempts: Vec<krylov::Report>,
     /// What failed, in order and in words.
     pub setbacks: Vec<String>,
+    /// Whether the matrix may be so ill-conditioned that a small residual says too little.
+    pub is_in_doubt: bool,
 }
 
 impl Default for Outcome {
@@ -149,6 +151,7 @@ impl Default for Outcome {
             route: None,
             attempts: Vec::new(),
             setbacks: Vec::new(),
+            is_in_doubt: false,
         }
     }
 }
@@ -192,17 +195,25 @@ impl Outcome {
         let rule = Rule::new::<T>(&options.krylov);
         let is_singular = self.verdict == Verdict::Failed(Stop::Singular);
         let mut causes = Vec::from_iter(of_cholesky.map(|error| options.describe(error)));
-        if is_singular {
+        if is_singular && self.is_in_doubt {
+            causes.push(format!("the matrix seems singular, or too ill-conditioned for {}", T::NAME));
+        } else if is_singular {
             causes.push(
                 "the matrix seems singular, and the system to have no solution within the tolerance".into(),
             );
         } else {
             causes.extend(self.setbacks.first().cloned());
-            causes.extend(self.setbacks.iter().skip(1).last().map(|last| format!("in the end, {last}")));
+            let last = self.setbacks.last().filter(|&last| Some(last) != self.setbacks.first());
+            causes.extend(last.map(|last| format!("in the end, {last}")));
             // With no cause on record, a method has converged to a correction that x could not hold.
             let sizes = residual.plain + magnitude.plain + rhs.scaled;
             if causes.is_empty() || !sizes.is_finite() {
                 causes.push(format!("the solution may be beyond the range of {}", T::NAME));
+            } else if rule.is_met(&self.measures) {
+                causes.push(format!(
+                    "the matrix is too ill-conditioned for {}, so the small residual proves nothing",
+                    T::NAME
+                ));
             } else if residual.plain <= rule.tolerances(&self.measures).plain {
                 let scaled = ratio(residual.scaled, rhs.scaled);
                 causes.push(format!("with the rows scaled, the relative residual is still {scaled:.2e}"));

@@ -2,6 +2,7 @@
 //!
 //! `‖b − Ax‖ / ‖b‖` sees only the heaviest rows, so a second test divides each row by its largest entry. An answer that passes both
 //! has *met the tolerance*. One that does not is still returned if rounding alone is to blame, and refinement shows two correct digits.
+//! If the factorization has cast *doubt* on the matrix, by finding it ill-conditioned, every answer must show those digits.
 
 use crate::{
     Scalar,
@@ -80,13 +81,20 @@ impl Rule {
     }
 
     /// The verdict on an answer that may be returned, given what refinement has shown of its error.
-    pub fn accept(self, measures: &Measures, error_estimate: Option<f64>) -> Option<Verdict> {
+    pub fn accept(
+        self,
+        measures: &Measures,
+        error_estimate: Option<f64>,
+        is_in_doubt: bool,
+    ) -> Option<Verdict> {
+        let small_error = error_estimate.filter(|&error| error <= MOST_ERROR);
         if self.is_met(measures) {
-            return Some(Verdict::Met);
+            let is_exact = measures.residual.plain == 0.0;
+            return (!is_in_doubt || is_exact || small_error.is_some()).then_some(Verdict::Met);
         }
-        let is_enough =
-            |&error: &f64| error <= MOST_ERROR && self.is_limited_by_rounding(measures, STABLE_ROUNDINGS);
-        error_estimate.filter(is_enough).map(Verdict::Estimated)
+        small_error
+            .filter(|_| self.is_limited_by_rounding(measures, STABLE_ROUNDINGS))
+            .map(Verdict::Estimated)
     }
 }
 

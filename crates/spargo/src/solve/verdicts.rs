@@ -81,12 +81,13 @@ impl<T: Scalar> Driver<T> {
         let has_guess = block.columns.finite_norms(x, "the starting guess")?.iter().any(|&norm| norm > 0.0);
         let Some(complete) = &mut self.complete else { return Ok(None) };
         if has_guess
+            && !self.doubts.contains(&true)
             && !has_zero_side
             && let Some(kept) = Direct::of_guess(block, x, rule)?
         {
             return Ok(Some(kept));
         }
-        complete.solve(block, x, rule, asymmetry).map(Some)
+        complete.solve(block, x, rule, asymmetry, &self.doubts).map(Some)
     }
 
     /// What column `k` needs after a direct solve.
@@ -97,7 +98,7 @@ impl<T: Scalar> Driver<T> {
         let refinement_has_stalled =
             direct.passes > 1 && column.error_estimate.is_none() && !is_stable(rule, &measures);
         let has_own_factor = self.cholesky_failure.is_none() && is_near(&measures, self.asymmetry());
-        match rule.accept(&measures, column.error_estimate) {
+        match column.verdict(rule) {
             _ if can_iterate && refinement_has_stalled && has_own_factor => Step::Polish,
             Some(verdict) => Step::End(verdict, measures),
             None if can_iterate => Step::Iterate,
@@ -112,8 +113,8 @@ impl<T: Scalar> Driver<T> {
         let avoided = self.complete.as_ref().and_then(|complete| complete.avoided_error(matrix, 1));
         let place = if matches!(a, Matrix::Batch(_)) {
             match avoided {
-                Some(_) => outcome.verdict = Verdict::Failed(Stop::Singular),
-                None => outcome.setbacks.push(UNPROVEN.into()),
+                Some(_) if !self.doubts[matrix] => outcome.verdict = Verdict::Failed(Stop::Singular),
+                _ => outcome.setbacks.push(UNPROVEN.into()),
             }
             Some(format!("matrix {matrix} of the batch"))
         } else {

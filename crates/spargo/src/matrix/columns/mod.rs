@@ -46,11 +46,11 @@ pub(crate) struct Measures {
 
 /// A block's residuals, with what is needed to judge them.
 pub(crate) struct Residuals<T> {
-    columns: Columns,
+    pub columns: Columns,
     /// `b − A x`, rounded once.
     pub values: Vector<'static, T>,
     /// `|A||x| + |b|`.
-    magnitudes: Vector<'static, f64>,
+    pub magnitudes: Vector<'static, f64>,
     /// For each row of each matrix, the reciprocal of its largest entry. An empty row has no scale, and gets 0.
     pub weights: Vector<'static, f64>,
 }

@@ -13,6 +13,7 @@ use super::{
     Options,
     block::Block,
     complete::Complete,
+    conditioning::Complement,
     ladder::{Ladder, Rung},
     refinement::{Column, refine},
     report::{Outcome, UNPROVEN},
@@ -44,6 +45,8 @@ pub(super) struct Tools<'a, T: Scalar> {
     pub rungs: Vec<Rung>,
     /// The methods to try on each rung but the complete factor, which gets GMRES.
     pub methods: &'a [Method],
+    /// Whether Cholesky has left the doubt that the matrix is so ill-conditioned that a small residual says too little.
+    pub is_in_doubt: bool,
 }
 
 /// A method with a preconditioner.
@@ -89,7 +92,7 @@ impl<T: Scalar> Tools<'_, T> {
             rule: Rule::new::<T>(&self.options.krylov),
             block: Block { a, columns, b },
             residuals: Residuals::new(columns, b.device())?,
-            outcome: Outcome::default(),
+            outcome: Outcome { is_in_doubt: self.is_in_doubt, ..Outcome::default() },
             is_weighted: false,
             probing: 0,
             tools: self,
@@ -175,8 +178,7 @@ impl<T: Scalar> Iteration<'_, '_, T> {
             let stop = self.approach(route, x)?;
             let measures = self.outcome.measures;
             if self.rule.is_met(&measures) {
-                let polished = if polish { self.refine(route, x)? } else { Some(Verdict::Met) };
-                return Ok(polished.map_or(Next::Method, Next::Nothing));
+                return self.conclude_met(route, x, polish);
             }
             if let Some(attempt) = self.outcome.attempts.last().filter(|_| stop != Stop::Converged) {
                 let (options, method) = (self.tools.options, route.method);
@@ -202,8 +204,9 @@ impl<T: Scalar> Iteration<'_, '_, T> {
 
             match self.probe(route)? {
                 Finding::Singular(null) => return self.conclude_singular(route, x, &null, direct),
+                Finding::IllConditioned => return self.conclude_in_doubt(route, x, None),
                 Finding::Regular if self.rule.is_limited_by_rounding(&measures, KRYLOV_ROUNDINGS) => {
-                    return Ok(self.refine(route, x)?.map_or(Next::Method, Next::Nothing));
+                    return Ok(self.refine(route, x, None)?.map_or(Next::Method, Next::Nothing));
                 }
                 Finding::Regular | Finding::Unknown => {}
             }
@@ -300,17 +303,30 @@ impl<T: Scalar> Iteration<'_, '_, T> {
     }
 
     /// Refines `x`, with this route for each correction, and returns the verdict if the answer may then be returned.
-    fn refine(&mut self, route: Route, x: &mut Vector<T>) -> Result<Option<Verdict>> {
+    /// Given a `null` vector, the part of the error along that does not count.
+    fn refine(
+        &mut self,
+        route: Route,
+        x: &mut Vector<T>,
+        null: Option<&Vector<T>>,
+    ) -> Result<Option<Verdict>> {
         let (rule, magnitude, mut iterations_left) =
             (self.rule, self.outcome.measures.magnitude, self.iterations_left());
         let weights = balanced(&self.residuals.weights, magnitude)?;
-        let mut columns = [Column::new(self.outcome.measures, true)];
+        let complement = null.map(|null| Complement::of(null, &self.residuals)).transpose()?;
+        let mut columns = [Column::new(self.outcome.measures, true, self.tools.is_in_doubt)];
         let correct = |r: &mut Vector<T>| {
             let rtol = rule.rtol.clamp(rule.epsilon, rule.epsilon.sqrt());
             let goal = Goal { weights: Some(&weights), rtol, atol: 0.0, max_iterations: iterations_left };
             let mut d = Vector::zeros(r.len(), r.device())?;
+            if let Some(complement) = &complement {
+                r.copy_from(&complement.project_residual(r)?)?;
+            }
             let attempt = self.tools.run(route, goal, r, &mut d)?;
-            r.copy_from(&d)?;
+            match &complement {
+                Some(complement) => r.copy_from(&complement.project(&d)?)?,
+                None => r.copy_from(&d)?,
+            }
             // In a matrix that is not singular, an error of δ ‖x‖ leaves a residual of at least about δ ε |A||x|.
             let unseen_error =
                 attempt.relative_residual * attempt.rhs_norm / (rule.epsilon * magnitude.scaled);
@@ -320,11 +336,40 @@ impl<T: Scalar> Iteration<'_, '_, T> {
         };
         refine(&self.block, x, &mut self.residuals, &mut columns, rule, correct)?;
         self.outcome.measures = columns[0].measures;
-        let verdict = rule.accept(&columns[0].measures, columns[0].error_estimate);
+        let verdict = columns[0].verdict(rule);
         if verdict.is_none() {
             self.outcome.setbacks.push(UNPROVEN.into());
         }
         Ok(verdict)
+    }
+
+    /// Goes on from an `x` that has met the tolerance, which is enough unless it is to be polished or the matrix is in doubt.
+    fn conclude_met(&mut self, route: Route, x: &mut Vector<T>, polish: bool) -> Result<Next> {
+        if !self.tools.is_in_doubt {
+            let verdict = if polish { self.refine(route, x, None)? } else { Some(Verdict::Met) };
+            return Ok(verdict.map_or(Next::Method, Next::Nothing));
+        }
+        let has_factor = self.tools.complete.is_some();
+        match self.probe(route)? {
+            Finding::Singular(null) => self.conclude_in_doubt(route, x, Some(&null)),
+            // With no factor, the doubt is that Cholesky has failed. A regular matrix is then merely indefinite.
+            Finding::Regular if !has_factor => Ok(Next::Nothing(Verdict::Met)),
+            Finding::Unknown if !has_factor => {
+                self.outcome.setbacks.push(UNPROVEN.into());
+                Ok(Next::Method)
+            }
+            _ => self.conclude_in_doubt(route, x, None),
+        }
+    }
+
+    /// Ends the solve with a matrix in doubt. If refinement cannot show its digits on this route, it would not on another.
+    fn conclude_in_doubt(
+        &mut self,
+        route: Route,
+        x: &mut Vector<T>,
+        null: Option<&Vector<T>>,
+    ) -> Result<Next> {
+        Ok(Next::Nothing(self.refine(route, x, null)?.unwrap_or(Verdict::Failed(Stop::Stagnation))))
     }
 
     fn measure(&mut self, x: &Vector<T>) -> Result<Measures> {

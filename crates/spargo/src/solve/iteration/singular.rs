@@ -9,6 +9,7 @@ use crate::{
     dense::pivots::{LEAST_COMPONENT, SINGULAR_ROUNDINGS},
     krylov::Stop,
     matrix::{Measures, Residuals},
+    solve::conditioning::is_null_vector,
 };
 
 /// Each round gains half of the digits.
@@ -23,6 +24,8 @@ const USEFUL_FRACTION: f64 = 0.01;
 pub(super) enum Finding<T> {
     /// With a null vector.
     Singular(Vector<'static, T>),
+    /// The matrix is in doubt, and the vector that remains may belong to an eigenvalue that is small but not zero.
+    IllConditioned,
     Regular,
     /// The method does not solve this system either.
     Unknown,
@@ -42,7 +45,7 @@ impl<T: Scalar> Iteration<'_, '_, T> {
             }
             let measures = residuals.compute(self.block.a, &v, None)?[0];
             if self.rule.are_rounding(&measures, SINGULAR_ROUNDINGS)[1] {
-                return Ok(Finding::Singular(v));
+                return self.classify(v);
             }
 
             let weights = balanced(&residuals.weights, measures.magnitude)?;
@@ -63,11 +66,18 @@ impl<T: Scalar> Iteration<'_, '_, T> {
             columns.add(&mut v, &d, &[true])?;
         }
         // Along an empty column, |A||v| vanishes together with A v.
-        Ok(if has_converged && columns.norms(&v)?[0] > LEAST_COMPONENT {
-            Finding::Singular(v)
+        if has_converged && columns.norms(&v)?[0] > LEAST_COMPONENT {
+            self.classify(v)
         } else {
-            Finding::Unknown
-        })
+            Ok(Finding::Unknown)
+        }
+    }
+
+    /// What it means that `A v` is within rounding of zero.
+    fn classify(&mut self, v: Vector<'static, T>) -> Result<Finding<T>> {
+        let is_null =
+            !self.tools.is_in_doubt || is_null_vector(self.block.a, &v, self.tools.complete.as_deref_mut())?;
+        Ok(if is_null { Finding::Singular(v) } else { Finding::IllConditioned })
     }
 
     /// Ends the solve with a matrix that has this null vector. The route may have begun with the `direct` solution of a lifted factor.
@@ -94,7 +104,10 @@ impl<T: Scalar> Iteration<'_, '_, T> {
             self.solve_in_range(route, x, &unit)?;
         }
         if self.rule.is_met(&self.outcome.measures) {
-            return Ok(Next::Nothing(Verdict::Met));
+            return match self.tools.is_in_doubt {
+                true => self.conclude_in_doubt(route, x, Some(null)),
+                false => Ok(Next::Nothing(Verdict::Met)),
+            };
         }
         // Lifted pivots leave all that cannot be solved in their own rows. Spread over all rows, it is up to √n times smaller.
         let may_be_met =

@@ -1,0 +1,196 @@
+//! What a few solves with a complete factor show of its matrix: whether it is ill-conditioned, and whether it has a null space.
+//!
+//! A Laplacian and a fine beam can both be within rounding of a singular matrix. But the Laplacian's least eigenvalue stands far below the
+//! next, and any multiple of its eigenvector may be added to a solution. The beam's rise without a gap, and such a multiple is an error.
+//!
+//! Eigenvalues are measured by the *quotient* `|vᴴ A v| / |v|ᵀ |A| |v|`, which no scaling changes. With `A v` in twice the working
+//! precision it resolves far less than ε, since the rounding errors of an eigenvector count only by their squares.
+
+use super::{complete::Complete, rule::ratio};
+use crate::{
+    Complex64, Device, Matrix, Result, Scalar, Vector,
+    dense::pivots::SINGULAR_ROUNDINGS,
+    matrix::{Columns, Measures, Residuals},
+    scalar::modulus,
+};
+
+/// An eigenvalue counts as zero if it is within rounding of that, and this many times smaller than the next one.
+const GAP: f64 = 100.0;
+
+/// The steps of each iteration. Where there is a gap, they converge quickly.
+const STEPS: usize = 3;
+
+fn one_column_each<T: Scalar>(a: &Matrix<T>) -> Columns {
+    Columns { matrices: a.count(), width: 1, rows: a.shape().0 }
+}
+
+/// Whether a solve with each matrix may lose more than half of the digits. No pivot need be small for that.
+pub(super) fn are_ill_conditioned<T: Scalar>(a: &Matrix<T>, factor: &mut Complete<T>) -> Result<Vec<bool>> {
+    let columns = one_column_each(a);
+    let mut residuals = Residuals::new(columns, a.device())?;
+
+    // A random right-hand side, with each entry in the unit of its row.
+    let mut b = noise(columns, 0, a.device())?;
+    residuals.compute(a, &b, None)?;
+    columns.scale(&mut b, &residuals.magnitudes, None)?;
+    let mut x = b.to(a.device())?;
+    factor.solve_in_place(columns, &mut x)?;
+
+    // Its growth, times √n, estimates the Frobenius norm of the inverse of the matrix with its rows scaled.
+    let is_ill_conditioned = |Measures { rhs, magnitude, .. }: Measures| {
+        let condition = ratio(magnitude.scaled, rhs.scaled) * (columns.rows as f64).sqrt();
+        condition.is_nan() || condition * T::EPSILON.sqrt() > 1.0
+    };
+    Ok(residuals.compute(a, &x, Some(&b))?.into_iter().map(is_ill_conditioned).collect())
+}
+
+/// Whether the lifted pivots of each matrix stand for its null space, and for nothing else.
+pub(super) fn have_null_spaces<T: Scalar>(a: &Matrix<T>, factor: &mut Complete<T>) -> Result<Vec<bool>> {
+    let mut residuals = Residuals::new(one_column_each(a), a.device())?;
+    let null = lifted_directions(a, factor, 0, &mut residuals)?;
+    let mut least = quotients(a, &null, &mut residuals)?;
+    let is_exact_zero = |least: f64| least <= GAP * T::EPSILON * T::EPSILON;
+    if least.iter().all(|&least| is_exact_zero(least)) {
+        return Ok(vec![true; least.len()]);
+    }
+
+    // Of several directions, the first can be the least by chance. What a second has beyond it must be null too, unless that vanishes.
+    let (columns, complement) = (one_column_each(a), Complement::of(&null, &residuals)?);
+    let second = lifted_directions(a, factor, 1, &mut residuals)?;
+    let beyond = complement.project(&second)?;
+    let (whole, remaining) = (columns.norms(&second)?, columns.norms(&beyond)?);
+    for (matrix, quotient) in quotients(a, &beyond, &mut residuals)?.into_iter().enumerate() {
+        if remaining[matrix] * GAP > whole[matrix] {
+            least[matrix] = least[matrix].max(quotient);
+        }
+    }
+
+    let next = complement.least_quotients(a, factor, &mut residuals)?;
+    let has_gap = |least: f64, next: f64| least <= SINGULAR_ROUNDINGS * T::EPSILON && least * GAP <= next;
+    Ok(least.iter().zip(next).map(|(&least, next)| is_exact_zero(least) || has_gap(least, next)).collect())
+}
+
+/// Whether `v` is a null vector of a single matrix, given that an iteration has brought `A v` within rounding of zero.
+pub(super) fn is_null_vector<T: Scalar>(
+    a: &Matrix<T>,
+    v: &Vector<T>,
+    factor: Option<&mut Complete<T>>,
+) -> Result<bool> {
+    let mut residuals = Residuals::new(one_column_each(a), a.device())?;
+    let least = quotients(a, v, &mut residuals)?[0];
+    // With no factor to find the next eigenvalue, ε stands in for it. A null vector is far below that, since rounding errors cancel.
+    let Some(factor) = factor else { return Ok(least * GAP <= T::EPSILON) };
+
+    // The next eigenvector is among the lifted directions, or else the factor finds it. The former come mixed, and so need a wider gap.
+    let complement = Complement::of(v, &residuals)?;
+    let lifted = complement.project(&lifted_directions(a, factor, 0, &mut residuals)?)?;
+    let of_lifted = quotients(a, &lifted, &mut residuals)?[0];
+    let of_rest = complement.least_quotients(a, factor, &mut residuals)?[0];
+    Ok(least * GAP <= of_rest.min(of_lifted / 10.0))
+}
+
+/// For each matrix, a random `v` with `A v = 0` in all rows but those of the lifted pivots.
+fn lifted_directions<T: Scalar>(
+    a: &Matrix<T>,
+    factor: &mut Complete<T>,
+    seed: u64,
+    residuals: &mut Residuals<T>,
+) -> Result<Vector<'static, T>> {
+    let columns = one_column_each(a);
+    let mut v = noise(columns, seed, a.device())?;
+    for _ in 0..STEPS {
+        // v ← v − M⁻¹ A v, for the factor M.
+        residuals.compute(a, &v, None)?;
+        factor.solve_in_place(columns, &mut residuals.values)?;
+        columns.add(&mut v, &residuals.values, &vec![true; columns.count()])?;
+    }
+    Ok(v)
+}
+
+/// The quotient of one column of `v` with each matrix.
+fn quotients<T: Scalar>(a: &Matrix<T>, v: &Vector<T>, residuals: &mut Residuals<T>) -> Result<Vec<f64>> {
+    residuals.compute(a, v, None)?;
+    let (v, products, magnitudes) = (v.to_vec()?, residuals.values.to_vec()?, residuals.magnitudes.to_vec()?);
+    let n = a.shape().0;
+    let quotient = |matrix: usize| {
+        let rows = matrix * n..(matrix + 1) * n;
+        let energy: Complex64 = rows.clone().map(|i| v[i].widen().conj() * products[i].widen()).sum();
+        ratio(energy.norm(), rows.map(|i| modulus(v[i]) * magnitudes[i]).sum())
+    };
+    Ok((0..a.count()).map(quotient).collect())
+}
+
+/// For each matrix, the vectors that are orthogonal to one `v`, in the inner product of the diagonal `D` of its rows' largest entries.
+pub(super) struct Complement<T> {
+    rows: usize,
+    v: Vec<T>,
+    scales: Vec<f64>,
+}
+
+impl<T: Scalar> Complement<T> {
+    /// `residuals` are any of these matrices.
+    pub fn of(v: &Vector<T>, residuals: &Residuals<T>) -> Result<Self> {
+        let scales = residuals.weights.to_vec()?.into_iter().map(reciprocal).collect();
+        Ok(Self { rows: residuals.columns.rows, v: v.to_vec()?, scales })
+    }
+
+    /// `w − v (vᴴ D w) / (vᴴ D v)`, which is in the complement.
+    pub fn project(&self, w: &Vector<T>) -> Result<Vector<'static, T>> {
+        self.subtract(w, |i| self.v[i].widen() * self.scales[i], |i| self.v[i].widen())
+    }
+
+    /// `r − D v (vᴴ r) / (vᴴ D v)`, which is the product of a Hermitian matrix with some vector if `v` spans its null space.
+    pub fn project_residual(&self, r: &Vector<T>) -> Result<Vector<'static, T>> {
+        self.subtract(r, |i| self.v[i].widen(), |i| self.v[i].widen() * self.scales[i])
+    }
+
+    /// Each column of `w`, less the multiple of `along` that makes it orthogonal to `normal`.
+    fn subtract(
+        &self,
+        w: &Vector<T>,
+        normal: impl Fn(usize) -> Complex64,
+        along: impl Fn(usize) -> Complex64,
+    ) -> Result<Vector<'static, T>> {
+        let mut entries = w.to_vec()?;
+        for first in (0..entries.len()).step_by(self.rows) {
+            let rows = first..first + self.rows;
+            let of_w: Complex64 = rows.clone().map(|i| normal(i).conj() * entries[i].widen()).sum();
+            let of_along: f64 = rows.clone().map(|i| (normal(i).conj() * along(i)).re).sum();
+            let multiple = of_w * reciprocal(of_along);
+            rows.for_each(|i| entries[i] = T::narrow(entries[i].widen() - multiple * along(i)));
+        }
+        Vector::from(entries).to(w.device())
+    }
+
+    /// The least quotient in each complement that inverse iteration finds: `w ← M⁻¹ D w`, for the factor `M`.
+    fn least_quotients(
+        &self,
+        a: &Matrix<T>,
+        factor: &mut Complete<T>,
+        residuals: &mut Residuals<T>,
+    ) -> Result<Vec<f64>> {
+        let (columns, scales) = (one_column_each(a), Vector::from(&self.scales[..]).to(a.device())?);
+        let mut w = self.project(&noise(columns, 2, a.device())?)?;
+        for _ in 0..STEPS {
+            let to_unit_length = Vec::from_iter(columns.norms(&w)?.into_iter().map(reciprocal));
+            columns.scale(&mut w, &scales, Some(&to_unit_length))?;
+            factor.solve_in_place(columns, &mut w)?;
+            w = self.project(&w)?;
+        }
+        quotients(a, &w, residuals)
+    }
+}
+
+/// `1 / x` of a positive number, and otherwise 0.
+fn reciprocal(x: f64) -> f64 {
+    if x > 0.0 { x.recip() } else { 0.0 }
+}
+
+/// The same random column for each matrix, so that none's verdict depends on its position in a batch.
+fn noise<T: Scalar>(columns: Columns, seed: u64, device: &Device) -> Result<Vector<'static, T>> {
+    if columns.count() == 1 {
+        return Vector::noise(columns.rows, seed, device);
+    }
+    let column = Vector::<T>::noise(columns.rows, seed, &Device::cpu())?.into_vec()?;
+    Vector::from(column.repeat(columns.count())).to(device)
+}
