@@ -14,7 +14,8 @@ import importlib
 from typing import TYPE_CHECKING
 
 from . import _wheels
-from ._native import VERSION, devices, get_num_threads, peak_memory, set_num_threads
+from ._devices import devices, peak_memory
+from ._native import VERSION, get_num_threads, set_num_threads
 
 __version__ = VERSION
 

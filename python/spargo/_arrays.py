@@ -9,6 +9,7 @@ from typing import Any, Literal, NoReturn, TypeAlias
 import numpy as np
 
 from . import _native
+from ._devices import current_gpu, full_name
 
 Array: TypeAlias = Any
 """An array of NumPy, PyTorch or CuPy, or anything else that speaks DLPack."""
@@ -51,7 +52,12 @@ class Home:
         return _native.Array(x.__dlpack__(max_version=(1, 0)), HOST)
 
     def adopt(self, result: _native.Array) -> Array:
-        return self.namespace.from_dlpack(result)
+        """A result in memory of the library's own, so that its rules for streams and for moving memory hold."""
+        return self.namespace.asarray(self.namespace.from_dlpack(result), copy=True)
+
+    def empty(self, shape: Sequence[int], dtype: str) -> Array:
+        """Room for a result that spargo can write, or None if the library gives none."""
+        return np.empty(shape, dtype) if self.namespace is np else None
 
     def library(self) -> Any:
         return np
@@ -63,7 +69,7 @@ class Home:
     def adopt_sparse(self, arrays: Compressed, n: int, layout: Literal["csr", "csc"]) -> Array:
         import scipy.sparse
 
-        return getattr(scipy.sparse, f"{layout}_array")(tuple(map(np.from_dlpack, arrays)), shape=(n, n))
+        return getattr(scipy.sparse, f"{layout}_array")(tuple(map(NUMPY.adopt, arrays)), shape=(n, n))
 
     def copy(self, x: Array) -> Array:
         return x.copy()
@@ -92,7 +98,13 @@ class CuPyHome(Home):
 
     def adopt(self, result: _native.Array) -> Array:
         with self.namespace.cuda.Device(self.gpu):
-            return super().adopt(result)
+            return self.namespace.from_dlpack(result).copy("K")
+
+    def empty(self, shape: Sequence[int], dtype: str) -> Array:
+        if self.namespace.cuda.runtime.getDevice() == self.gpu:
+            return self.namespace.empty(shape, dtype)
+        with self.namespace.cuda.Device(self.gpu):
+            return self.namespace.empty(shape, dtype)
 
     def adopt_sparse(self, arrays: Compressed, n: int, layout: Literal["csr", "csc"]) -> Array:
         import cupyx.scipy.sparse
@@ -196,9 +208,9 @@ def given(x: Array, name: str) -> Given:
     if type(x) is np.ndarray:
         return Given(x, NUMPY, name)
     if is_tensor(x):
-        from ._torch.arrays import home_of
+        from ._torch.arrays import given_tensor
 
-        return Given(x, home_of(x, name), name)
+        return given_tensor(x, name)
     if (cupy := sys.modules.get("cupy")) and isinstance(x, cupy.ndarray):
         return Given(x, CuPyHome(x.device.id, cupy), name)
     if hasattr(x, "tocsr"):
@@ -259,7 +271,7 @@ def device_for(device: object, home: Home) -> str:
     """Where work runs."""
     if device is None or (device == "auto" and home.gpu is not None):
         return home.device
-    return _native.devices()[:2][-1] if device == "auto" else str(device)
+    return _native.gpu_or_cpu(current_gpu(home.namespace)) if device == "auto" else full_name(device, home.namespace)
 
 
 def count(value: Any, name: str) -> int:

@@ -5,10 +5,12 @@ from typing import Literal
 
 from . import _native
 from ._arrays import HOST, NUMPY, Array, Home, count, device_for, given, ordering_view, scalar_type
+from ._compiler import methods_never_compiled, never_compiled
 from ._inverse import Inverse, like_spsolve
 from ._matrices import Matrices, layout_of, sparse
 
 
+@methods_never_compiled
 class Cholesky(Inverse):
     """What :func:`cholesky` returns. Calling it solves, and as a ``LinearOperator`` it is ``A⁻¹``.
 
@@ -76,6 +78,7 @@ class Cholesky(Inverse):
         return self._factor.solve(r, _native.Halves.Both, False)
 
 
+@methods_never_compiled
 class SparseCholesky(Cholesky):
     """A supernodal factor. See :func:`cholesky`."""
 
@@ -119,6 +122,7 @@ class SparseCholesky(Cholesky):
         return self._factor.nnz
 
 
+@methods_never_compiled
 class DenseCholesky(Cholesky):
     """The factor of a dense matrix, or of each in a batch. See :func:`cholesky`.
 
@@ -160,6 +164,7 @@ class DenseCholesky(Cholesky):
         return self._home.adopt(self._factor.inverse(self._home.place()))
 
 
+@never_compiled
 def cholesky(
     A: Array,
     *,

@@ -2,34 +2,43 @@
 
 import secrets
 import weakref
+from collections.abc import Callable
+from functools import partial
 from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
 
 from . import _native
 from ._arrays import NUMPY, Array, Given, Home, count, device_for, given, index_views, is_tensor, real_type
+from ._compiler import methods_never_compiled, never_compiled
 
 Op: TypeAlias = Literal["add", "sub", "mul", "div", "copy_lhs", "copy_rhs"]
 Target: TypeAlias = Literal["u", "e", "v"]
 
 FEATURE_TYPES = {"float16", "bfloat16", "float32", "float64"}
+LONG_INTEGERS = {"int64", "uint64"}
 
 # PyTorch's operators take only tensors and numbers, so they find a graph here by the number in its key.
 graphs: dict[int, _native.Graph] = {}
 
 
+@methods_never_compiled
 class Graph:
     """Directed edges from ``src[e]`` to ``dst[e]``, whose id is e. They may repeat or loop, and come in any order.
 
     The graph is checked, sorted and planned once, and keeps its own copy of the indices.
 
     Args:
+        src, dst: Without ``dst``, the first is PyTorch Geometric's ``edge_index``, whose two rows they are.
         num_src, num_dst: The nodes at either end, which may be different sets. If one is left out, it is the other.
             If both are, they are one more than the largest node.
+        num_nodes: Both of those.
         device: Where the graph is: "cpu", "cuda", "cuda:N" or "auto". By default, where ``src`` is.
 
     >>> spargo.Graph([0, 1, 2], [1, 2, 2])
     <spargo.Graph of 3 edges from 3 to 3 nodes, on cpu>
+    >>> spargo.Graph([[0, 1, 2], [1, 2, 2]], num_nodes=4)
+    <spargo.Graph of 3 edges from 4 to 4 nodes, on cpu>
     """
 
     num_src: int
@@ -38,9 +47,20 @@ class Graph:
     device: str
 
     def __init__(
-        self, src: Array, dst: Array, num_src: int | None = None, num_dst: int | None = None, *, device: object = None
+        self,
+        src: Array,
+        dst: Array = None,
+        num_src: int | None = None,
+        num_dst: int | None = None,
+        *,
+        num_nodes: int | None = None,
+        device: object = None,
     ) -> None:
-        ends = given(src, "src"), given(dst, "dst")
+        if num_nodes is not None:
+            if num_src is not None or num_dst is not None:
+                raise TypeError("give num_nodes, or num_src and num_dst, but not both")
+            num_src = num_dst = count(num_nodes, "num_nodes")
+        ends = _rows(given(src, "edge_index")) if dst is None else (given(src, "src"), given(dst, "dst"))
         views, home = index_views(ends), ends[0].home
         if num_src is None and num_dst is None:
             num_src = max(_node_count(end) for end in ends)
@@ -118,6 +138,12 @@ class Graph:
         return f"<spargo.Graph of {self.num_edges} edges from {self.num_src} to {self.num_dst} nodes, on {self.device}>"
 
 
+def _rows(edge_index: Given) -> tuple[Given, Given]:
+    if len(edge_index.shape) != 2 or edge_index.shape[0] != 2:
+        raise ValueError(f"without dst, the edges must have the shape (2, number of edges), not {edge_index.shape}")
+    return Given(edge_index.array[0], edge_index.home, "src"), Given(edge_index.array[1], edge_index.home, "dst")
+
+
 def _node_count(nodes: Given) -> int:
     if not hasattr(nodes.array, "max"):
         raise TypeError("these arrays need num_src or num_dst")
@@ -133,34 +159,74 @@ def _used(op: str, lhs: Array, rhs: Array) -> tuple[Array, Array]:
     return None if op == "copy_rhs" else lhs, None if op == "copy_lhs" else rhs
 
 
-def _views(*features: Array) -> tuple[Home, list[_native.Array | None]]:
-    arrays = [None if x is None else given(x, "an operand") for x in features]
-    present = [x for x in arrays if x]
-    dtypes = {x.dtype for x in present}
-    dtype = dtypes.pop() if len(dtypes) == 1 and dtypes < FEATURE_TYPES else real_type(*present)
-    return present[0].home if present else NUMPY, [x.view(dtype) if x else None for x in arrays]
+def result_shape(rows: int, op: str, lhs: Array, rhs: Array) -> list[int]:
+    """That of the messages, with so many rows. Operands that do not broadcast are left for the library to refuse."""
+    shape = [*(rhs if lhs is None else lhs).shape] or [0]
+    if lhs is not None and rhs is not None:
+        other = rhs.shape
+        for axis in range(-1, -len(other), -1):
+            if -axis == len(shape):
+                shape.insert(1, other[axis])
+            elif shape[axis] == 1:
+                shape[axis] = other[axis]
+    if op == "dot":
+        shape[-1] = 1
+    shape[0] = rows
+    return shape
+
+
+def require_exact(doubles: Array) -> Array:
+    """Integers of 64 bits that were converted to double precision, unless that may have changed one."""
+    if 0 not in doubles.shape and (largest := float(abs(doubles).max())) >= 2**53:
+        raise ValueError(f"an operand has the integer {largest:.3g}, but a float holds only those below 2⁵³ exactly")
+    return doubles
+
+
+@never_compiled
+def _run(g: Graph, rows: int, op: str, lhs: Array, rhs: Array, work: Callable[..., _native.Array]) -> Array:
+    """Calls ``work(lhs, rhs, out)`` for arrays that are no tensors, and returns the result in their kind."""
+    arrays = [None if x is None else given(x, "an operand") for x in (lhs, rhs)]
+    if not (present := [x for x in arrays if x]):
+        raise ValueError(f"{op} needs an operand")
+    home, dtypes = present[0].home, {x.dtype for x in present}
+    dtype = next(iter(dtypes)) if len(dtypes) == 1 and dtypes < FEATURE_TYPES else real_type(*present)
+    if dtypes & LONG_INTEGERS:
+        arrays = [_exactly(x) if x and x.dtype in LONG_INTEGERS else x for x in arrays]
+    left, right = [x.view(dtype) if x else None for x in arrays]
+
+    out = home.empty(result_shape(rows, op, left, right), dtype) if home.gpu == g._graph.gpu else None
+    if out is None:
+        return home.adopt(work(left, right, None))
+    work(left, right, home.borrow(out))
+    return out
+
+
+def _exactly(integers: Given) -> Given:
+    if integers.home.namespace is None:
+        return integers
+    return Given(require_exact(integers.converted("float64")), integers.home, integers.name)
 
 
 def gspmm(
-    g: Graph, op: Op, reduce_op: Literal["sum", "mean", "max", "min"], lhs_data: Array, rhs_data: Array = None
+    g: Graph, op: Op, reduce_op: Literal["sum", "add", "mean", "max", "min"], lhs_data: Array, rhs_data: Array = None
 ) -> Array:
     """``out[v] = reduce_op(lhs_data[u] op rhs_data[e])`` over the edges e from u to v, without storing a message.
 
     The operands broadcast after their first axis, and one that ``op`` does not use may be None. A node with no incoming
     edge gets 0. With PyTorch's tensors it is differentiable, and a tie goes to the lowest edge id.
+    "add" is PyTorch Geometric's name for "sum".
 
     >>> g = spargo.Graph([0, 1, 2], [1, 2, 2])
     >>> spargo.gspmm(g, "mul", "max", np.array([1.0, 2.0, 3.0]), np.array([10.0, 10.0, 1.0]))
     array([ 0., 10., 20.])
     """
     _check(g)
-    lhs, rhs = _used(op, lhs_data, rhs_data)
+    (lhs, rhs), reduce = _used(op, lhs_data, rhs_data), "sum" if reduce_op == "add" else reduce_op
     if is_tensor(lhs) or is_tensor(rhs):
         from ._torch import graph
 
-        return graph.gspmm(g, op, reduce_op, lhs, rhs)
-    home, (left, right) = _views(lhs, rhs)
-    return home.adopt(g._graph.gspmm(op, reduce_op, left, right))
+        return graph.gspmm(g, op, reduce, lhs, rhs)
+    return _run(g, g.num_dst, op, lhs, rhs, partial(g._graph.gspmm, op, reduce))
 
 
 def gsddmm(
@@ -188,8 +254,7 @@ def gsddmm(
         from ._torch import graph
 
         return graph.gsddmm(g, op, lhs_target + rhs_target, lhs, rhs)
-    home, (left, right) = _views(lhs, rhs)
-    return home.adopt(g._graph.gsddmm(op, lhs_target + rhs_target, left, right))
+    return _run(g, g.num_edges, op, lhs, rhs, partial(g._graph.gsddmm, op, lhs_target + rhs_target))
 
 
 def edge_softmax(g: Graph, logits: Array, *, norm_by: Literal["dst", "src"] = "dst") -> Array:
@@ -207,7 +272,7 @@ def edge_softmax(g: Graph, logits: Array, *, norm_by: Literal["dst", "src"] = "d
         from ._torch import graph
 
         return graph.edge_softmax(g, logits, norm_by == "src")
-    home, (scores,) = _views(logits)
-    if scores is None:
+    if logits is None:
         raise TypeError("the logits must be an array, not None")
-    return home.adopt((g._graph.reverse() if norm_by == "src" else g._graph).edge_softmax(scores))
+    edges = g._graph.reverse() if norm_by == "src" else g._graph
+    return _run(g, g.num_edges, "edge_softmax", logits, None, lambda scores, _, out: edges.edge_softmax(scores, out))

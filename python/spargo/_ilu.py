@@ -4,11 +4,13 @@ from typing import Literal
 
 from . import _native
 from ._arrays import Array, device_for
+from ._compiler import methods_never_compiled, never_compiled
 from ._inverse import Inverse, like_spsolve
 from ._matrices import matrix_of
 from ._solver import Solver
 
 
+@methods_never_compiled
 class IncompleteLU(Inverse):
     """``M⁻¹`` for an incomplete factorization M. See :func:`ilu0`."""
 
@@ -36,6 +38,7 @@ class IncompleteLU(Inverse):
         return self._solver._solver.precondition(r, adjoint)
 
 
+@never_compiled
 def ilu0(
     A: Array,
     *,

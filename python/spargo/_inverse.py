@@ -9,11 +9,13 @@ from scipy.sparse.linalg import LinearOperator
 
 from . import _native
 from ._arrays import Array, Given, Order, Unpicklable, given, is_complex, is_tensor
+from ._compiler import methods_never_compiled
 from ._matrices import layout_of
 
 LinearMap = Callable[[_native.Array], _native.Array]
 
 
+@methods_never_compiled
 class Inverse(Unpicklable, LinearOperator, ABC):  # type: ignore[misc]
     """Its products keep their operand's kind and device, so the solvers of SciPy and of CuPy can both take it."""
 

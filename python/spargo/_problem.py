@@ -4,9 +4,11 @@ from typing import Literal
 
 from . import _native
 from ._arrays import Array, Unpicklable, given, real_type
+from ._compiler import methods_never_compiled
 from ._vecchia import Vecchia, analyze
 
 
+@methods_never_compiled
 class VecchiaProblem(Unpicklable):
     """``minimise −M Σ z_j + ½ Σ w_jᵀ B_j w_j`` subject to ``exp(z_j) − d_j = 0`` and the bounds on each ``d_j``.
 

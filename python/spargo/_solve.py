@@ -2,11 +2,12 @@
 
 from typing import Unpack
 
-from ._arrays import Array, given, is_tensor, scalar_type
+from ._arrays import Array, is_tensor
+from ._compiler import never_compiled
 from ._inverse import like_spsolve
-from ._matrices import Sparse, is_triple, matrix_of
+from ._matrices import is_triple
 from ._native import with_threads
-from ._solver import Options, Solver
+from ._solver import Options, single_use
 
 
 def solve(A: Array, b: Array, *, x0: Array = None, threads: int | None = None, **options: Unpack[Options]) -> Array:
@@ -15,7 +16,7 @@ def solve(A: Array, b: Array, *, x0: Array = None, threads: int | None = None, *
     An answer is returned if its residual meets the tolerance, both as it is and with the rows scaled, so an
     ill-conditioned system needs a small ``rtol``. If rounding alone prevents that, refinement must show two correct
     digits, and a :class:`Solver` reports how many. Anything else is an error.
-    With PyTorch's tensors it is differentiable in b, and in the stored values of a sparse A.
+    With PyTorch's tensors it has derivatives of any order, in b and in the stored values of A.
 
     Args:
         A: Sparse, or its arrays ``(data, indices, indptr)`` in compressed rows; or dense, or a batch of dense.
@@ -48,19 +49,16 @@ def solve(A: Array, b: Array, *, x0: Array = None, threads: int | None = None, *
     >>> np.allclose(x, 1)
     True
     """
+    if tensors := [x for x in (*(A if is_triple(A) else [A]), b, x0) if is_tensor(x)]:
+        from ._torch import solve as operator
+
+        if operator.is_needed(tensors):
+            return operator.solve(A, b, x0, {**options, "threads": threads})
+    return _solve(A, b, x0, threads, options)
+
+
+@never_compiled
+def _solve(A: Array, b: Array, x0: Array, threads: int | None, options: Options) -> Array:
     if threads is not None:
-        return with_threads(threads, lambda: solve(A, b, x0=x0, **options))
-    return like_spsolve(lambda dense: _solve(A, dense, x0, options), b)
-
-
-def _solve(A: Array, b: Array, x0: Array, options: Options) -> Array:
-    if any(is_tensor(x) and x.requires_grad for x in (A[0] if is_triple(A) else A, b)):
-        from ._torch import solve as differentiable
-
-        if differentiable.is_recording():
-            return differentiable.solve(A, b, x0, options)
-    matrix, rhs = matrix_of(A), given(b, "the right-hand side")
-    dtype = scalar_type(matrix.values if isinstance(matrix, Sparse) else matrix, rhs)
-    columns = rhs.shape[-1] if len(rhs.shape) == len(matrix.shape) else 1
-    expected: Options = {"solves": columns}
-    return Solver(matrix, dtype=dtype, **(expected | options)).solve(b, x0)
+        return with_threads(threads, lambda: _solve(A, b, x0, None, options))
+    return like_spsolve(lambda dense: single_use(A, dense, options).solve(dense, x0), b)

@@ -1,5 +1,6 @@
 """The steps of a solve."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Literal, TypedDict, Unpack
@@ -9,6 +10,8 @@ from numpy.typing import DTypeLike
 
 from . import _native
 from ._arrays import SINGLES, Array, Given, given, is_complex, ordering_view, scalar_type
+from ._compiler import methods_never_compiled
+from ._devices import full_name
 from ._errors import NotConvergedError
 from ._inverse import Inverse, densified, like_spsolve
 from ._matrices import Matrices, Sparse, matrix_of
@@ -71,11 +74,14 @@ class Report:
     """What failed on the way and was got round, and why a GPU was not used."""
 
 
+@methods_never_compiled
 class Solver(Inverse):
     """A matrix with its factor, for many solves. It takes the options of :func:`solve`, from ``method`` on.
 
-    It computes in ``dtype``, by default the matrix's. It may borrow the matrix's values, so call :meth:`refactor` after
-    changing them. As a ``LinearOperator`` it is ``A⁻¹``.
+    It computes in ``dtype``, by default the matrix's. As a ``LinearOperator`` it is ``A⁻¹``.
+
+    It keeps a copy of the matrix's values. ``borrow=True`` saves that memory: the values must then stay as and where
+    they are until the next :meth:`refactor`.
 
     >>> A = spargo.gallery.matrix("reservoir-3-8x8x8")
     >>> solver = spargo.Solver(A, method="bicgstab")
@@ -89,7 +95,9 @@ class Solver(Inverse):
     report: Report | None = None
     """That of the last solve."""
 
-    def __init__(self, A: Array, *, dtype: DTypeLike | None = None, **options: Unpack[Options]) -> None:
+    def __init__(
+        self, A: Array, *, dtype: DTypeLike | None = None, borrow: bool = False, **options: Unpack[Options]
+    ) -> None:
         matrix = matrix_of(A)
         values = matrix.values if isinstance(matrix, Sparse) else matrix
         self._type = scalar_type(values) if dtype is None else np.dtype(dtype).name
@@ -99,6 +107,8 @@ class Solver(Inverse):
         keywords = {name: value for name, value in options.items() if value is not None or name not in optional}
         if "ordering" in keywords:
             keywords["ordering"] = ordering_view(keywords["ordering"])
+        if "device" in keywords:
+            keywords["device"] = full_name(keywords["device"], matrix.home.namespace)
         function = None
         if (m := keywords.get("preconditioner", "auto")) is None:
             keywords["preconditioner"] = "none"
@@ -106,7 +116,7 @@ class Solver(Inverse):
             del keywords["preconditioner"]
             function = callback(m, matrix.shape, self._type, matrix.home, bool(options.get("transpose")))
 
-        self._solver = _native.Solver(self._operand(matrix), keywords, values.dtype in SINGLES, function)
+        self._solver = _native.Solver(self._operand(matrix), keywords, values.dtype in SINGLES, bool(borrow), function)
         super().__init__(matrix.shape, self._type)
 
     @property
@@ -120,9 +130,13 @@ class Solver(Inverse):
 
     def solve(self, b: Array, x0: Array = None) -> Array:
         """``A⁻¹ b`` for a vector or for each column, from the guess ``x0``. It raises :class:`NotConvergedError`."""
-        return like_spsolve(partial(self._product, adjoint=False, x0=x0), b)
+        return like_spsolve(partial(self._solve, kind="solution", x0=x0), b)
 
-    def _product(self, b: Array, adjoint: bool, x0: Array = None) -> Array:
+    def _product(self, b: Array, adjoint: bool) -> Array:
+        return self._solve(b, "adjoint" if adjoint else "solution")
+
+    def _solve(self, b: Array, kind: str, x0: Array = None) -> Array:
+        """The ``kind`` is "solution", or for a derivative "adjoint" or "tangent"."""
         guess = None
         if x0 is not None:
             in_parts = is_complex(given(b, "the right-hand side").dtype) and not is_complex(self._type)
@@ -130,7 +144,7 @@ class Solver(Inverse):
         outcomes = []
 
         def solve(rhs: _native.Array) -> _native.Array:
-            x, fields, failure = self._solver.solve(rhs, guess, adjoint)
+            x, fields, failure = self._solver.solve(rhs, guess, kind)
             outcomes.append((Report(**fields), failure))
             return x
 
@@ -144,7 +158,7 @@ class Solver(Inverse):
         return x
 
     def _precondition(self, r: _native.Array, adjoint: bool) -> _native.Array:
-        return self._solver.solve(r, None, adjoint)[0]
+        return self._solver.solve(r, None, "adjoint" if adjoint else "solution")[0]
 
     def _operand(self, matrix: Sparse | Given) -> _native.Matrix | _native.Array:
         if isinstance(matrix, Given):
@@ -153,3 +167,11 @@ class Solver(Inverse):
             self._matrices = Matrices(matrix, self._type, None, matrix.values.home.device)
             return self._matrices.last[0]
         return self._matrices.convert(matrix)
+
+
+def single_use(A: Array, b: Array, options: Mapping[str, Any]) -> Solver:
+    """A solver for these right-hand sides, in the type that they and A promote to. It borrows A."""
+    matrix, rhs = matrix_of(A), given(b, "the right-hand side")
+    dtype = scalar_type(matrix.values if isinstance(matrix, Sparse) else matrix, rhs)
+    columns = rhs.shape[-1] if len(rhs.shape) == len(matrix.shape) else 1
+    return Solver(matrix, dtype=dtype, borrow=True, **{"solves": columns, **options})

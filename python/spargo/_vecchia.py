@@ -12,6 +12,7 @@ import numpy as np
 
 from . import _native
 from ._arrays import NUMPY, Array, Given, Home, count, device_for, given, ordering_view, real_type, scalar_type
+from ._compiler import methods_never_compiled
 from ._matrices import Matrices, sparse
 
 
@@ -52,6 +53,7 @@ def _unpickle(archive: bytes) -> Fitted:
         return Fitted(_native.Model.load(path, "cpu"), NUMPY)
 
 
+@methods_never_compiled
 class Vecchia:
     """Learns a sparse triangular T, whose ``T Tᵀ`` is a Gaussian field's precision matrix, from samples.
 

@@ -4,8 +4,10 @@ import contextlib
 import os
 from pathlib import Path
 
+import numpy as np
 import pytest
-from kinds import KINDS
+from kinds import KINDS, random
+from test_graph import DST, SRC
 
 import spargo
 
@@ -37,6 +39,20 @@ torch_kind = kinds(*(name for name in KINDS if name.startswith("torch")))
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 def device(request):
     return request.param
+
+
+@pytest.fixture
+def g(torch_kind):
+    return spargo.Graph(torch_kind.dense(SRC), torch_kind.dense(DST), 7, 5)
+
+
+@pytest.fixture
+def leaf(torch_kind):
+    def make(*shape, dtype="float64"):
+        values = random(shape, dtype, seed=shape[0])
+        return torch_kind.dense(values + np.sign(values) / 2).requires_grad_()
+
+    return make
 
 
 @pytest.fixture

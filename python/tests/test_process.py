@@ -55,6 +55,32 @@ def test_a_forked_child_can_work():
     """)
 
 
+@pytest.mark.parametrize("make", ["cholesky(A)", "cholesky(A := A[:900, :900].toarray())", "Solver(A)"])
+def test_a_forked_child_never_waits_for_its_parent(make):
+    run(f"""
+        import os, signal, threading, time, numpy as np, spargo
+        A, done = spargo.gallery.matrix("plane-120"), threading.Event()
+        factor = spargo.{make}
+        def work():
+            while not done.is_set():
+                factor.refactor(A)
+        (thread := threading.Thread(target=work)).start()
+        statuses = []
+        for _ in range(8):
+            time.sleep(0.02)
+            if not (child := os.fork()):
+                signal.alarm(20)
+                try:
+                    os._exit(int(not np.allclose(A @ factor.solve(np.ones(A.shape[0])), 1)))
+                except RuntimeError as error:
+                    os._exit(7 if "forked" in str(error) else 1)
+            statuses.append(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
+        done.set()
+        thread.join()
+        assert 7 in statuses and set(statuses) <= {{0, 7}}, statuses
+    """)
+
+
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 def test_another_thread_runs_and_interrupts_a_solve(device):
     A = spargo.gallery.matrix("plane-300")

@@ -1,70 +1,16 @@
-"""Gradients, autocast and the compiler."""
+"""The compiler, the tracers and the transforms."""
 
 import gc
 
 import numpy as np
 import pytest
-import scipy.sparse as sp
 from kinds import dominant, random
-from test_graph import DST, OPS, SRC
+from test_graph import DST, SRC
 
 import spargo
 
 torch = pytest.importorskip("torch")
-
-
-@pytest.fixture
-def g(torch_kind):
-    return spargo.Graph(torch_kind.dense(SRC), torch_kind.dense(DST), 7, 5)
-
-
-@pytest.fixture
-def leaf(torch_kind):
-    def make(*shape, dtype="float64"):
-        values = random(shape, dtype, seed=shape[0])
-        return torch_kind.dense(values + np.sign(values) / 2).requires_grad_()
-
-    return make
-
-
-def gradcheck(function, *inputs):
-    assert torch.autograd.gradcheck(function, inputs, fast_mode=inputs[0].is_cuda)
-
-
-@pytest.mark.parametrize("op", OPS)
-@pytest.mark.parametrize("reduce", ["sum", "mean", "max", "min"])
-def test_gspmm_has_its_gradients(g, leaf, op, reduce):
-    x, e = leaf(7, 2, 3), leaf(30, 2, 1)
-    gradcheck(lambda x, e: spargo.gspmm(g, op, reduce, x, e), x, e)
-    if op in ("mul", "div"):
-        gradcheck(lambda x: spargo.gspmm(g, op, reduce, x, e.detach()), x)
-        gradcheck(lambda e: spargo.gspmm(g, op, reduce, x.detach(), e), e)
-
-
-@pytest.mark.parametrize("op", [*OPS, "dot"])
-def test_gsddmm_has_its_gradients(g, leaf, op):
-    gradcheck(lambda x, z: spargo.gsddmm(g, op, x, z), leaf(7, 2, 3), leaf(5, 3))
-    gradcheck(lambda e, x: spargo.gsddmm(g, op, e, x, "e", "u"), leaf(30, 2), leaf(7, 2))
-
-
-def test_edge_softmax_has_its_gradient(g, leaf):
-    gradcheck(lambda scores: spargo.edge_softmax(g, scores), leaf(30, 2))
-    gradcheck(lambda scores: spargo.edge_softmax(g, scores, norm_by="src"), leaf(30, 2))
-
-
-def test_the_operators_pass_opcheck(g, leaf):
-    x, e, z, key = leaf(7, 2, 3), leaf(30, 2, 1), leaf(5, 2, 3), torch.from_numpy(g._key)
-    weights, ops = spargo.edge_softmax(g, e).detach(), torch.ops.spargo
-    for op, arguments in [
-        (ops.gspmm, (5, "mul", "sum", x, e)),
-        (ops.gspmm, (5, "add", "min", x, e)),
-        (ops.gspmm_with_winners, (5, "copy_lhs", "max", x.mT, None, False)),
-        (ops.gsddmm, (30, "dot", "uv", x, z)),
-        (ops.edge_softmax, (True, e)),
-        (ops.message_backward, (z.detach(), x.shape, 0, "mul", "ue", "sum", x.detach(), weights, None)),
-        (ops.edge_softmax_backward, (False, weights, e.detach())),
-    ]:
-        assert set(torch.library.opcheck(op, (key, *arguments)).values()) == {"SUCCESS"}
+make_fx = pytest.importorskip("torch.fx.experimental.proxy_tensor").make_fx
 
 
 def attention(g, x, z):
@@ -85,52 +31,99 @@ def test_the_whole_graph_compiles_and_takes_other_graphs(torch_kind, leaf):
         torch.testing.assert_close(*(torch.autograd.grad(out.square().sum(), (x, z)) for out in outs))
 
 
-@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
-@pytest.mark.parametrize("compiles", [False, True])
-def test_autocast_lowers_the_precision(g, leaf, dtype, compiles):
+def test_a_solve_compiles(torch_kind, leaf):
+    def loss(A, b):
+        return spargo.solve(A, b.sin(), rtol=1e-12, method="iterative").square().sum()
+
     torch.compiler.reset()
-    x, z = leaf(7, 2, 3, dtype="float32"), leaf(5, 2, 3, dtype="float32")
-    function = torch.compile(attention, fullgraph=True, backend="aot_eager") if compiles else attention
-    with torch.autocast(x.device.type, dtype):
-        lowered = function(g, x, z)
-    exact = attention(g, x, z)
-    assert lowered.dtype == dtype
-    torch.testing.assert_close(lowered.float(), exact, atol=0.1, rtol=0.05)
-    gradients = (torch.autograd.grad(out.sum(), z) for out in (lowered, exact))
-    torch.testing.assert_close(*gradients, atol=0.1, rtol=0.05)
+    compiled = torch.compile(loss, fullgraph=True)
+    for n in range(5, 9):
+        matrix, b = dominant(n, hermitian=False), leaf(n)
+        A = tuple(map(torch_kind.dense, (matrix.data, matrix.indices, matrix.indptr)))
+        inputs = A[0].requires_grad_(), b
+        torch.testing.assert_close(*(torch.autograd.grad(function(A, b), inputs) for function in (compiled, loss)))
 
 
-def test_tracers_and_transforms_see_the_operators(g, leaf):
-    from torch.fx.experimental.proxy_tensor import make_fx
+def test_what_is_no_operator_runs_outside_the_compiled_graph(torch_kind, leaf):
+    A, edges = dominant(7), torch_kind.dense(np.stack([SRC, DST]))
+    f, samples = spargo.cholesky(A), random((9, 2))
 
-    def layer(x):
-        return spargo.gspmm(g, "copy_lhs", "mean", x, None)
+    def work(x, edges):
+        y = spargo.cholesky(x @ x.T + torch.eye(7, device=x.device)).solve(f.solve(x.sin())) + spargo.Solver(A).solve(x)
+        y = spargo.Vecchia(bandwidth=1, lam=0).fit(samples).transform(spargo.solve(A, y, preconditioner=f))
+        return spargo.gspmm(spargo.Graph(edges[0], edges[1], 7, 5), "copy_lhs", "sum", y + spargo.ilu0(A) @ x, None)
 
-    xs = leaf(2, 7, 3).detach()
-    expected = torch.stack([layer(x) for x in xs])
-    assert torch.equal(make_fx(layer)(xs[0])(xs[1]), expected[1]) and torch.equal(torch.vmap(layer)(xs), expected)
-    for function in layer, lambda b: spargo.solve(dominant(7), b):
-        with pytest.raises(NotImplementedError, match="forward-mode"):
-            torch.func.jacfwd(function)(xs[0])
-        with torch.autograd.forward_ad.dual_level(), pytest.raises(NotImplementedError, match="forward-mode"):
-            function(torch.autograd.forward_ad.make_dual(xs[0], xs[1]))
+    torch.compiler.reset()
+    compiled = torch.compile(work, backend="aot_eager")
+    for inputs in (leaf(7, 2).detach(), edges), (leaf(7, 2).detach().cos(), edges.flip(1)[:, :20]):
+        torch.testing.assert_close(compiled(*inputs), work(*inputs))
+
+
+class Layer(torch.nn.Module):
+    def __init__(self, function):
+        super().__init__()
+        self.function = function
+
+    def forward(self, x):
+        return self.function(x)
+
+
+TRACERS = {
+    "jit": lambda function, x: torch.jit.trace(function, x),
+    "make_fx": lambda function, x: make_fx(function)(x),
+    "pre_dispatch": lambda function, x: make_fx(function, pre_dispatch=True)(x),
+    "export": lambda function, x: torch.export.export(Layer(function), (x,), strict=False).module(),
+}
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit", "ignore::torch.jit.TracerWarning")
+@pytest.mark.parametrize("tracer", TRACERS)
+def test_a_traced_call_never_becomes_a_constant(torch_kind, g, leaf, tracer):
+    if tracer == "jit" and not hasattr(torch.jit, "trace"):
+        pytest.skip("this PyTorch has no torch.jit.trace")
+    matrix, (first, second) = dominant(7), leaf(2, 7, 3).detach()
+    A, f = tuple(map(torch_kind.dense, (matrix.data, matrix.indices, matrix.indptr))), spargo.cholesky(matrix)
+    for function in (
+        lambda x: attention(g, x, x[:5]),
+        lambda b: spargo.solve(matrix, b),
+        lambda b: spargo.solve((A[0] * b[0, 0].abs(), *A[1:]), b),
+    ):
+        torch.testing.assert_close(TRACERS[tracer](function, first)(second), function(second))
+    for function in f.solve, spargo.Solver(matrix).solve, lambda x: spargo.Graph(x[:2].long().abs()).edges()[0]:
+        with pytest.raises(RuntimeError, match="cannot be traced"):
+            TRACERS[tracer](lambda x: function(x), first)  # noqa: B023
+
+
+def test_a_traced_solve_has_its_derivatives_but_no_objects(leaf):
+    A, b = dominant(7), leaf(7).detach()
+    traced = make_fx(lambda b: spargo.solve(A, b))(b)
+    for jacobian in torch.func.jacfwd, torch.func.jacrev:
+        assert np.allclose(jacobian(traced)(b).cpu(), np.linalg.inv(A.toarray()))
+    with pytest.raises(RuntimeError, match="cannot hold its preconditioner"):
+        make_fx(lambda b: spargo.solve(A, b, preconditioner=lambda r: r))(b)(b)
+
+
+def test_a_solve_that_is_recorded_fails_as_any_other(leaf):
+    with pytest.raises(spargo.NoSolutionError) as failure:
+        spargo.solve(np.ones((2, 2)), leaf(2))
+    assert failure.value.x.shape == (2,)
+    with pytest.raises(ValueError, match="right-hand side has 3"):
+        spargo.solve(dominant(7), leaf(3))
+    with pytest.raises(TypeError, match="tolerance"):
+        spargo.solve(dominant(7), leaf(7), tolerance=1)
+
+
+def test_a_graph_may_be_built_under_a_transform(torch_kind, leaf):
+    edges, x = torch_kind.dense(np.stack([SRC, DST])), leaf(7).detach()
+    gradient = torch.func.grad(lambda x: spargo.gspmm(spargo.Graph(edges + 0), "copy_lhs", "add", x).sum())(x)
+    assert gradient.tolist() == np.bincount(SRC, minlength=7).tolist()
 
 
 def test_a_key_that_outlives_its_graph_finds_no_other():
     key = torch.tensor(spargo.Graph([0], [0])._key)
     others = [spargo.Graph([0], [0]) for _ in range(100)]
     with pytest.raises(RuntimeError, match="graph is gone"):
-        torch.ops.spargo.edge_softmax(key, False, torch.ones(others[0].num_edges))
-
-
-@pytest.mark.parametrize("options", [{}, {"atol": 1e-6}, {"method": "cg"}])
-@pytest.mark.parametrize("rows", [[[2.0, 0], [1, 3]], [[2.0, 1], [1, 3]]])
-def test_the_adjoint_solve_is_that_of_the_matrix_as_it_was(options, rows):
-    A, b = sp.csr_array(rows), torch.ones(2, dtype=torch.float64, requires_grad=True)
-    x = spargo.solve(A, b, **options)
-    A.data *= 2
-    (1e-9 * x.sum()).backward()
-    assert np.allclose(1e9 * b.grad, np.linalg.solve(np.transpose(rows), [1, 1]))
+        torch.ops.spargo.edge_softmax(key, 1, False, torch.ones(others[0].num_edges))
 
 
 def test_a_graph_is_freed_with_its_last_user():
@@ -141,45 +134,24 @@ def test_a_graph_is_freed_with_its_last_user():
     out = spargo.gspmm(spargo.Graph([0, 0], [0, 1]), "copy_lhs", "sum", x, None)
     assert len(graphs) == before + 1
     out.sum().backward()
+    del out
     assert len(graphs) == before and x.grad.tolist() == [2, 0]
 
 
 def test_what_has_no_gradient_says_so(g, leaf):
     x = leaf(7, 2)
-    (gradient,) = torch.autograd.grad(spargo.gspmm(g, "copy_lhs", "sum", x, None).square().sum(), x, create_graph=True)
-    with pytest.raises(NotImplementedError, match="second derivatives"):
-        gradient.sum().backward()
+    f, plain = spargo.cholesky(dominant(7)), x.detach()
     with pytest.raises(RuntimeError, match="detach"):
         spargo.cholesky(x.T @ x)
-    with pytest.raises(RuntimeError, match="only a sparse matrix"):
-        spargo.solve(x.T @ x, x[0])
+    for transform in torch.func.jacrev, torch.func.jacfwd:
+        with pytest.raises(NotImplementedError, match="no derivative"):
+            transform(f.solve)(plain)
+    with torch.autograd.forward_ad.dual_level(), pytest.raises(NotImplementedError, match="no derivative"):
+        f.solve(torch.autograd.forward_ad.make_dual(plain, plain))
+    with pytest.raises(RuntimeError, match="cannot be batched"):
+        torch.vmap(f.solve)(plain.T)
     with torch.no_grad():
         assert spargo.cholesky(torch.nn.Parameter(x.T @ x)).L.shape == (2, 2)
-
-
-@pytest.mark.parametrize("dtype", ["float64", "complex128"])
-@pytest.mark.parametrize("hermitian", [True, False])
-@pytest.mark.parametrize(("block_size", "columns", "transpose"), [(1, (), False), (2, (2,), False), (2, (), True)])
-def test_a_solve_has_its_gradients(torch_kind, leaf, dtype, hermitian, block_size, columns, transpose):
-    A = dominant(6, dtype, hermitian)
-    A = A.tobsr((2, 2)) if block_size == 2 else A
-    values, indices, offsets = map(torch_kind.dense, (A.data, A.indices, A.indptr))
-
-    def solve(values, b):
-        return spargo.solve((values, indices, offsets), b, rtol=1e-14, transpose=transpose)
-
-    gradcheck(solve, values.requires_grad_(), leaf(6, *columns, dtype=dtype))
-
-
-@pytest.mark.parametrize("layout", ["csr", "coo"])
-def test_a_sparse_tensor_gets_the_gradient_of_its_entries(torch_kind, leaf, layout):
-    matrix = dominant(8, hermitian=False)
-    dense, b = torch_kind.dense(matrix.toarray()).requires_grad_(), leaf(8)
-    A = getattr(dense.detach(), f"to_sparse_{layout}")().requires_grad_()
-    expected = torch.autograd.grad(torch.linalg.solve(dense, b).square().sum(), (dense, b))
-    found = torch.autograd.grad(spargo.solve(A, b, rtol=1e-12).square().sum(), (A, b))
-    torch.testing.assert_close((found[0].to_dense(), found[1]), (expected[0] * (dense != 0), expected[1]))
-    torch.testing.assert_close(torch.autograd.grad(spargo.solve(matrix, b).square().sum(), b)[0], expected[1])
 
 
 @pytest.mark.gpu
@@ -196,7 +168,7 @@ def test_the_compiler_leaves_the_operators_out_of_its_cuda_graphs():
 
 
 @pytest.mark.gpu
-def test_nothing_is_copied_and_nothing_waits():
+def test_nothing_goes_through_the_host_and_nothing_waits():
     g = spargo.gallery.graph("arxiv-like-1000").to("cuda")
     x, b = torch.ones(1000, 64, device="cuda"), torch.ones(1000, dtype=torch.float64, device="cuda")
     A = spargo.gallery.matrix("cube-10")
@@ -214,4 +186,5 @@ def test_nothing_is_copied_and_nothing_waits():
             assert not stream.query()
             torch.cuda.synchronize()
     names = [event.name for event in profile.events()]
-    assert names and not any("memcpy" in name.lower() for name in names)
+    # The one copy brings the preconditioner's result into PyTorch's memory.
+    assert [name.split()[1] for name in names if name.startswith("Memcpy")] == ["DtoD"]

@@ -3,7 +3,7 @@
 use indicatif::HumanBytes;
 use serde_json::json;
 use spargo::{
-    Batch, Device, Error, Result, Scalar,
+    Batch, Device, Error, GpuProperties, Result, Scalar,
     internal::{flops_gain, on_best_device},
 };
 
@@ -42,7 +42,7 @@ pub fn work_where<F>(
     };
     let (outcome, note) = match given {
         Some(device) => (run(&device), None),
-        None => on_best_device(gains, run),
+        None => on_best_device(gains.then_some(0), run),
     };
     note.into_iter().for_each(|note| report.note(note));
     outcome
@@ -70,13 +70,13 @@ pub fn run(report: &mut Report) -> Result<()> {
     let mut devices = vec![json!({ "device": "cpu", "name": cpu.name(), "threads": cpu.threads() })];
     let mut unavailable: Vec<Error> = Vec::new();
     for ordinal in 0..Device::cuda_count().unwrap_or(1).max(1) {
-        match Device::cuda(ordinal).and_then(|gpu| Ok(gpu.memory()?.map(|memory| (gpu, memory)))) {
-            Ok(Some((gpu, memory))) => {
-                let [free, total] = [memory.free, memory.total].map(|bytes| HumanBytes(bytes as u64));
-                report.line(&gpu.to_string(), format_args!("{}, {free} of {total} free", gpu.name()));
-                devices.push(json!({ "device": gpu.to_string(), "name": gpu.name(), "memory_bytes": memory.total, "free_bytes": memory.free }));
+        match GpuProperties::of(ordinal) {
+            Ok(GpuProperties { name, memory, .. }) => {
+                let device = format!("cuda:{ordinal}");
+                report.line(&device, format_args!("{name}, {}", HumanBytes(memory as u64)));
+                devices.push(json!({ "device": device, "name": name, "memory_bytes": memory }));
             }
-            other => unavailable.extend(other.err()),
+            Err(reason) => unavailable.push(reason),
         }
     }
     let unavailable: Vec<_> = unavailable.iter().map(Error::to_string).collect();

@@ -40,6 +40,7 @@ pub fn run(line: &[OsString]) -> u8 {
         Err(error) => error.exit(),
     };
     let (mut report, console) = (Report::default(), Console::new());
+    spargo::internal::list_writes();
     // Without this, a signal still ends the command and leaves earlier files whole.
     #[cfg(unix)]
     interruption::watch(console.clone(), json).ok();

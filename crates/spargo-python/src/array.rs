@@ -96,6 +96,9 @@ impl Array {
         let Description { address, gpu, dtype, shape, strides: given } = dlpack::describe(&capsule)?;
         require!(gpu == place.device.cuda_ordinal(), "the array is not on {}, as it claimed", place.device);
         let shape = Vec::from_iter(shape.into_iter().map(|extent| extent as usize));
+        if address == 0 && !shape.contains(&0) {
+            Err(PyBufferError::new_err("the array has no memory; pass a copy"))?;
+        }
         let fits = |&layout: &Layout| {
             let mut axes = shape.iter().zip(given.iter().zip(strides(&shape, layout)));
             shape.contains(&0) || axes.all(|(&extent, (&given, needed))| extent == 1 || given == needed)

@@ -4,15 +4,16 @@ use std::{
     any::Any,
     mem,
     ops::ControlFlow,
+    process,
     sync::{
-        Arc, Mutex, MutexGuard, PoisonError,
-        atomic::{AtomicBool, Ordering::Relaxed},
+        Arc, Mutex, MutexGuard, PoisonError, TryLockError,
+        atomic::{AtomicBool, AtomicU32, Ordering::Relaxed},
         mpsc::{self, RecvTimeoutError},
     },
     time::Duration,
 };
 
-use pyo3::{prelude::*, sync::MutexExt};
+use pyo3::{exceptions::PyRuntimeError, prelude::*, sync::MutexExt};
 use rayon::Scope;
 use spargo::{Device, Error, Progress, Result};
 
@@ -137,9 +138,31 @@ impl Interrupt {
     }
 }
 
-/// Waits for an object that another thread is using.
-pub fn lock<'a, T>(py: Python, mutex: &'a Mutex<T>) -> MutexGuard<'a, T> {
-    mutex.lock_py_attached(py).unwrap_or_else(PoisonError::into_inner)
+/// An object at which threads take turns.
+pub struct Exclusive<T> {
+    mutex: Mutex<T>,
+    /// The process of the last thread that had it.
+    process: AtomicU32,
+}
+
+impl<T> From<T> for Exclusive<T> {
+    fn from(object: T) -> Self {
+        Self { mutex: object.into(), process: process::id().into() }
+    }
+}
+
+impl<T> Exclusive<T> {
+    /// Waits for the object, unless its user is a thread that a fork has left behind.
+    pub fn lock(&self, py: Python) -> Outcome<MutexGuard<'_, T>> {
+        let is_after_fork = self.process.load(Relaxed) != process::id();
+        if is_after_fork && matches!(self.mutex.try_lock(), Err(TryLockError::WouldBlock)) {
+            Err(PyRuntimeError::new_err(
+                "another thread was using this object when the process forked, so it may be half changed; make it anew",
+            ))?;
+        }
+        self.process.store(process::id(), Relaxed);
+        Ok(self.mutex.lock_py_attached(py).unwrap_or_else(PoisonError::into_inner))
+    }
 }
 
 /// An object of the library, whose scalar type is known only at run time.

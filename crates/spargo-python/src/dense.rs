@@ -1,7 +1,5 @@
 //! Dense Cholesky, of one matrix or a batch.
 
-use std::sync::Mutex;
-
 use pyo3::prelude::*;
 use spargo::{
     Batch, Device, Layout, Result, Scalar,
@@ -10,7 +8,7 @@ use spargo::{
 
 use crate::{
     array::{Array, Place},
-    call::{self, Erased, Interrupt},
+    call::{self, Erased, Exclusive, Interrupt},
     dtype::{DType, Typed, typed_as},
     errors::{Outcome, require},
 };
@@ -45,7 +43,7 @@ pub fn checked_solve<T: Scalar + Typed>(
 #[pyclass(frozen, module = "spargo._native")]
 pub struct DenseFactor {
     /// With whether they are those of the last matrix.
-    factors: Mutex<(Erased, bool)>,
+    factors: Exclusive<(Erased, bool)>,
     shape: Vec<usize>,
     dtype: DType,
     device: Device,
@@ -86,7 +84,7 @@ impl DenseFactor {
     }
 
     fn refactor(&self, py: Python, a: &Array) -> Outcome<()> {
-        let (factors, are_current) = &mut *call::lock(py, &self.factors);
+        let (factors, are_current) = &mut *self.factors.lock(py)?;
         *are_current = false;
         require!(
             a.shape == self.shape,
@@ -127,7 +125,7 @@ impl DenseFactor {
     }
 
     fn perturbed_pivots(&self, py: Python) -> Outcome<usize> {
-        let (factors, _) = &mut *call::lock(py, &self.factors);
+        let (factors, _) = &mut *self.factors.lock(py)?;
         Ok(typed_as!(self.dtype, T: Scalar => Ok(factors.get::<BatchFactor<T>>().perturbed_pivots()))?)
     }
 
@@ -169,7 +167,7 @@ impl DenseFactor {
         place: &Place,
         work: impl FnOnce(&mut Erased) -> Result<R> + Send,
     ) -> Outcome<R> {
-        let (factors, are_current) = &mut *call::lock(py, &self.factors);
+        let (factors, are_current) = &mut *self.factors.lock(py)?;
         require!(*are_current, "the factor has no values until a refactor succeeds");
         call::brief(py, &self.device, &[place], || work(factors))
     }

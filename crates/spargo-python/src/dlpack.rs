@@ -88,7 +88,11 @@ pub fn describe(capsule: &Bound<PyAny>) -> PyResult<Description> {
                 slice::from_raw_parts(list, tensor.ndim as usize).to_vec()
             }
         };
-        let address = tensor.data.expose_provenance() + tensor.byte_offset as usize;
+        let address = if tensor.data.is_null() {
+            0
+        } else {
+            tensor.data.expose_provenance() + tensor.byte_offset as usize
+        };
         Ok(Description {
             address,
             gpu,

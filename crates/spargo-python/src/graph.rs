@@ -1,4 +1,4 @@
-//! Message passing. PyTorch allocates its own results, and the other libraries get ours.
+//! Message passing. A result is written into `out` if the caller has allocated that, and is otherwise returned.
 
 use pyo3::prelude::*;
 use spargo::{

@@ -23,7 +23,7 @@ mod _native {
     use std::{ffi::OsString, path::PathBuf};
 
     use pyo3::prelude::*;
-    use spargo::{Device, Error};
+    use spargo::{Device, Error, GpuProperties};
 
     #[pymodule_export]
     use crate::{
@@ -63,9 +63,7 @@ mod _native {
         Device::add_library_folder(folder);
     }
 
-    /// The most bytes that spargo itself has held on a GPU, which PyTorch's and CuPy's figures leave out. `reset` starts it anew.
     #[pyfunction]
-    #[pyo3(signature = (device="cuda", *, reset=false))]
     fn peak_memory(py: Python, device: &str, reset: bool) -> Outcome<usize> {
         let device = call::open(py, device)?;
         let usage =
@@ -76,10 +74,16 @@ mod _native {
         Ok(usage.peak)
     }
 
-    /// The names of the devices that can be used: "cpu", and then each GPU.
+    /// For each GPU that the driver sees, why it cannot be used, or nothing if it can. None is opened.
     #[pyfunction]
-    fn devices(py: Python) -> Vec<String> {
-        let gpus = || (0..Device::cuda_count().unwrap_or(0)).filter_map(|ordinal| Device::cuda(ordinal).ok());
-        py.detach(|| [Device::cpu()].into_iter().chain(gpus()).map(|device| device.to_string()).collect())
+    fn gpu_faults(py: Python) -> Vec<Option<String>> {
+        let fault = |ordinal| GpuProperties::of(ordinal).err().map(|error| error.to_string());
+        py.detach(|| (0..Device::cuda_count().unwrap_or(0)).map(fault).collect())
+    }
+
+    /// The name of the GPU of this number if it can be opened, and otherwise the CPU's.
+    #[pyfunction]
+    fn gpu_or_cpu(py: Python, ordinal: usize) -> String {
+        py.detach(|| Device::cuda(ordinal).unwrap_or(Device::cpu()).to_string())
     }
 }

@@ -1,7 +1,5 @@
 //! The library's [`System`]: a matrix with its factor, for solves and as a preconditioner.
 
-use std::sync::Mutex;
-
 use pyo3::{
     prelude::*,
     types::{PyDict, PyTuple},
@@ -10,7 +8,7 @@ use spargo::{Batch, Bsr, Dense, Device, Error, Layout, Report, Result, Scalar, S
 
 use crate::{
     array::{Array, Place},
-    call::{self, Erased, Interrupt},
+    call::{self, Erased, Exclusive, Interrupt},
     dtype::{DType, Typed, typed_as},
     errors::{Outcome, Raised, require},
     matrix::Matrix,
@@ -47,11 +45,14 @@ impl Borrowed {
         if self.pattern.is_some() { &[] } else { &shape[..shape.len().saturating_sub(2)] }
     }
 
+    /// The matrix with a copy of the values, or if it `borrows` with the caller's own.
+    ///
     /// # Safety
-    /// This or a clone outlives the result.
-    unsafe fn matrix<T: Scalar + Typed>(&self) -> Result<spargo::Matrix<'static, T>> {
-        // SAFETY: the caller keeps the array.
-        let (values, layout) = (unsafe { self.values.unbound_values() }?, self.values.layout);
+    /// If it borrows, this or a clone outlives the result.
+    unsafe fn matrix<T: Scalar + Typed>(&self, borrows: bool) -> Result<spargo::Matrix<'static, T>> {
+        // SAFETY: the caller keeps the array, unless it is copied at once.
+        let (given, layout) = (unsafe { self.values.unbound_values() }?, self.values.layout);
+        let values = if borrows { given } else { given.to(given.device())? };
         Ok(match (&self.pattern, &self.values.shape[..]) {
             (Some(pattern), _) => Bsr::new(pattern.clone(), values)?.into(),
             (None, &[rows, columns]) => Dense::new((rows, columns), layout, values)?.into(),
@@ -93,15 +94,16 @@ impl<T: Scalar + Typed> spargo::krylov::Preconditioner<T> for Callback {
 
 struct State {
     system: Erased,
-    /// The matrices that the system may borrow, so they are dropped after it: the last that it factored, and any that failed since.
+    /// The matrices that the system borrows, so they are dropped after it: the last that it factored, and any that failed since.
     matrices: Vec<Borrowed>,
 }
 
 #[pyclass(frozen, module = "spargo._native")]
 pub struct Solver {
-    state: Mutex<State>,
+    state: Exclusive<State>,
     dtype: DType,
     leading: Vec<usize>,
+    borrows: bool,
     interrupt: Interrupt,
 }
 
@@ -114,6 +116,7 @@ impl Solver {
         a: Operand,
         keywords: &Bound<PyDict>,
         was_single: bool,
+        borrows: bool,
         preconditioner: Option<Py<PyAny>>,
     ) -> Outcome<Self> {
         let interrupt =
@@ -124,8 +127,8 @@ impl Solver {
         let callback = preconditioner.map(|function| Callback { function, interrupt: interrupt.clone() });
         let system = interrupt.run(py, &[&a.values.place], || {
             typed_as!(a.values.dtype, T: Scalar => {
-                // SAFETY: the state keeps `a`.
-                let matrix = unsafe { a.matrix::<T>() }?;
+                // SAFETY: the state keeps `a` if it is borrowed.
+                let matrix = unsafe { a.matrix::<T>(borrows) }?;
                 match callback {
                     Some(callback) => System::with_preconditioner(matrix, &options, callback),
                     None => System::new(matrix, &options),
@@ -134,27 +137,34 @@ impl Solver {
             })
         })?;
         let (dtype, leading) = (a.values.dtype, a.leading().into());
-        Ok(Self { state: State { system, matrices: vec![a] }.into(), dtype, leading, interrupt })
+        Ok(Self {
+            state: State { system, matrices: Vec::from_iter(borrows.then_some(a)) }.into(),
+            dtype,
+            leading,
+            borrows,
+            interrupt,
+        })
     }
 
     fn refactor(&self, py: Python, a: Operand) -> Outcome<()> {
-        let (a, State { system, matrices }) = (Borrowed::from(a), &mut *call::lock(py, &self.state));
-        matrices.push(a.clone());
+        let (a, State { system, matrices }) = (Borrowed::from(a), &mut *self.state.lock(py)?);
+        matrices.extend(self.borrows.then(|| a.clone()));
         self.interrupt.run(py, &[&a.values.place], || {
-            // SAFETY: the state keeps `a`.
-            typed_as!(self.dtype, T: Scalar => system.get::<System<T>>().refactor(unsafe { a.matrix::<T>() }?))
+            // SAFETY: the state keeps `a` if it is borrowed.
+            typed_as!(self.dtype, T: Scalar => system.get::<System<T>>().refactor(unsafe { a.matrix::<T>(self.borrows) }?))
         })?;
-        *matrices = vec![a];
+        *matrices = Vec::from_iter(self.borrows.then_some(a));
         Ok(())
     }
 
     /// Returns the solutions, the fields of `spargo.Report`, and the exception to raise if the solve failed.
+    /// The `kind` is "solution", or for a derivative "adjoint" or "tangent".
     fn solve<'py>(
         &self,
         py: Python<'py>,
         b: &Array,
         guess: Option<&Array>,
-        adjoint: bool,
+        kind: &str,
     ) -> Outcome<(Array, Bound<'py, PyDict>, Option<PyErr>)> {
         let start = guess.unwrap_or(b);
         require!(
@@ -163,13 +173,16 @@ impl Solver {
             start.shape,
             b.shape
         );
-        let system = &mut call::lock(py, &self.state).system;
+        let system = &mut self.state.lock(py)?.system;
         let (x, report) = self.interrupt.run(py, &[&b.place, &start.place], || {
             typed_as!(self.dtype, T: Scalar => {
                 let (system, rhs) = (system.get::<System<T>>(), b.batch(&self.leading, "the right-hand side")?);
                 let guess = guess.map(|guess| guess.batch(&self.leading, "the guess")).transpose()?;
-                let solution =
-                    if adjoint { system.solve_adjoint(&rhs) } else { system.solve_many(&rhs, guess.as_ref()) }?;
+                let solution = match kind {
+                    "adjoint" => system.solve_adjoint(&rhs),
+                    "tangent" => system.solve_tangent(&rhs),
+                    _ => system.solve_many(&rhs, guess.as_ref()),
+                }?;
                 Ok((shaped_like(b, solution.x)?, solution.report))
             })
         })?;
@@ -177,7 +190,7 @@ impl Solver {
     }
 
     fn precondition(&self, py: Python, r: &Array, adjoint: bool) -> Outcome<Array> {
-        let system = &mut call::lock(py, &self.state).system;
+        let system = &mut self.state.lock(py)?.system;
         call::brief(py, &self.device_of(system)?, &[&r.place], || {
             typed_as!(self.dtype, T: Scalar => {
                 let z = system.get::<System<T>>().precondition(&r.batch(&[], "the right-hand side")?, adjoint)?;
@@ -188,7 +201,7 @@ impl Solver {
 
     #[getter]
     fn device(&self, py: Python) -> Outcome<String> {
-        Ok(self.device_of(&mut call::lock(py, &self.state).system)?.to_string())
+        Ok(self.device_of(&mut self.state.lock(py)?.system)?.to_string())
     }
 }
 

@@ -1,7 +1,5 @@
 //! Sparse Cholesky.
 
-use std::sync::Mutex;
-
 use pyo3::prelude::*;
 use spargo::{
     Dense, Device, Layout, Result,
@@ -10,7 +8,7 @@ use spargo::{
 
 use crate::{
     array::{Array, Place},
-    call::{self, Erased, Interrupt},
+    call::{self, Erased, Exclusive, Interrupt},
     dense::{Halves, checked_solve},
     dtype::{DType, typed_as},
     errors::Outcome,
@@ -20,7 +18,7 @@ use crate::{
 #[pyclass(frozen, module = "spargo._native")]
 pub struct SparseFactor {
     analysis: Analysis,
-    factor: Mutex<Erased>,
+    factor: Exclusive<Erased>,
     dtype: DType,
     device: Device,
     interrupt: Interrupt,
@@ -59,7 +57,7 @@ impl SparseFactor {
 
     /// Without a shift, the last one is kept.
     fn refactor(&self, py: Python, a: &Matrix, shift: Option<f64>) -> Outcome<()> {
-        let factor = &mut *call::lock(py, &self.factor);
+        let factor = &mut *self.factor.lock(py)?;
         self.interrupt.run_if_on_cpu(py, &self.device, &[&a.values.place], || {
             typed_as!(self.dtype, T: Scalar => {
                 let (factor, a) = (factor.get::<Factor<T>>(), a.view()?);
@@ -93,7 +91,7 @@ impl SparseFactor {
     }
 
     fn perturbed_pivots(&self, py: Python) -> Outcome<usize> {
-        let factor = &mut *call::lock(py, &self.factor);
+        let factor = &mut *self.factor.lock(py)?;
         Ok(typed_as!(self.dtype, T: Scalar => Ok(factor.get::<Factor<T>>().perturbed_pivots()))?)
     }
 
@@ -120,7 +118,7 @@ impl SparseFactor {
         places: &[&Place],
         work: impl FnOnce(&mut Erased) -> Result<R> + Send,
     ) -> Outcome<R> {
-        let factor = &mut *call::lock(py, &self.factor);
+        let factor = &mut *self.factor.lock(py)?;
         call::brief(py, &self.device, places, || work(factor))
     }
 }

@@ -3,17 +3,14 @@
 use std::{
     cell::RefCell,
     mem, process,
-    sync::{Arc, Mutex},
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
 use pyo3::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 use spargo::{Error, Result};
 
-use crate::{
-    call,
-    errors::{Outcome, require},
-};
+use crate::errors::{Outcome, require};
 
 const MAX_THREADS: isize = 1024;
 
@@ -27,6 +24,10 @@ struct Shared {
 
 /// It is locked only under the GIL, and so never during a fork.
 static SHARED: Mutex<Shared> = Mutex::new(Shared { process: None, pool: None });
+
+fn shared(_: Python) -> MutexGuard<'static, Shared> {
+    SHARED.lock().unwrap_or_else(PoisonError::into_inner)
+}
 
 thread_local! {
     /// The pool of the innermost [`with_threads`].
@@ -49,7 +50,7 @@ fn start_exactly(count: isize) -> Result<Pool> {
 
 /// `None` stands for the global one.
 pub fn pool(py: Python) -> Result<Option<Pool>> {
-    let (mut shared, process) = (call::lock(py, &SHARED), process::id());
+    let (mut shared, process) = (shared(py), process::id());
     if shared.process.is_some_and(|earlier| earlier != process) {
         let count = shared.pool.as_ref().map_or(0, |pool| pool.current_num_threads());
         mem::forget(shared.pool.replace(start(count)?));
@@ -68,7 +69,7 @@ pub fn spare_pool(py: Python) -> Outcome<Pool> {
 pub fn set_num_threads(py: Python, count: isize) -> Outcome<()> {
     // That disposes of a pool from before a fork.
     pool(py)?;
-    call::lock(py, &SHARED).pool = Some(start_exactly(count)?);
+    shared(py).pool = Some(start_exactly(count)?);
     Ok(())
 }
 

@@ -4,7 +4,7 @@ pub use crate::{
     device::placement::{dense_matrices_gain, flops_gain, on_best_device},
     io::{
         coordinates::coordinate_columns,
-        draft::{abandon_writes, write_bytes},
+        draft::{abandon_writes, list_writes, write_bytes},
     },
     names::counted,
 };

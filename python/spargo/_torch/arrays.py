@@ -4,14 +4,11 @@ from typing import Literal
 
 import torch
 from torch import Tensor
-from torch.autograd import forward_ad
 from torch.utils.dlpack import from_dlpack
 
 from .. import _native
-from .._arrays import DEFAULT_STREAM, HOST, Array, Compressed, Home, Order
-
-# Unlike `Tensor.__dlpack__`, this orders no streams, and takes a tensor that requires a gradient.
-to_dlpack = torch.utils.dlpack.to_dlpack  # type: ignore[attr-defined]
+from .._arrays import DEFAULT_STREAM, HOST, Array, Compressed, Given, Home, Order
+from .memory import ONLY_OPERATORS, constant, unwrapped, view
 
 
 def place_of(gpu: int | None) -> _native.Place:
@@ -21,9 +18,8 @@ def place_of(gpu: int | None) -> _native.Place:
     return _native.Place(gpu, torch._C._cuda_getCurrentRawStream(gpu) or DEFAULT_STREAM)
 
 
-def refuse_tangent(x: Tensor | None) -> None:
-    if x is not None and forward_ad.unpack_dual(x).tangent is not None:
-        raise NotImplementedError("spargo has no forward-mode derivatives")
+def adopted(result: _native.Array) -> Tensor:
+    return from_dlpack(result).clone()
 
 
 class TorchHome(Home):
@@ -41,15 +37,16 @@ class TorchHome(Home):
 
     def borrow(self, x: Array) -> _native.Array:
         if x.requires_grad and torch.is_grad_enabled():
-            raise RuntimeError("this has no gradient, so detach its tensors; only a sparse solve and graphs have one")
+            raise RuntimeError(f"this has no gradient, so detach its tensors; {ONLY_OPERATORS}")
+        # The alias holds the storage, even if x is given another.
         # The work goes on the tensor's own current stream, so there is nothing to wait for.
-        return _native.Array(to_dlpack(x), self.place())
+        return view(unwrapped(x.detach()), self.place())
 
     def adopt(self, result: _native.Array) -> Array:
-        return from_dlpack(result)
+        return adopted(result)
 
     def adopt_sparse(self, arrays: Compressed, n: int, layout: Literal["csr", "csc"]) -> Array:
-        values, indices, offsets = map(from_dlpack, arrays)
+        values, indices, offsets = map(adopted, arrays)
         kind = torch.sparse_csr if layout == "csr" else torch.sparse_csc
         return torch.sparse_compressed_tensor(offsets, indices, values, (n, n), layout=kind, check_invariants=False)
 
@@ -60,13 +57,13 @@ class TorchHome(Home):
         return bool(x.dtype == y.dtype and torch.equal(x, y))
 
 
-def home_of(x: Tensor, name: str) -> TorchHome:
+def given_tensor(x: Tensor, name: str) -> Given:
     if x.layout != torch.strided:
         raise TypeError(f"{name} must be a dense array, not a sparse one")
     if not (x.is_cuda or x.is_cpu):
         raise ValueError(f"{name} must be on the CPU or on an NVIDIA GPU, not on {x.device}")
-    refuse_tangent(x)
-    return TorchHome(x.get_device() if x.is_cuda else None, torch)
+    x = constant(x, name)
+    return Given(x, TorchHome(x.get_device() if x.is_cuda else None, torch), name)
 
 
 def compressed(A: Tensor, transposed: bool) -> tuple[Tensor, Tensor, Tensor]:
@@ -80,5 +77,9 @@ def compressed(A: Tensor, transposed: bool) -> tuple[Tensor, Tensor, Tensor]:
     if transposed:
         A = A.to_sparse_csc()
         return A.values(), A.row_indices(), A.ccol_indices()
+    if A.layout == torch.sparse_coo:
+        # PyTorch's own conversion has no gradient for complex values.
+        rows, columns = (A := A.coalesce()).indices()
+        return A.values(), columns, torch.searchsorted(rows, torch.arange(A.shape[0] + 1, device=A.device))
     A = A.to_sparse_csr()
     return A.values(), A.col_indices(), A.crow_indices()

@@ -15,7 +15,7 @@ use std::{
 };
 
 pub(crate) use self::vector::Indices;
-pub use self::{placement::Placement, threads::with_threads, vector::Vector};
+pub use self::{cuda::GpuProperties, placement::Placement, threads::with_threads, vector::Vector};
 use crate::{Error, Result};
 use cuda::Gpu;
 

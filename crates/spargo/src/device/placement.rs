@@ -25,16 +25,33 @@ pub enum Placement {
     WithMatrix,
     /// On the first GPU if the work repays starting it, and fits; otherwise on the CPU. A matrix that is on a GPU stays there.
     Auto,
+    /// The same, with the GPU of this number in place of the first.
+    AutoWith(usize),
     /// On this device.
     On(Device),
 }
 
-/// Reads `auto`, or opens a device by its name.
+impl Placement {
+    /// The GPU that is taken if that gains.
+    pub(crate) fn candidate(&self) -> Option<usize> {
+        match *self {
+            Self::Auto => Some(0),
+            Self::AutoWith(ordinal) => Some(ordinal),
+            Self::WithMatrix | Self::On(_) => None,
+        }
+    }
+}
+
+/// Reads `auto` or `auto:N`, or opens a device by its name.
 impl FromStr for Placement {
     type Err = Error;
 
     fn from_str(name: &str) -> Result<Self> {
-        if name == "auto" { Ok(Self::Auto) } else { name.parse().map(Self::On) }
+        match (name, name.strip_prefix("auto:").map(str::parse)) {
+            ("auto", _) => Ok(Self::Auto),
+            (_, Some(Ok(ordinal))) => Ok(Self::AutoWith(ordinal)),
+            _ => name.parse().map(Self::On),
+        }
     }
 }
 
@@ -58,15 +75,17 @@ pub(crate) fn iterations_gain(entries: f64) -> bool {
     entries >= ENTRIES_PER_CORE * useful_cores()
 }
 
-/// Works on the first GPU if that `gains`, and otherwise on the CPU. If the GPU cannot be opened or runs out of memory,
+/// Works on the GPU of this number, or without one on the CPU. If the GPU cannot be opened or runs out of memory,
 /// the CPU takes over, and the reason comes with the result.
 pub fn on_best_device<R>(
-    gains: bool,
+    gpu: Option<usize>,
     mut work: impl FnMut(&Device) -> Result<R>,
 ) -> (Result<R>, Option<String>) {
     let mut note = None;
-    if gains && Device::cuda_count().is_ok() {
-        match Device::cuda(0).map(|gpu| work(&gpu)) {
+    if let Some(ordinal) = gpu
+        && Device::cuda_count().is_ok()
+    {
+        match Device::cuda(ordinal).map(|gpu| work(&gpu)) {
             Err(error) | Ok(Err(error @ Error::OutOfMemory { .. })) => note = Some(gpu_is_not_used(error)),
             Ok(outcome) => return (outcome, None),
         }

@@ -1,9 +1,8 @@
 //! Building a graph from a caller's indices.
 
-use std::{
-    fmt,
-    sync::{Arc, OnceLock},
-};
+use std::{fmt, sync::Arc};
+
+use once_cell::race::OnceBox;
 
 use super::{
     adjacency::Adjacency,
@@ -18,7 +17,8 @@ use crate::{Device, Error, Index, MAX_DIMENSION, MAX_ENTRIES, Result, Vector, er
 #[derive(Clone)]
 pub struct Graph {
     incoming: Arc<Adjacency>,
-    outgoing: Arc<OnceLock<Arc<Adjacency>>>,
+    /// It is set without a lock, on which a forked process could wait for ever.
+    outgoing: Arc<OnceBox<Arc<Adjacency>>>,
 }
 
 fn check_size(sources: usize, destinations: usize, edges: usize) -> Result<()> {
@@ -143,7 +143,10 @@ impl Graph {
     ///
     /// That takes a sort, which is done once: here, or for the first gradient of an operand at the sources.
     pub fn reverse(&self) -> Result<Self> {
-        Ok(Self { incoming: self.outgoing()?.clone(), outgoing: Arc::new(self.incoming.clone().into()) })
+        Ok(Self {
+            incoming: self.outgoing()?.clone(),
+            outgoing: Arc::new(OnceBox::with_value(self.incoming.clone().into())),
+        })
     }
 
     pub(super) fn incoming(&self) -> &Adjacency {
@@ -157,7 +160,7 @@ impl Graph {
         let outgoing = Arc::new(self.incoming.transposed()?);
         // Another thread may use it on another stream.
         self.device().synchronize()?;
-        Ok(self.outgoing.get_or_init(|| outgoing))
+        Ok(self.outgoing.get_or_init(|| outgoing.into()))
     }
 }
 

@@ -4,13 +4,24 @@ use std::{
     fs::{self, File},
     io::{self, Write},
     path::{Path, PathBuf},
-    sync::{Mutex, MutexGuard, PoisonError},
+    sync::{
+        Mutex, MutexGuard, PoisonError,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
 };
 
 use tempfile::NamedTempFile;
 
 use super::failure::Outcome;
 use crate::Result;
+
+/// Only a program that may abandon its writes keeps a list of them. Any other may fork, and must then hold no lock.
+static ARE_LISTED: AtomicBool = AtomicBool::new(false);
+
+/// Lets a later [`abandon_writes`] find the writes that start from now on.
+pub fn list_writes() {
+    ARE_LISTED.store(true, Relaxed);
+}
 
 /// The drafts of this process, or `None` once writing has been abandoned.
 fn drafts() -> MutexGuard<'static, Option<Vec<PathBuf>>> {
@@ -26,10 +37,15 @@ impl Draft {
         if destination.is_dir() {
             return Err(io::ErrorKind::IsADirectory.into());
         }
-        let (mut drafts, folder) = (drafts(), destination.parent().unwrap_or(destination));
+        let folder = destination.parent().unwrap_or(destination);
+        let create =
+            || tempfile::Builder::new().prefix(".spargo-").make_in(folder, |name| File::create_new(name));
+        if !ARE_LISTED.load(Relaxed) {
+            return create().map(Self);
+        }
+        let mut drafts = drafts();
         let drafts = drafts.as_mut().ok_or(io::ErrorKind::Interrupted)?;
-        let file =
-            tempfile::Builder::new().prefix(".spargo-").make_in(folder, |name| File::create_new(name))?;
+        let file = create()?;
         drafts.retain(|draft| draft.exists());
         drafts.push(file.path().into());
         Ok(Self(file))

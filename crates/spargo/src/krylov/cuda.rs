@@ -19,7 +19,8 @@ const THREADS: usize = 256;
 const ITEMS: usize = 4;
 
 /// Enough blocks to saturate the memory, and few enough for one block to add up their sums quickly.
-const BLOCKS_PER_MULTIPROCESSOR: usize = 4;
+/// The number decides the order of each sum, so it is the same on every GPU: four for each multiprocessor of the largest H100.
+const MOST_BLOCKS: usize = 528;
 
 fn defines<T: Scalar>() -> [Define; 5] {
     [
@@ -58,7 +59,7 @@ pub(super) struct Vectors {
 
 impl Vectors {
     pub fn new(len: usize, gpu: &'static Gpu, device: &Device) -> Result<Self> {
-        let blocks = len.div_ceil(THREADS * ITEMS).clamp(1, BLOCKS_PER_MULTIPROCESSOR * gpu.multiprocessors);
+        let blocks = len.div_ceil(THREADS * ITEMS).clamp(1, MOST_BLOCKS);
         Ok(Self {
             gpu,
             len: len as u64,

@@ -84,7 +84,7 @@ impl<'a, T: Scalar> System<'a, T> {
         in_blocks(a.shape(), options.block_size.unwrap_or(1))?;
         driver.ladder.given = m;
         if options.device == Placement::WithMatrix
-            || (options.device == Placement::Auto && a.device().gpu().is_some())
+            || (options.device.candidate().is_some() && a.device().gpu().is_some())
         {
             driver.options.device = Placement::On(a.device().clone());
         }
@@ -116,7 +116,8 @@ impl<'a, T: Scalar> System<'a, T> {
         if gains && !choice.is_direct && Device::cuda_count().is_ok() {
             self.device_note = self.too_many_levels()?;
         }
-        let (outcome, note) = on_best_device(gains && self.device_note.is_none(), |device| {
+        let gpu = self.driver.options.device.candidate().filter(|_| gains && self.device_note.is_none());
+        let (outcome, note) = on_best_device(gpu, |device| {
             self.driver.leave_device()?;
             self.moved = None;
             self.factor_on(device, Some(choice.clone()))
@@ -163,7 +164,7 @@ impl<'a, T: Scalar> System<'a, T> {
 
     /// Whether the CPU should take over if the work does not fit.
     fn may_move(&self) -> bool {
-        self.driver.options.device == Placement::Auto && self.device().gpu().is_some()
+        self.driver.options.device.candidate().is_some() && self.device().gpu().is_some()
     }
 
     /// Runs `work`, and if the GPU that was chosen runs out of memory, runs it again on the CPU.
@@ -245,11 +246,20 @@ impl<'a, T: Scalar> System<'a, T> {
     ///
     /// `atol` is in the units of the other right-hand sides, so it does not apply, and an `rtol` of 0 stands for the default.
     pub fn solve_adjoint(&mut self, b: &Batch<T>) -> Result<Solution<T>> {
+        self.for_derivative(|system| system.with_adjoint(|driver, a| driver.solve_batch(a, b, None)))
+    }
+
+    /// Solves `A x = b` for a derivative in forward mode. As for the [adjoint](Self::solve_adjoint), only the relative tolerance counts.
+    pub fn solve_tangent(&mut self, b: &Batch<T>) -> Result<Solution<T>> {
+        self.for_derivative(|system| system.solve_many(b, None))
+    }
+
+    fn for_derivative<R>(&mut self, work: impl FnOnce(&mut Self) -> R) -> R {
         let own = self.driver.options.krylov.clone();
-        self.driver.options = for_adjoint(&self.driver.options);
-        let solution = self.with_adjoint(|driver, a| driver.solve_batch(a, b, None));
+        self.driver.options = without_atol(&self.driver.options);
+        let result = work(self);
         self.driver.options.krylov = own;
-        solution
+        result
     }
 
     /// `M⁻¹ r` for each column, or with `adjoint` `M⁻ᴴ r`, with the factor that the solves start with. This does not wait for a GPU.
@@ -281,7 +291,7 @@ impl<'a, T: Scalar> System<'a, T> {
             _ if self.driver.complete.is_some() => Adjoint::WithSameFactor(adjoint_of(a)?),
             _ => {
                 let options =
-                    for_adjoint(&self.driver.options).transpose(false).device(Placement::WithMatrix);
+                    without_atol(&self.driver.options).transpose(false).device(Placement::WithMatrix);
                 Adjoint::Apart(Box::new(System::new(adjoint_of(a)?, &options)?))
             }
         };
@@ -295,7 +305,7 @@ impl<'a, T: Scalar> System<'a, T> {
     }
 }
 
-fn for_adjoint(options: &Options) -> Options {
+fn without_atol(options: &Options) -> Options {
     let mut options = options.clone();
     options.krylov.atol = 0.0;
     options.krylov.rtol.take_if(|rtol| *rtol == 0.0);

@@ -2,7 +2,7 @@
 
 use std::{ffi::c_void, ptr};
 
-use cudarc::driver::sys::{CUresult, CUstream};
+use super::sys::{CUresult, CUstream};
 
 use super::{Address, Gpu, Handle, check, libraries, lock, out_of_own_memory};
 use crate::{Error, Result, Scalar};
@@ -12,6 +12,9 @@ const WORKSPACE_BYTES: usize = 32 << 20;
 
 /// A status of cuBLAS.
 const ALLOCATION_FAILED: i32 = 3;
+
+/// The math mode in which no environment variable, such as `NVIDIA_TF32_OVERRIDE`, lowers the precision.
+const PEDANTIC_MATH: i32 = 2;
 
 type Raw = *mut c_void;
 pub(super) type Session = Handle<Raw>;
@@ -72,12 +75,13 @@ impl Gpu {
         let [m, n, k] = [rows, columns, depth].map(|size| size as i64);
 
         // Work on different streams may overlap, so each call has a workspace of its own.
-        let (workspace, mut session) = (self.allocate(WORKSPACE_BYTES)?, lock(&self.blas));
+        let (workspace, mut session) = (self.allocate(WORKSPACE_BYTES)?, lock(&self.blas)?);
         // SAFETY: the types are the documented ones, the lock keeps the handle to this thread, and the rest is the contract.
         unsafe {
             let mut handle = session.map_or(ptr::null_mut(), |session| session.0);
             if session.is_none() {
                 cublas!(self, "cublasCreate_v2", &raw mut handle => *mut Raw);
+                cublas!(self, "cublasSetMathMode", handle => Raw, PEDANTIC_MATH => i32);
                 *session = Some(Handle(handle));
             }
             cublas!(self, "cublasSetStream_v2", handle => Raw, self.stream() => CUstream);

@@ -1,18 +1,31 @@
-//! From CUDA C++ to machine code, through NVRTC and a cache on disk.
+//! From CUDA C++ to code for a GPU, through NVRTC and the cache.
 
-use std::{
-    env,
-    ffi::CString,
-    fmt::Write as _,
-    fs,
-    io::{self, Write as _},
-    path::{Path, PathBuf},
-};
+use std::{ffi::CString, fmt::Write as _};
 
-use sha2::{Digest, Sha256};
-
-use super::{libraries, nvrtc};
+use super::{cache, libraries, nvrtc};
 use crate::Result;
+
+/// What NVRTC is to make, and for which compute capability, as in `sm_90`.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Target {
+    MachineCode(u32),
+    /// For a chip that is newer than NVRTC. The driver compiles this further.
+    Ptx(u32),
+}
+
+impl Target {
+    pub fn chip(self) -> u32 {
+        let (Self::MachineCode(chip) | Self::Ptx(chip)) = self;
+        chip
+    }
+
+    pub fn options(self) -> [CString; 3] {
+        let kind = if matches!(self, Self::Ptx(_)) { "compute" } else { "sm" };
+        let architecture =
+            CString::new(format!("--gpu-architecture={kind}_{}", self.chip())).expect("digits hold no NUL");
+        [architecture, c"--std=c++17".into(), c"--device-as-default-execution-space".into()]
+    }
+}
 
 /// Source files that are compiled as one, after `prelude.cuh`.
 pub(crate) struct Program {
@@ -42,46 +55,19 @@ impl Program {
         source + &self.files.concat()
     }
 
-    /// The program's machine code for `sm_<chip>`, from the cache if it is there and sound.
-    pub(super) fn cubin(&self, defines: &[Define], chip: u32) -> Result<Vec<u8>> {
-        let (source, options) = (self.source(defines), options(chip));
-        let key =
-            Sha256::digest(format!("{:?} {options:?} {source}", nvrtc::version(libraries::load_nvrtc()?)?));
-        let entry = cache_folder().map(|folder| folder.join(format!("{}-{key:x}.cubin", self.name)));
-        cached(entry.as_deref(), || nvrtc::compile(self.name, &source, &options))
+    /// The program's code, from the cache if it is there and sound.
+    pub(super) fn code(&self, defines: &[Define], target: Target) -> Result<Vec<u8>> {
+        let source = self.source(defines);
+        let key = format!("{:?} {:?} {source}", nvrtc::version(libraries::load_nvrtc()?)?, target.options());
+        cache::cached(cache::folder().as_deref(), self.name, &key, || {
+            nvrtc::compile(self.name, &source, target)
+        })
     }
-}
-
-fn options(chip: u32) -> [CString; 3] {
-    let architecture = CString::new(format!("--gpu-architecture=sm_{chip}")).expect("digits hold no NUL");
-    [architecture, c"--std=c++17".into(), c"--device-as-default-execution-space".into()]
-}
-
-fn cache_folder() -> Option<PathBuf> {
-    env::var_os("SPARGO_CACHE").map(PathBuf::from).or_else(|| Some(dirs::cache_dir()?.join("spargo")))
-}
-
-/// An entry is the code followed by its SHA-256. A damaged or unwritable one costs only a compilation.
-fn cached(entry: Option<&Path>, compile: impl FnOnce() -> Result<Vec<u8>>) -> Result<Vec<u8>> {
-    let Some(entry) = entry else { return compile() };
-    let stored = fs::read(entry).unwrap_or_default();
-    match stored.split_last_chunk::<32>() {
-        Some((cubin, digest)) if Sha256::digest(cubin)[..] == digest[..] => Ok(cubin.to_vec()),
-        _ => compile().inspect(|cubin| drop(store(entry, cubin))),
-    }
-}
-
-fn store(entry: &Path, cubin: &[u8]) -> io::Result<()> {
-    let folder = entry.parent().unwrap_or(entry);
-    fs::create_dir_all(folder)?;
-    let mut file = tempfile::NamedTempFile::new_in(folder)?;
-    file.write_all(&[cubin, &Sha256::digest(cubin)].concat())?;
-    Ok(file.persist(entry).map(drop)?)
 }
 
 /// One chip of each generation that has a path of its own.
 #[cfg(test)]
-pub(crate) const CHIPS: [u32; 3] = [super::OLDEST_CHIP, 80, 90];
+pub(crate) const CHIPS: [u32; 3] = [super::properties::OLDEST_CHIP, 80, 90];
 
 /// Compiles each variant of a program, and checks that it has these kernels.
 #[cfg(test)]
@@ -89,7 +75,7 @@ pub(crate) fn compile_for(chip: u32, program: &Program, variants: &[Vec<Define>]
     use rayon::prelude::*;
 
     variants.par_iter().for_each(|defines| {
-        let cubin = nvrtc::compile(program.name, &program.source(defines), &options(chip));
+        let cubin = nvrtc::compile(program.name, &program.source(defines), Target::MachineCode(chip));
         let cubin = cubin.unwrap_or_else(|error| panic!("{defines:?} for sm_{chip}: {error}"));
         let symbols = String::from_utf8_lossy(&cubin);
         for kernel in kernels {
@@ -112,25 +98,3 @@ macro_rules! each_type {
 }
 #[cfg(test)]
 pub(crate) use each_type;
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_cache_serves_only_sound_entries() {
-        let folder = tempfile::tempdir().unwrap();
-        let entry = folder.path().join("new/kernel.cubin");
-        let fetch = |entry: &Path, compiled: &str| cached(Some(entry), || Ok(compiled.into())).unwrap();
-        assert_eq!(fetch(&entry, "first"), b"first");
-        assert_eq!(fetch(&entry, "second"), b"first");
-
-        let mut damaged = fs::read(&entry).unwrap();
-        damaged[0] ^= 1;
-        fs::write(&entry, damaged).unwrap();
-        assert_eq!(fetch(&entry, "third"), b"third");
-        fs::write(&entry, "").unwrap();
-        assert_eq!(fetch(&entry, "fourth"), b"fourth");
-        assert_eq!(fetch(&entry.join("below/a/file"), "unwritable"), b"unwritable");
-    }
-}

@@ -8,7 +8,7 @@ use std::{
     },
 };
 
-use cudarc::driver::sys;
+use super::sys;
 
 use super::{Address, Context, Gpu, driver, lock};
 use crate::Result;
@@ -21,7 +21,7 @@ pub(super) struct Flags(Mutex<Vec<&'static AtomicU32>>);
 
 impl Flags {
     pub fn take(&self, context: Context) -> Result<&'static AtomicU32> {
-        let mut spare = lock(&self.0);
+        let mut spare = lock(&self.0)?;
         loop {
             if let Some(word) = spare.pop() {
                 word.store(0, Relaxed);
@@ -59,7 +59,7 @@ impl Flag {
     pub fn was_set(self) -> Result<bool> {
         self.gpu.synchronize()?;
         let was_set = self.word.load(Relaxed) != 0;
-        lock(&self.gpu.flags.0).push(self.word);
+        lock(&self.gpu.flags.0)?.push(self.word);
         Ok(was_set)
     }
 }

@@ -7,8 +7,8 @@ use std::{
     ptr,
 };
 
+use super::sys;
 use bytemuck::{Pod, Zeroable};
-use cudarc::driver::sys;
 
 use super::{Define, Gpu, Handle, Program, driver, lock};
 use crate::{Element, Result, Vector};
@@ -85,15 +85,15 @@ impl Gpu {
     pub fn kernel(&'static self, program: &Program, defines: &[Define], name: &CStr) -> Result<Kernel> {
         let key = BuildHasherDefault::<DefaultHasher>::new().hash_one((program.name, defines));
         let (mut module, mut function) = (ptr::null_mut(), ptr::null_mut());
-        let loaded = lock(&self.kernels).get(&key).copied();
+        let loaded = lock(&self.kernels)?.get(&key).copied();
         let module = match loaded {
             Some(module) => module,
             None => {
                 // The lock is not held meanwhile, so other threads go on launching and compiling.
-                let cubin = program.cubin(defines, self.chip)?;
+                let code = program.code(defines, self.target)?;
                 // SAFETY: the image is NVRTC's output, whole.
-                unsafe { driver!(self.context, cuModuleLoadData(&mut module, cubin.as_ptr().cast())) }?;
-                *lock(&self.kernels).entry(key).or_insert(Handle(module))
+                unsafe { driver!(self.context, cuModuleLoadData(&mut module, code.as_ptr().cast())) }?;
+                *lock(&self.kernels)?.entry(key).or_insert(Handle(module))
             }
         };
         // SAFETY: modules are never unloaded.

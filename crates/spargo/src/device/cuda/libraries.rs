@@ -1,15 +1,18 @@
-//! Finds the driver, NVRTC and cuBLAS. cudarc panics on a missing driver, so that is probed here first.
+//! Finds the driver, NVRTC and cuBLAS.
 
 use std::{
     env,
     path::{Path, PathBuf},
-    sync::{Mutex, OnceLock},
+    sync::{
+        Mutex, OnceLock, PoisonError,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
 };
 
-use cudarc::driver::sys::{self, CUresult};
+use super::sys::{self, CUresult};
 use libloading::Library;
 
-use super::{driver, lock, nvrtc};
+use super::{driver, nvrtc};
 use crate::{Error, Result};
 
 /// CUDA 12.0, as the driver counts.
@@ -18,15 +21,59 @@ const OLDEST_DRIVER: i32 = 12_000;
 static ADDED_FOLDERS: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
 
 pub(in crate::device) fn add_folder(folder: PathBuf) {
-    lock(&ADDED_FOLDERS).push(folder);
+    ADDED_FOLDERS.lock().unwrap_or_else(PoisonError::into_inner).push(folder);
+}
+
+static WAS_FORKED: AtomicBool = AtomicBool::new(false);
+
+/// Whether this process is a fork of one that had begun to load the driver.
+pub(super) fn was_forked() -> bool {
+    WAS_FORKED.load(Relaxed)
+}
+
+pub(super) fn refuse_fork() -> Result<()> {
+    let why =
+        "a forked process cannot use a GPU if its parent has started CUDA; start it with \"spawn\" instead";
+    if was_forked() { Err(Error::DeviceUnavailable(why.into())) } else { Ok(()) }
+}
+
+fn watch_for_forks() {
+    #[cfg(unix)]
+    {
+        static IS_WATCHING: AtomicBool = AtomicBool::new(false);
+        extern "C" fn in_child() {
+            WAS_FORKED.store(true, Relaxed);
+        }
+        if !IS_WATCHING.swap(true, Relaxed) {
+            // SAFETY: the handler only stores to an atomic.
+            unsafe { libc::pthread_atfork(None, None, Some(in_child)) };
+        }
+    }
+}
+
+/// The driver's library. Without a version in its name, it may be a toolkit's stub, so that comes last.
+pub(super) fn driver_file() -> Option<&'static Library> {
+    static LIBRARY: OnceLock<Option<Library>> = OnceLock::new();
+    LIBRARY
+        .get_or_init(|| ["libcuda.so.1", "libcuda.so"].iter().find_map(|name| open(Path::new(name))))
+        .as_ref()
 }
 
 /// Loads the driver, and returns the newest major version of CUDA that it can run.
 pub(super) fn load_driver() -> Result<i32> {
     static VERSION: OnceLock<Result<i32, String>> = OnceLock::new();
-    // SAFETY: loading the driver runs only its own initialisers, and the calls follow a successful load.
+    match VERSION.get() {
+        Some(known) => {
+            return known
+                .clone()
+                .map_err(Error::DeviceUnavailable)
+                .and_then(|version| refuse_fork().map(|()| version));
+        }
+        None => refuse_fork().map(|()| watch_for_forks())?,
+    }
+    // SAFETY: the pointer is to a local.
     let probe = || unsafe {
-        if !sys::is_culib_present() {
+        if driver_file().is_none() {
             return Err(
                 "the NVIDIA driver (libcuda) was not found; install it from https://www.nvidia.com/drivers"
                     .into(),
@@ -60,8 +107,10 @@ pub(super) fn load_nvrtc() -> Result<&'static Library> {
         let companion = nvrtc::version(&library).ok().map(name).and_then(|path| open(&path));
         (library, companion)
     };
-    let (library, _) =
-        LIBRARY.get_or_init(|| find("libnvrtc", newest).map(with_companion)).as_ref().ok_or_else(|| {
+    let (library, _) = LIBRARY
+        .get_or_init(|| nvrtc::keeping_locale(|| find("libnvrtc", newest).map(with_companion)))
+        .as_ref()
+        .ok_or_else(|| {
             let wheel = if newest == 12 { "nvidia-cuda-nvrtc-cu12" } else { "'nvidia-cuda-nvrtc==13.0.*'" };
             missing(&format!("NVRTC {newest} (libnvrtc), which compiles the GPU kernels"), wheel)
         })?;
@@ -84,10 +133,10 @@ fn missing(what: &str, wheel: &str) -> Error {
     ))
 }
 
-/// The first of a library's files that loads, from the major version `newest` down.
+/// The first of a library's files that loads. Each folder in turn is searched, from the major version `newest` down.
 fn find(library: &str, newest: i32) -> Option<(PathBuf, Library)> {
-    let names = (12..=newest).rev().map(move |major| format!("{library}.so.{major}"));
-    let mut paths = names.flat_map(|name| folders().map(move |folder| folder.join(&name)));
+    let names = Vec::from_iter((12..=newest).rev().map(|major| format!("{library}.so.{major}")));
+    let mut paths = folders().flat_map(|folder| names.iter().map(move |name| folder.join(name)));
     paths.find_map(|path| open(&path).map(|library| (path, library)))
 }
 
@@ -111,7 +160,7 @@ fn folders() -> impl Iterator<Item = PathBuf> {
         );
         glob::glob(&wheels).into_iter().flatten().flatten().chain([prefix.join("lib")])
     });
-    let chosen =
-        listed("SPARGO_CUDA_LIBS").into_iter().chain(lock(&ADDED_FOLDERS).clone()).chain([PathBuf::new()]);
+    let added = ADDED_FOLDERS.lock().unwrap_or_else(PoisonError::into_inner).clone();
+    let chosen = listed("SPARGO_CUDA_LIBS").into_iter().chain(added).chain([PathBuf::new()]);
     chosen.chain(toolkits.into_iter().map(|toolkit| toolkit.join("lib64"))).chain(with_wheels)
 }

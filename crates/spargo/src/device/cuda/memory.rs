@@ -8,7 +8,7 @@ use std::{
     },
 };
 
-use cudarc::driver::sys::{self, CUdeviceptr, CUresult};
+use super::sys::{self, CUdeviceptr, CUresult};
 use rayon::prelude::*;
 
 use super::{Context, Gpu, Handle, check, driver, stream::Event};

@@ -1,6 +1,7 @@
 //! A thin layer over the CUDA driver: every call into it is made in this folder.
 
 mod blas;
+mod cache;
 mod compile;
 mod flag;
 mod launch;
@@ -8,8 +9,10 @@ pub(super) mod libraries;
 mod memory;
 mod moves;
 mod nvrtc;
+mod properties;
 mod sort;
 mod stream;
+mod sys;
 
 use std::{
     collections::BTreeMap,
@@ -22,8 +25,8 @@ use std::{
     },
 };
 
-use cudarc::driver::sys::{self, CUdevice_attribute::*, CUresult};
-
+pub use self::properties::GpuProperties;
+pub(super) use self::properties::count;
 pub(crate) use self::{
     blas::{Operand, Update},
     compile::{Define, Program},
@@ -31,6 +34,7 @@ pub(crate) use self::{
     memory::Allocation,
     moves::item_of_size,
 };
+use self::{compile::Target, sys::CUresult};
 #[cfg(test)]
 pub(crate) use self::{
     compile::{CHIPS, compile_for, compile_for_every_chip, each_type},
@@ -44,16 +48,14 @@ pub(crate) const WARP: usize = 32;
 /// Every byte of a number that is not yet published; see `waiting.cuh`.
 pub(crate) const PENDING_BYTE: u8 = 0xff;
 
-/// The oldest compute capability that the kernels are compiled for, as in `sm_75`.
-const OLDEST_CHIP: u32 = 75;
-
 /// An open GPU. There is one for each ordinal, and it stays open until the process ends.
 pub(crate) struct Gpu {
     pub ordinal: usize,
     pub name: String,
+    /// Those that launches are sized for: all, or fewer in `SPARGO_AS_MULTIPROCESSORS`. No result may depend on them.
     pub multiprocessors: usize,
-    chip: u32,
-    /// The chip whose instructions and tile sizes the kernels use: this one, or an older one in `SPARGO_AS_CHIP`.
+    target: Target,
+    /// The chip whose instructions and tile sizes the kernels use: that of the target, or an older one in `SPARGO_AS_CHIP`.
     pub acts_as_chip: u32,
     context: Context,
     own_stream: Handle<sys::CUstream>,
@@ -109,13 +111,23 @@ macro_rules! driver {
 use driver;
 
 fn check(status: CUresult, function: &str) -> Result<()> {
-    status.result().map_err(|error| {
-        if status == CUresult::CUDA_ERROR_OUT_OF_MEMORY {
-            return out_of_own_memory();
+    match status {
+        CUresult::CUDA_SUCCESS => Ok(()),
+        CUresult::CUDA_ERROR_OUT_OF_MEMORY => Err(out_of_own_memory()),
+        _ => {
+            libraries::refuse_fork()?;
+            let mut words = c"unknown error".as_ptr();
+            // SAFETY: the driver gives a static string, or null.
+            let words = unsafe {
+                sys::cuGetErrorString(status, &mut words);
+                if words.is_null() { c"unknown error" } else { CStr::from_ptr(words) }
+            };
+            Err(Error::DeviceFault(format!(
+                "CUDA's {function} failed: {} ({status:?})",
+                words.to_string_lossy()
+            )))
         }
-        let words = error.error_string().map_or("unknown error".into(), CStr::to_string_lossy);
-        Error::DeviceFault(format!("CUDA's {function} failed: {words} ({status:?})"))
-    })
+    }
 }
 
 /// For what the driver or a library allocates itself, such as a context or a kernel's code. Neither says how much.
@@ -123,85 +135,58 @@ fn out_of_own_memory() -> Error {
     Error::OutOfMemory { device: "cuda".into(), needed: 0, available: 0 }
 }
 
-/// No lock in this folder guards state that a panic could leave half changed.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+/// A forked child takes no lock, which a thread of its parent may have held. None guards state that a panic could leave half changed.
+fn lock<T>(mutex: &Mutex<T>) -> Result<MutexGuard<'_, T>> {
+    libraries::refuse_fork()?;
+    Ok(mutex.lock().unwrap_or_else(PoisonError::into_inner))
 }
 
-pub(super) fn count() -> Result<usize> {
-    libraries::load_driver()?;
-    let mut count = 0;
-    // SAFETY: the driver is loaded, and the pointer is to a local.
-    unsafe { driver!(cuDeviceGetCount(&mut count)) }?;
-    Ok(count as usize)
+/// A positive number of the hardware's, or a smaller one in this environment variable.
+fn pretended(variable: &str, actual: usize) -> usize {
+    env::var(variable).ok().and_then(|number| number.parse().ok()).unwrap_or(actual).min(actual).max(1)
 }
 
 impl Gpu {
     pub(super) fn open(ordinal: usize) -> Result<&'static Self> {
         static OPEN: Mutex<BTreeMap<usize, &Gpu>> = Mutex::new(BTreeMap::new());
-        let mut open = lock(&OPEN);
+        libraries::load_driver()?;
+        let mut open = lock(&OPEN)?;
         if let Some(gpu) = open.get(&ordinal) {
             return Ok(gpu);
         }
-        let count = count()?;
-        if ordinal >= count {
-            let message = format!("there is no GPU cuda:{ordinal}; the driver sees {count}, numbered from 0");
-            return Err(Error::DeviceUnavailable(message));
-        }
-        libraries::load_nvrtc()?;
-        let gpu = Box::leak(Box::new(Self::new(ordinal)?));
+        let gpu = Box::leak(Box::new(Self::new(GpuProperties::of(ordinal)?)?));
         Ok(open.entry(ordinal).or_insert(gpu))
     }
 
-    fn new(ordinal: usize) -> Result<Self> {
-        // SAFETY: the driver is loaded, the ordinal is in range, and each pointer is to a local of the
-        // size that the call fills.
-        unsafe {
-            let (mut device, mut name) = (0, [0; 256]);
-            driver!(cuDeviceGet(&mut device, ordinal as i32))?;
-            driver!(cuDeviceGetName(name.as_mut_ptr(), 255, device))?;
-            let name = CStr::from_ptr(name.as_ptr()).to_string_lossy().into_owned();
-            let attribute = |which| {
-                let mut value = 0;
-                driver!(cuDeviceGetAttribute(&mut value, which, device)).map(|()| value as u32)
-            };
-            let chip = 10 * attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?
-                + attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?;
-            if chip < OLDEST_CHIP {
-                let message =
-                    format!("{name} is an sm_{chip} chip, and spargo needs sm_{OLDEST_CHIP} or later");
-                return Err(Error::DeviceUnavailable(message));
-            }
-
-            let (mut context, flags) = (ptr::null_mut(), flag::Flags::default());
-            driver!(cuDevicePrimaryCtxRetain(&mut context, device))?;
-            let context = Context(Handle(context));
-            let stream = |priority| {
-                let (mut stream, flags) =
-                    (ptr::null_mut(), sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32);
-                driver!(context, cuStreamCreateWithPriority(&mut stream, flags, priority))
-                    .map(|()| Handle(stream))
-            };
-            let older_chip = env::var("SPARGO_AS_CHIP").ok().and_then(|chip| chip.parse().ok());
-
-            let has_pools = attribute(CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED)? != 0;
-            Ok(Self {
-                ordinal,
-                name,
-                multiprocessors: attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)? as usize,
-                chip,
-                context,
-                acts_as_chip: chip.min(older_chip.unwrap_or(chip)),
-                own_stream: stream(0)?,
-                urgent_stream: stream(-1)?,
-                handover: Mutex::default(),
-                blas: Mutex::default(),
-                memory: memory::Pool::new(context, ordinal, has_pools)?,
-                kernels: Mutex::default(),
-                stalled: flags.take(context)?,
-                flags,
-            })
-        }
+    fn new(properties: GpuProperties) -> Result<Self> {
+        let GpuProperties { ordinal, name, handle, target, multiprocessors, has_memory_pools, .. } =
+            properties;
+        let (mut context, flags) = (ptr::null_mut(), flag::Flags::default());
+        // SAFETY: the pointer is to a local.
+        unsafe { driver!(cuDevicePrimaryCtxRetain(&mut context, handle)) }?;
+        let context = Context(Handle(context));
+        let stream = |priority| {
+            let (mut stream, flags) = (ptr::null_mut(), sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32);
+            // SAFETY: the pointer is to a local.
+            unsafe { driver!(context, cuStreamCreateWithPriority(&mut stream, flags, priority)) }
+                .map(|()| Handle(stream))
+        };
+        Ok(Self {
+            ordinal,
+            name,
+            multiprocessors: pretended("SPARGO_AS_MULTIPROCESSORS", multiprocessors),
+            target,
+            context,
+            acts_as_chip: pretended("SPARGO_AS_CHIP", target.chip() as usize) as u32,
+            own_stream: stream(0)?,
+            urgent_stream: stream(-1)?,
+            handover: Mutex::default(),
+            blas: Mutex::default(),
+            memory: memory::Pool::new(context, ordinal, has_memory_pools)?,
+            kernels: Mutex::default(),
+            stalled: flags.take(context)?,
+            flags,
+        })
     }
 
     /// Where a kernel reports that it gave up a wait; see `waiting.cuh`.

@@ -2,9 +2,9 @@
 
 use std::{cell::Cell, ptr, time::Duration};
 
-use cudarc::driver::sys::{self, CUevent_flags, CUresult, CUstream};
+use super::sys::{self, CUevent_flags, CUstream};
 
-use super::{Context, Gpu, Handle, check, driver, lock};
+use super::{Context, Gpu, Handle, driver, lock};
 use crate::{Error, Result};
 
 thread_local! {
@@ -64,7 +64,7 @@ impl Gpu {
     fn switch_to(&self, next: Option<(usize, CUstream)>) -> Result<()> {
         let old = self.stream();
         CALLERS_STREAM.set(next);
-        let mut kept = lock(&self.handover);
+        let mut kept = lock(&self.handover)?;
         let event = match &mut *kept {
             Some(event) => event,
             none => none.insert(self.event(CUevent_flags::CU_EVENT_DISABLE_TIMING)?),
@@ -124,17 +124,9 @@ impl Gpu {
         self.record(&end)?;
         self.synchronize()?;
 
-        // cudarc binds only this function's successor, which drivers before 12.8 lack.
-        type ElapsedTime = unsafe extern "C" fn(*mut f32, sys::CUevent, sys::CUevent) -> CUresult;
         let mut milliseconds = 0.0;
-        // SAFETY: the type is the documented one, and both events have been reached.
-        let status = self.context.enter(|| unsafe {
-            let elapsed = sys::culib().get::<ElapsedTime>("cuEventElapsedTime");
-            elapsed.map_or(CUresult::CUDA_ERROR_NOT_FOUND, |elapsed| {
-                elapsed(&mut milliseconds, start.raw.0, end.raw.0)
-            })
-        });
-        check(status, "cuEventElapsedTime")?;
+        // SAFETY: both events have been reached.
+        unsafe { driver!(self.context, cuEventElapsedTime(&mut milliseconds, start.raw.0, end.raw.0)) }?;
         Ok(Duration::from_secs_f64(f64::from(milliseconds.max(0.0)) / 1e3))
     }
 }

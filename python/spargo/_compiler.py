@@ -1,0 +1,38 @@
+"""Keeping ``torch.compile`` out of what is no operator. It then breaks its graph there, and runs that as it is."""
+
+import functools
+import inspect
+import sys
+from collections.abc import Callable
+from typing import ParamSpec, TypeVar
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+Class = TypeVar("Class", bound=type)
+
+
+def never_compiled(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    @functools.wraps(function)
+    def guarded(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:
+        if "torch._dynamo" not in sys.modules:
+            return function(*arguments, **keywords)
+        from ._torch.eager import call
+
+        result: Result = call(function, arguments, keywords)
+        return result
+
+    return guarded
+
+
+def methods_never_compiled(cls: Class) -> Class:
+    """Marks the constructor, and each public method and property."""
+    for name, member in list(vars(cls).items()):
+        if name.startswith("_") and name not in ("__init__", "__call__"):
+            continue
+        if inspect.isfunction(member):
+            setattr(cls, name, never_compiled(member))
+        elif isinstance(member, classmethod):
+            setattr(cls, name, classmethod(never_compiled(member.__func__)))
+        elif isinstance(member, property) and member.fget:
+            setattr(cls, name, member.getter(never_compiled(member.fget)))
+    return cls
