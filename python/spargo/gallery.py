@@ -1,7 +1,5 @@
 """Generated matrices and graphs, by the names that the command takes after ``gallery:``."""
 
-import numpy as np
-
 from . import _native
 from ._arrays import HOST, NUMPY, Array
 from ._graph import Graph
@@ -20,7 +18,7 @@ def matrix(name: str) -> Array:
     arrays, n, size = _native.Matrix.from_gallery(name, HOST)
     if size == 1:
         return NUMPY.adopt_sparse(arrays, n, "csr")
-    values, indices, offsets = map(np.from_dlpack, arrays)
+    values, indices, offsets = map(NUMPY.adopt, arrays)
     return scipy.sparse.bsr_array((values.reshape(-1, size, size), indices, offsets), shape=(n, n))
 
 

@@ -180,11 +180,11 @@ def test_a_forked_child_is_refused_the_gpu():
 @pytest.mark.gpu
 def test_no_variable_lowers_the_precision():
     program = """
-        import hashlib
         for dtype in "f4", "f8", "c8":
             points = np.linspace(0, 1, 8300, dtype="f4")
             A = (np.exp(-abs(points[:, None] - points)) + np.eye(8300, dtype="f4")).astype(dtype)
-            print(hashlib.sha256(spargo.cholesky(A, device="cuda").L.tobytes()).hexdigest())
+            last_rows = spargo.cholesky(A, device="cuda").L[-50:].astype("c16")
+            print(abs(last_rows @ last_rows.conj().T - A[-50:, -50:]).mean() / np.finfo(dtype).eps)
     """
     lowering = {
         "NVIDIA_TF32_OVERRIDE": 1,
@@ -193,7 +193,8 @@ def test_no_variable_lowers_the_precision():
         "CUBLAS_EMULATION_STRATEGY": "eager",
         "CUBLAS_FIXEDPOINT_EMULATION_MANTISSA_BIT_COUNT": 16,
     }
-    assert run(program, **lowering) == run(program)
+    for lowered, usual in zip(run(program, **lowering).split(), run(program).split(), strict=True):
+        assert float(lowered) < 2 * float(usual)
 
 
 @pytest.mark.gpu

@@ -134,10 +134,11 @@ def test_a_batch_tells_a_null_space_from_ill_conditioning(device):
     path = band(150, -1, 2, -1).toarray()
     laplacian, x = (path - np.diag(path.sum(1))) / 3, np.cos(np.arange(150))
     A = np.stack([laplacian, path, beam(150).toarray()]).astype("f4")
-    with pytest.raises(spargo.NotConvergedError, match="matrix 2 of the batch") as failure:
-        spargo.solve(A, np.stack([laplacian @ x, path @ x, A[2].sum(1)]).astype("f4"), device=device)
-    first, second, third = failure.value.x
-    assert error(first - first.mean(), x - x.mean()) < 1e-3 and error(second, x) < 1e-3 and np.isnan(third).all()
+    b = np.stack([laplacian @ x, path @ x, A[2].sum(1)]).astype("f4")
+    with pytest.raises(np.linalg.LinAlgError, match="matrix 2 of the batch"):
+        spargo.solve(A, b, device=device)
+    first, second = spargo.solve(A[:2], b[:2], device=device)
+    assert error(first - first.mean(), x - x.mean()) < 1e-3 and error(second, x) < 1e-3
 
 
 @pytest.mark.parametrize("dtype", ["f4", "f8"])

@@ -72,7 +72,8 @@ def define(
         operator, lambda info, axes, *arguments: batch(operator, info.batch_size, axes, arguments), lib=library
     )
     record = _recorder(name, derivatives) if derivatives else _unrecorded
-    places = [place for place, it in enumerate(operator._schema.arguments) if "Tensor" in str(it.type)]
+    # A graph's key is read through the dispatcher, and needs no check.
+    places = [k for k, it in enumerate(operator._schema.arguments) if "Tensor" in str(it.type) and it.name != "key"]
 
     def with_autograd(*arguments: Any) -> Any:
         with torch._C._AutoDispatchBelowAutograd():

@@ -70,23 +70,25 @@ pub(super) fn have_null_spaces<T: Scalar>(a: &Matrix<T>, factor: &mut Complete<T
     Ok(least.iter().zip(next).map(|(&least, next)| is_exact_zero(least) || has_gap(least, next)).collect())
 }
 
-/// Whether `v` is a null vector of a single matrix, given that an iteration has brought `A v` within rounding of zero.
-pub(super) fn is_null_vector<T: Scalar>(
+/// The eigenvalue of a single matrix that `v` belongs to, as a quotient, or `None` if that counts as zero.
+/// An iteration has brought `A v` within rounding of zero.
+pub(super) fn nonzero_eigenvalue<T: Scalar>(
     a: &Matrix<T>,
     v: &Vector<T>,
     factor: Option<&mut Complete<T>>,
-) -> Result<bool> {
+) -> Result<Option<f64>> {
     let mut residuals = Residuals::new(one_column_each(a), a.device())?;
     let least = quotients(a, v, &mut residuals)?[0];
     // With no factor to find the next eigenvalue, ε stands in for it. A null vector is far below that, since rounding errors cancel.
-    let Some(factor) = factor else { return Ok(least * GAP <= T::EPSILON) };
+    let Some(factor) = factor else { return Ok((least * GAP > T::EPSILON).then_some(least)) };
 
     // The next eigenvector is among the lifted directions, or else the factor finds it. The former come mixed, and so need a wider gap.
     let complement = Complement::of(v, &residuals)?;
     let lifted = complement.project(&lifted_directions(a, factor, 0, &mut residuals)?)?;
     let of_lifted = quotients(a, &lifted, &mut residuals)?[0];
     let of_rest = complement.least_quotients(a, factor, &mut residuals)?[0];
-    Ok(least * GAP <= of_rest.min(of_lifted / 10.0))
+    let has_gap = least * GAP <= of_rest.min(of_lifted / 10.0);
+    Ok((!has_gap).then_some(least))
 }
 
 /// For each matrix, a random `v` with `A v = 0` in all rows but those of the lifted pivots.

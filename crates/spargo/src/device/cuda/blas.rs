@@ -1,11 +1,11 @@
 //! The large matrix products, through cuBLAS, which is loaded on first need.
 
-use std::{ffi::c_void, ptr};
+use std::{env, ffi::c_void, ptr};
 
 use super::sys::{CUresult, CUstream};
 
 use super::{Address, Gpu, Handle, check, libraries, lock, out_of_own_memory};
-use crate::{Error, Result, Scalar};
+use crate::{Error, Result, Scalar, scalar::is_single};
 
 /// What NVIDIA advises for Hopper. The size is fixed, since it decides which kernels run, and so the bits.
 const WORKSPACE_BYTES: usize = 32 << 20;
@@ -13,8 +13,18 @@ const WORKSPACE_BYTES: usize = 32 << 20;
 /// A status of cuBLAS.
 const ALLOCATION_FAILED: i32 = 3;
 
-/// The math mode in which no environment variable, such as `NVIDIA_TF32_OVERRIDE`, lowers the precision.
-const PEDANTIC_MATH: i32 = 2;
+/// The math mode in which no environment variable, such as `NVIDIA_TF32_OVERRIDE`, lowers the precision of `T`.
+///
+/// The pedantic mode costs single precision nothing, but a large factor in double a sixth of its speed. That gets it only where it is needed.
+fn math_mode<T: Scalar>() -> i32 {
+    const DEFAULT: i32 = 0;
+    const PEDANTIC: i32 = 2;
+    if is_single::<T>() || env::var_os("CUBLAS_EMULATE_DOUBLE_PRECISION").is_some() {
+        PEDANTIC
+    } else {
+        DEFAULT
+    }
+}
 
 type Raw = *mut c_void;
 pub(super) type Session = Handle<Raw>;
@@ -81,9 +91,9 @@ impl Gpu {
             let mut handle = session.map_or(ptr::null_mut(), |session| session.0);
             if session.is_none() {
                 cublas!(self, "cublasCreate_v2", &raw mut handle => *mut Raw);
-                cublas!(self, "cublasSetMathMode", handle => Raw, PEDANTIC_MATH => i32);
                 *session = Some(Handle(handle));
             }
+            cublas!(self, "cublasSetMathMode", handle => Raw, math_mode::<T>() => i32);
             cublas!(self, "cublasSetStream_v2", handle => Raw, self.stream() => CUstream);
             cublas!(self, "cublasSetWorkspace_v2", handle => Raw, workspace.start() => *mut u8, WORKSPACE_BYTES => usize);
             match b {

@@ -82,6 +82,8 @@ struct Iteration<'a, 't, T: Scalar> {
     is_weighted: bool,
     /// The iterations that probes have taken. They do not move `x`, and are counted apart.
     probing: usize,
+    /// What the matrix's least eigenvalue is taken to be, relative to its largest: ε, unless a probe has found less.
+    least_eigenvalue: f64,
 }
 
 impl<T: Scalar> Tools<'_, T> {
@@ -95,6 +97,7 @@ impl<T: Scalar> Tools<'_, T> {
             outcome: Outcome { is_in_doubt: self.is_in_doubt, ..Outcome::default() },
             is_weighted: false,
             probing: 0,
+            least_eigenvalue: T::EPSILON,
             tools: self,
         };
         iteration.outcome.verdict = iteration.climb(x, polish)?;
@@ -327,9 +330,9 @@ impl<T: Scalar> Iteration<'_, '_, T> {
                 Some(complement) => r.copy_from(&complement.project(&d)?)?,
                 None => r.copy_from(&d)?,
             }
-            // In a matrix that is not singular, an error of δ ‖x‖ leaves a residual of at least about δ ε |A||x|.
+            // With the least eigenvalue λ, an error of δ ‖x‖ leaves a residual of at least about δ λ |A||x|.
             let unseen_error =
-                attempt.relative_residual * attempt.rhs_norm / (rule.epsilon * magnitude.scaled);
+                attempt.relative_residual * attempt.rhs_norm / (self.least_eigenvalue * magnitude.scaled);
             iterations_left = iterations_left.saturating_sub(attempt.iterations.ceil() as usize);
             self.outcome.push_correction(attempt);
             Ok(Some(unseen_error))

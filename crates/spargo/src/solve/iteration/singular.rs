@@ -9,7 +9,7 @@ use crate::{
     dense::pivots::{LEAST_COMPONENT, SINGULAR_ROUNDINGS},
     krylov::Stop,
     matrix::{Measures, Residuals},
-    solve::conditioning::is_null_vector,
+    solve::conditioning::nonzero_eigenvalue,
 };
 
 /// Each round gains half of the digits.
@@ -20,6 +20,9 @@ const LEAST_BUDGET: usize = 1000;
 
 /// A round that does not converge has still helped if it leaves at most this fraction of its residual.
 const USEFUL_FRACTION: f64 = 0.01;
+
+/// The least eigenvalue is taken to be this many times below the quotient of the vector that a probe leaves.
+const MIXING: f64 = 10.0;
 
 pub(super) enum Finding<T> {
     /// With a null vector.
@@ -75,9 +78,16 @@ impl<T: Scalar> Iteration<'_, '_, T> {
 
     /// What it means that `A v` is within rounding of zero.
     fn classify(&mut self, v: Vector<'static, T>) -> Result<Finding<T>> {
-        let is_null =
-            !self.tools.is_in_doubt || is_null_vector(self.block.a, &v, self.tools.complete.as_deref_mut())?;
-        Ok(if is_null { Finding::Singular(v) } else { Finding::IllConditioned })
+        if !self.tools.is_in_doubt {
+            return Ok(Finding::Singular(v));
+        }
+        let Some(eigenvalue) = nonzero_eigenvalue(self.block.a, &v, self.tools.complete.as_deref_mut())?
+        else {
+            return Ok(Finding::Singular(v));
+        };
+        // v mixes several eigenvectors, of which the least is smaller still.
+        self.least_eigenvalue = self.least_eigenvalue.min(eigenvalue / MIXING);
+        Ok(Finding::IllConditioned)
     }
 
     /// Ends the solve with a matrix that has this null vector. The route may have begun with the `direct` solution of a lifted factor.
