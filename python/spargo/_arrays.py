@@ -201,7 +201,7 @@ class Given:
 
 def is_tensor(x: object) -> bool:
     """Whether it is PyTorch's, without importing PyTorch."""
-    return hasattr(x, "__torch_function__")
+    return not isinstance(x, np.ndarray) and hasattr(x, "__torch_function__")
 
 
 def given(x: Array, name: str) -> Given:

@@ -1,6 +1,7 @@
 """Message passing on graphs."""
 
 import secrets
+import sys
 import weakref
 from collections.abc import Callable
 from functools import partial
@@ -123,6 +124,12 @@ class Graph:
         self._key = np.array(number := secrets.randbits(63), np.int64)
         graphs[number] = graph
         weakref.finalize(self._key, graphs.pop, number)
+        # The compiler takes a tensor for an input, but an array only in part, so the tensor is made ahead of it.
+        self._key_tensor: Array = None
+        if "torch" in sys.modules:
+            from ._torch.memory import sharing
+
+            self._key_tensor = sharing(self._key)
 
     def __deepcopy__(self, memo: object) -> Self:
         return self

@@ -19,7 +19,7 @@ def callback(m: Any, shape: tuple[int, ...], dtype: str, home: Home, transpose: 
         if m.dtype == dtype and not (transpose and is_complex(dtype)):
             return direct
         product = partial(m._through, direct, may_wait=False)
-    elif any(base.__module__.startswith("scipy.") for base in type(m).__mro__):
+    elif type(m).__name__ == "SuperLU" or any(base.__module__.startswith("scipy.") for base in type(m).__mro__):
         home = NUMPY
 
     def apply(residual: _native.Array) -> _native.Array:

@@ -52,7 +52,7 @@ def solve(A: Array, b: Array, *, x0: Array = None, threads: int | None = None, *
     if tensors := [x for x in (*(A if is_triple(A) else [A]), b, x0) if is_tensor(x)]:
         from ._torch import solve as operator
 
-        if operator.is_needed(tensors):
+        if operator.is_needed(tensors, b):
             return operator.solve(A, b, x0, {**options, "threads": threads})
     return _solve(A, b, x0, threads, options)
 

@@ -5,6 +5,7 @@ import gc
 import numpy as np
 import pytest
 import scipy.sparse as sp
+import scipy.sparse.linalg
 from kinds import dominant
 from models import convection
 from test_graph import DST, OPS, SRC
@@ -54,6 +55,17 @@ def test_a_zero_that_no_edge_reads_gives_no_nan(torch_kind):
     g = spargo.Graph(torch_kind.dense([0, 1]), torch_kind.dense([1, 1]), 2, 2)
     weights = torch_kind.dense([1.0, 3.0]).requires_grad_()
     check(lambda w: spargo.gsddmm(g, "div", w, spargo.gspmm(g, "copy_rhs", "sum", None, w), "e", "v"), weights)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "a", "w", "expected"),
+    [("f8", 1, 0, -np.inf), ("f2", 2**-10, 2**-9, -256), ("f4", 2**-70, 2**-70, -(2**70))],
+)
+def test_a_small_divisor_has_one_derivative_in_both_modes(torch_kind, dtype, a, w, expected):
+    g = spargo.Graph(torch_kind.dense([0]), torch_kind.dense([0]))
+    a, w = (torch_kind.dense(np.array([x], dtype)) for x in (a, w))
+    for jacobian in torch.func.jacfwd, torch.func.jacrev:
+        assert jacobian(lambda w: spargo.gspmm(g, "div", "sum", a, w))(w).item() == expected
 
 
 def energy(g, reduce, x):
@@ -205,6 +217,35 @@ def test_a_sparse_tensor_gets_the_gradient_of_its_entries(torch_kind, leaf, layo
     torch.testing.assert_close(torch.autograd.grad(spargo.solve(matrix, b).abs().sum(), b)[0], expected[1])
 
 
+@pytest.mark.parametrize("layout", ["csr", "coo"])
+def test_a_sparse_tensor_refuses_a_second_derivative(torch_kind, leaf, layout):
+    def total(dense):
+        return spargo.solve(getattr(dense, f"to_sparse_{layout}")(), leaf(4).detach()).sum()
+
+    with pytest.raises(NotImplementedError, match="only a first derivative"):
+        torch.autograd.functional.hessian(total, torch_kind.dense(dominant(4).toarray()))
+
+
+def test_a_gradient_that_has_overflowed_goes_on(leaf):
+    b = leaf(4, 2)
+    gradient = torch.ones_like(b)
+    gradient[0, 0] = torch.inf
+    spargo.solve(dominant(4), b).backward(gradient)
+    assert b.grad[:, 0].isnan().all() and b.grad[:, 1].isfinite().all()
+
+
+def test_a_recorded_solve_takes_what_any_other_does(leaf):
+    A, b, kinds = dominant(6), leaf(6), set()
+    expected = spargo.solve(A, b.detach())
+    for dtype in "int16", "uint32", "uint64":
+        torch.testing.assert_close(spargo.solve((A.data, A.indices.astype(dtype), A.indptr.astype(dtype)), b), expected)
+    spargo.solve(A, b, preconditioner=lambda r: kinds.add(type(r)) or r).sum().backward()
+    assert kinds == {np.ndarray}
+    m, dense = scipy.sparse.linalg.spilu(A.tocsc()), torch.tensor(A.toarray())
+    torch.testing.assert_close(spargo.solve(dense, b, preconditioner=m), expected)
+    assert torch.vmap(spargo.solve, (0, None))(dense.expand(0, 6, 6), b).shape == (0, 6)
+
+
 def test_the_values_of_a_complex_coo_tensor_get_their_gradient(torch_kind):
     A, b = convection(3).tocoo(), torch_kind.dense(np.ones(9, complex))
     values, places = torch_kind.dense(A.data * (1 + 0.3j)).requires_grad_(), torch_kind.dense(np.stack([A.row, A.col]))
@@ -230,10 +271,10 @@ def test_one_factor_serves_every_derivative(torch_kind, leaf, monkeypatch, compi
 
     torch.compiler.reset()
     function = torch.compile(loss, fullgraph=True, backend="aot_eager") if compiles else loss
-    (gradient,) = torch.autograd.grad(function(values.requires_grad_(), leaf(6)), values, create_graph=not compiles)
+    out = function(values.requires_grad_(), leaf(6))
+    (gradient,) = torch.autograd.grad(out, values, create_graph=not compiles)
     if not compiles:
-        gradient.square().sum().backward()
-    del gradient
+        (out + gradient.square().sum()).backward()
     gc.collect()
     assert len(made) == 1 and not operator._held
 

@@ -156,6 +156,19 @@ def test_integers_keep_their_value(kind):
         spargo.gspmm(g, "copy_lhs", "max", kind.dense(np.array([2**53 + 1])), None)
 
 
+def test_an_array_beside_a_tensor_is_read_as_any_other(torch_kind):
+    g, x = spargo.Graph(torch_kind.dense([0, 1]), torch_kind.dense([0, 0]), 2, 1), torch_kind.dense([1.0, 2.0])
+    assert spargo.gspmm(g, "mul", "sum", x, np.ma.array([1.0, 100], mask=[0, 1])).isnan().all()
+    for weights in np.array([4.0, 3])[::-1], np.array([3, 4], ">f8"), [3, 4], np.array([3.0, 4]):
+        out = spargo.gspmm(g, "mul", "sum", x.requires_grad_(), weights)
+        weights[0] = 0
+        assert out.item() == 11 and torch.autograd.grad(out, x)[0].tolist() == [3, 4]
+    assert spargo.gspmm(g, "mul", "sum", x.long(), [2.0**24 + 1, 0]).item() == 2**24 + 1
+    assert spargo.gspmm(g, "mul", "sum", x.float(), [0.5, 1]).dtype == torch.float32
+    with pytest.raises(TypeError, match="dense"):
+        spargo.gspmm(g, "copy_lhs", "sum", x.detach().to_sparse())
+
+
 def test_integer_weights_keep_the_type_of_the_features(g, leaf, torch_kind):
     out = spargo.gspmm(g, "mul", "sum", leaf(7, dtype="float32"), torch_kind.dense(np.arange(30)))
     assert out.dtype == torch.float32 and out.requires_grad

@@ -59,6 +59,70 @@ def test_what_is_no_operator_runs_outside_the_compiled_graph(torch_kind, leaf):
         torch.testing.assert_close(compiled(*inputs), work(*inputs))
 
 
+def both_operators(kind, g):
+    matrix = dominant(7, hermitian=False)
+    A = tuple(map(kind.dense, (matrix.data, matrix.indices, matrix.indptr)))
+    return lambda x: x[:5] + attention(g, spargo.solve(A, x, rtol=1e-12), x[:5])
+
+
+@pytest.mark.parametrize("transform", ["jvp", "grad", "hessian", "inference"])
+def test_a_transform_may_be_compiled(torch_kind, g, leaf, transform):
+    layer, x = both_operators(torch_kind, g), leaf(7, 2).detach()
+    function = {
+        "jvp": lambda x: torch.func.jvp(layer, (x,), (x.cos(),))[1],
+        "grad": torch.func.grad(lambda x: layer(x).square().sum()),
+        "hessian": torch.func.hessian(lambda x: layer(x).square().sum()),
+        "inference": layer,
+    }[transform]
+    torch.compiler.reset()
+    with torch.inference_mode(transform == "inference"):
+        torch.testing.assert_close(torch.compile(function, fullgraph=True, backend="aot_eager")(x), function(x))
+
+
+def test_a_function_may_be_linearized(torch_kind, g, leaf):
+    layer, x = both_operators(torch_kind, g), leaf(7, 2).detach()
+    torch.testing.assert_close(torch.func.linearize(layer, x)[1](x.cos()), torch.func.jvp(layer, (x,), (x.cos(),))[1])
+
+
+def test_autograd_may_be_compiled(torch_kind, g, leaf):
+    layer, x = both_operators(torch_kind, g), leaf(7, 2)
+    (expected,), loss = torch.autograd.grad(layer(x).sum(), x), layer(x).sum()
+    torch.compiler.reset()
+    with torch._dynamo.config.patch(compiled_autograd=True):
+        torch.compile(lambda loss: loss.backward(), backend="aot_eager")(loss)
+    torch.testing.assert_close(x.grad, expected)
+
+
+def test_the_options_of_a_compiled_solve_may_change(torch_kind, leaf):
+    def solve(A, b, rtol):
+        return spargo.solve(A, b, rtol=rtol, max_iterations=10 * b.shape[0], device=b.device)
+
+    torch.compiler.reset()
+    compiled = torch.compile(solve, fullgraph=True, dynamic=True, backend="aot_eager")
+    for n, rtol in (5, 1e-3), (6, 1e-6), (7, 1e-12):
+        inputs = torch_kind.dense(dominant(n, hermitian=False).toarray()), leaf(n), rtol
+        assert torch.equal(compiled(*inputs), solve(*inputs))
+
+
+def test_compiled_code_may_have_other_kinds_of_arrays(torch_kind, leaf):
+    A, b, g = dominant(7), leaf(7), spargo.Graph(SRC, DST)
+    torch.compiler.reset()
+    for function in lambda x: spargo.solve(A, x), lambda x: spargo.gspmm(g, "copy_lhs", "sum", x):
+        found = torch.compile(function, backend="aot_eager")(np.ones(7))
+        assert type(found) is np.ndarray and np.array_equal(found, function(np.ones(7)))
+    tensor = torch_kind.sparse(A)
+    assert torch.equal(
+        torch.compile(lambda b: spargo.solve(tensor, b), backend="aot_eager")(b), spargo.solve(tensor, b)
+    )
+    with torch.device("cpu"):
+        assert type(spargo.solve(tensor, np.ones(7))) is np.ndarray
+
+
+def test_a_strict_export_has_the_values(torch_kind, g, leaf):
+    layer, (first, second) = both_operators(torch_kind, g), leaf(2, 7, 2).detach()
+    torch.testing.assert_close(torch.export.export(Layer(layer), (first,), strict=True).module()(second), layer(second))
+
+
 class Layer(torch.nn.Module):
     def __init__(self, function):
         super().__init__()
@@ -150,6 +214,8 @@ def test_what_has_no_gradient_says_so(g, leaf):
         f.solve(torch.autograd.forward_ad.make_dual(plain, plain))
     with pytest.raises(RuntimeError, match="cannot be batched"):
         torch.vmap(f.solve)(plain.T)
+    with pytest.raises(TypeError, match="symbolic_trace"):
+        torch.fx.symbolic_trace(lambda x: spargo.gspmm(g, "copy_lhs", "sum", x))
     with torch.no_grad():
         assert spargo.cholesky(torch.nn.Parameter(x.T @ x)).L.shape == (2, 2)
 

@@ -7,7 +7,8 @@ from torch import Tensor
 from torch.utils.dlpack import from_dlpack
 
 from .. import _native
-from .._arrays import DEFAULT_STREAM, HOST, Array, Compressed, Given, Home, Order
+from .._arrays import DEFAULT_STREAM, HOST, Array, Compressed, Given, Home, Order, given, scalar_type
+from .._compiler import never_compiled
 from .memory import ONLY_OPERATORS, constant, unwrapped, view
 
 
@@ -20,6 +21,14 @@ def place_of(gpu: int | None) -> _native.Place:
 
 def adopted(result: _native.Array) -> Tensor:
     return from_dlpack(result).clone()
+
+
+@never_compiled
+def copied(x: Array, name: str) -> Tensor:
+    """Another library's array as a tensor. It is a copy, since autograd would not notice a change in the array."""
+    array = given(x, name)
+    scalar_type(array)  # It refuses anything but numbers.
+    return adopted(array.view(array.dtype, "A"))
 
 
 class TorchHome(Home):

@@ -53,6 +53,8 @@ def views(graph: _native.Graph, inputs: Sequence[Any], *outputs: Tensor) -> list
     for x in inputs:
         if x is None:
             found.append(x)
+        elif x.layout is not torch.strided:
+            raise TypeError("an operand must be a dense array, not a sparse one")
         elif x.is_cpu if gpu is None else x.get_device() == gpu:
             require_storage(x)
             found.append(view(x if x.is_contiguous() and not x.is_neg() else x.resolve_neg().contiguous(), place))

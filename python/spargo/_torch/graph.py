@@ -8,13 +8,15 @@ from torch import Tensor
 from .._arrays import Array
 from .._graph import Graph, require_exact
 from . import messages, softmax
+from .arrays import copied
+from .memory import sharing
 from .operators import define
 
 FEATURE_TYPES = (torch.float32, torch.float64, torch.float16, torch.bfloat16)
 
 
 def gspmm(g: Graph, op: str, reduce: str, lhs: Array, rhs: Array) -> Array:
-    (lhs, rhs, dtype), key = _alike(lhs, rhs), torch.from_numpy(g._key)
+    (lhs, rhs, dtype), key = _alike(lhs, rhs), _key_of(g)
     if (
         reduce in messages.EXTREMES
         and torch.is_grad_enabled()
@@ -28,13 +30,22 @@ def gspmm(g: Graph, op: str, reduce: str, lhs: Array, rhs: Array) -> Array:
 
 def gsddmm(g: Graph, op: str, targets: str, lhs: Array, rhs: Array) -> Array:
     lhs, rhs, dtype = _alike(lhs, rhs)
-    out = messages.gsddmm(torch.from_numpy(g._key), g.num_edges, op, targets, lhs, rhs)
+    out = messages.gsddmm(_key_of(g), g.num_edges, op, targets, lhs, rhs)
     return out if dtype is None else out.to(dtype)
 
 
 def edge_softmax(g: Graph, scores: Tensor, by_source: bool) -> Array:
     nodes = g.num_src if by_source else g.num_dst
-    return softmax.edge_softmax(torch.from_numpy(g._key), nodes, by_source, _alike(scores, None)[0])
+    return softmax.edge_softmax(_key_of(g), nodes, by_source, _alike(scores, None)[0])
+
+
+def _key_of(g: Graph) -> Any:
+    """A graph that was built before PyTorch was imported has no tensor yet."""
+    if g._key_tensor is None:
+        if torch.compiler.is_compiling():
+            return torch.from_numpy(g._key)
+        g._key_tensor = sharing(g._key)
+    return g._key_tensor
 
 
 def _alike(lhs: Array, rhs: Array) -> tuple[Any, Any, torch.dtype | None]:
@@ -43,14 +54,17 @@ def _alike(lhs: Array, rhs: Array) -> tuple[Any, Any, torch.dtype | None]:
     Integers are computed in double precision, which holds them. With a float, the result has the float's type.
     """
     if not isinstance(lhs, Tensor):
+        if not isinstance(rhs, Tensor):
+            raise TypeError("an operand only looks like a tensor; under torch.fx.symbolic_trace, use torch.fx.wrap")
         rhs, lhs, dtype = _alike(rhs, lhs)
         return lhs, rhs, dtype
     if lhs.dtype in FEATURE_TYPES and (rhs is None or (isinstance(rhs, Tensor) and rhs.dtype == lhs.dtype)):
         return lhs, rhs, None
     if rhs is not None and not isinstance(rhs, Tensor):
-        # Python's floats have no type of their own, and would get PyTorch's default.
-        is_double = isinstance(rhs, list | tuple) and lhs.dtype == torch.float64
-        rhs = torch.as_tensor(rhs, dtype=torch.float64 if is_double else None, device=lhs.device)
+        # A list's floats have no type of their own, and do not raise single precision to double.
+        stays_single = isinstance(rhs, list | tuple) and lhs.dtype in FEATURE_TYPES and lhs.dtype != torch.float64
+        rhs = copied(rhs, "an operand").to(lhs.device)
+        rhs = rhs.float() if stays_single and rhs.is_floating_point() else rhs
 
     given = [x.dtype for x in (lhs, rhs) if x is not None]
     for dtype in given:

@@ -1,7 +1,9 @@
 """Which tensors have their values in memory of their own, and how to get at those of the others."""
 
 import sys
+from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch._C import _functorch
@@ -41,6 +43,12 @@ def unwrapped(x: Tensor) -> Tensor:
     return x
 
 
+def sharing(array: np.ndarray[Any, Any]) -> Tensor:
+    """A tensor that shares an array's memory, and is an ordinary one whatever mode or transform is active."""
+    with torch.inference_mode(False):
+        return unwrapped(torch._C._from_dlpack(array.__dlpack__()))
+
+
 def constant(x: Tensor, name: str) -> Tensor:
     """The values of an argument of something that is no operator. It is refused if PyTorch would miss its use."""
     proxies = sys.modules.get("torch.fx.experimental.proxy_tensor")
@@ -49,7 +57,8 @@ def constant(x: Tensor, name: str) -> Tensor:
     inner = unwrapped(x)
     if _functorch.is_functorch_wrapped_tensor(inner) or _functorch.is_legacy_batchedtensor(inner):
         raise RuntimeError(f"{name} cannot be batched or functionalized here; {ONLY_OPERATORS}")
-    if (x.is_floating_point() or x.is_complex()) and (inner is not x or forward_ad.unpack_dual(x).tangent is not None):
+    has_tangent = torch._C._is_fwd_grad_enabled() and forward_ad.unpack_dual(x).tangent is not None
+    if has_tangent or (inner is not x and (x.is_floating_point() or x.is_complex())):
         raise NotImplementedError(f"there is no derivative with respect to {name}; {ONLY_OPERATORS}")
     if has_own_memory(inner):
         require_storage(inner)

@@ -20,7 +20,7 @@ from torch import Tensor
 from .._graph import result_shape
 from .arrays import adopted, place_of
 from .features import define_on_graph, graph_of, views
-from .operators import Derivatives, is_in_forward_mode
+from .operators import Derivatives
 
 G, L, R = range(3)
 """The slots of Φ."""
@@ -66,18 +66,26 @@ class Form:
     def hessian_product(self, row: int, column: int, v: Tensor) -> Any:
         """The change of ``partial(row)`` as the slot ``column`` moves along v, or None if there is none."""
         if self.op == "div" and column == R:
-            # Φ is linear in 1 / R. A zero that no edge reads, at a node without edges, must not give 0 / 0.
-            divisor = self.tensors[R].masked_fill(self.tensors[R] == 0, 1)
-            if row == R:
-                return -2 * (v / divisor) * self.partial(R)
-            return replace(self, op="mul").with_tensor(R, -(v / divisor) / divisor).partial(row)
+            return self._along_divisor(row, v)
         if row == column:
             return None
         if self.op in PRODUCTS:
             return self.with_tensor(column, v).partial(row)
         # Φ = G · L ± G · R, so only G mixes with the others.
-        alone = replace(self, tensors=[None] * 3) if any(x is not None for x in self.tensors) else self
-        return alone.with_tensor(column, v).partial(row) if G in (row, column) else None
+        return replace(self, tensors=[None] * 3).with_tensor(column, v).partial(row) if G in (row, column) else None
+
+    def _along_divisor(self, row: int, v: Tensor) -> Any:
+        """The same for the divisor R. Φ is linear in 1 / R, which moves by −v / R²."""
+        # That can overflow where the result does not, so it is worked out in a wider type.
+        wide = torch.float32 if v.itemsize == 2 else torch.float64
+        form = replace(self, tensors=[x if x is None else x.to(wide) for x in self.tensors])
+        # A zero that no edge reads, at a node without edges, must not give 0 / 0 in this or a later derivative.
+        is_zero, step = self.tensors[R] == 0, v.to(wide)
+        divisor = form.tensors[R].masked_fill(is_zero, 1)
+        if row == R:
+            return (-2 * step / divisor * form.partial(R)).to(v.dtype)
+        change = torch.where(is_zero, -torch.inf * step.sign(), -step / divisor / divisor)
+        return replace(form, op="mul").with_tensor(R, change).partial(row).to(v.dtype)
 
 
 def _form(ctx: Any, kept: Sequence[Any]) -> Form:
@@ -89,9 +97,9 @@ def _form(ctx: Any, kept: Sequence[Any]) -> Form:
     return Form(key, op, targets, reduce, shapes, winners, tensors)
 
 
-def _backward(ctx: Any, kept: Sequence[Any], gradient: Tensor) -> dict[int, Tensor | None]:
+def _backward(ctx: Any, kept: Sequence[Any], gradient: Tensor, is_wanted: Sequence[bool]) -> dict[int, Tensor | None]:
     form, gradient = _form(ctx, kept), gradient.contiguous()
-    wanted = {slot: position for slot, position in ctx.positions.items() if ctx.is_wanted[position]}
+    wanted = {slot: position for slot, position in ctx.positions.items() if is_wanted[position]}
     return {position: form.hessian_product(slot, ctx.slot, gradient) for slot, position in wanted.items()}
 
 
@@ -112,8 +120,14 @@ def _save_result(ctx: Any, arguments: Any, out: Tensor, targets: str, reduce: st
     shapes = out.shape, lhs if lhs is None else lhs.shape, rhs if rhs is None else rhs.shape
     # The key is not among the saved tensors, of which a hook may keep only copies. Those would not hold the graph.
     ctx.form, ctx.slot, ctx.positions = (key, op, targets, reduce, shapes), G, OPERANDS_OF_RESULT
-    if is_in_forward_mode() or (winners is None and reduce in EXTREMES):
-        return winners, None, lhs, rhs
+    return winners, None, lhs, rhs
+
+
+def _prune(ctx: Any, kept: Sequence[Any]) -> Sequence[Any]:
+    """Of a result's operands, keeps only those that a gradient depends on."""
+    (_, op, _, reduce, _), (winners, _, lhs, rhs) = ctx.form, kept
+    if ctx.slot != G or (winners is None and reduce in EXTREMES):
+        return kept
     if op not in PRODUCTS:
         return winners, None, None, None
     return winners, None, lhs if rhs.requires_grad else None, rhs if lhs.requires_grad or op == "div" else None
@@ -182,7 +196,7 @@ def _run_backward(key: Tensor, slot: int, op: str, targets: str, reduce: Any, *t
 
 
 def _derivatives(save: Any) -> Derivatives:
-    return Derivatives(save, _backward, _forward)
+    return Derivatives(save, _backward, _forward, _prune)
 
 
 MESSAGE = "Tensor key, SymInt rows, str op, str {}, Tensor? lhs, Tensor? rhs"

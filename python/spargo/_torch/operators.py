@@ -28,10 +28,12 @@ class Derivatives:
 
     save: Callable[[Any, Sequence[Any], Any], Sequence[Tensor | None]]
     """``(ctx, arguments, result)`` gives the tensors to keep, and may note anything else in ``ctx``."""
-    backward: Callable[[Any, Sequence[Any], Tensor], dict[int, Tensor | None]]
-    """``(ctx, kept, gradient)`` gives the gradients by the positions of their arguments."""
+    backward: Callable[[Any, Sequence[Any], Tensor, Sequence[bool]], dict[int, Tensor | None]]
+    """``(ctx, kept, gradient, is_wanted)`` gives the gradients by the positions of their arguments."""
     forward: Callable[[Any, Sequence[Any], Sequence[Any]], Tensor]
     """``(ctx, kept, tangents)`` gives the result's tangent. There is one for each argument, with None for zero."""
+    prune: Callable[[Any, Sequence[Any]], Sequence[Tensor | None]] = lambda ctx, kept: kept
+    """``(ctx, kept)`` puts None for each tensor that the backward pass will not read."""
 
 
 def is_watched() -> bool:
@@ -42,12 +44,8 @@ def is_watched() -> bool:
         or torch._C._len_torch_function_stack()
         or torch._C._are_functorch_transforms_active()
         or torch._C._get_tracing_state()
-        or is_in_forward_mode()
+        or forward_ad._current_level >= 0
     )
-
-
-def is_in_forward_mode() -> bool:
-    return forward_ad._current_level >= 0
 
 
 def define(
@@ -78,11 +76,9 @@ def define(
     def with_autograd(*arguments: Any) -> Any:
         with torch._C._AutoDispatchBelowAutograd():
             result = operator(*arguments)
-        needs_gradient = any(isinstance(x, Tensor) and x.requires_grad for x in arguments)
-        if not (is_in_forward_mode() or (needs_gradient and torch.is_grad_enabled())):
-            return result
+        # Only autograd itself knows whether there is a tangent: compiled code enters forward mode behind Python's back.
         with enable_single_level_autograd_function():
-            return record([result], *arguments)
+            return record([result, True], *arguments)
 
     library.impl(name, with_autograd, "Autograd")
 
@@ -97,48 +93,46 @@ def define(
                     return operator(*arguments)
                 needs_gradient |= x.requires_grad
         result = run(*arguments)
-        return record([result], *arguments) if needs_gradient and torch.is_grad_enabled() else result
+        return record([result, False], *arguments) if needs_gradient and torch.is_grad_enabled() else result
 
     return call
 
 
-def _unrecorded(results: list[Any], *arguments: Any) -> Any:
-    return results[0]
+def _unrecorded(call: list[Any], *arguments: Any) -> Any:
+    return call[0]
 
 
 def _recorder(name: str, derivatives: Derivatives) -> Callable[..., Any]:
-    """A function that enters a finished call in autograd's graph. The result comes in a list, to be no argument."""
+    """A function that enters a finished call in autograd's graph.
 
-    def forward(ctx: Any, results: list[Any], *arguments: Any) -> Any:
-        result = results.pop()
+    Its first argument is a list, which autograd does not look into: the result, and whether there may be tangents.
+    """
+
+    def forward(ctx: Any, call: list[Any], *arguments: Any) -> Any:
+        result, may_have_tangents = call
         kept = derivatives.save(ctx, arguments, result)
         ctx.set_materialize_grads(False)
-        ctx.save_for_backward(*kept)
-        if is_in_forward_mode():
+        ctx.save_for_backward(*derivatives.prune(ctx, kept))
+        if may_have_tangents:
             ctx.save_for_forward(*kept)
             ctx.has_indices = isinstance(result, tuple)
         return result
 
     def backward(ctx: Any, gradient: Tensor | None, *of_indices: None) -> tuple[Tensor | None, ...]:
-        ctx.is_wanted = ctx.needs_input_grad[1:]
-        gradients = {} if gradient is None else derivatives.backward(ctx, ctx.saved_tensors, gradient)
-        return None, *map(gradients.get, range(len(ctx.is_wanted)))
+        is_wanted = ctx.needs_input_grad[1:]
+        gradients = {} if gradient is None else derivatives.backward(ctx, ctx.saved_tensors, gradient, is_wanted)
+        return None, *map(gradients.get, range(len(is_wanted)))
 
     def jvp(ctx: Any, _: None, *tangents: Any) -> Any:
         # PyTorch has turned forward mode off, which would lose the tangents of outer levels. Only this level's must go.
         with forward_ad._set_fwd_grad_enabled(True):
-            kept = [x if x is None else forward_ad.unpack_dual(x).primal for x in ctx.saved_tensors]
+            kept = [x if x is None else forward_ad.unpack_dual(x, level=0).primal for x in ctx.saved_tensors]
             tangent = derivatives.forward(ctx, kept, tangents)
         return (tangent, None) if ctx.has_indices else tangent
 
-    methods = {method.__name__: staticmethod(method) for method in (forward, backward, jvp)}
+    methods: dict[str, Any] = {method.__name__: staticmethod(method) for method in (forward, backward, jvp)}
+    # Unlike a `Function`, this stays on the present level of the transforms. Compiled autograd asks for the key.
+    methods["_compiled_autograd_key"] = staticmethod(torch.autograd.Function._compiled_autograd_key)
     function: Any = type(f"spargo_{name}", (_SingleLevelFunction,), methods)
     apply: Callable[..., Any] = function.apply
     return apply
-
-
-def one_by_one(operator: Any, size: int, axes: Sequence[int | None], arguments: Sequence[Any]) -> tuple[Tensor, int]:
-    """Runs a batch as a loop."""
-    pairs = list(zip(arguments, axes, strict=True))
-    calls = ([x if axis is None else x.select(axis, k) for x, axis in pairs] for k in range(size))
-    return torch.stack([operator(*call) for call in calls]), 0

@@ -53,10 +53,12 @@ def _sums(ctx: Any, a: Tensor) -> Any:
     return gsddmm(key, a.shape[0], "copy_lhs", targets, sums, None)
 
 
-def _backward_of_product(ctx: Any, kept: Sequence[Any], c: Tensor) -> dict[int, Tensor | None]:
+def _backward_of_product(
+    ctx: Any, kept: Sequence[Any], c: Tensor, is_wanted: Sequence[bool]
+) -> dict[int, Tensor | None]:
     y, g = kept
-    of_y = c * (g - _sums(ctx, y * g)) - g * _sums(ctx, y * c) if ctx.is_wanted[3] else None
-    return {3: of_y, 4: _product(*ctx.grouping, y, c) if ctx.is_wanted[4] else None}
+    of_y = c * (g - _sums(ctx, y * g)) - g * _sums(ctx, y * c) if is_wanted[3] else None
+    return {3: of_y, 4: _product(*ctx.grouping, y, c) if is_wanted[4] else None}
 
 
 def _forward_of_product(ctx: Any, kept: Sequence[Any], tangents: Sequence[Any]) -> Any:
@@ -71,7 +73,7 @@ edge_softmax = define_on_graph(
     _run,
     Derivatives(
         _save,
-        lambda ctx, kept, gradient: {3: _product(*ctx.grouping, *kept, gradient)},
+        lambda ctx, kept, gradient, is_wanted: {3: _product(*ctx.grouping, *kept, gradient)},
         lambda ctx, kept, tangents: _product(*ctx.grouping, *kept, tangents[3]),
     ),
 )

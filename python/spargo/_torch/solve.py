@@ -14,17 +14,18 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
 
-from .._arrays import NUMPY, Array, Given, given, scalar_type
+from .._arrays import NUMPY, Array, Given, scalar_type
 from .._compiler import never_compiled
 from .._inverse import densified
-from .._matrices import is_triple, layout_of, sparse
+from .._matrices import is_triple, layout_of, matrix_of, sparse
 from .._native import with_threads
 from .._solver import Solver, single_use
-from .arrays import adopted, compressed
+from .arrays import compressed, copied
 from .entries import Entries
 from .memory import has_own_memory, require_storage, unwrapped
-from .operators import Derivatives, define, is_watched, one_by_one
+from .operators import Derivatives, define, is_watched
 
 PLAIN_OPTIONS = (bool, int, float, str, type(None))
 
@@ -38,6 +39,8 @@ class Held:
 
     objects: dict[str, Any] = field(default_factory=dict)
     """The options that have no text, such as a preconditioner."""
+    library: Any = None
+    """If the matrix was no tensor, its library, whose arrays such a preconditioner expects."""
     solver: Solver | None = None
     description: object = None
     arrays: Sequence[Tensor] = ()
@@ -47,12 +50,15 @@ class Held:
 _held: weakref.WeakKeyDictionary[torch.UntypedStorage, Held] = weakref.WeakKeyDictionary()
 
 
-def is_needed(tensors: Sequence[Tensor]) -> bool:
-    """Whether PyTorch must see a solve with these tensors."""
-    if is_watched():
+def is_needed(tensors: Sequence[Tensor], b: Array) -> bool:
+    """Whether PyTorch must see a solve with these tensors. Where it need not, the result is of b's kind."""
+    if isinstance(b, Tensor) and is_watched():
         return True
-    is_recording = torch.is_grad_enabled() and any(x.requires_grad for x in tensors)
-    return is_recording or not all(x.layout != torch.strided or has_own_memory(x) for x in tensors)
+    if torch.is_grad_enabled() and any(x.requires_grad for x in tensors):
+        return True
+    if torch.compiler.is_compiling():
+        return False
+    return forward_ad._current_level >= 0 or any(x.layout == torch.strided and not has_own_memory(x) for x in tensors)
 
 
 def solve(A: Array, b: Array, x0: Array, options: dict[str, Any]) -> Any:
@@ -61,12 +67,22 @@ def solve(A: Array, b: Array, x0: Array, options: dict[str, Any]) -> Any:
     else:
         matrix = A if is_triple(A) and all(isinstance(x, Tensor) for x in A) else _as_tensors(A)
     token = torch.empty(1, device="cpu")
+    options = {name: _simplified(value) for name, value in options.items()}
     plain = {name: value for name, value in options.items() if type(value) in PLAIN_OPTIONS}
-    objects: dict[str, Any] = {}
-    if len(plain) < len(options):
-        plain, objects = _set_apart(options, token)
+    if objects := [name for name in options if name not in plain]:
+        _hold(token, {name: options[name] for name in objects}, A)
     b, x0 = _as_tensor(b, "the right-hand side"), None if x0 is None else _as_tensor(x0, "x0")
-    return _solve(token, _as_text(sorted(objects), **plain), "solution", *matrix, b, x0)
+    return _solve(token, _as_text(objects, **plain), "solution", *matrix, b, x0)
+
+
+def _simplified(option: Any) -> Any:
+    """An option as a plain number or name, if it is one in another form."""
+    if isinstance(option, torch.device):
+        return str(option)
+    if isinstance(option, int | float) and torch.compiler.is_dynamo_compiling():
+        # The compiler may have made a variable of it.
+        return torch.fx.experimental.symbolic_shapes.guard_scalar(option)
+    return option.item() if isinstance(option, np.generic) else option
 
 
 def _as_text(objects: list[str], **plain: Any) -> str:
@@ -78,17 +94,9 @@ _as_text._dynamo_marked_constant = True  # type: ignore[attr-defined]
 
 
 @never_compiled
-def _set_apart(options: dict[str, Any], token: Tensor) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The options that have a text, and the others, which the token then holds."""
-    plain: dict[str, Any] = {}
-    objects: dict[str, Any] = {}
-    for name, value in options.items():
-        value = (
-            str(value) if isinstance(value, torch.device) else value.item() if isinstance(value, np.generic) else value
-        )
-        (plain if type(value) in PLAIN_OPTIONS else objects)[name] = value
-    _held[unwrapped(token).untyped_storage()] = Held(objects)
-    return plain, objects
+def _hold(token: Tensor, objects: dict[str, Any], A: Array) -> None:
+    is_tensor = isinstance(A[0] if is_triple(A) else A, Tensor)
+    _held[unwrapped(token).untyped_storage()] = Held(objects, None if is_tensor else matrix_of(A).home.namespace)
 
 
 @never_compiled
@@ -101,23 +109,27 @@ def _as_tensors(A: Array) -> Sequence[Any]:
     if len(A.shape) != 2 or A.shape[0] != A.shape[1]:
         raise ValueError(f"only a square system can be solved, not one of {' × '.join(map(str, A.shape))}")
     if isinstance(A, Tensor):
-        return compressed(A, transposed=False)
+        # The compiler cannot take a view of a sparse tensor.
+        values, indices, offsets = (x.clone() for x in compressed(A, transposed=False))
+        if values.requires_grad:
+            values.register_hook(_refuse_higher_order)
+        return values, indices, offsets
     matrix = sparse(A)
     return [_as_tensor(x.array, x.name) for x in (matrix.values, matrix.indices, matrix.offsets)]
 
 
+def _refuse_higher_order(gradient: Tensor) -> None:
+    """PyTorch's own sparse tensors drop the history of a gradient, which would make the next derivative zero."""
+    if torch.is_grad_enabled():
+        raise NotImplementedError(
+            "a sparse tensor has only a first derivative; for more, give solve the arrays (data, indices, indptr)"
+        )
+
+
 def _as_tensor(x: Array, name: str) -> Any:
-    return x if isinstance(x, Tensor) and x.layout == torch.strided else _copied(x, name)
-
-
-@never_compiled
-def _copied(x: Array, name: str) -> Any:
-    """Another library's array is copied, since autograd would not notice a change in it."""
-    if isinstance(x := densified(x), Tensor):
-        return x
-    array = given(x, name)
-    dtype = array.dtype if array.dtype in ("int32", "int64") else scalar_type(array)
-    return adopted(array.view(dtype, "A"))
+    if isinstance(x, Tensor):
+        return x if x.layout == torch.strided else x.to_dense()
+    return copied(densified(x), name)
 
 
 def _result_type(values: Tensor, b: Tensor) -> str:
@@ -140,54 +152,75 @@ def _run(token: Tensor, options: str, kind: str, values: Any, indices: Any, offs
         description = options, _result_type(values, b), [(x.dtype, x.device) for x in arrays]
         if not (held.solver and held.description == description and all(map(torch.equal, held.arrays, arrays))):
             held.solver, held.description, held.arrays = None, description, [x.clone() for x in arrays]
-            A = held.arrays[0] if indices is None else tuple(held.arrays)
-            held.solver = single_use(A, b.detach(), plain | {name: held.objects[name] for name in names})
-        return held.solver._solve(b.detach(), kind, x0 if x0 is None else x0.detach()).contiguous()
+            own = [held.library.from_dlpack(x) for x in held.arrays] if held.library else held.arrays
+            keywords = plain | {name: held.objects[name] for name in names}
+            held.solver = single_use(own[0] if indices is None else tuple(own), b.detach(), keywords)
+        if kind == "solution":
+            return held.solver._solve(b.detach(), kind, x0 if x0 is None else x0.detach()).contiguous()
+        # A derivative that has overflowed goes on as NaN, which is how a gradient scaler learns to skip a step.
+        row_axis = values.ndim - 2 if indices is None else 0
+        has_overflowed = ~b.isfinite().all(row_axis, keepdim=True)
+        x = held.solver._solve(b.detach().masked_fill(has_overflowed, 0), kind)
+        return x.masked_fill(has_overflowed, torch.nan).contiguous()
 
-    return work() if threads is None else with_threads(threads, work)
+    # The tangents have been seen to further up.
+    with forward_ad._set_fwd_grad_enabled(False):
+        return work() if threads is None else with_threads(threads, work)
 
 
 def _batch(operator: Any, size: int, axes: Sequence[Any], arguments: Sequence[Any]) -> tuple[Tensor, int]:
-    """The right-hand sides of one matrix become more columns."""
+    """The right-hand sides of one matrix become more columns. Several matrices are solved in turn."""
     *head, values, indices, offsets, b, x0 = arguments
+    if size == 0:
+        shape = [extent for axis, extent in enumerate(b.shape) if axis != axes[B]]
+        return _allocate(*arguments).new_empty((0, *shape)), 0
     if x0 is not None or any(axis is not None for axis in axes[:B]):
-        return one_by_one(operator, size, axes, arguments)
+        pairs = list(zip(arguments, axes, strict=True))
+        calls = ([x if axis is None else x.select(axis, k) for x, axis in pairs] for k in range(size))
+        return torch.stack([operator(*call) for call in calls]), 0
     b = b.movedim(axes[B], -1)
     columns = b.flatten(values.ndim - 1 if indices is None else 1)
     return operator(*head, values, indices, offsets, columns, None).reshape(b.shape), b.ndim - 1
 
 
 def _save(ctx: Any, arguments: Sequence[Any], x: Tensor) -> list[Tensor]:
-    # The token is not among the saved tensors, of which a hook may keep only copies.
-    ctx.token, ctx.options, ctx.kind, *matrix, b, _ = arguments
-    ctx.is_b_complex = b.is_complex()
-    return [*matrix, x]
+    token, ctx.options, ctx.kind, *matrix, b, _ = arguments
+    plain, objects = json.loads(ctx.options)
+    ctx.is_transposed, ctx.is_b_complex = bool(plain.get("transpose")) != (ctx.kind == "adjoint"), b.is_complex()
+    # As a saved tensor, the token frees the factor after the backward pass. But a hook may keep only a copy of it.
+    # That costs a factorization, and would lose any options that the token holds.
+    ctx.lasting_token = token if objects else None
+    return [token, *matrix, x]
 
 
-def _entries(ctx: Any, values: Tensor, indices: Any, offsets: Any) -> Entries:
-    is_transposed = bool(json.loads(ctx.options)[0].get("transpose")) != (ctx.kind == "adjoint")
-    return Entries(values.shape, indices, offsets, is_transposed)
+def _solve_again(ctx: Any, kept: Sequence[Any], kind: str, b: Tensor) -> Any:
+    token, *matrix, _ = kept
+    return _solve(token if ctx.lasting_token is None else ctx.lasting_token, ctx.options, kind, *matrix, b, None)
 
 
-def _backward(ctx: Any, kept: Sequence[Any], gradient: Tensor) -> dict[int, Tensor | None]:
-    (*matrix, x), values, is_adjoint = kept, kept[0], ctx.kind == "adjoint"
-    y = _solve(ctx.token, ctx.options, "tangent" if is_adjoint else "adjoint", *matrix, gradient, None)
+def _backward(ctx: Any, kept: Sequence[Any], gradient: Tensor, is_wanted: Sequence[bool]) -> dict[int, Tensor | None]:
+    (_, values, indices, offsets, x), is_adjoint = kept, ctx.kind == "adjoint"
+    y = _solve_again(ctx, kept, "tangent" if is_adjoint else "adjoint", gradient)
     gradients = {B: y if ctx.is_b_complex else y.real}
-    if ctx.is_wanted[VALUES]:
+    if is_wanted[VALUES]:
         # The adjoint's entries are the conjugates of the values.
         left, right = (y.conj(), x) if is_adjoint else (y, x.conj())
-        of_values = -_entries(ctx, *matrix).outer(left.to(values.device), right.to(values.device))
+        of_values = -Entries(values.shape, indices, offsets, ctx.is_transposed).outer(
+            left.to(values.device), right.to(values.device)
+        )
         gradients[VALUES] = of_values if values.is_complex() else of_values.real
     return gradients
 
 
 def _forward(ctx: Any, kept: Sequence[Any], tangents: Sequence[Any]) -> Any:
-    (*matrix, x), is_adjoint = kept, ctx.kind == "adjoint"
+    (_, values, indices, offsets, x), is_adjoint = kept, ctx.kind == "adjoint"
     load = torch.zeros_like(x) if tangents[B] is None else tangents[B].to(x.dtype)
     if (change := tangents[VALUES]) is not None:
-        product = _entries(ctx, *matrix).times(change.conj() if is_adjoint else change, x.to(change.device))
+        product = Entries(values.shape, indices, offsets, ctx.is_transposed).times(
+            change.conj() if is_adjoint else change, x.to(change.device)
+        )
         load = load - product.to(x.device)
-    return _solve(ctx.token, ctx.options, "adjoint" if is_adjoint else "tangent", *matrix, load, None)
+    return _solve_again(ctx, kept, "adjoint" if is_adjoint else "tangent", load)
 
 
 _solve = define(
