@@ -45,8 +45,10 @@ __all__ = [
     "gspmm",
     "ilu0",
     "peak_memory",
+    "read",
     "set_num_threads",
     "solve",
+    "write",
 ]
 
 if TYPE_CHECKING:
@@ -61,6 +63,7 @@ if TYPE_CHECKING:
         NotPositiveDefiniteError,
         SingularMatrixError,
     )
+    from ._files import read, write
     from ._graph import Graph, edge_softmax, gsddmm, gspmm
     from ._ilu import IncompleteLU, ilu0
     from ._problem import VecchiaProblem
@@ -74,7 +77,8 @@ else:
         if name == "gallery":
             return importlib.import_module(".gallery", __name__)
         if name in __all__:
-            for part in ("_errors", "_graph", "_vecchia", "_problem", "_cholesky", "_solver", "_solve", "_ilu"):
+            parts = "_errors", "_files", "_graph", "_vecchia", "_problem", "_cholesky", "_solver", "_solve", "_ilu"
+            for part in parts:
                 if hasattr(module := importlib.import_module(f".{part}", __name__), name):
                     return globals().setdefault(name, getattr(module, name))
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -117,9 +117,8 @@ class Vecchia:
             raise ValueError("a fit needs exactly one of locations, pattern and bandwidth")
         settings, view = self._settings(samples), samples.view(real_type(samples), "A")
         if locations is not None:
-            names = list(getattr(locations, "columns", ()))
-            if columns := _native.coordinate_columns([str(name) for name in names], bool(self.sphere)):
-                locations = locations[[names[column] for column in columns]]
+            if hasattr(locations, "columns"):
+                locations = coordinates(locations, bool(self.sphere))
             model = settings.fit_at(view, given(locations, "the array of locations").host_view("float64"))
         elif self.neighbors != "auto":
             raise ValueError("neighbors is for locations; a pattern or a band fixes them")
@@ -276,6 +275,18 @@ class Vecchia:
     def _apply(method: Any, X: Array) -> Array:
         samples = given(X, "the array of samples")
         return samples.home.adopt(method(samples.view(real_type(samples), "A")))
+
+
+def coordinates(frame: Array, sphere: bool) -> Array:
+    """The columns of a data frame that are coordinates, by the rules for a file of locations."""
+    names = list(frame.columns)
+    columns = [(str(name), np.asarray(frame[name]).dtype.kind in "OSU") for name in names]
+    if (found := _native.coordinate_columns(columns, sphere)) is None:
+        raise ValueError(
+            f"the names {names} do not tell which columns are the coordinates; "
+            f"pass only those, as an array{' with the longitude first' * sphere}"
+        )
+    return frame[[names[column] for column in found]]
 
 
 def analyze(pattern: Array) -> _native.Analysis:

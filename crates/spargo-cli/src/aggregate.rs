@@ -15,7 +15,7 @@ use crate::{
     console::Console,
     devices,
     edges::Edges,
-    input,
+    files::{Inputs, Written},
     report::{Report, count, count_of},
     timing::{self, Times, timed},
 };
@@ -28,14 +28,18 @@ type Operands = [Option<(String, Tensor<'static, f64>)>; 2];
 
 pub fn run(arguments: &Aggregate, report: &mut Report, console: &Console) -> Result<()> {
     check(arguments)?;
+    let inputs = [Some(&*arguments.graph), arguments.features.as_deref(), arguments.edge_features.as_deref()];
+    let inputs = Inputs::new(&inputs, &outputs(arguments), &arguments.tables, console)?;
     let (device, started) = (arguments.computing.device()?, Instant::now());
     let mut read = |path: &Path| {
-        TensorFile::read(path, &console.progress).inspect(|file| report.notes_on(path, &file.notes))
+        inputs
+            .read(path, |reader, path| reader.features(path))
+            .inspect(|file| report.notes_on(path, &file.notes))
     };
     let at_nodes = arguments.features.as_deref().map(&mut read).transpose()?;
     let at_edges = arguments.edge_features.as_deref().map(&mut read).transpose()?;
     let rows = at_nodes.as_ref().and_then(|file| file.tensor.shape().first().copied());
-    let mut edges = Edges::open(arguments, rows, report, console).inspect_err(|_| {
+    let mut edges = Edges::open(arguments, rows, &inputs, report).inspect_err(|_| {
         if let (Some(rows), Some(path), None) = (rows, &arguments.features, arguments.nodes) {
             report.note(format!("{} has features for {rows} nodes", path.display()));
         }
@@ -99,7 +103,7 @@ fn check(arguments: &Aggregate) -> Result<()> {
             "--arg-node and --arg-edge need --reduce max or min, not {reduce}"
         )));
     }
-    check_outputs(arguments, &[]).and_then(|()| input::check_distinct(&outputs(arguments)))
+    check_outputs(arguments, &[])
 }
 
 /// The files that the operator uses, or what stands in for them.
@@ -127,16 +131,18 @@ fn operands(
             }
         };
     let mut lhs = fitting(at_nodes, arguments.features.as_deref(), nodes, "source nodes")?;
-    let mut rhs = fitting(at_edges, arguments.edge_features.as_deref(), edges.listed, "edges")?;
+    let rhs = fitting(at_edges, arguments.edge_features.as_deref(), edges.listed, "edges")?;
     if lhs.is_none() && op != Op::CopyRhs {
         report.note("no features were given, so each node has the feature 1");
         let mut ones = Vector::zeros(nodes, &Device::cpu())?;
         ones.as_mut_slice()?.fill(1.0);
         lhs = Some((String::new(), Tensor::new(&[nodes], ones)?));
     }
+    let mut rhs =
+        rhs.map(|(origin, tensor)| edges.spread(tensor).map(|tensor| (origin, tensor))).transpose()?;
     match (&rhs, edges.list.weights.take()) {
         _ if op == Op::CopyLhs => {}
-        (None, Some(weights)) => rhs = Some((graph.to_string(), Tensor::new(&[edges.listed], weights)?)),
+        (None, Some(weights)) => rhs = Some((graph.to_string(), Tensor::new(&[weights.len()], weights)?)),
         (None, None) => {
             return Err(Error::Invalid(format!("{op} needs --edge-features, since {graph} has no weights")));
         }
@@ -145,7 +151,7 @@ fn operands(
         }
         (Some(_), None) => {}
     }
-    Ok([lhs, rhs.map(|(origin, tensor)| edges.spread(tensor).map(|tensor| (origin, tensor))).transpose()?])
+    Ok([lhs, rhs])
 }
 
 struct Job<'a> {
@@ -211,16 +217,15 @@ fn aggregate<T: Feature>(job: Job, report: &mut Report) -> Result<()> {
     })?;
 
     note_special_values(&out, report)?;
-    io::write_tensor(&arguments.output, &out)?;
-    report.line("written", arguments.output.display());
+    let mut written = Written::default();
+    written.add(Some(&arguments.output), |path| io::write_tensor(path, &out))?;
     let mut write = |winners: Option<Vec<u32>>, path: Option<&Path>, name: &dyn Fn(u32) -> u32| {
-        let Some((winners, path)) = winners.zip(path) else { return Ok(()) };
-        let named =
-            Vec::from_iter(winners.into_iter().map(|it| if it == u32::MAX { -1 } else { name(it).into() }));
-        io::write_indices(path, &Tensor::new(&shape, named)?).map(|()| report.line("written", path.display()))
+        let named = winners.into_iter().flatten().map(|it| if it == u32::MAX { -1 } else { name(it).into() });
+        written.add(path, |path| io::write_indices(path, &Tensor::new(&shape, Vec::from_iter(named))?))
     };
     write(nodes, arguments.arg_node.as_deref(), &|node| node)?;
-    write(ids, arguments.arg_edge.as_deref(), &|edge| edges.id_in_file(edge))
+    write(ids, arguments.arg_edge.as_deref(), &|edge| edges.id_in_file(edge))?;
+    written.commit(report)
 }
 
 /// They are kept, but not in silence.

@@ -4,14 +4,19 @@ use clap::{
     Args, Parser, Subcommand, ValueEnum,
     builder::{PossibleValuesParser, TypedValueParser},
 };
-use spargo::{Device, Error, Result, cholesky, graph, io};
+use spargo::{Device, Error, Result, cholesky, graph};
 
-use crate::{console::Console, solve::settings::Settings, vecchia};
+use crate::{
+    console::Console,
+    files::{Inputs, Tables},
+    solve::settings::Settings,
+    vecchia,
+};
 
 /// Fast, reproducible sparse linear algebra on NVIDIA GPUs and CPUs.
 ///
-/// A MATRIX is a file (.mtx, .npy, .npz, .csv, .tsv or .txt; text ones also with .gz) or gallery:NAME, where NAME is
-/// plane-K, cube-K, shell-K, solid-K, reservoir-B, reservoir-B-XxYxZ, reservoir-small or vecchia-K-M.
+/// A MATRIX is a file: Matrix Market, Harwell-Boeing, PETSc's, .npy, .npz, a table, a list of entries or a .tar.gz of the
+/// SuiteSparse collection, also compressed with gzip or bzip2. Or it is gallery:NAME, where NAME is plane-K, cube-K, shell-K, solid-K, reservoir-B, reservoir-B-XxYxZ, reservoir-small or vecchia-K-M.
 ///
 /// Exit status: 0 for success, 1 when the mathematics or the device fails, 2 for bad arguments or files.
 #[derive(Parser)]
@@ -55,7 +60,7 @@ pub enum Command {
 pub struct Solve {
     /// A file, or gallery:NAME
     pub matrix: PathBuf,
-    /// The right-hand side, or one in each column [default: A times a vector of ones]
+    /// The right-hand side, or one in each column. -o needs it, except for the gallery [default: A times a vector of ones]
     pub rhs: Option<PathBuf>,
     /// Write the solution here, if the solve converges
     #[arg(short, long, value_name = "X")]
@@ -80,13 +85,15 @@ pub struct Solve {
     /// Factor and solve N more times, and report the median times
     #[arg(long, value_name = "N", default_value_t = 0)]
     pub repeat: usize,
+    #[command(flatten)]
+    pub tables: Tables,
 }
 
 #[derive(Args)]
 pub struct Factor {
     /// A file, or gallery:NAME. An .npy of three dimensions is a batch
     pub matrix: PathBuf,
-    /// Write the lower triangular factor here, with zeros above
+    /// Write the lower triangular factor here, with zeros above. A permuted one needs --permutation too
     #[arg(short, long, value_name = "L")]
     pub output: Option<PathBuf>,
     /// Write p here, with L Lᴴ = A[p][:, p]. It counts from 0 in .npy, and from 1 in text
@@ -105,6 +112,8 @@ pub struct Factor {
     pub ordering: Ordering,
     #[command(flatten)]
     pub computing: Computing,
+    #[command(flatten)]
+    pub tables: Tables,
 }
 
 #[derive(Args)]
@@ -132,7 +141,7 @@ pub struct Aggregate {
     /// The nodes of an edge list [default: the rows of FEATURES, or else one more than the largest id]
     #[arg(long, value_name = "N")]
     pub nodes: Option<usize>,
-    /// Let each edge also run the other way, with the same id and features
+    /// Let each edge also run the other way, with the same id and features, unless that way is listed too
     #[arg(long)]
     pub undirected: bool,
     /// Write each element's winning source node here, for max or min. It is -1 where no edge comes in
@@ -146,6 +155,8 @@ pub struct Aggregate {
     pub precision: Option<FeatureType>,
     #[command(flatten)]
     pub computing: Computing,
+    #[command(flatten)]
+    pub tables: Tables,
 }
 
 /// Parses these names of one of the library's enums.
@@ -171,7 +182,7 @@ pub struct Ordering {
     ordering: Option<cholesky::Ordering>,
     /// Eliminate the rows in the order that this file lists, counted from 0 or from 1
     #[arg(long, value_name = "FILE", conflicts_with = "ordering")]
-    ordering_file: Option<PathBuf>,
+    pub ordering_file: Option<PathBuf>,
     /// The seed of the dissection
     #[arg(long, value_name = "S", default_value_t = 0)]
     seed: u64,
@@ -183,12 +194,17 @@ impl Ordering {
         self.ordering.is_some() || self.ordering_file.is_some()
     }
 
-    pub fn options(&self, console: &Console) -> Result<cholesky::Options> {
-        let ordering = match &self.ordering_file {
-            Some(path) => cholesky::Ordering::Given(io::read_permutation(path)?),
-            None => self.ordering.clone().unwrap_or_default(),
-        };
-        Ok(cholesky::Options::default().ordering(ordering).seed(self.seed).progress(console.progress.clone()))
+    pub fn read(&self, inputs: &Inputs) -> Result<cholesky::Ordering> {
+        match &self.ordering_file {
+            Some(path) => {
+                inputs.read(path, |reader, path| reader.permutation(path)).map(cholesky::Ordering::Given)
+            }
+            None => Ok(self.ordering.clone().unwrap_or_default()),
+        }
+    }
+
+    pub fn options(&self, ordering: cholesky::Ordering, console: &Console) -> cholesky::Options {
+        cholesky::Options::default().ordering(ordering).seed(self.seed).progress(console.progress.clone())
     }
 }
 
@@ -217,6 +233,8 @@ pub struct Info {
     /// Draw the pattern, as .png or .svg
     #[arg(long, value_name = "FILE")]
     pub plot: Option<PathBuf>,
+    #[command(flatten)]
+    pub tables: Tables,
 }
 
 #[derive(Args)]
@@ -227,6 +245,8 @@ pub struct Convert {
     /// The file to write, in the format of its extension
     #[arg(value_name = "OUT")]
     pub output: PathBuf,
+    #[command(flatten)]
+    pub tables: Tables,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]

@@ -6,6 +6,7 @@ use spargo::{Result, io};
 use crate::{
     arguments::Convert,
     console::Console,
+    files::Inputs,
     input::Input,
     report::{Report, count},
 };
@@ -13,7 +14,9 @@ use crate::{
 pub fn run(arguments: &Convert, report: &mut Report, console: &Console) -> Result<()> {
     let output = &arguments.output;
     io::check_output(output, io::Output::Dense)?;
-    let input = Input::open(&arguments.input, report, console)?;
+    let inputs =
+        Inputs::new(&[Some(&arguments.input)], &[("the copy", Some(output))], &arguments.tables, console)?;
+    let input = Input::open_with(&arguments.input, |reader, path| reader.matrix(path), &inputs, report)?;
     let ((rows, columns), batch) = (input.shape(), input.batch_count());
     match input {
         Input::File(file) => file.write(output, &console.progress)?,

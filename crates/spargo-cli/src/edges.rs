@@ -1,9 +1,6 @@
 //! A graph from a file or from the gallery.
 
-use std::{
-    f64::consts::SQRT_2,
-    hash::{BuildHasher, RandomState},
-};
+use std::f64::consts::SQRT_2;
 
 use spargo::{
     Device, Error, Result, Tensor, Vector, gallery,
@@ -11,7 +8,7 @@ use spargo::{
     io::EdgeList,
 };
 
-use crate::{arguments::Aggregate, console::Console, input, report::Report};
+use crate::{arguments::Aggregate, files::Inputs, input, report::Report};
 
 pub struct Edges {
     pub list: EdgeList,
@@ -26,14 +23,14 @@ impl Edges {
     pub fn open(
         arguments: &Aggregate,
         rows: Option<usize>,
+        inputs: &Inputs,
         report: &mut Report,
-        console: &Console,
     ) -> Result<Self> {
         let name = &arguments.graph;
-        let list = match input::in_gallery(name) {
+        let mut list = match input::in_gallery(name) {
             Some(name) if gallery::is_graph(name) => generated(name, arguments)?,
             Some(name) => gallery::matrix::<f64>(name)?.to_coo()?.into(),
-            None => EdgeList::read(name, arguments.nodes.or(rows), &console.progress)?,
+            None => inputs.read(name, |reader, path| reader.edges(path, arguments.nodes.or(rows)))?,
         };
         report.notes_on(name, &list.notes);
         let (rows, columns) = (list.num_destinations, list.num_sources);
@@ -43,29 +40,12 @@ impl Edges {
         match arguments.nodes {
             Some(nodes) if (rows, columns) != (nodes, nodes) => refusal(&format!("--nodes is {nodes}")),
             _ if arguments.undirected && rows != columns => refusal("--undirected needs a square matrix"),
-            _ if arguments.undirected => {
-                if looks_symmetric(&list) {
-                    report.note("the edges run both ways already, so --undirected counts each twice");
-                }
-                Ok(Self::both_ways(list))
-            }
-            _ => Ok(Self { listed: list.sources.len(), list, ids: None }),
-        }
-    }
-
-    /// Each edge is followed by its reverse, so ties still go to the lowest id in the file. A self loop is its own.
-    fn both_ways(mut list: EdgeList) -> Self {
-        let (mut sources, mut destinations, mut ids) = (Vec::new(), Vec::new(), Vec::new());
-        for ((&u, &v), id) in list.sources.iter().zip(&list.destinations).zip(0..) {
-            for (source, destination) in [(u, v), (v, u)].into_iter().take(1 + usize::from(u != v)) {
-                sources.push(source);
-                destinations.push(destination);
-                ids.push(id);
+            _ => {
+                let listed = list.sources.len();
+                let ids = arguments.undirected.then(|| list.make_undirected()).transpose()?;
+                Ok(Self { list, ids, listed })
             }
         }
-        let listed = list.sources.len();
-        (list.sources, list.destinations) = (sources, destinations);
-        Self { list, ids: Some(ids), listed }
     }
 
     /// From a row for each edge in the file, to one for each edge of the list.
@@ -95,13 +75,6 @@ impl Edges {
     pub fn plan(&self, [sources, destinations]: &[Vector<u32>; 2]) -> Result<Graph> {
         Graph::from_coo(self.list.num_sources, self.list.num_destinations, sources, destinations)
     }
-}
-
-/// Whether the edges that are not loops have the same hashes, in sum, as their reverses.
-fn looks_symmetric(list: &EdgeList) -> bool {
-    let (hasher, pairs) = (RandomState::new(), || list.sources.iter().zip(&list.destinations));
-    let imbalance = pairs().map(|(u, v)| hasher.hash_one((u, v)).wrapping_sub(hasher.hash_one((v, u))));
-    imbalance.fold(0, u64::wrapping_add) == 0 && pairs().any(|(u, v)| u != v)
 }
 
 /// A graph of the gallery gets weights, spread evenly over `(0, 1)`, only if the operator would otherwise lack them.

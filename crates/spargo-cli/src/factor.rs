@@ -3,8 +3,8 @@
 use std::time::Instant;
 
 use spargo::{
-    Batch, Complex32, Complex64, Device, Result,
-    cholesky::{Analysis, Options},
+    Batch, Complex32, Complex64, Device, Error, Result,
+    cholesky::{Analysis, Options, Ordering},
     io,
 };
 
@@ -12,6 +12,7 @@ use crate::{
     arguments::Factor,
     console::Console,
     dense, devices,
+    files::{Inputs, Written},
     input::{self, Input},
     number::Number,
     plot,
@@ -23,13 +24,17 @@ pub fn run(arguments: &Factor, report: &mut Report, console: &Console) -> Result
     arguments.output.iter().try_for_each(|path| io::check_output(path, io::Output::Dense))?;
     arguments.permutation.iter().try_for_each(|path| io::check_output(path, io::Output::Permutation))?;
     arguments.plot.as_deref().into_iter().try_for_each(plot::check_output)?;
-    input::check_distinct(&[
+    let outputs = [
         ("the factor", arguments.output.as_deref()),
         ("the permutation", arguments.permutation.as_deref()),
-    ])?;
+        ("the plot", arguments.plot.as_deref()),
+    ];
+    let inputs = [Some(&*arguments.matrix), arguments.ordering.ordering_file.as_deref()];
+    let inputs = Inputs::new(&inputs, &outputs, &arguments.tables, console)?;
     let (device, started) = (arguments.computing.device()?, Instant::now());
-    let options = arguments.ordering.options(console)?.regularize(arguments.regularize);
-    let input = Input::open(&arguments.matrix, report, console)?;
+    let ordering = arguments.ordering.read(&inputs)?;
+    let options = arguments.ordering.options(ordering.clone(), console).regularize(arguments.regularize);
+    let input = Input::open(&arguments.matrix, &inputs, report)?;
     input.require_square(&arguments.matrix, "a factorization")?;
     let factor = match (input.is_complex(), input.is_single_precision()) {
         (false, true) => factor::<f32>,
@@ -40,13 +45,13 @@ pub fn run(arguments: &Factor, report: &mut Report, console: &Console) -> Result
     if arguments.dry_run && arguments.output.is_some() {
         report.note("a dry run writes no factor");
     }
-    factor(input, arguments, &options, device, started, report, console)
+    factor(input, arguments, (&options, &ordering), device, started, report, console)
 }
 
 fn factor<T: Number>(
     input: Input,
     arguments: &Factor,
-    options: &Options,
+    options: (&Options, &Ordering),
     device: Option<Device>,
     started: Instant,
     report: &mut Report,
@@ -71,16 +76,14 @@ fn factor<T: Number>(
 fn factor_sparse<T: Number>(
     a: &sparse::Matrix<T>,
     arguments: &Factor,
-    options: &Options,
+    (options, ordering): (&Options, &Ordering),
     device: Option<Device>,
     report: &mut Report,
 ) -> Result<()> {
-    let write_analysis = |analysis: &Analysis, report: &mut Report| {
-        if let Some(path) = &arguments.plot {
-            plot::factor(path, &input::title(&arguments.matrix), analysis, a.base)?;
-            report.line("written", path.display());
-        }
-        write_permutation(analysis.permutation(), arguments, report)
+    let (mut written, title) = (Written::default(), input::title(&arguments.matrix));
+    let write_analysis = |analysis: &Analysis, mut written: Written, report: &mut Report| {
+        written.add(arguments.plot.as_deref(), |path| plot::factor(path, &title, analysis, a.base))?;
+        write_permutation(analysis.permutation(), arguments, written, report)
     };
     if arguments.dry_run {
         if !a.values.is_hermitian()? {
@@ -90,29 +93,35 @@ fn factor_sparse<T: Number>(
         report.time("analyze", time);
         sparse::describe_memory(analysis.memory::<T>(&device.unwrap_or_else(Device::cpu))? as u64, report);
         devices::announce(&Device::cpu(), report);
-        return write_analysis(&analysis, report);
+        return write_analysis(&analysis, written, report);
     }
     arguments
         .output
         .iter()
         .try_for_each(|path| io::check_output(path, io::Output::Sparse(a.values.shape())))?;
-    let factor = a.factor(options, device, arguments.computing.repeat, report)?;
+    let (analysis, analyzing) = a.analyze(options, 0, report)?;
+    let order = analysis.permutation();
+    let is_known = order.is_sorted() || matches!(ordering, Ordering::Given(given) if given[..] == *order);
+    if arguments.output.is_some() && arguments.permutation.is_none() && !is_known {
+        let remedy = "write it with --permutation FILE, or keep the rows in place with --ordering natural";
+        return Err(Error::Invalid(format!("L is of no use without the order of its rows; {remedy}")));
+    }
+    let factor = a.factor(&analysis, analyzing, device, arguments.computing.repeat, report)?;
     devices::report_memory(factor.device(), report)?;
     describe_determinant(factor.log_determinant()?, report);
-    if let Some(path) = &arguments.output {
-        io::write_sparse(path, &factor.lower()?.into())?;
-        report.line("written", path.display());
-        let is_permuted = factor.analysis().permutation().iter().zip(0..).any(|(&row, place)| row != place);
-        if is_permuted && arguments.permutation.is_none() {
-            report.note("L is the factor of the permuted matrix; --permutation writes the order");
-        }
-    }
-    write_analysis(factor.analysis(), report)
+    written.add(arguments.output.as_deref(), |path| io::write_sparse(path, &factor.lower()?.into()))?;
+    write_analysis(&analysis, written, report)
 }
 
-fn write_permutation(permutation: &[u32], arguments: &Factor, report: &mut Report) -> Result<()> {
-    let Some(path) = &arguments.permutation else { return Ok(()) };
-    io::write_permutation(path, permutation).map(|()| report.line("written", path.display()))
+/// It is the last output, so all then take their places.
+fn write_permutation(
+    order: &[u32],
+    arguments: &Factor,
+    mut written: Written,
+    report: &mut Report,
+) -> Result<()> {
+    written.add(arguments.permutation.as_deref(), |path| io::write_permutation(path, order))?;
+    written.commit(report)
 }
 
 fn describe_determinant(logarithm: f64, report: &mut Report) {
@@ -129,14 +138,14 @@ fn factor_dense<T: Number>(
     console: &Console,
 ) -> Result<()> {
     let (count, n) = (a.count() as u64, a.shape().0 as u64);
-    let identity = Vec::from_iter(0..n as u32);
+    let (identity, mut written) = (Vec::from_iter(0..n as u32), Written::default());
     if arguments.dry_run {
         devices::announce(&Device::cpu(), report);
         let entries = count * n * (n + 1) / 2;
         let flops = entries as f64 * (2 * n + 1) as f64 / 3.0;
         sparse::describe_factor(entries, flops, report);
         sparse::describe_memory(count * n * n * size_of::<T>() as u64, report);
-        return a.check_hermitian().and_then(|()| write_permutation(&identity, arguments, report));
+        return a.check_hermitian().and_then(|()| write_permutation(&identity, arguments, written, report));
     }
     arguments
         .output
@@ -167,11 +176,10 @@ fn factor_dense<T: Number>(
     } else {
         describe_determinant(logarithms[0], report);
     }
-    if let Some(path) = &arguments.output {
+    written.add(arguments.output.as_deref(), |path| {
         let lower = devices::download(factors.lower()?)?;
-        if is_batch { io::write_batch(path, &lower) } else { io::write_dense(path, &lower.matrix(0)?) }?;
-        report.line("written", path.display());
-    }
-    write_permutation(&identity, arguments, report)?;
+        if is_batch { io::write_batch(path, &lower) } else { io::write_dense(path, &lower.matrix(0)?) }
+    })?;
+    write_permutation(&identity, arguments, written, report)?;
     factors.check()
 }

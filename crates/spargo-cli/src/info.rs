@@ -6,6 +6,7 @@ use spargo::{Complex64, Csr, MAX_BLOCK_SIZE, Result, Scalar, ilu};
 use crate::{
     arguments::Info,
     console::Console,
+    files::Inputs,
     input::{self, Input},
     plot::{self, Picture},
     report::{Report, count},
@@ -19,7 +20,9 @@ const FULL_ENOUGH: f64 = 0.65;
 
 pub fn run(arguments: &Info, report: &mut Report, console: &Console) -> Result<()> {
     arguments.plot.as_deref().into_iter().try_for_each(plot::check_output)?;
-    let input = Input::open(&arguments.matrix, report, console)?;
+    let outputs = [("the plot", arguments.plot.as_deref())];
+    let inputs = Inputs::new(&[Some(&arguments.matrix)], &outputs, &arguments.tables, console)?;
+    let input = Input::open(&arguments.matrix, &inputs, report)?;
     if let Some(batch) = input.batch_count().filter(|_| arguments.plot.is_none()) {
         let ((rows, columns), field) = (input.shape(), if input.is_complex() { "complex" } else { "real" });
         report.fields(json!({ "batch": batch, "rows": rows, "columns": columns, "field": field }));

@@ -1,10 +1,13 @@
 //! A matrix from a file or from the gallery.
 
-use std::path::{self, Path};
+use std::path::Path;
 
-use spargo::{Batch, Bsr, Csr, Dense, Error, Result, Scalar, gallery, io::MatrixFile};
+use spargo::{
+    Batch, Bsr, Csr, Dense, Error, Result, Scalar, gallery,
+    io::{MatrixFile, Reader},
+};
 
-use crate::{console::Console, report::Report};
+use crate::{files::Inputs, report::Report};
 
 pub enum Input {
     File(MatrixFile),
@@ -12,10 +15,22 @@ pub enum Input {
 }
 
 impl Input {
-    pub fn open(name: &Path, report: &mut Report, console: &Console) -> Result<Self> {
+    /// A matrix that should be square.
+    pub fn open(name: &Path, inputs: &Inputs, report: &mut Report) -> Result<Self> {
+        Self::open_with(name, |reader, path| reader.square_matrix(path), inputs, report)
+    }
+
+    pub fn open_with(
+        name: &Path,
+        read: fn(&Reader, &Path) -> Result<MatrixFile>,
+        inputs: &Inputs,
+        report: &mut Report,
+    ) -> Result<Self> {
         match in_gallery(name) {
             Some(name) => gallery::matrix(name).map(Self::Gallery),
-            None => read(name, report, console).map(Self::File),
+            None => {
+                inputs.read(name, read).inspect(|file| report.notes_on(name, &file.notes)).map(Self::File)
+            }
         }
     }
 
@@ -46,10 +61,14 @@ impl Input {
     }
 
     pub fn require_square(&self, name: &Path, purpose: &str) -> Result<()> {
+        let may_be_list =
+            !self.is_sparse() && matches!(self.shape().1, 3 | 4) && spargo::internal::is_named_as_table(name);
+        let hint =
+            if may_be_list { "; if it lists entries, give it the header `row column value`" } else { "" };
         match self.shape() {
             (rows, columns) if rows == columns => Ok(()),
             (rows, columns) => Err(Error::Invalid(format!(
-                "{} is {rows} × {columns}, but {purpose} needs a square matrix",
+                "{} is {rows} × {columns}, but {purpose} needs a square matrix{hint}",
                 name.display()
             ))),
         }
@@ -106,29 +125,9 @@ impl Input {
     }
 }
 
-/// Reads a file, and passes its notes on.
-pub fn read(path: &Path, report: &mut Report, console: &Console) -> Result<MatrixFile> {
-    let file = MatrixFile::read(path, &console.progress)?;
-    report.notes_on(path, &file.notes);
-    Ok(file)
-}
-
 /// NAME, of `gallery:NAME`.
 pub fn in_gallery(name: &Path) -> Option<&str> {
     name.to_str()?.strip_prefix("gallery:")
-}
-
-/// Checks that no two of these outputs, each with its name in words, go to one file.
-pub fn check_distinct(outputs: &[(&str, Option<&Path>)]) -> Result<()> {
-    let given: Vec<_> = outputs.iter().filter_map(|&(what, path)| Some((what, path?))).collect();
-    for (k, (second, path)) in given.iter().enumerate() {
-        if let Some((first, _)) =
-            given[..k].iter().find(|it| path::absolute(it.1).ok() == path::absolute(path).ok())
-        {
-            return Err(Error::Invalid(format!("{first} and {second} cannot both go to {}", path.display())));
-        }
-    }
-    Ok(())
 }
 
 /// A name for a plot's title.

@@ -8,10 +8,12 @@ mod dense;
 mod devices;
 mod edges;
 mod factor;
+mod files;
 mod info;
 mod input;
 #[cfg(unix)]
 mod interruption;
+mod memory;
 mod number;
 mod plot;
 mod report;
@@ -25,6 +27,7 @@ use std::ffi::OsString;
 use arguments::{Arguments, Command};
 use clap::Parser;
 use console::Console;
+pub use memory::Allocator;
 use report::Report;
 use spargo::Error;
 
@@ -53,7 +56,7 @@ pub fn run(line: &[OsString]) -> u8 {
         Command::Convert(arguments) => convert::run(&arguments, &mut report, &console),
         Command::Devices => devices::run(&mut report),
     };
-    let outcome = spargo::with_threads(threads.unwrap_or_else(|| spargo::Device::cpu().threads()), run);
+    let outcome = spargo::with_threads(threads.unwrap_or_else(spargo::internal::default_threads), run);
     console.clear();
     report.finish(outcome.and_then(|outcome| outcome), json)
 }

@@ -67,20 +67,20 @@ impl<T: Number> Matrix<T> {
         Ok((analysis, times.typical()))
     }
 
-    /// Factors the matrix `1 + repeat` times, after one analysis.
+    /// Factors the matrix `1 + repeat` times, after an analysis that took `analyzing`.
     pub fn factor(
         &self,
-        options: &Options,
+        analysis: &Analysis,
+        analyzing: Duration,
         device: Option<Device>,
         repeat: usize,
         report: &mut Report,
     ) -> Result<Factor<T>> {
-        let (analysis, analyzing) = self.analyze(options, 0, report)?;
         devices::work_on(device, analysis.factor_flops(), report, |device, report| {
             let uploaded = timing::upload(device, report, || {
                 device.cuda_ordinal().map(|_| self.values.to(device)).transpose()
             })?;
-            let (mut factor, planning) = timed(device, || Factor::allocate(&analysis, device))?;
+            let (mut factor, planning) = timed(device, || Factor::allocate(analysis, device))?;
             report.time("analyze", analyzing + planning);
             let mut times = Times::default();
             while times.len() <= repeat {

@@ -9,6 +9,7 @@ mod dense;
 mod dlpack;
 mod dtype;
 mod errors;
+mod files;
 mod graph;
 mod matrix;
 mod options;
@@ -17,6 +18,10 @@ mod solver;
 mod sparse;
 mod threads;
 mod vecchia;
+
+/// For the command. Outside it, this is the system's allocator.
+#[global_allocator]
+static ALLOCATOR: spargo_cli::Allocator = spargo_cli::Allocator;
 
 #[pyo3::pymodule]
 mod _native {
@@ -29,6 +34,7 @@ mod _native {
     use crate::{
         array::{Array, Place},
         dense::{DenseFactor, Halves},
+        files::{read, write_dense, write_sparse},
         graph::Graph,
         matrix::Matrix,
         options::settings,
@@ -54,8 +60,8 @@ mod _native {
     }
 
     #[pyfunction]
-    fn coordinate_columns(names: Vec<String>, sphere: bool) -> Option<Vec<usize>> {
-        spargo::internal::coordinate_columns(&names, sphere)
+    fn coordinate_columns(columns: Vec<(String, bool)>, sphere: bool) -> Option<Vec<usize>> {
+        spargo::internal::coordinates_of_frame(columns, sphere)
     }
 
     #[pyfunction]

@@ -146,7 +146,7 @@ pub enum Error {
     DeviceFault(String),
 
     /// An allocation does not fit.
-    #[error("out of memory on {device}: {}", shortfall(*needed, *available))]
+    #[error("out of memory on {device}: {}", shortfall(*needed, *available, *limit))]
     #[non_exhaustive]
     OutOfMemory {
         /// Where the memory was wanted.
@@ -155,6 +155,8 @@ pub enum Error {
         needed: usize,
         /// The bytes that were free.
         available: usize,
+        /// What leaves no more on the host, if it is not the machine's own memory: `ulimit` or a cgroup.
+        limit: Option<&'static str>,
     },
 
     /// A file's contents or name are unusable.
@@ -235,10 +237,11 @@ fn rest_of_place(column: Option<usize>, matrix: Option<usize>) -> String {
     named(", column", column) + &named(" of matrix", matrix)
 }
 
-fn shortfall(needed: usize, available: usize) -> String {
+fn shortfall(needed: usize, available: usize, limit: Option<&str>) -> String {
+    let limit = limit.map_or(String::new(), |limit| format!(" under {limit}"));
     match needed {
         0 => "too little is left for CUDA's own needs".into(),
-        _ => format!("{needed} bytes are needed and {available} are available"),
+        _ => format!("{needed} bytes are needed and {available} are available{limit}"),
     }
 }
 

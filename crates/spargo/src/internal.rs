@@ -1,10 +1,17 @@
 //! What the command line and the Python package share with the library. It is no part of the API, and may change in any release.
 
 pub use crate::{
-    device::placement::{dense_matrices_gain, flops_gain, on_best_device},
+    device::{
+        headroom::{headroom, is_in_cgroup, shortage, under_ulimit},
+        host::allocation_may_fail,
+        placement::{dense_matrices_gain, flops_gain, on_best_device},
+        threads::default_threads,
+    },
     io::{
-        coordinates::coordinate_columns,
+        destination::check_distinct,
         draft::{abandon_writes, list_writes, write_bytes},
+        format::is_named_as_table,
+        table::matrix::coordinates_of_frame,
     },
     names::counted,
 };

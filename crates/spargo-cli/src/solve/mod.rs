@@ -17,6 +17,7 @@ use crate::{
     arguments::{Precision, Solve},
     console::Console,
     devices,
+    files::{Inputs, Written},
     input::{self, Input},
     number::Number,
     plot,
@@ -34,26 +35,39 @@ struct Files {
 
 pub fn run(arguments: &Solve, report: &mut Report, console: &Console) -> Result<()> {
     // Whatever can be refused without the matrix is refused before it is read.
+    let (rhs, guess) = (arguments.rhs.as_deref(), arguments.guess.as_deref());
+    let inputs = Inputs::new(
+        &[Some(&arguments.matrix), rhs, guess, arguments.ordering_file.as_deref()],
+        &[("the solution", arguments.output.as_deref()), ("the plot", arguments.plot.as_deref())],
+        &arguments.tables,
+        console,
+    )?;
+    if arguments.output.is_some() && rhs.is_none() && input::in_gallery(&arguments.matrix).is_none() {
+        return Err(Error::Invalid(
+            "-o needs a right-hand side after the matrix; without one, the solution is all ones".into(),
+        ));
+    }
     let mut options = arguments.settings.options()?.progress(console.progress.clone());
     if let Some(path) = &arguments.ordering_file {
-        options = options.ordering(Ordering::Given(io::read_permutation(path)?));
+        options =
+            options.ordering(Ordering::Given(inputs.read(path, |reader, path| reader.permutation(path))?));
     }
     arguments.output.iter().try_for_each(|path| io::check_output(path, io::Output::Dense))?;
     arguments.plot.as_deref().into_iter().try_for_each(plot::check_output)?;
 
     let started = Instant::now();
-    let matrix = Input::open(&arguments.matrix, report, console)?;
+    let matrix = Input::open(&arguments.matrix, &inputs, report)?;
     matrix.require_square(&arguments.matrix, "a solve")?;
     if matrix.is_single_precision() {
         options = options.rounded_to_single();
     }
-    let mut read = |path: Option<&Path>| path.map(|path| input::read(path, report, console)).transpose();
-    let files = Files {
-        matrix,
-        rhs: read(arguments.rhs.as_deref())?,
-        guess: read(arguments.guess.as_deref())?,
-        started,
+    let mut read = |path: &Path| {
+        inputs
+            .read(path, |reader, path| reader.vectors(path))
+            .inspect(|file| report.notes_on(path, &file.notes))
     };
+    let files =
+        Files { matrix, rhs: rhs.map(&mut read).transpose()?, guess: guess.map(read).transpose()?, started };
     let is_complex = files.matrix.is_complex()
         || [&files.rhs, &files.guess].into_iter().flatten().any(io::MatrixFile::is_complex);
     let solve = match (is_complex, arguments.precision) {
@@ -90,14 +104,13 @@ fn solve<T: Number>(files: Files, arguments: &Solve, options: Options, report: &
     let solution =
         repeat(&mut system, &a, &b.values, guess.as_ref(), arguments.repeat, report).map_err(in_file)?;
     outcome::describe(&system, &solution.report, arguments, report);
-    if let Some(path) = &arguments.plot {
-        plot::convergence(path, &input::title(&arguments.matrix), &solution.report)?;
-        report.line("written", path.display());
-    }
+    let (mut written, title) = (Written::default(), input::title(&arguments.matrix));
+    written.add(arguments.plot.as_deref(), |path| plot::convergence(path, &title, &solution.report))?;
     // A batch is written also if some of its matrices failed.
-    if solution.report.converged() || batch_count.is_some() {
-        RightHandSides { values: solution.x, ..b }.write(batch_count.is_some(), arguments, report)?;
-    }
+    let output = arguments.output.as_deref().filter(|_| solution.report.converged() || batch_count.is_some());
+    written
+        .add(output, |path| RightHandSides { values: solution.x, ..b }.write(batch_count.is_some(), path))?;
+    written.commit(report)?;
     solution.report.check().map_err(in_file)
 }
 

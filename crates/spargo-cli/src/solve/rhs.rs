@@ -1,8 +1,10 @@
 //! The right-hand sides of a solve.
 
+use std::path::Path;
+
 use spargo::{Batch, Dense, Error, Layout, Matrix, Result, internal::counted, io};
 
-use crate::{arguments::Solve, number::Number, report::Report};
+use crate::{number::Number, report::Report};
 
 /// One matrix of right-hand sides for each matrix.
 pub struct RightHandSides<T> {
@@ -87,9 +89,9 @@ impl<T: Number> RightHandSides<T> {
         Ok(Self { values, are_vectors: true })
     }
 
-    /// Writes solutions in the shape of their right-hand sides, if that was asked for.
-    pub fn write(&self, is_batch: bool, arguments: &Solve, report: &mut Report) -> Result<()> {
-        let (x, Some(path)) = (&self.values, &arguments.output) else { return Ok(()) };
+    /// Writes solutions in the shape of their right-hand sides.
+    pub fn write(&self, is_batch: bool, path: &Path) -> Result<()> {
+        let x = &self.values;
         match (is_batch, self.are_vectors) {
             (false, true) => io::write_vector(path, x.values()),
             (false, false) => io::write_dense(path, &x.matrix(0)?),
@@ -98,9 +100,7 @@ impl<T: Number> RightHandSides<T> {
                 &Dense::new((x.count(), x.shape().0), Layout::RowMajor, x.values().view())?,
             ),
             (true, false) => io::write_batch(path, x),
-        }?;
-        report.line("solution", path.display());
-        Ok(())
+        }
     }
 }
 

@@ -3,7 +3,10 @@ use std::path::PathBuf;
 use clap::{ArgGroup, Args, Subcommand};
 use spargo::vecchia::Ordering;
 
-use crate::arguments::{Computing, one_of};
+use crate::{
+    arguments::{Computing, one_of},
+    files::Tables,
+};
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -87,6 +90,8 @@ pub struct Fit {
     pub plot: Option<PathBuf>,
     #[command(flatten)]
     pub computing: Computing,
+    #[command(flatten)]
+    pub tables: Tables,
 }
 
 /// The options that give a pattern without locations.
@@ -106,6 +111,8 @@ pub struct Score {
     pub whitened: Option<PathBuf>,
     #[command(flatten)]
     pub computing: Computing,
+    #[command(flatten)]
+    pub tables: Tables,
 }
 
 #[derive(Args)]
@@ -136,4 +143,6 @@ pub struct Fill {
     pub output: PathBuf,
     #[command(flatten)]
     pub computing: Computing,
+    #[command(flatten)]
+    pub tables: Tables,
 }

@@ -7,8 +7,7 @@ use std::{
 
 use serde_json::json;
 use spargo::{
-    Dense, Device, Error, Real, Result,
-    io::{self, SampleFile},
+    Dense, Device, Error, Real, Result, io,
     vecchia::{self, Choice, Model, Options},
 };
 
@@ -20,7 +19,9 @@ use super::{
 };
 use crate::{
     console::Console,
-    devices, input, plot,
+    devices,
+    files::{Inputs, Written},
+    input, plot,
     report::{Report, count, count_of},
     timing::{self, Times, timed},
 };
@@ -33,9 +34,10 @@ const SITES_SHOWN: usize = 8;
 
 pub fn run(arguments: &Fit, report: &mut Report, console: &Console) -> Result<()> {
     check_outputs(arguments, 1)?;
+    let inputs = inputs(arguments, console)?;
     let (device, started) = (arguments.computing.device()?, Instant::now());
-    let (options, given) = (options(arguments, console)?, Given::read(arguments, report, console)?);
-    let file = SampleFile::read(&arguments.samples, &console.progress)?;
+    let (options, given) = (options(arguments, &inputs, console)?, Given::read(arguments, &inputs, report)?);
+    let file = inputs.read(&arguments.samples, |reader, path| reader.samples(path))?;
     report.notes_on(&arguments.samples, &file.notes);
     report.time("read", started.elapsed());
     let (samples, width) = file.samples.shape();
@@ -43,7 +45,7 @@ pub fn run(arguments: &Fit, report: &mut Report, console: &Console) -> Result<()
     report.line("samples", format_args!("{} of {}", count(samples), count_of(width, "site")));
     check_outputs(arguments, width)?;
 
-    let (sites, ordering) = given.analyze(arguments, &file, &options)?;
+    let (sites, ordering) = given.analyze(arguments, &file, &options, &inputs, report)?;
     let neighbors = match &sites {
         Sites::Pattern(analysis) => analysis.transposed_pattern().nnz() / width,
         Sites::Locations(_) => fixed_neighbors(arguments).unwrap_or(USUAL_NEIGHBORS).min(width),
@@ -78,18 +80,32 @@ fn check_outputs(arguments: &Fit, sites: usize) -> Result<()> {
             "--plot draws the cross-validation, so --neighbors or --lambda must be auto".into(),
         ));
     }
+    Ok(())
+}
+
+fn inputs(arguments: &Fit, console: &Console) -> Result<Inputs> {
+    let Fit { output, factor, precision_matrix, plot, pattern, locations, ordering_file, .. } = arguments;
+    let bounds = [&arguments.min_diagonal, &arguments.max_diagonal]
+        .map(|it| it.as_deref().filter(|it| number(it).is_none()));
+    let inputs =
+        [Some(&*arguments.samples), pattern.as_deref(), locations.as_deref(), ordering_file.as_deref()];
     let outputs = [
         ("the model", output),
         ("the factor", factor),
         ("the precision matrix", precision_matrix),
         ("the plot", plot),
     ];
-    input::check_distinct(&outputs.map(|(what, path)| (what, path.as_deref())))
+    Inputs::new(
+        &[&inputs[..], &bounds].concat(),
+        &outputs.map(|(what, path)| (what, path.as_deref())),
+        &arguments.tables,
+        console,
+    )
 }
 
-fn options(arguments: &Fit, console: &Console) -> Result<Options> {
+fn options(arguments: &Fit, inputs: &Inputs, console: &Console) -> Result<Options> {
     let ordering = match &arguments.ordering_file {
-        Some(path) => vecchia::Ordering::Given(io::read_permutation(path)?),
+        Some(path) => vecchia::Ordering::Given(inputs.read(path, |reader, path| reader.permutation(path))?),
         None => arguments.ordering.clone().unwrap_or_default(),
     };
     let mut options =
@@ -101,19 +117,23 @@ fn options(arguments: &Fit, console: &Console) -> Result<Options> {
         options = options.lambda(lambda);
     }
     if let Some(given) = &arguments.min_diagonal {
-        options = options.min_diagonal(&bounds(given)?);
+        options = options.min_diagonal(&bounds(given, inputs)?);
     }
     if let Some(given) = &arguments.max_diagonal {
-        options = options.max_diagonal(&bounds(given)?);
+        options = options.max_diagonal(&bounds(given, inputs)?);
     }
     Ok(options.progress(console.progress.clone()))
 }
 
+fn number(given: &Path) -> Option<f64> {
+    given.to_str()?.parse().ok()
+}
+
 /// A number, or the name of a file of them.
-fn bounds(given: &Path) -> Result<Vec<f64>> {
-    match given.to_str().and_then(|text| text.parse().ok()) {
+fn bounds(given: &Path, inputs: &Inputs) -> Result<Vec<f64>> {
+    match number(given) {
         Some(bound) => Ok(vec![bound]),
-        None => io::read_vector(given)?.into_vec(),
+        None => inputs.read(given, |reader, path| reader.vectors(path)?.into_vector()?.into_vec()),
     }
 }
 
@@ -199,12 +219,11 @@ fn describe(model: &Model, choice: &Choice, report: &mut Report) {
 }
 
 fn write(arguments: &Fit, model: &Model, choice: &Choice, report: &mut Report) -> Result<()> {
-    let mut write = |path: &Option<_>, write: &dyn Fn(&Path) -> Result<()>| {
-        let Some(path): Option<&Path> = Option::as_deref(path) else { return Ok(()) };
-        write(path).map(|()| report.line("written", path.display()))
-    };
-    write(&arguments.output, &|path| model.save(path))?;
-    write(&arguments.factor, &|path| io::write_sparse(path, &*model.factor()?))?;
-    write(&arguments.precision_matrix, &|path| io::write_sparse(path, &*model.precision()?))?;
-    write(&arguments.plot, &|path| plot::validation(path, &input::title(&arguments.samples), choice))
+    let (mut written, title) = (Written::default(), input::title(&arguments.samples));
+    written.add(arguments.output.as_deref(), |path| model.save(path))?;
+    written.add(arguments.factor.as_deref(), |path| io::write_sparse(path, &*model.factor()?))?;
+    written
+        .add(arguments.precision_matrix.as_deref(), |path| io::write_sparse(path, &*model.precision()?))?;
+    written.add(arguments.plot.as_deref(), |path| plot::validation(path, &title, choice))?;
+    written.commit(report)
 }

@@ -3,19 +3,19 @@
 use std::{path::Path, time::Instant};
 
 use spargo::{
-    Complex64, Dense, Error, Pattern, Result,
+    Complex64, Error, Pattern, Result,
     io::{MatrixFile, SampleFile},
     vecchia::{Analysis, Locations, Options},
 };
 
 use super::{arguments::Fit, check_sites};
-use crate::{console::Console, input::Input, report::Report};
+use crate::{files::Inputs, input::Input, report::Report};
 
 /// As the files have it, with the number of their first row.
 pub enum Given {
     Pattern(Pattern, usize),
     Bandwidth(usize),
-    Coordinates(Dense<'static, f64>, usize),
+    Coordinates(Box<MatrixFile>),
 }
 
 pub enum Sites {
@@ -24,9 +24,9 @@ pub enum Sites {
 }
 
 impl Given {
-    pub fn read(arguments: &Fit, report: &mut Report, console: &Console) -> Result<Self> {
+    pub fn read(arguments: &Fit, inputs: &Inputs, report: &mut Report) -> Result<Self> {
         if let Some(path) = &arguments.pattern {
-            let input = Input::open(path, report, console)?;
+            let input = Input::open(path, inputs, report)?;
             input.require_square(path, "a pattern")?;
             let base = input.index_base();
             let pattern = match input.is_complex() {
@@ -38,10 +38,9 @@ impl Given {
         let Some(path) = &arguments.locations else {
             return Ok(Self::Bandwidth(arguments.bandwidth.unwrap_or(0)));
         };
-        let file = MatrixFile::read_locations(path, arguments.sphere, &console.progress)?;
-        report.notes_on(path, &file.notes);
-        let base = file.index_base;
-        Ok(Self::Coordinates(file.into_dense()?, base))
+        Ok(Self::Coordinates(
+            inputs.read(path, |reader, path| reader.locations(path, arguments.sphere))?.into(),
+        ))
     }
 
     /// Returns the time that it took too.
@@ -50,9 +49,12 @@ impl Given {
         arguments: &Fit,
         samples: &SampleFile,
         options: &Options,
+        inputs: &Inputs,
+        report: &mut Report,
     ) -> Result<(Sites, std::time::Duration)> {
         let (started, file) = (Instant::now(), arguments.pattern.as_ref().or(arguments.locations.as_ref()));
-        let name = file.map_or(Path::new(""), |path| path).display();
+        let path = file.map_or(Path::new(""), |path| path);
+        let name = path.display();
         let check = |sites| check_sites(samples, &arguments.samples, sites, &name.to_string());
         let blame = |base| {
             let name = &name;
@@ -69,7 +71,10 @@ impl Given {
                 check(pattern.shape().0)?;
                 Sites::Pattern(Analysis::new(&pattern).map_err(blame(base))?)
             }
-            Self::Coordinates(coordinates, base) => {
+            Self::Coordinates(mut file) => {
+                inputs.read(path, |_, _| file.match_sites(samples))?;
+                report.notes_on(path, &file.notes);
+                let (base, coordinates) = (file.index_base, file.into_dense::<f64>()?);
                 check(coordinates.shape().0)?;
                 Sites::Locations(Locations::new(&coordinates, options).map_err(blame(base))?)
             }

@@ -16,7 +16,8 @@ use super::{
 use crate::{
     arguments::Computing,
     console::Console,
-    devices, input,
+    devices,
+    files::{Inputs, Tables, Written},
     report::{Report, count, count_of},
     timing::{self, Times},
 };
@@ -77,12 +78,7 @@ impl<'a> Loaded<'a> {
 }
 
 /// Writes a matrix from any device as an array of this shape.
-fn write<T: Real + Feature>(
-    path: &Path,
-    matrix: &Dense<T>,
-    shape: &[usize],
-    report: &mut Report,
-) -> Result<()> {
+fn write<T: Real + Feature>(path: &Path, matrix: &Dense<T>, shape: &[usize]) -> Result<()> {
     let on_host = on_device(matrix, &Device::cpu())?;
     let by_rows =
         if matrix.layout() == Layout::RowMajor { on_host } else { on_host.to_layout(Layout::RowMajor)? };
@@ -90,7 +86,6 @@ fn write<T: Real + Feature>(
     let is_npy = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("npy"));
     let shape = if is_npy { shape } else { &[matrix.shape().0, matrix.shape().1] };
     io::write_tensor(path, &Tensor::new(shape, by_rows.into_values())?)
-        .map(|()| report.line("written", path.display()))
 }
 
 pub fn score(arguments: &Score, report: &mut Report, console: &Console) -> Result<()> {
@@ -102,9 +97,14 @@ pub fn score(arguments: &Score, report: &mut Report, console: &Console) -> Resul
         .iter()
         .filter_map(|output| output.1)
         .try_for_each(|path| io::check_output(path, io::Output::Tensor(&[])))?;
-    input::check_distinct(&outputs)?;
+    let inputs = Inputs::new(
+        &[Some(&arguments.model), Some(&arguments.samples)],
+        &outputs,
+        &arguments.tables,
+        console,
+    )?;
     let loaded = Loaded::new(&arguments.model, &arguments.computing)?;
-    let file = SampleFile::read(&arguments.samples, &console.progress)?;
+    let file = inputs.read(&arguments.samples, |reader, path| reader.samples(path))?;
     loaded.admit(&file, &arguments.samples, report)?;
     let (densities, white) = with_samples!(file, samples => loaded.run(samples, file.samples.shape().0, report, |model, samples| {
         Ok((model.log_likelihoods(samples)?, arguments.whitened.as_ref().map(|_| model.whiten(samples)).transpose()?))
@@ -115,25 +115,31 @@ pub fn score(arguments: &Score, report: &mut Report, console: &Console) -> Resul
     report.fields(json!({ "log_likelihood": total, "mean_negative_log_likelihood": mean }));
     report
         .line("score", format_args!("a mean negative log-likelihood of {mean:.4}, for each sample and site"));
-    if let Some(path) = &arguments.output {
-        io::write_vector(path, &densities.into()).map(|()| report.line("written", path.display()))?;
+    let mut written = Written::default();
+    written.add(arguments.output.as_deref(), |path| io::write_vector(path, &densities.into()))?;
+    if let Some(white) = white {
+        written.add(arguments.whitened.as_deref(), |path| write(path, &white, &file.shape))?;
     }
-    arguments
-        .whitened
-        .as_ref()
-        .zip(white)
-        .map_or(Ok(()), |(path, white)| write(path, &white, &file.shape, report))
+    written.commit(report)
 }
 
 pub fn sample(arguments: &Sample, report: &mut Report, console: &Console) -> Result<()> {
     io::check_output(&arguments.output, io::Output::Tensor(&[]))?;
+    Inputs::new(
+        &[Some(&arguments.model)],
+        &[("the draws", Some(&arguments.output))],
+        &Tables::default(),
+        console,
+    )?;
     let (loaded, draws) = (Loaded::new(&arguments.model, &arguments.computing)?, arguments.count as usize);
     report.field("seed", arguments.seed);
     let none = Dense::<f64>::zeros((0, 0), Layout::RowMajor, &Device::cpu())?;
     let samples = loaded.run(&none, draws, report, |model, _| {
         model.sample_with_progress(draws, arguments.seed, &console.progress)
     })?;
-    write(&arguments.output, &samples, &[draws, loaded.num_sites()], report)
+    write(&arguments.output, &samples, &[draws, loaded.num_sites()])?;
+    report.line("written", arguments.output.display());
+    Ok(())
 }
 
 pub fn fill(arguments: &Fill, report: &mut Report, console: &Console) -> Result<()> {
@@ -151,11 +157,19 @@ pub fn fill(arguments: &Fill, report: &mut Report, console: &Console) -> Result<
         let gaps = samples.values().as_slice()?.iter().filter(|value| !value.is_finite()).count();
         report.field("filled", gaps);
         report.line("filled", count_of(gaps, "value"));
-        write(path, &filled, shape, report)
+        write(path, &filled, shape).map(|()| report.line("written", path.display()))
     }
     io::check_output(&arguments.output, io::Output::Tensor(&[]))?;
+    let outputs = [("the filled samples", Some(&*arguments.output))];
+    let inputs = Inputs::new(
+        &[Some(&arguments.model), Some(&arguments.samples)],
+        &outputs,
+        &arguments.tables,
+        console,
+    )?;
     let loaded = Loaded::new(&arguments.model, &arguments.computing)?;
-    let file = SampleFile::read_with_gaps(&arguments.samples, loaded.num_sites(), &console.progress)?;
+    let file =
+        inputs.read(&arguments.samples, |reader, path| reader.samples_with_gaps(path, loaded.num_sites()))?;
     loaded.admit(&file, &arguments.samples, report)?;
     with_samples!(file, samples => fill(&loaded, samples, &file.shape, &arguments.output, report, console))
 }

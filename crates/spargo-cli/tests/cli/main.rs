@@ -1,5 +1,7 @@
 //! The command, run as a user would. `SPARGO_BIN` names another build of it to test.
 
+#[cfg(target_os = "linux")]
+mod files;
 #[cfg(unix)]
 mod processes;
 mod vecchia;
@@ -163,17 +165,17 @@ fn failures_have_their_status(shell: &Shell, device: &str) {
     shell.write("long.csv", "1\n2\n3\n");
     for (arguments, status, words) in [
         ("gallery:plane-30 --method cg --max-iterations 2", 1, "limit of 2 iterations"),
-        ("a.mtx --block-size 1 --strict", 1, "singular pivot in row 1"),
-        ("nan.csv", 2, "row 2, column 1"),
+        ("a.mtx b.csv --block-size 1 --strict", 1, "singular pivot in row 1"),
+        ("nan.csv b.csv", 2, "row 2, column 1"),
         ("a.mtx long.csv", 2, "3 entries, but the matrix has 2 rows"),
-        ("long.csv", 2, "square"),
+        ("long.csv b.csv", 2, "square"),
         ("a.mtx faint.csv --precision f32", 2, "row 1, column 2 does not fit f32"),
-        ("a.mtx --guess a.mtx", 2, "the guess is 2 × 2"),
+        ("a.mtx b.csv --guess a.mtx", 2, "the guess is 2 × 2"),
         ("gallery:plane-5 --block-size 2", 2, "does not divide"),
-        ("absent.mtx", 2, "absent.mtx"),
-        ("a.mtx --rtol -1", 2, "rtol"),
-        ("a.mtx --method lu", 2, "bicgstab"),
-        ("a.mtx --plot plot.gif", 2, ".png or .svg"),
+        ("absent.mtx b.csv", 2, "absent.mtx"),
+        ("a.mtx b.csv --rtol -1", 2, "rtol"),
+        ("a.mtx b.csv --method lu", 2, "bicgstab"),
+        ("a.mtx b.csv --plot plot.gif", 2, ".png or .svg"),
     ] {
         shell.fails(&format!("solve {arguments} -o x.txt --device {device}"), status, words);
     }
@@ -215,17 +217,17 @@ fn factors_and_solves_dense_files(shell: &Shell, device: &str) {
     assert!(run("solve indefinite.csv", 0)["notes"].to_string().contains("took over"));
     assert_has(&run("solve lopsided.csv", 0), json!({ "method": "bicgstab" }));
     shell.write("upper.csv", "4,1\n0,2\n");
-    run("solve upper.csv -o x.txt", 0);
+    shell.write("sums.csv", "5\n2\n");
+    run("solve upper.csv sums.csv -o x.txt", 0);
     assert_eq!(shell.read("x.txt"), b"1.0\n1.0\n");
     for (arguments, status, words) in [
         ("factor indefinite.csv", 1, "not positive definite: the pivot in row 2"),
-        ("solve indefinite.csv --method cholesky", 1, "row 2"),
+        ("solve indefinite.csv b.csv --method cholesky", 1, "row 2"),
         ("factor lopsided.csv", 2, "(3, 1) is 2.5, but (1, 3) is 2.0"),
         ("factor nan.csv", 2, "row 1, column 2"),
         ("factor sides.csv", 2, "square"),
         ("solve minute.csv b.csv", 1, "beyond the range"),
         ("solve nan.csv sides.csv", 2, "row 1, column 2"),
-        ("solve vast.csv", 2, "A times a vector of ones holds a NaN or an infinity in row 1"),
         ("factor skewed.csv", 2, "not Hermitian"),
         ("solve spd.csv lopsided.csv", 2, "must be 2 × any"),
         ("solve spd.csv nan.csv", 2, "row 1, column 2"),
@@ -233,6 +235,7 @@ fn factors_and_solves_dense_files(shell: &Shell, device: &str) {
         shell.fails(&format!("{arguments} -o l.txt --device {device}"), status, words);
     }
     assert!(shell.read("l.txt").starts_with(b"2.0+0.0j"));
+    shell.fails("solve vast.csv", 2, "A times a vector of ones holds a NaN or an infinity in row 1");
 }
 
 fn factors_and_solves_sparse_files(shell: &Shell, device: &str) {
@@ -274,13 +277,13 @@ fn factors_and_solves_sparse_files(shell: &Shell, device: &str) {
     write("nan.mtx", "symmetric", "1 1 4,2 2 nan,3 3 4");
     for (arguments, status, words) in [
         ("factor indefinite.mtx --ordering natural", 1, "not positive definite: the pivot in row 3"),
-        ("solve indefinite.mtx --ordering natural --method cholesky", 1, "row 3"),
-        ("factor lopsided.mtx", 2, "(3, 1)"),
+        ("solve indefinite.mtx sides.csv --ordering natural --method cholesky", 1, "row 3"),
+        ("factor lopsided.mtx --ordering natural", 2, "(3, 1)"),
         ("factor singular.mtx --ordering natural", 1, "row 3"),
         ("solve singular.mtx sides.csv", 1, "singular"),
         ("solve lopsided.mtx sides.csv --method cholesky", 2, "(3, 1)"),
         ("solve triangle.mtx sides.csv --method cholesky", 2, "needs the whole matrix"),
-        ("solve lopsided.mtx --symmetric", 2, "entries in both"),
+        ("solve lopsided.mtx sides.csv --symmetric", 2, "entries in both"),
         ("factor nan.mtx", 2, "row 2, column 2"),
         ("factor arrow.mtx --permutation ./l.txt", 2, "cannot both go"),
         ("factor gallery:plane-200", 2, "too large to make dense"),
@@ -368,7 +371,8 @@ fn factors_and_solves_batches(shell: &Shell, device: &str) {
     shell.fails("factor a.npy", 2, "implausible");
 
     write("a.npy", &[[1.0, 2.0, 2.0, 1.0], sound]);
-    let report = run("solve a.npy -o x.npy", 1);
+    shell.write("b.csv", "3,3\n6,7\n");
+    let report = run("solve a.npy b.csv -o x.npy", 1);
     assert_has(
         &report,
         json!({ "converged": false, "failures": [{ "matrix": 0, "row": 1, "cause": "not_positive_definite" }] }),
@@ -494,7 +498,9 @@ fn aggregates_files(shell: &Shell, device: &str) {
     assert_has(&run("gallery:plane-3 -o y.npy"), json!({ "edges": 33, "op": "copy_rhs" }));
     run("a.mtx -o half.npy --precision f16");
     assert_has(&run("a.mtx half.npy -o y.npy"), json!({ "type": "float32" }));
-    assert!(run("a.mtx --undirected -o y.npy")["notes"].to_string().contains("both ways already"));
+    shell.write("both.txt", "0 1 2\n1 0 3\n1 2 5\n");
+    assert_has(&run("both.txt --undirected -o y.csv"), json!({ "edges": 4 }));
+    assert_eq!(text("y.csv"), "3.0\n7.0\n5.0\n");
     shell.write("zero.txt", "1\n0\n1\n");
     assert!(
         run("g.csv --edge-features zero.txt --op div -o y.npy")["notes"]
@@ -545,6 +551,11 @@ fn main() {
     add!("cpu", true; describes_converts_and_plots, analyzes_on_a_dry_run);
     #[cfg(unix)]
     add!("cpu", true; processes::an_interruption_leaves_the_earlier_file, processes::a_full_disk_leaves_the_earlier_file);
+    #[cfg(target_os = "linux")]
+    {
+        add!("cpu", true; files::an_input_is_never_replaced, files::an_output_keeps_what_its_file_was, files::flags_settle_a_table);
+        add!("cpu", true; files::a_failure_leaves_all_outputs_old, files::a_useless_output_is_refused, files::running_out_of_memory_is_an_error);
+    }
     for (device, present) in [("cpu", true), ("cuda:0", has_gpu)] {
         add!(device, present; solves_files, solves_with_every_option, failures_have_their_status, solves_the_matrix_as_given);
         add!(device, present; factors_and_solves_dense_files, factors_and_solves_sparse_files, factors_and_solves_batches);

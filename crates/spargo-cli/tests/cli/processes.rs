@@ -19,7 +19,7 @@ fn drafts(shell: &Shell) -> impl Iterator<Item = fs::DirEntry> {
 
 pub fn an_interruption_leaves_the_earlier_file(shell: &Shell, _: &str) {
     shell.write("a.mtx.gz", "earlier");
-    for signal in [libc::SIGINT, libc::SIGTERM, libc::SIGHUP] {
+    for signal in [libc::SIGINT, libc::SIGTERM, libc::SIGHUP, libc::SIGUSR1, libc::SIGALRM] {
         let mut command = shell.command("convert gallery:cube-130 a.mtx.gz --json");
         // SAFETY: the call is safe after a fork. These tests may have been started with the signal ignored.
         unsafe {
@@ -29,7 +29,9 @@ pub fn an_interruption_leaves_the_earlier_file(shell: &Shell, _: &str) {
             })
         };
         let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
-        while !drafts(shell).any(|draft| draft.metadata().is_ok_and(|it| it.len() > 0)) {
+        while !drafts(shell)
+            .any(|draft| draft.path().join("a.mtx.gz").metadata().is_ok_and(|it| it.len() > 0))
+        {
             assert!(child.try_wait().unwrap().is_none(), "the command ended before its draft was seen");
             thread::sleep(Duration::from_millis(2));
         }
@@ -46,8 +48,10 @@ pub fn an_interruption_leaves_the_earlier_file(shell: &Shell, _: &str) {
 /// A limit on a file's size makes a write fail part of the way, as a full disk does.
 pub fn a_full_disk_leaves_the_earlier_file(shell: &Shell, _: &str) {
     shell.json("convert gallery:plane-20 samples.npy", 0);
-    let mut cases =
-        Vec::from(["mtx", "mtx.gz", "npy", "npz", "csv"].map(|it| ("factor gallery:plane-20 -o", it)));
+    let mut cases = Vec::from(
+        ["mtx", "mtx.gz", "npy", "npz", "csv"]
+            .map(|it| ("factor gallery:plane-20 --ordering natural -o", it)),
+    );
     cases.extend([
         ("vecchia fit samples.npy --bandwidth 3 -o", "npz"),
         ("info gallery:plane-20 --plot", "png"),
@@ -55,7 +59,7 @@ pub fn a_full_disk_leaves_the_earlier_file(shell: &Shell, _: &str) {
     for (arguments, extension) in cases {
         let name = format!("out.{extension}");
         shell.write(&name, "earlier");
-        let script = format!("trap '' XFSZ; ulimit -f 2; exec \"$0\" {arguments} {name}");
+        let script = format!("ulimit -f 2; exec \"$0\" {arguments} {name}");
         let mut command = Command::new("sh");
         let output =
             command.args(["-c", &script]).arg(crate::program()).current_dir(shell.0.path()).output().unwrap();

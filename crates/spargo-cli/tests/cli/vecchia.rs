@@ -125,15 +125,6 @@ pub fn refuses_bad_fields(shell: &Shell, device: &str) {
         "fit wide.csv --locations nan.csv",
         "nan.csv: the array of coordinates holds a NaN or an infinity in row 3, column 2",
     );
-    for (rows, words) in [
-        ("Oslo,1,2\nRome,3,\n", "line 3: column 3 is empty"),
-        ("Oslo,1,2\nRome,3,x\n", "line 3: \"x\" in column 3 is not a number"),
-        ("Oslo,1,2\nRome,7,3,4\n", "line 3: column 4 has no name in the header"),
-        ("Oslo,1,x\nRome,3,4\n", "line 2: \"x\" in column 3 is not a number"),
-    ] {
-        shell.write("towns.csv", &format!("name,x,y\n{rows}"));
-        fails("fit x.csv --locations towns.csv", words);
-    }
     fails("fit x.csv", "--bandwidth");
     fails("fit x.csv --bandwidth 1 --neighbors 2", "cannot be used with");
     fails("fit x.csv --bandwidth 1 --lambda -1e-3", "not negative");
@@ -147,7 +138,7 @@ pub fn refuses_bad_fields(shell: &Shell, device: &str) {
     fails("score x.csv m.npz", "not an .npz archive");
     fails("score m.npz nan.csv", "in row 3, column 2");
     fails("score m.npz wide.csv", "but the model has 2 sites");
-    fails("fill m.npz wide.csv -o y.csv", "line 1: this row has 3 cells, but needs 2, one for each site");
-    fails("fill m.npz b.csv -o y.csv", "line 2: this row has 1 cell,");
+    fails("fill m.npz wide.csv -o y.csv", "wide.csv has 3 columns, but the model has 2 sites");
+    fails("fill m.npz b.csv -o y.csv", "b.csv has 1 column,");
     fails("sample m.npz --count 0 -o y.csv", "--count");
 }

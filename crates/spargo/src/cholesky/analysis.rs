@@ -17,6 +17,9 @@ const SMALL: usize = 200_000;
 /// On a graph with hubs, AMD takes some nanoseconds for each entry of the factor. So this many take a second or two.
 const MODEST_FILL: u64 = 500_000_000;
 
+/// About what the orderings take for each stored block and each row.
+const ORDERING_BYTES: usize = 48;
+
 /// Dissection gives the bushier tree, so AMD must leave less than this share of its flops.
 const AMD_MARGIN: f64 = 0.9;
 
@@ -44,6 +47,7 @@ impl Analysis {
         let (n, columns) = pattern.shape();
         require!(n == columns, "a Cholesky factorization needs a square matrix, not {n} × {columns}");
         options.check()?;
+        host::expect_to_need(ORDERING_BYTES * (pattern.columns().len() + n))?;
         let (nodes, tree, ordering, fixed) = match &options.ordering {
             Ordering::Given(permutation) => {
                 let places = checked_inverse(permutation, n, 0, 0)?;

@@ -1,18 +1,35 @@
 //! The host's memory and processor.
 
-use std::mem::MaybeUninit;
+use std::{
+    cell::Cell,
+    mem::MaybeUninit,
+    sync::atomic::{AtomicUsize, Ordering::Relaxed},
+};
 
 use bytemuck::Zeroable;
 use rayon::prelude::*;
-use sysinfo::{CpuRefreshKind, MemoryRefreshKind, System};
+use sysinfo::{CpuRefreshKind, System};
 
-use crate::{Error, Result};
+use super::headroom;
+use crate::Result;
 
 /// The size of a cache line.
 pub(crate) const LINE_BYTES: usize = 64;
 
-/// Smaller allocations are not worth the system calls that find out how much memory is free.
+/// Smaller allocations are not worth the system calls that find out how much memory is free: at large, in a cgroup, and
+/// under `ulimit`. There the check leaves room for the small allocations that cannot return an error.
 const CHECKED_BYTES: usize = 1 << 30;
+const CHECKED_BYTES_IN_CGROUP: usize = 16 << 20;
+const CHECKED_BYTES_UNDER_ULIMIT: usize = 256 << 10;
+
+thread_local! {
+    static MAY_FAIL: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Whether this thread is making an allocation whose failure becomes an error. An allocator may ask.
+pub fn allocation_may_fail() -> bool {
+    MAY_FAIL.get()
+}
 
 /// Zeros, or an error where the system would otherwise end the process on first touching them.
 pub(crate) fn zeros<T: Zeroable>(len: usize) -> Result<Vec<T>> {
@@ -25,13 +42,77 @@ pub(crate) fn room<T>(capacity: usize) -> Result<Vec<T>> {
     allocate(capacity, || room.try_reserve_exact(capacity).ok().map(|()| room))
 }
 
-fn allocate<T>(len: usize, attempt: impl FnOnce() -> Option<Vec<T>>) -> Result<Vec<T>> {
+/// Makes room for `more` elements. The capacity grows by half at least, so that many calls take linear time.
+#[inline]
+pub(crate) fn reserve<T>(vector: &mut Vec<T>, more: usize) -> Result<()> {
+    if vector.capacity() - vector.len() >= more {
+        return Ok(());
+    }
+    let more = more.max(vector.len() / 2 + 4);
+    attempt(more.saturating_mul(size_of::<T>()), || vector.try_reserve_exact(more).ok()).map(drop)
+}
+
+#[inline]
+pub(crate) fn push<T>(vector: &mut Vec<T>, element: T) -> Result<()> {
+    reserve(vector, 1).map(|()| vector.push(element))
+}
+
+/// Refuses work whose many small allocations, which cannot return an error, would take more than `ulimit` leaves.
+pub(crate) fn expect_to_need(bytes: usize) -> Result<()> {
+    match headroom::under_ulimit() {
+        Some((available, _)) if available < bytes => Err(headroom::shortage(bytes)),
+        _ => Ok(()),
+    }
+}
+
+/// Likewise before dense products of so many flops. In each thread's first, faer takes twice the last cache's size for good.
+pub(crate) fn expect_products(flops: f64) -> Result<()> {
+    /// Less work is done without such a product, and less than its square on one thread.
+    const FEW_FLOPS: f64 = 1e3;
+    static THREADS_WITH_ROOM: AtomicUsize = AtomicUsize::new(0);
+    let threads = if flops > FEW_FLOPS * FEW_FLOPS {
+        rayon::current_num_threads()
+    } else {
+        usize::from(flops > FEW_FLOPS)
+    };
+    if let lacking @ 1.. = threads.saturating_sub(THREADS_WITH_ROOM.load(Relaxed)) {
+        expect_to_need(lacking * 2 * last_cache_bytes())?;
+        THREADS_WITH_ROOM.fetch_max(threads, Relaxed);
+    }
+    Ok(())
+}
+
+fn last_cache_bytes() -> usize {
+    let size = std::fs::read_to_string("/sys/devices/system/cpu/cpu0/cache/index3/size").unwrap_or_default();
+    size.trim().trim_end_matches('K').parse::<usize>().unwrap_or(0) << 10
+}
+
+/// Allocates `needed` bytes if they are there. It also says whether they are much of what is left.
+fn attempt<R>(needed: usize, allocate: impl FnOnce() -> Option<R>) -> Result<(R, bool)> {
+    let is_checked =
+        needed >= CHECKED_BYTES || (needed >= CHECKED_BYTES_IN_CGROUP && headroom::is_in_cgroup());
+    let available = if is_checked { headroom::headroom().0 } else { usize::MAX };
+    if needed >= CHECKED_BYTES_UNDER_ULIMIT {
+        expect_to_need(needed)?;
+    }
+    MAY_FAIL.set(true);
+    let allocated = (needed <= available).then(allocate).flatten();
+    MAY_FAIL.set(false);
+    Ok((allocated.ok_or_else(|| headroom::shortage(needed))?, needed > available / 4))
+}
+
+fn allocate<T>(len: usize, allocate: impl FnOnce() -> Option<Vec<T>>) -> Result<Vec<T>> {
     let needed = len.saturating_mul(size_of::<T>());
-    let fits = needed < CHECKED_BYTES || needed <= available_memory();
-    let refusal = || Error::OutOfMemory { device: "cpu".into(), needed, available: available_memory() };
-    let vector = fits.then(attempt).flatten().ok_or_else(refusal)?;
+    let (vector, _is_tight) = attempt(needed, allocate)?;
     #[cfg(target_os = "linux")]
-    prefer_huge_pages(vector.as_ptr().cast(), needed);
+    {
+        // Large arrays are first touched several times faster, and gathered from faster, in 2 MiB pages.
+        advise(vector.as_ptr().cast(), needed, libc::MADV_HUGEPAGE);
+        // A cgroup counts only the pages that have been touched, and the next check must see these.
+        if _is_tight && headroom::is_in_cgroup() {
+            advise(vector.as_ptr().cast(), needed, libc::MADV_POPULATE_WRITE);
+        }
+    }
     Ok(vector)
 }
 
@@ -53,15 +134,15 @@ pub(crate) fn tabulate<T: Send>(len: usize, element: impl Fn(usize) -> T + Sync)
     Ok(table)
 }
 
-/// Large arrays are first touched several times faster, and gathered from faster, in 2 MiB pages.
+/// Gives the kernel advice on the huge pages that lie within an allocation.
 #[cfg(target_os = "linux")]
-fn prefer_huge_pages(start: *const u8, bytes: usize) {
+fn advise(start: *const u8, bytes: usize, advice: libc::c_int) {
     const HUGE_PAGE: usize = 2 << 20;
     let skipped = start.addr().wrapping_neg() % HUGE_PAGE;
     let bytes = bytes.saturating_sub(skipped) / HUGE_PAGE * HUGE_PAGE;
     if bytes > 0 {
         // SAFETY: the range lies within an allocation, and the advice changes no contents.
-        unsafe { libc::madvise(start.byte_add(skipped).cast_mut().cast(), bytes, libc::MADV_HUGEPAGE) };
+        unsafe { libc::madvise(start.byte_add(skipped).cast_mut().cast(), bytes, advice) };
     }
 }
 
@@ -118,14 +199,6 @@ pub(crate) fn end_streaming() {
     unsafe {
         std::arch::x86_64::_mm_sfence();
     }
-}
-
-fn available_memory() -> usize {
-    let mut system = System::new();
-    system.refresh_memory_specifics(MemoryRefreshKind::everything());
-    let in_container =
-        system.cgroup_limits().map_or(u64::MAX, |limit| limit.total_memory.saturating_sub(limit.rss));
-    (system.available_memory() + system.free_swap()).min(in_container).try_into().unwrap_or(usize::MAX)
 }
 
 pub(super) fn processor_name() -> String {

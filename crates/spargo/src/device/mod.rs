@@ -1,6 +1,7 @@
 //! Where data lives and work runs.
 
 pub(crate) mod cuda;
+pub(crate) mod headroom;
 pub(crate) mod host;
 pub(crate) mod placement;
 pub(crate) mod threads;

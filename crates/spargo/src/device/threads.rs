@@ -11,12 +11,22 @@ use crate::{Error, Result, error::require};
 /// Far more than any machine can use, and few enough to start quickly.
 const MAX_THREADS: usize = 1024;
 
+/// A thread's stack, and what it allocates as it starts.
+const THREAD_BYTES: usize = 9 << 18;
+
+/// The size of rayon's global pool, found without starting it.
+pub fn default_threads() -> usize {
+    let chosen = std::env::var("RAYON_NUM_THREADS").ok().and_then(|count| count.parse().ok());
+    chosen.or(std::thread::available_parallelism().ok()).map_or(1, |count| count.get().min(MAX_THREADS))
+}
+
 /// Runs `work` with spargo limited to `threads` threads. No result depends on their number.
 pub fn with_threads<R: Send>(threads: usize, work: impl FnOnce() -> R + Send) -> Result<R> {
     require!(
         (1..=MAX_THREADS).contains(&threads),
         "the thread count must be from 1 to {MAX_THREADS}, not {threads}"
     );
+    super::host::expect_to_need(threads * THREAD_BYTES)?;
     let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build();
     Ok(pool
         .map_err(|error| Error::DeviceFault(format!("cannot start {threads} threads: {error}")))?

@@ -2,7 +2,7 @@
 
 use std::{
     fs::File,
-    io::{self, BufReader, BufWriter, Read, Seek, SeekFrom, Write},
+    io::{self, BufWriter, Read, Seek, SeekFrom, Write},
 };
 
 use zip::{CompressionMethod, ZipArchive, ZipWriter, result::ZipError, write::SimpleFileOptions};
@@ -10,6 +10,7 @@ use zip::{CompressionMethod, ZipArchive, ZipWriter, result::ZipError, write::Sim
 use super::{
     failure::{Failure, Outcome},
     npy::{self, Array},
+    stream::Seekable,
 };
 use crate::{Element, Scalar, matrix::Rows};
 
@@ -23,14 +24,14 @@ impl From<ZipError> for Failure {
 }
 
 pub(crate) struct Archive {
-    zip: ZipArchive<BufReader<File>>,
+    zip: ZipArchive<Box<dyn Seekable>>,
     /// What it should hold, in words.
     expected: &'static str,
 }
 
 impl Archive {
-    pub fn open(file: File, expected: &'static str) -> Outcome<Self> {
-        Ok(Self { zip: ZipArchive::new(BufReader::new(file))?, expected })
+    pub fn open(bytes: Box<dyn Seekable>, expected: &'static str) -> Outcome<Self> {
+        Ok(Self { zip: ZipArchive::new(bytes)?, expected })
     }
 
     pub fn len(&self) -> usize {
@@ -38,7 +39,7 @@ impl Archive {
     }
 
     fn find(&self, name: &str) -> Option<usize> {
-        self.zip.index_for_name(&format!("{name}.npy"))
+        self.zip.index_for_name(&format!("{name}.npy")).or_else(|| self.zip.index_for_name(name))
     }
 
     pub fn has(&self, name: &str) -> bool {

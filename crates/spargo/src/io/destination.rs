@@ -3,12 +3,12 @@
 use std::path::Path;
 
 use super::{
-    draft::Draft,
-    failure::{Failure, Outcome},
-    format::Format,
+    draft::{Draft, resolve},
+    failure::{Outcome, refuse},
+    format::{Format, Kind},
     output::check_filled,
 };
-use crate::{Result, matrix::Shape};
+use crate::{Result, error::require, matrix::Shape};
 
 /// What is to be written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -47,20 +47,35 @@ pub fn check_output(path: impl AsRef<Path>, output: Output) -> Result<()> {
 }
 
 fn check_format(path: &Path, output: Output) -> Outcome<()> {
-    let refusal = match (output, Format::of(path)) {
-        (Output::Bytes, _) | (Output::Model, Ok(Format::Npz)) => return Ok(()),
-        (Output::Sparse(shape), Ok(Format::Npy | Format::Table { .. })) => return check_filled(shape),
-        (Output::Model, _) => "a model's name must end in .npz".into(),
-        (_, Ok(Format::Npy)) => return Ok(()),
-        (Output::Batch, _) => "only .npy can hold a batch of matrices".into(),
-        (Output::Tensor(_), Ok(Format::Npz)) => "an .npz holds a sparse matrix; use .npy for an array".into(),
-        (Output::Permutation, Ok(Format::Npz)) => {
-            "an .npz holds a sparse matrix; use .npy for a permutation".into()
-        }
+    match (output, Format::of(path).map(|format| format.kind)) {
+        (Output::Bytes, _) | (Output::Model, Ok(Kind::Npz)) => Ok(()),
+        (Output::Sparse(shape), Ok(Kind::Npy | Kind::Table { .. })) => check_filled(shape),
+        (Output::Model, _) => refuse!("a model's name must end in .npz"),
+        (_, Ok(Kind::Npy)) => Ok(()),
+        (Output::Batch, _) => refuse!("only .npy can hold a batch of matrices"),
         (Output::Tensor(shape), Ok(_)) if shape.len() > 2 => {
-            format!("only .npy can hold an array of the shape {}", Shape(shape))
+            refuse!("only .npy can hold an array of the shape {}", Shape(shape))
         }
-        (_, format) => return format.map(drop),
+        (_, Ok(Kind::MatrixMarket | Kind::Table { .. })) => Ok(()),
+        (Output::Tensor(_), Ok(_)) => refuse!("this format is for matrices; use .npy for an array"),
+        (Output::Permutation, Ok(_)) => refuse!("this format is for matrices; use .npy for a permutation"),
+        (_, kind) => kind.map(drop),
+    }
+}
+
+/// Checks that no output would replace an input, and that no two go to one file. Each output comes with its name in words.
+pub fn check_distinct(inputs: &[&Path], outputs: &[(&str, &Path)]) -> Result<()> {
+    // A file may have several names, and one that is yet to be written has only its place.
+    let is_same = |first: &Path, second: &Path| match (first.is_file(), second.is_file()) {
+        (true, true) => same_file::is_same_file(first, second).unwrap_or(false),
+        _ => resolve(first).is_ok_and(|place| resolve(second).is_ok_and(|other| place == other)),
     };
-    Err(Failure::new(refusal))
+    for (k, (what, path)) in outputs.iter().enumerate() {
+        let name = path.display();
+        let is_input = path.is_file() && inputs.iter().any(|input| is_same(input, path));
+        require!(!is_input, "{name} is an input, and {what} would replace it; write to another file");
+        let earlier = outputs[..k].iter().find(|earlier| is_same(earlier.1, path));
+        require!(earlier.is_none(), "{} and {what} cannot both go to {name}", earlier.map_or("", |it| it.0));
+    }
+    Ok(())
 }

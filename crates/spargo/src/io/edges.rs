@@ -1,18 +1,24 @@
 //! Edge lists as they are published, and matrices as graphs.
 
-use std::{fs::File, io::Read, path::Path};
+use std::{io::Read, path::Path};
+
+use rayon::prelude::*;
 
 use super::{
-    MatrixFile,
+    MatrixFile, Reader,
     archive::Archive,
-    edge_table,
-    failure::{Failure, Outcome},
+    entries,
+    failure::{Failure, Outcome, refuse},
     file::is_plausible,
-    format::Format,
-    npy, npz,
-    text::Text,
+    npy,
+    number::Number,
+    reader::{Opened, Purpose},
+    table,
 };
-use crate::{Coo, Error, MAX_DIMENSION, Progress, Result, error::require, names::counted};
+use crate::{
+    Coo, Error, MAX_DIMENSION, Progress, Result, device::host, error::require, matrix::check_entry_count,
+    names::counted,
+};
 
 /// The edges in a file. An edge's id is its place there, counted from 0.
 ///
@@ -38,7 +44,7 @@ pub struct EdgeList {
 }
 
 /// A node's id, which is below the number of `nodes`.
-pub(super) fn node(id: f64, nodes: Option<usize>) -> Result<u32, String> {
+fn node(id: f64, nodes: Option<usize>) -> Result<u32, String> {
     match nodes {
         _ if id < 0.0 || id.fract() != 0.0 => {
             Err(format!("{id} is not a node's id, which is a whole number from 0"))
@@ -53,59 +59,117 @@ pub(super) fn node(id: f64, nodes: Option<usize>) -> Result<u32, String> {
     }
 }
 
-impl EdgeList {
-    /// Reads a file, in the format that its extension names. `.edges`, `.edgelist` and `.el` are tables too.
-    ///
-    /// A list has this many `nodes`, or else one more than its largest id. A matrix has its own shape.
-    pub fn read(path: impl AsRef<Path>, nodes: Option<usize>, progress: &Progress) -> Result<Self> {
-        let path = path.as_ref();
-        let stated = nodes.unwrap_or(0);
+impl Reader {
+    /// Reads a graph. A list has this many `nodes`, or else one more than its largest id. A matrix has its own shape.
+    pub fn edges(&self, path: impl AsRef<Path>, nodes: Option<usize>) -> Result<EdgeList> {
+        let (path, stated) = (path.as_ref(), nodes.unwrap_or(0));
         require!(stated <= MAX_DIMENSION, "{stated} nodes are past the limit of {MAX_DIMENSION}");
-        let read = || -> Outcome<_> {
-            let file = File::open(path)?;
-            let list = match Format::of_edges(path)? {
-                Format::Table { gzip, .. } => {
-                    Some(edge_table::read(Text::new(&file, gzip, progress)?, nodes)?)
+        let read = |opened| {
+            let list = match opened {
+                Opened::Table(table) if !entries::List::is_declared(&table)? => {
+                    table::edges::read(*table, nodes)?
                 }
-                Format::Npy => match npy::Array::open(file)? {
-                    square if square.shape == [2, 2] => None,
-                    array => Self::read_pairs(array, nodes)?,
-                },
-                Format::Npz => Self::read_archive(npz::open(file)?, nodes)?,
-                Format::MatrixMarket { .. } => None,
+                Opened::Array(array) if holds_pairs(&array) && array.shape != [2, 2] => {
+                    EdgeList::read_pairs(array, nodes)?
+                }
+                Opened::Archive(archive)
+                    if archive.has("edge_index") || (archive.has("src") && archive.has("dst")) =>
+                {
+                    EdgeList::read_archive(archive, nodes)?
+                }
+                matrix => return Ok(EdgeList::read_matrix(MatrixFile::new(matrix, path, Purpose::Edges)?)?),
             };
-            list.map(|list| list.with_nodes(nodes)).transpose()
+            list.with_nodes(nodes)
         };
-        match read().map_err(|failure| failure.in_file(path))? {
-            Some(list) => Ok(list),
-            None => Self::read_matrix(MatrixFile::read(path, progress)?),
-        }
+        self.open(path, Purpose::Edges).and_then(read).map_err(|failure| failure.in_file(path))
+    }
+}
+
+fn holds_pairs(array: &npy::Array<impl Read>) -> bool {
+    array.is_integer() && matches!(array.shape[..], [2, _] | [_, 2])
+}
+
+impl EdgeList {
+    /// Reads a whole file, as [`Reader::edges`] does.
+    pub fn read(path: impl AsRef<Path>, nodes: Option<usize>, progress: &Progress) -> Result<Self> {
+        Reader::default().progress(progress.clone()).edges(path, nodes)
     }
 
-    /// `None` if the array is a matrix.
-    fn read_pairs(array: npy::Array<impl Read>, nodes: Option<usize>) -> Outcome<Option<Self>> {
+    /// Lets each edge also run the other way, unless the list has that direction already.
+    ///
+    /// A new edge follows its original, and has its weight. The result is the former id of each edge, or of its original.
+    pub fn make_undirected(&mut self) -> Result<Vec<u32>> {
+        let (rows, columns) = (self.num_destinations, self.num_sources);
+        require!(rows == columns, "an undirected graph needs a square matrix, not {rows} × {columns}");
+        let pairs = || self.sources.iter().copied().zip(self.destinations.iter().copied());
+        let mut listed = host::room(self.sources.len())?;
+        listed.extend(pairs());
+        listed.par_sort_unstable();
+        let lacks_reverse = host::tabulate(listed.len(), |e| {
+            listed.binary_search(&(self.destinations[e], self.sources[e])).is_err()
+        })?;
+        let count = listed.len() + lacks_reverse.iter().filter(|&&lacks| lacks).count();
+        check_entry_count(count)?;
+        let (mut sources, mut destinations, mut ids) =
+            (host::room(count)?, host::room(count)?, host::room(count)?);
+        for (id, (u, v)) in pairs().enumerate() {
+            for (source, destination) in [(u, v), (v, u)].into_iter().take(1 + usize::from(lacks_reverse[id]))
+            {
+                sources.push(source);
+                destinations.push(destination);
+                ids.push(id as u32);
+            }
+        }
+        if let Some(weights) = &mut self.weights {
+            *weights = host::tabulate(count, |e| weights[ids[e] as usize])?;
+        }
+        (self.sources, self.destinations) = (sources, destinations);
+        Ok(ids)
+    }
+
+    /// Adds the edge on a table's `line`.
+    pub(super) fn push(
+        &mut self,
+        line: usize,
+        ends: [Number; 2],
+        weight: Option<Number>,
+        nodes: Option<usize>,
+    ) -> Outcome<()> {
+        let real = |(value, imaginary): Number| imaginary.map_or(value, |_| f64::NAN);
+        match weight.map(real) {
+            Some(weight) if !weight.is_finite() => {
+                refuse!(line line, "this edge has no finite real weight; to read none, list only the ends with --columns LIST")
+            }
+            Some(weight) if self.sources.is_empty() || self.weights.is_some() => {
+                host::push(self.weights.get_or_insert_default(), weight)?
+            }
+            None if self.weights.is_none() => {}
+            _ => refuse!(line line, "some edges have a weight, and others have none"),
+        }
+        for (end, ids) in ends.into_iter().zip([&mut self.sources, &mut self.destinations]) {
+            host::push(ids, node(real(end), nodes).map_err(|reason| Failure::on_line(line, reason))?)?;
+        }
+        Ok(())
+    }
+
+    fn read_pairs(array: npy::Array<impl Read>, nodes: Option<usize>) -> Outcome<Self> {
         let (edges, step, gap) = match array.shape[..] {
-            [2, edges] if array.is_integer() => (edges, 1, edges),
-            [edges, 2] if array.is_integer() => (edges, 2, 1),
-            _ => return Ok(None),
+            _ if !holds_pairs(&array) => refuse!("edge_index must be two rows of integers"),
+            [2, edges] => (edges, 1, edges),
+            _ => (array.shape[0], 2, 1),
         };
         let ids = array.numbers_in_c_order::<f64>()?;
-        let ends = [0, gap].map(|first| (0..edges).map(|e| ids[first + e * step]).collect());
+        let end = |first| host::tabulate(edges, |e| ids[first + e * step]);
         let notes = vec!["the integers are taken as pairs of a source and a destination".into()];
-        Ok(Some(Self { notes, ..Self::from_ids(ends, nodes)? }))
+        Ok(Self { notes, ..Self::from_ids([end(0)?, end(gap)?], nodes)? })
     }
 
-    /// `None` if the archive holds a matrix.
-    fn read_archive(mut archive: Archive, nodes: Option<usize>) -> Outcome<Option<Self>> {
+    fn read_archive(mut archive: Archive, nodes: Option<usize>) -> Outcome<Self> {
         if archive.has("edge_index") {
-            let pairs = Self::read_pairs(archive.array("edge_index")?, nodes)?;
-            return pairs.map(Some).ok_or_else(|| Failure::new("edge_index must be two rows of integers"));
-        }
-        if !archive.has("src") || !archive.has("dst") {
-            return Ok(None);
+            return Self::read_pairs(archive.array("edge_index")?, nodes);
         }
         let sources = archive.array("src")?.numbers()?;
-        Self::from_ids([sources, archive.array("dst")?.numbers()?], nodes).map(Some)
+        Self::from_ids([sources, archive.array("dst")?.numbers()?], nodes)
     }
 
     fn from_ids(ends: [Vec<f64>; 2], nodes: Option<usize>) -> Outcome<Self> {

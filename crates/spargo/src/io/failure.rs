@@ -21,6 +21,17 @@ impl Failure {
         Self::Contents { line: Some(line), message: message.into() }
     }
 
+    /// The same, about a member of an archive.
+    pub fn within(self, member: &str) -> Self {
+        match self {
+            Self::Contents { line: Some(line), message } => {
+                Self::new(format!("{member}, line {line}: {message}"))
+            }
+            Self::Contents { message, .. } => Self::new(format!("{member}: {message}")),
+            other => other,
+        }
+    }
+
     pub fn in_file(self, path: &Path) -> Error {
         let path = path.to_owned();
         match self {
@@ -46,6 +57,17 @@ impl From<Error> for Failure {
         Self::Other(error)
     }
 }
+
+/// Returns a failure with this message, which may be about a `line`.
+macro_rules! refuse {
+    (line $line:expr, $($message:tt)+) => {
+        return Err($crate::io::failure::Failure::on_line($line, format!($($message)+)))
+    };
+    ($($message:tt)+) => {
+        return Err($crate::io::failure::Failure::new(format!($($message)+)))
+    };
+}
+pub(super) use refuse;
 
 /// A piece of a file for a message: in quotes, escaped, and short.
 pub(super) fn quoted(text: &[u8]) -> String {

@@ -1,20 +1,18 @@
 use std::{
-    fs::File,
     mem,
     path::{Path, PathBuf},
 };
 
 use super::{
+    Reader, SampleFile,
     failure::{Failure, Outcome},
-    format::Format,
-    matrix_market, npy, npz,
+    labels::{self, Labels},
     output::{self, Source},
-    table,
-    text::Text,
+    reader::{Opened, Purpose},
 };
 use crate::{
-    Batch, Complex32, Complex64, Coo, Csr, Dense, Layout, Progress, Result, Scalar, Vector, matrix,
-    names::counted,
+    Batch, Bsr, Complex32, Complex64, Coo, Csr, Dense, Layout, Progress, Result, Scalar, Vector,
+    device::host, matrix, names::counted,
 };
 
 /// A size line may claim this many rows for free, and [`ROWS_PER_ENTRY`] more for each entry.
@@ -36,12 +34,12 @@ pub(super) fn is_plausible(rows: usize, entries: usize) -> bool {
 /// ```
 #[derive(Debug)]
 pub struct MatrixFile {
-    /// The number that the file's users give its first row: 1 for text, and 0 for NumPy's formats.
+    /// The number that the file's users give its first row: 1 for text, and 0 for NumPy's and PETSc's formats.
     pub index_base: usize,
     /// What a user should know about how the file was understood, such as a header that was skipped.
     pub notes: Vec<String>,
     path: PathBuf,
-    contents: Contents,
+    pub(super) contents: Contents,
 }
 
 /// What a reader found. Values are held in double precision, which loses nothing of any that is stored.
@@ -53,6 +51,10 @@ pub(super) struct Contents {
     pub one_dimensional: bool,
     /// The matrices of a batch, and the rows of each. They are stacked in one, which is dense and row-major.
     pub batch: Option<(usize, usize)>,
+    pub index_base: usize,
+    /// Of a table: the names of its columns of data, if it has any, and its columns of labels.
+    pub names: Vec<String>,
+    pub labels: Vec<Labels>,
     pub notes: Vec<String>,
 }
 
@@ -76,6 +78,9 @@ impl From<Values> for Contents {
             single_precision: false,
             one_dimensional: false,
             batch: None,
+            index_base: 1,
+            names: Vec::new(),
+            labels: Vec::new(),
             notes: Vec::new(),
         }
     }
@@ -91,35 +96,86 @@ macro_rules! either {
     };
 }
 
+impl Contents {
+    pub fn shape(&self) -> (usize, usize) {
+        either!(&self.values, stored => stored.shape())
+    }
+}
+
+impl Reader {
+    /// Reads a matrix, a vector or a batch.
+    pub fn matrix(&self, path: impl AsRef<Path>) -> Result<MatrixFile> {
+        self.read(path.as_ref(), Purpose::Matrix)
+    }
+
+    /// Reads a matrix that should be square. So many rows of (row, column, value) are a list of its entries.
+    pub fn square_matrix(&self, path: impl AsRef<Path>) -> Result<MatrixFile> {
+        self.read(path.as_ref(), Purpose::Square)
+    }
+
+    /// Reads a vector, or one in each column. From a system that PETSc has saved, it is the right-hand side.
+    pub fn vectors(&self, path: impl AsRef<Path>) -> Result<MatrixFile> {
+        self.read(path.as_ref(), Purpose::Vectors)
+    }
+
+    /// Reads a row of coordinates for each site. On a `sphere` they are the longitude, and then the latitude.
+    pub fn locations(&self, path: impl AsRef<Path>, sphere: bool) -> Result<MatrixFile> {
+        self.read(path.as_ref(), Purpose::Locations { sphere })
+    }
+
+    fn read(&self, path: &Path, purpose: Purpose) -> Result<MatrixFile> {
+        let file = self.open(path, purpose).and_then(|opened| MatrixFile::new(opened, path, purpose));
+        file.map_err(|failure| failure.in_file(path))
+    }
+}
+
 impl MatrixFile {
-    /// Reads a whole file, in the format that its extension names.
+    /// Reads a whole file, as [`Reader::matrix`] does.
     pub fn read(path: impl AsRef<Path>, progress: &Progress) -> Result<Self> {
-        Self::read_as(path.as_ref(), table::Kind::Matrix, progress)
+        Reader::default().progress(progress.clone()).matrix(path)
     }
 
-    /// Likewise, for sites' coordinates. If a table's header names the columns, labels such as `id` or `station` are left out.
-    /// On a `sphere`, those named like `lon` and `lat` are taken, in that order.
+    /// Reads sites' coordinates, as [`Reader::locations`] does.
     pub fn read_locations(path: impl AsRef<Path>, sphere: bool, progress: &Progress) -> Result<Self> {
-        Self::read_as(path.as_ref(), table::Kind::Locations { sphere }, progress)
+        Reader::default().progress(progress.clone()).locations(path, sphere)
     }
 
-    pub(super) fn read_as(path: &Path, kind: table::Kind, progress: &Progress) -> Result<Self> {
-        let read = || -> Outcome<_> {
-            let file = File::open(path)?;
-            Ok(match Format::of(path)? {
-                Format::MatrixMarket { gzip } => (1, matrix_market::read(Text::new(&file, gzip, progress)?)?),
-                Format::Table { gzip, .. } => (1, table::read(Text::new(&file, gzip, progress)?, kind)?),
-                Format::Npy => (0, npy::read(npy::Array::open(file)?)?),
-                Format::Npz => (0, npz::read(file)?),
-            })
-        };
-        let (index_base, mut contents) = read().map_err(|failure| failure.in_file(path))?;
-        Ok(Self { index_base, notes: mem::take(&mut contents.notes), path: path.into(), contents })
+    pub(super) fn new(opened: Opened, path: &Path, purpose: Purpose) -> Outcome<Self> {
+        let mut contents = opened.into_matrix()?;
+        let (index_base, notes) = (contents.index_base, mem::take(&mut contents.notes));
+        let mut file = Self { index_base, notes, path: path.into(), contents };
+        if !matches!(purpose, Purpose::Samples { .. } | Purpose::Locations { .. }) {
+            let order = labels::order_by_id(&file.contents.labels, purpose == Purpose::Features)?;
+            file.reorder(order, "the rows are put in the order of their ids")?;
+        }
+        Ok(file)
+    }
+
+    /// Gives locations the order of the samples' columns, if both have names. A name that has no location is an error.
+    pub fn match_sites(&mut self, samples: &SampleFile) -> Result<()> {
+        let order = labels::order_by_name(&self.contents.labels, &samples.names);
+        let reordered = order.and_then(|order| {
+            self.reorder(order, "the locations are matched to the samples' columns by name")
+        });
+        reordered.map_err(|failure| failure.in_file(&self.path))
+    }
+
+    /// Keeps the rows of a table that `order` lists.
+    fn reorder(&mut self, order: Option<Vec<usize>>, note: &str) -> Outcome<()> {
+        let Some(order) = order else { return Ok(()) };
+        either!(&mut self.contents.values, stored => if let Stored::Dense(table) = stored {
+            let (width, values) = (table.shape().1, table.values().as_slice()?);
+            let rows = host::tabulate(order.len() * width, |k| values[order[k / width] * width + k % width])?;
+            *table = Dense::new((order.len(), width), Layout::RowMajor, rows)?;
+        });
+        self.contents.labels.clear();
+        self.notes.push(note.into());
+        Ok(())
     }
 
     /// The rows and columns, of each matrix if there are several. A vector is one column.
     pub fn shape(&self) -> (usize, usize) {
-        let (rows, columns) = either!(&self.contents.values, stored => stored.shape());
+        let (rows, columns) = self.contents.shape();
         (self.contents.batch.map_or(rows, |batch| batch.1), columns)
     }
 
@@ -163,6 +219,14 @@ impl MatrixFile {
         self.require_one()?;
         let sparse = either!(self.contents.values, stored => stored.cast(self.index_base).and_then(Stored::into_sparse));
         sparse.map_err(|failure| failure.in_file(&self.path))
+    }
+
+    /// The same in the blocks that the file declares, if spargo has that size and it divides the matrix's.
+    pub fn into_blocks<T: Scalar>(self) -> Result<Bsr<'static, T>> {
+        let size =
+            self.block_size().filter(|&size| size > 1 && matrix::in_blocks(self.shape(), size).is_ok());
+        let a = self.into_sparse::<T>()?;
+        if let Some(size) = size { a.to_bsr(size) } else { Ok(a.into()) }
     }
 
     /// The stored entries in the file's order; from a dense file, those that are not zero, row after row.

@@ -1,46 +1,70 @@
+//! The format that a file's name asks for.
+
 use std::path::Path;
 
-use super::failure::{Failure, Outcome};
+use super::failure::{Outcome, refuse};
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Format {
-    MatrixMarket { gzip: bool },
-    Table { gzip: bool, separator: u8 },
+pub(super) enum Kind {
+    MatrixMarket,
+    Table {
+        separator: u8,
+    },
     Npy,
     Npz,
+    HarwellBoeing,
+    Petsc,
+    /// A list of (row, column, value).
+    Entries,
+    Tar,
 }
 
-/// The extension in lower case, and whether `.gz` follows it.
-fn extension(path: &Path) -> (String, bool) {
-    let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
-    let (name, gzip) = name.strip_suffix(".gz").map_or((&*name, false), |rest| (rest, true));
-    (name.rsplit_once('.').unwrap_or_default().1.into(), gzip)
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Compression {
+    Gzip,
+    Bzip2,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Format {
+    pub kind: Kind,
+    pub compression: Option<Compression>,
 }
 
 impl Format {
-    /// Edge lists go by a few more names.
-    pub fn of_edges(path: &Path) -> Outcome<Self> {
-        let (extension, gzip) = extension(path);
-        match &*extension {
-            "edges" | "edgelist" | "el" => Ok(Self::Table { gzip, separator: b' ' }),
-            _ => Self::of(path).map_err(|_| {
-                Failure::new("unknown extension; use .txt, .csv, .tsv or .edges for an edge list, also with .gz, or .mtx, .npy or .npz")
-            }),
-        }
+    pub fn of(path: &Path) -> Outcome<Self> {
+        let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+        let (extension, compression) = match Vec::from_iter(name.split('.').skip(1))[..] {
+            [.., "tgz"] => ("tar", Some(Compression::Gzip)),
+            [.., extension, "gz"] => (extension, Some(Compression::Gzip)),
+            [.., extension, "bz2"] => (extension, Some(Compression::Bzip2)),
+            [.., extension] => (extension, None),
+            [] => ("", None),
+        };
+        let kind = match extension {
+            "mtx" | "mm" => Kind::MatrixMarket,
+            "csv" => Kind::Table { separator: b',' },
+            "tsv" => Kind::Table { separator: b'\t' },
+            "txt" => Kind::Table { separator: b' ' },
+            "npy" if compression.is_none() => Kind::Npy,
+            "npz" if compression.is_none() => Kind::Npz,
+            "rb" | "hb" | "rua" | "cua" => Kind::HarwellBoeing,
+            "petsc" => Kind::Petsc,
+            "ijv" => Kind::Entries,
+            "tar" => Kind::Tar,
+            _ => refuse!(
+                "unknown extension; use .npy or .npz, or, also with .gz or .bz2, one of .mtx, .csv, .tsv, .txt, .rb, .hb, .petsc, .ijv and .tar"
+            ),
+        };
+        Ok(Self { kind, compression })
     }
 
-    pub fn of(path: &Path) -> Outcome<Self> {
-        let (extension, gzip) = extension(path);
-        match &*extension {
-            "mtx" | "mm" => Ok(Self::MatrixMarket { gzip }),
-            "csv" => Ok(Self::Table { gzip, separator: b',' }),
-            "tsv" => Ok(Self::Table { gzip, separator: b'\t' }),
-            "txt" => Ok(Self::Table { gzip, separator: b' ' }),
-            "npy" if !gzip => Ok(Self::Npy),
-            "npz" if !gzip => Ok(Self::Npz),
-            _ => Err(Failure::new(
-                "unknown extension; use .mtx, .npy, .npz, .csv, .tsv or .txt, the text ones also with .gz",
-            )),
-        }
+    pub fn is_npy(path: &Path) -> bool {
+        Self::of(path).is_ok_and(|format| format.kind == Kind::Npy)
     }
+}
+
+/// Whether a file of this name is expected to be a table, which is any name that no other format has.
+pub fn is_named_as_table(path: &Path) -> bool {
+    Format::of(path).map_or(true, |format| matches!(format.kind, Kind::Table { .. }))
 }

@@ -1,8 +1,10 @@
 //! Reading and writing matrices, vectors, edge lists, features and samples.
 //!
-//! A file's extension gives its format: Matrix Market (`.mtx`), NumPy's `.npy`, SciPy's sparse `.npz`, or a
-//! table of numbers (`.csv`, `.tsv`, `.txt`). The text formats may end in `.gz` too. What is written reads back
-//! bit for bit, and a file is written whole or not at all.
+//! The formats are Matrix Market, Harwell-Boeing and Rutherford-Boeing, PETSc's binary files, NumPy's `.npy`, SciPy's
+//! sparse `.npz`, tables of numbers, lists of entries and the SuiteSparse collection's archives. A file is read by its
+//! contents, and written by its extension. What is written reads back bit for bit, and a file is written whole or not at all.
+//!
+//! A table with two reasonable readings is an error, which a [`Reader`] can settle. [`Outputs`] writes several files together.
 //!
 //! ```
 //! use spargo::{gallery, io};
@@ -15,23 +17,29 @@
 //! ```
 
 pub(crate) mod archive;
-mod cells;
-pub(crate) mod coordinates;
-mod destination;
+pub(crate) mod destination;
 pub(crate) mod draft;
-mod edge_table;
 mod edges;
+mod entries;
 pub(crate) mod failure;
 mod file;
-mod format;
+pub(crate) mod format;
+mod harwell_boeing;
+mod labels;
 mod matrix_market;
 mod npy;
 mod npz;
 mod number;
+mod numbers;
 mod output;
 mod permutation;
+mod petsc;
+mod reader;
 mod samples;
-mod table;
+mod stream;
+mod symmetry;
+pub(crate) mod table;
+mod tarball;
 mod tensor;
 mod text;
 
@@ -40,31 +48,33 @@ use std::path::Path;
 pub(crate) use self::draft::replace;
 pub use self::{
     destination::{Output, check_output},
+    draft::Outputs,
     edges::EdgeList,
     file::MatrixFile,
     output::{write_batch, write_dense, write_sparse, write_vector},
     permutation::{read_permutation, write_permutation},
+    reader::Reader,
     samples::{SampleFile, Samples},
     tensor::{TensorFile, write_indices, write_tensor},
 };
-use crate::{Batch, Csr, Dense, Progress, Result, Scalar, Vector};
+use crate::{Batch, Csr, Dense, Result, Scalar, Vector};
 
 /// Reads a matrix, and keeps the entries that the file stores; from a dense file, those that are not zero.
 pub fn read_sparse<T: Scalar>(path: impl AsRef<Path>) -> Result<Csr<'static, T>> {
-    MatrixFile::read(path, &Progress::default())?.into_sparse()
+    Reader::default().square_matrix(path)?.into_sparse()
 }
 
 /// Reads a matrix, with every entry.
 pub fn read_dense<T: Scalar>(path: impl AsRef<Path>) -> Result<Dense<'static, T>> {
-    MatrixFile::read(path, &Progress::default())?.into_dense()
+    Reader::default().matrix(path)?.into_dense()
 }
 
 /// Reads an `.npy` of three dimensions, whose first counts the matrices. Any other matrix is a batch of one.
 pub fn read_batch<T: Scalar>(path: impl AsRef<Path>) -> Result<Batch<'static, T>> {
-    MatrixFile::read(path, &Progress::default())?.into_batch()
+    Reader::default().matrix(path)?.into_batch()
 }
 
 /// Reads a single row or column.
 pub fn read_vector<T: Scalar>(path: impl AsRef<Path>) -> Result<Vector<'static, T>> {
-    MatrixFile::read(path, &Progress::default())?.into_vector()
+    Reader::default().vectors(path)?.into_vector()
 }

@@ -1,9 +1,6 @@
 //! NumPy's `.npy`.
 
-use std::{
-    fs::File,
-    io::{self, Chain, Cursor, ErrorKind, Read, Write},
-};
+use std::io::{self, Chain, Cursor, ErrorKind, Read, Write};
 
 use bytemuck::Pod;
 use npyz::{DType, Endianness, NpyFile, NpyHeader, Order, TypeChar, WriterBuilder, half::f16};
@@ -13,6 +10,8 @@ use super::{
     file::{Contents, Stored, Values},
 };
 use crate::{Batch, Complex32, Complex64, Dense, Element, Layout, Scalar, device::host};
+
+pub(super) const MAGIC: &[u8] = b"\x93NUMPY";
 
 /// The sides of an empty array cost its file nothing, and would each cost time and memory. Their product may be this much.
 const EMPTY_EXTENT: usize = 1 << 20;
@@ -30,7 +29,7 @@ const PIECE: usize = 1 << 14;
 pub(crate) struct Array<R: Read> {
     header: NpyHeader,
     reader: Chain<Cursor<Vec<u8>>, R>,
-    /// The size of its file, or of its member of an archive.
+    /// The size of its file, or of its member of an archive. If that is not known, it is the most there can be.
     stored_bytes: u64,
     pub shape: Vec<usize>,
     pub layout: Layout,
@@ -38,14 +37,55 @@ pub(crate) struct Array<R: Read> {
     is_swapped: bool,
 }
 
+/// NumPy's other names for the types of a kind and size. Its `l` has 64 bits wherever spargo runs.
+const TYPE_NAMES: [(&str, &str); 14] = [
+    ("b1", "? bool"),
+    ("i1", "b int8"),
+    ("i2", "h int16"),
+    ("i4", "i int32"),
+    ("i8", "l q p int int64"),
+    ("u1", "B uint8"),
+    ("u2", "H uint16"),
+    ("u4", "I uint32"),
+    ("u8", "L Q P uint uint64"),
+    ("f2", "e half float16"),
+    ("f4", "f single float32"),
+    ("f8", "d float double float64"),
+    ("c8", "F complex64"),
+    ("c16", "D complex complex128"),
+];
+
+/// A header as today's NumPy writes it: the type with a byte order and a size, and none of Python 2's `3L` or `u''`.
+fn modernized(header: &str) -> String {
+    let mut pieces = Vec::from_iter(header.split(['\'', '"']).map(String::from));
+    for outside_quotes in pieces.iter_mut().step_by(2) {
+        *outside_quotes = outside_quotes.trim_end_matches('u').replace('L', "");
+    }
+    if let Some(kind) =
+        pieces.iter().position(|piece| piece == "descr").and_then(|key| pieces.get_mut(key + 2))
+    {
+        let name = kind.trim_start_matches(['<', '>', '=', '|']);
+        let name =
+            TYPE_NAMES.iter().find(|it| it.1.split(' ').any(|other| other == name)).map_or(name, |it| it.0);
+        let is_big_endian = kind.starts_with('>') || (!kind.starts_with('<') && cfg!(target_endian = "big"));
+        *kind = format!("{}{name}", if is_big_endian { '>' } else { '<' });
+    }
+    pieces.join("'")
+}
+
 fn read_header(start: &mut Cursor<Vec<u8>>) -> Outcome<NpyHeader> {
     let damaged = |cause: &str| Failure::new(format!("not a NumPy array, or a damaged one: {cause}"));
-    let text = match start.get_ref().strip_prefix(b"\x93NUMPY") {
-        Some(&[1, _, a, b, ref rest @ ..]) => rest.get(..u16::from_le_bytes([a, b]).into()),
-        Some(&[2 | 3, _, a, b, c, d, ref rest @ ..]) => rest.get(..u32::from_le_bytes([a, b, c, d]) as usize),
+    let (first, len) = match start.get_ref().strip_prefix(MAGIC) {
+        Some(&[1, _, a, b, ..]) => (10, u16::from_le_bytes([a, b]).into()),
+        Some(&[2 | 3, _, a, b, c, d, ..]) => (12, u32::from_le_bytes([a, b, c, d]) as usize),
         _ => return Err(damaged("it does not start as one")),
     };
-    let text = text.ok_or_else(|| damaged("its header is truncated, or too long"))?;
+    let text = start
+        .get_ref()
+        .get(first..first + len)
+        .ok_or_else(|| damaged("its header is truncated, or too long"))?;
+    let text = &(modernized(String::from_utf8_lossy(text).trim()) + "\n").into_bytes();
+    start.set_position((first + len) as u64);
     // The parser multiplies the sides unchecked.
     let words = text.split(|byte| !byte.is_ascii_alphanumeric() && *byte != b'_');
     let mut sides = words.filter(|word| word.first().is_some_and(u8::is_ascii_digit));
@@ -55,14 +95,8 @@ fn read_header(start: &mut Cursor<Vec<u8>>) -> Outcome<NpyHeader> {
     volume.ok_or_else(|| damaged("its shape is not one that an array can have"))?;
     let is_simple = text.iter().filter(|byte| b"([{".contains(byte)).count() <= HEADER_BRACKETS;
     let refusal = damaged(&format!("the header {} is not that of a plain array", quoted(text)));
-    is_simple.then(|| NpyHeader::from_reader(start).ok()).flatten().ok_or(refusal)
-}
-
-impl Array<File> {
-    pub fn open(file: File) -> Outcome<Self> {
-        let stored_bytes = file.metadata()?.len();
-        Self::new(file, stored_bytes)
-    }
+    let bytes = [MAGIC, &[2, 0], &(text.len() as u32).to_le_bytes(), text].concat();
+    is_simple.then(|| NpyHeader::from_reader(&bytes[..]).ok()).flatten().ok_or(refusal)
 }
 
 impl<R: Read> Array<R> {
@@ -218,7 +252,7 @@ pub(super) fn read(array: Array<impl Read>) -> Outcome<Contents> {
         true => Values::Complex(stored(array, shape)?),
         false => Values::Real(stored(array, shape)?),
     };
-    Ok(Contents { one_dimensional, single_precision, batch, ..values.into() })
+    Ok(Contents { one_dimensional, single_precision, batch, index_base: 0, ..values.into() })
 }
 
 fn stored<T: Scalar>(array: Array<impl Read>, shape: (usize, usize)) -> Outcome<Stored<T>> {

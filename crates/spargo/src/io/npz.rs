@@ -4,18 +4,22 @@ use std::fs::File;
 
 use super::{
     archive::{Archive, ArchiveWriter},
-    failure::{Failure, Outcome},
+    failure::{Failure, Outcome, refuse},
     file::{Contents, Stored, Values},
     npy,
+    stream::Seekable,
 };
-use crate::{Bsr, Coo, Layout, Scalar, matrix::check_dimensions};
+use crate::{Bsr, Coo, Layout, Scalar, device::host, matrix::check_dimensions};
 
-pub(super) fn open(file: File) -> Outcome<Archive> {
-    Archive::open(file, "a SciPy sparse matrix or a single array")
+pub(super) fn open(bytes: Box<dyn Seekable>) -> Outcome<Archive> {
+    let archive = Archive::open(bytes, "a SciPy sparse matrix or a single array")?;
+    if archive.has("xl/workbook.xml") || archive.has("content.xml") {
+        refuse!("this is a spreadsheet; save it as .csv");
+    }
+    Ok(archive)
 }
 
-pub(super) fn read(file: File) -> Outcome<Contents> {
-    let mut archive = open(file)?;
+pub(super) fn read(mut archive: Archive) -> Outcome<Contents> {
     if archive.len() == 1 {
         return npy::read(archive.member(0)?);
     }
@@ -39,13 +43,15 @@ pub(super) fn read(file: File) -> Outcome<Contents> {
     };
     let block_size =
         if let [_, rows, columns] = sides[..] { (rows == columns).then_some(rows) } else { None };
-    Ok(Contents { block_size, single_precision, one_dimensional, ..values.into() })
+    Ok(Contents { block_size, single_precision, one_dimensional, index_base: 0, ..values.into() })
 }
 
 /// Where the elements of `data` belong.
 enum Places {
-    /// The row and the column of each element, or of each block of them.
+    /// The row and the column of each element.
     Listed(Vec<i64>, Vec<i64>),
+    /// Those of the first elements, or of the first blocks of them.
+    Compressed(Vec<i64>, Vec<i64>),
     /// The offset of each diagonal, a row of `data` that is indexed by column.
     Diagonals(Vec<i64>),
 }
@@ -57,29 +63,28 @@ fn places(
     sides: &[usize],
 ) -> Outcome<Places> {
     let mut compressed = |lines: usize| -> Outcome<_> {
-        let (offsets, indices) = (archive.integers("indptr")?, archive.integers("indices")?);
+        let (offsets, mut indices) = (archive.integers("indptr")?, archive.integers("indices")?);
+        let count = indices.len();
         if offsets.len() != lines + 1
             || offsets[0] != 0
             || !offsets.is_sorted()
-            || offsets[lines] != indices.len() as i64
+            || offsets[lines] > count as i64
         {
-            return Err(Failure::new(format!(
-                "indptr must rise from 0 to the {} indices in {lines} steps",
-                indices.len()
-            )));
+            refuse!("indptr must rise from 0 to at most the {count} indices in {lines} steps");
+        } else if sides[0] != count {
+            refuse!("the data, of shape {sides:?}, does not match its {count} indices");
         }
-        Ok((
-            (0..lines)
-                .flat_map(|line| (offsets[line]..offsets[line + 1]).map(move |_| line as i64))
-                .collect(),
-            indices,
-        ))
+        // SciPy ignores what lies past the last offset.
+        indices.truncate(offsets[lines] as usize);
+        let mut line_of = host::room(indices.len())?;
+        (0..lines).for_each(|line| line_of.resize(offsets[line + 1] as usize, line as i64));
+        Ok((line_of, indices))
     };
     match (format, sides) {
-        ("csr", [_]) => compressed(rows).map(|(rows, columns)| Places::Listed(rows, columns)),
-        ("csc", [_]) => compressed(columns).map(|(columns, rows)| Places::Listed(rows, columns)),
+        ("csr", [_]) => compressed(rows).map(|(rows, columns)| Places::Compressed(rows, columns)),
+        ("csc", [_]) => compressed(columns).map(|(columns, rows)| Places::Compressed(rows, columns)),
         ("bsr", &[_, height @ (1..), (1..)]) => {
-            compressed(rows / height).map(|(rows, columns)| Places::Listed(rows, columns))
+            compressed(rows / height).map(|(rows, columns)| Places::Compressed(rows, columns))
         }
         ("dia", [_, _]) => archive.integers("offsets").map(Places::Diagonals),
         ("coo", &[_]) if !archive.has("coords") => {
@@ -111,11 +116,14 @@ fn gather<T: Scalar>(
     };
     let mut coo = Coo::new(shape)?;
     match places {
-        Places::Listed(rows, columns) if sides.len() == 1 => {
-            coo = Coo::from_arrays(shape, &rows, &columns, &data)?
+        Places::Listed(rows, columns) => coo = Coo::from_arrays(shape, &rows, &columns, &data)?,
+        Places::Compressed(rows, columns) if sides.len() == 1 => {
+            coo = Coo::from_arrays(shape, &rows, &columns, &data[..rows.len()])?
         }
-        Places::Listed(rows, columns) if columns.len() == count => {
-            for (k, r, c) in (0..data.len()).map(|v| (v / (height * width), v / width % height, v % width)) {
+        Places::Compressed(rows, columns) => {
+            for (k, r, c) in (0..rows.len() * height * width)
+                .map(|v| (v / (height * width), v / width % height, v % width))
+            {
                 let scalar = |block: i64, side: usize, within: usize| {
                     (block as usize).saturating_mul(side).saturating_add(within)
                 };
@@ -135,11 +143,9 @@ fn gather<T: Scalar>(
     Ok(Stored::Sparse(coo))
 }
 
-/// Writes BSR if the matrix has blocks or fills those of `block_size`, and otherwise CSR.
+/// Writes BSR if the matrix has blocks or `block_size` gives it some, and otherwise CSR.
 pub(super) fn write<T: Scalar>(file: &mut File, matrix: &Bsr<T>, block_size: usize) -> Outcome<()> {
-    if let Some(csr) =
-        matrix.as_csr().filter(|csr| block_size > 1 && csr.nnz_in_blocks(block_size).ok() == Some(csr.nnz()))
-    {
+    if let Some(csr) = matrix.as_csr().filter(|csr| block_size > 1 && csr.nnz_in_blocks(block_size).is_ok()) {
         return write(file, &csr.to_bsr(block_size)?, block_size);
     }
     let (rows, b) = (matrix.pattern().rows(), matrix.block_size());

@@ -2,19 +2,27 @@
 
 use std::{fs::File, io::Write, path::Path};
 
-use flate2::{Compression, write::GzEncoder};
+use bzip2::write::BzEncoder;
+use flate2::write::GzEncoder;
 
 use super::{
-    Output, check_output,
-    failure::{Failure, Outcome},
-    format::Format,
-    matrix_market, npy, npz, replace, table,
+    Output, check_output, entries,
+    failure::{Failure, Outcome, refuse},
+    format::{Compression, Format, Kind},
+    harwell_boeing, matrix_market, npy, npz,
+    number::write_real,
+    petsc, replace, tarball,
+    text::{MAX_LINE_BYTES, write_items},
 };
 use crate::{Batch, Bsr, Dense, Device, Progress, Result, Scalar, Vector};
 
 /// The most entries that a sparse matrix is silently filled up to: 2 GiB of `f64`.
 const MAX_FILLED: usize = 1 << 28;
 
+/// A complex number and its separator take at most 51 bytes, so a table's rows stay within the limit on a line.
+const MAX_COLUMNS: usize = MAX_LINE_BYTES / 64;
+
+#[derive(Clone, Copy)]
 pub(super) enum Source<'a, T> {
     /// With the block size to declare.
     Sparse(&'a Bsr<'a, T>, usize),
@@ -48,28 +56,71 @@ pub fn write_batch<T: Scalar>(path: impl AsRef<Path>, batch: &Batch<T>) -> Resul
 }
 
 pub(super) fn write<T: Scalar>(path: &Path, source: Source<T>, progress: &Progress) -> Result<()> {
-    let format = Format::of(path).map_err(|failure| failure.in_file(path))?;
+    let Format { kind, compression } = Format::of(path).map_err(|failure| failure.in_file(path))?;
     replace(path, |file| {
-        let filled;
-        let source = match (source, format) {
-            (Source::Sparse(matrix, _), Format::Npy | Format::Table { .. }) => {
+        let (filled, listed);
+        let source = match (source, kind) {
+            (Source::Sparse(matrix, _), Kind::Npy | Kind::Table { .. }) => {
                 filled = densify(matrix)?;
                 Source::Dense(&filled, false)
             }
+            (Source::Dense(matrix, _), Kind::Npz | Kind::HarwellBoeing | Kind::Entries) => {
+                listed = matrix.to_csr()?;
+                Source::Sparse(&listed, 1)
+            }
             (source, _) => source,
         };
-        match (format, source) {
-            (Format::MatrixMarket { gzip }, source) => {
-                as_text(file, gzip, |out| matrix_market::write(out, source, progress))
+        if let (Kind::Npz, Source::Sparse(matrix, block_size)) = (kind, &source) {
+            return npz::write(file, matrix, *block_size);
+        }
+        compressed(file, compression, |out| match (kind, source) {
+            (Kind::Npy, Source::Dense(matrix, is_vector)) => npy::write(out, matrix, is_vector),
+            (Kind::Table { separator }, Source::Dense(matrix, _)) => {
+                write_table(out, matrix, separator, progress)
             }
-            (Format::Table { gzip, separator }, Source::Dense(matrix, _)) => {
-                as_text(file, gzip, |out| table::write(out, matrix, separator, progress))
+            (Kind::HarwellBoeing, Source::Sparse(matrix, _)) => harwell_boeing::write(out, matrix, progress),
+            (Kind::Entries, Source::Sparse(matrix, _)) => entries::write(out, matrix, progress),
+            (Kind::Petsc, source) => petsc::write(out, source),
+            (Kind::Tar, source) => {
+                let name = path.file_name().unwrap_or_default().to_string_lossy();
+                let stem = name.split('.').find(|stem| !stem.is_empty()).unwrap_or_default();
+                tarball::write(out, stem, &|member| matrix_market::write(member, source, progress))
             }
-            (Format::Npy, Source::Dense(matrix, is_vector)) => npy::write(file, matrix, is_vector),
-            (_, Source::Dense(matrix, _)) => npz::write(file, &*matrix.to_csr()?, 1),
-            (_, Source::Sparse(matrix, block_size)) => npz::write(file, matrix, block_size),
+            (_, source) => matrix_market::write(out, source, progress),
+        })
+    })
+}
+
+fn write_table<T: Scalar>(
+    out: &mut dyn Write,
+    matrix: &Dense<T>,
+    separator: u8,
+    progress: &Progress,
+) -> Outcome<()> {
+    let ((rows, columns), entry) = (matrix.shape(), matrix.entries()?);
+    check_table((rows, columns))?;
+    write_items(out, rows * columns, progress, &|positions, text| {
+        for k in positions {
+            let value = entry(k / columns, k % columns).widen();
+            write_real(text, value.re);
+            if T::IS_COMPLEX {
+                text.push(if value.im.is_sign_negative() { b'-' } else { b'+' });
+                write_real(text, value.im.abs());
+                text.push(b'j');
+            }
+            text.push(if (k + 1) % columns == 0 { b'\n' } else { separator });
         }
     })
+}
+
+/// Refuses a table that would not read back.
+pub(super) fn check_table((rows, columns): (usize, usize)) -> Outcome<()> {
+    if rows == 0 || !(1..=MAX_COLUMNS).contains(&columns) {
+        refuse!(
+            "a table needs a row, and from 1 to {MAX_COLUMNS} columns, but this is {rows} × {columns}; use .npy"
+        );
+    }
+    Ok(())
 }
 
 pub(super) fn densify<T: Scalar>(matrix: &Bsr<T>) -> Outcome<Dense<'static, T>> {
@@ -87,16 +138,23 @@ pub(super) fn check_filled((rows, columns): (usize, usize)) -> Outcome<()> {
     Ok(())
 }
 
-pub(super) fn as_text(
+pub(super) fn compressed(
     file: &mut File,
-    gzip: bool,
+    compression: Option<Compression>,
     write: impl FnOnce(&mut dyn Write) -> Outcome<()>,
 ) -> Outcome<()> {
-    if !gzip {
-        return write(file);
+    match compression {
+        None => write(file),
+        Some(Compression::Gzip) => {
+            // Digits compress nearly as well at level 3 as at the usual 6, and several times faster.
+            let mut encoder = GzEncoder::new(file, flate2::Compression::new(3));
+            write(&mut encoder)?;
+            Ok(encoder.try_finish()?)
+        }
+        Some(Compression::Bzip2) => {
+            let mut encoder = BzEncoder::new(file, bzip2::Compression::default());
+            write(&mut encoder)?;
+            Ok(encoder.try_finish()?)
+        }
     }
-    // Digits compress nearly as well at level 3 as at the usual 6, and several times faster.
-    let mut encoder = GzEncoder::new(file, Compression::new(3));
-    write(&mut encoder)?;
-    Ok(encoder.try_finish()?)
 }

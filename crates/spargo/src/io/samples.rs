@@ -1,12 +1,12 @@
 //! Samples of a field, one to a row.
 
-use std::{fs::File, path::Path};
+use std::{io::Read, mem, path::Path};
 
 use super::{
-    MatrixFile,
+    MatrixFile, Reader,
     failure::{Failure, Outcome},
-    format::Format,
-    npy, table,
+    npy,
+    reader::{Opened, Purpose},
 };
 use crate::{Dense, Layout, Progress, Result, Scalar};
 
@@ -39,38 +39,52 @@ pub struct SampleFile {
     pub shape: Vec<usize>,
     /// The number that the file's users give its first row.
     pub index_base: usize,
+    /// The sites' names, if the file has a header.
+    pub names: Vec<String>,
     /// What a user should know about how the file was understood.
     pub notes: Vec<String>,
 }
 
-impl SampleFile {
-    /// Reads a whole file, in the format that its extension names. A table may have a header that numbers the sites.
-    pub fn read(path: impl AsRef<Path>, progress: &Progress) -> Result<Self> {
-        Self::read_as(path.as_ref(), table::Kind::Samples, progress)
+impl Reader {
+    /// Reads a row for each sample. A table may have a header that names or numbers the sites, and dates before them.
+    pub fn samples(&self, path: impl AsRef<Path>) -> Result<SampleFile> {
+        self.read_samples(path.as_ref(), None)
     }
 
     /// Likewise, for so many sites. A table's cells that are empty, or say that a value is missing, become NaNs.
-    pub fn read_with_gaps(path: impl AsRef<Path>, sites: usize, progress: &Progress) -> Result<Self> {
-        Self::read_as(path.as_ref(), table::Kind::SamplesWithGaps { sites }, progress)
+    pub fn samples_with_gaps(&self, path: impl AsRef<Path>, sites: usize) -> Result<SampleFile> {
+        self.read_samples(path.as_ref(), Some(sites))
     }
 
-    fn read_as(path: &Path, kind: table::Kind, progress: &Progress) -> Result<Self> {
-        if let Ok(Format::Npy) = Format::of(path) {
-            return Self::read_npy(path).map_err(|failure| failure.in_file(path));
-        }
-        let file = MatrixFile::read_as(path, kind, progress)?;
-        let ((rows, columns), index_base, notes) = (file.shape(), file.index_base, file.notes.clone());
-        Ok(Self {
-            samples: Samples::Double(file.into_dense()?),
-            shape: vec![rows, columns],
-            index_base,
-            notes,
-        })
+    fn read_samples(&self, path: &Path, sites_with_gaps: Option<usize>) -> Result<SampleFile> {
+        let purpose = Purpose::Samples { sites_with_gaps };
+        let read = |opened| {
+            let mut file = match opened {
+                Opened::Array(array) => return SampleFile::of_array(array),
+                other => MatrixFile::new(other, path, purpose)?,
+            };
+            let (names, notes) = (mem::take(&mut file.contents.names), mem::take(&mut file.notes));
+            let (shape, index_base) = (<[_; 2]>::from(file.shape()).into(), file.index_base);
+            Ok(SampleFile { samples: Samples::Double(file.into_dense()?), shape, index_base, names, notes })
+        };
+        self.open(path, purpose).and_then(read).map_err(|failure| failure.in_file(path))
+    }
+}
+
+impl SampleFile {
+    /// Reads a whole file, as [`Reader::samples`] does.
+    pub fn read(path: impl AsRef<Path>, progress: &Progress) -> Result<Self> {
+        Reader::default().progress(progress.clone()).samples(path)
+    }
+
+    /// Reads a whole file, as [`Reader::samples_with_gaps`] does.
+    pub fn read_with_gaps(path: impl AsRef<Path>, sites: usize, progress: &Progress) -> Result<Self> {
+        Reader::default().progress(progress.clone()).samples_with_gaps(path, sites)
     }
 
     /// Single precision is read as it is, since samples may take most of the memory.
-    fn read_npy(path: &Path) -> Outcome<Self> {
-        fn matrix<T: Scalar>(array: npy::Array<File>) -> Outcome<Dense<'static, T>> {
+    fn of_array(array: npy::Array<impl Read>) -> Outcome<Self> {
+        fn matrix<T: Scalar>(array: npy::Array<impl Read>) -> Outcome<Dense<'static, T>> {
             Ok(match array.shape[..] {
                 [] => return Err(Failure::new("expected samples, but found a single number")),
                 [sites] => Dense::new((1, sites), Layout::RowMajor, array.numbers()?)?,
@@ -80,7 +94,6 @@ impl SampleFile {
                 }
             })
         }
-        let array = npy::Array::open(File::open(path)?)?;
         if array.is_complex() {
             return Err(Failure::new("samples must be real, but these are complex"));
         }
@@ -95,6 +108,6 @@ impl SampleFile {
         } else {
             Samples::Double(matrix(array)?)
         };
-        Ok(Self { samples, shape, index_base: 0, notes })
+        Ok(Self { samples, shape, index_base: 0, names: Vec::new(), notes })
     }
 }

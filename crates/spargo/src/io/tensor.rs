@@ -1,15 +1,19 @@
 //! Arrays of features and of ids. Only `.npy` can hold more than two axes.
 
-use std::{fs::File, path::Path};
+use std::{io::Read, path::Path};
 
 use super::{
-    MatrixFile, Output, check_output,
+    MatrixFile, Output, Reader, check_output,
+    entries::could_be_entries,
     failure::{Failure, Outcome},
-    format::Format,
+    format::{Format, Kind},
+    labels::number_rows,
     npy,
     number::write_whole,
-    output::{self, Source, as_text},
+    output::{self, Source, compressed},
+    reader::{Opened, Purpose},
     replace,
+    table::HEAD_ROWS,
     text::write_items,
 };
 use crate::{Dense, Device, Feature, Layout, Progress, Result, Tensor};
@@ -26,14 +30,25 @@ pub struct TensorFile {
     pub notes: Vec<String>,
 }
 
-impl TensorFile {
-    /// Reads a whole file, in the format that its extension names.
-    pub fn read(path: impl AsRef<Path>, progress: &Progress) -> Result<Self> {
+impl Reader {
+    /// Reads a row of features for each node or edge. Those of a table with a column of ids come in the order of the ids.
+    pub fn features(&self, path: impl AsRef<Path>) -> Result<TensorFile> {
         let path = path.as_ref();
-        if let Ok(Format::Npy) = Format::of(path) {
-            return Self::read_npy(path).map_err(|failure| failure.in_file(path));
-        }
-        let file = MatrixFile::read(path, progress)?;
+        let read = |opened| match opened {
+            Opened::Array(array) => TensorFile::of_array(array),
+            other => Ok(TensorFile::of_matrix(MatrixFile::new(other, path, Purpose::Features)?)?),
+        };
+        self.open(path, Purpose::Features).and_then(read).map_err(|failure| failure.in_file(path))
+    }
+}
+
+impl TensorFile {
+    /// Reads a whole file, as [`Reader::features`] does.
+    pub fn read(path: impl AsRef<Path>, progress: &Progress) -> Result<Self> {
+        Reader::default().progress(progress.clone()).features(path)
+    }
+
+    fn of_matrix(file: MatrixFile) -> Result<Self> {
         let ((rows, columns), notes) = (file.shape(), file.notes.clone());
         let shape = if file.is_vector() { &[rows][..] } else { &[rows, columns] };
         let bits = if file.is_single_precision() { 32 } else { 64 };
@@ -41,8 +56,7 @@ impl TensorFile {
         Ok(Self { tensor: Tensor::new(shape, values)?, bits, notes })
     }
 
-    fn read_npy(path: &Path) -> Outcome<Self> {
-        let array = npy::Array::open(File::open(path)?)?;
+    fn of_array(array: npy::Array<impl Read>) -> Outcome<Self> {
         if array.is_complex() {
             return Err(Failure::new("features must be real, but these are complex"));
         }
@@ -63,12 +77,10 @@ pub fn write_tensor<T: Feature>(path: impl AsRef<Path>, tensor: &Tensor<T>) -> R
     let (path, shape) = (path.as_ref(), tensor.shape());
     tensor.device().expect(&Device::cpu(), "the array to write")?;
     check_output(path, Output::Tensor(shape))?;
-    match Format::of(path) {
-        Ok(Format::Npy) if T::NAME == "bf16" => write_tensor(path, &tensor.cast::<f32>()?),
-        Ok(Format::Npy) => {
-            replace(path, |file| npy::write_array(file, 'f', shape, tensor.values().as_slice()?))
-        }
-        _ => {
+    match Format::is_npy(path) {
+        true if T::NAME == "bf16" => write_tensor(path, &tensor.cast::<f32>()?),
+        true => replace(path, |file| npy::write_array(file, 'f', shape, tensor.values().as_slice()?)),
+        false => {
             let table = Dense::new(as_table(shape), Layout::RowMajor, tensor.cast::<f64>()?.into_values())?;
             output::write(path, Source::Dense(&table, shape.len() < 2), &Progress::default())
         }
@@ -81,14 +93,17 @@ pub fn write_indices(path: impl AsRef<Path>, tensor: &Tensor<i64>) -> Result<()>
         (path.as_ref(), tensor.values().as_slice()?, as_table(tensor.shape()));
     check_output(path, Output::Tensor(tensor.shape()))?;
     replace(path, |file| {
-        let (gzip, separator) = match Format::of(path)? {
-            Format::MatrixMarket { gzip } => (gzip, None),
-            Format::Table { gzip, separator } => (gzip, Some(separator)),
+        let Format { kind, compression } = Format::of(path)?;
+        let separator = match kind {
+            Kind::MatrixMarket => None,
+            Kind::Table { separator } => output::check_table((rows, columns)).map(|()| Some(separator))?,
             _ => return npy::write_array(file, 'i', tensor.shape(), values),
         };
-        as_text(file, gzip, |out| {
+        compressed(file, compression, |out| {
             if separator.is_none() {
                 writeln!(out, "%%MatrixMarket matrix array integer general\n{rows} {columns}")?;
+            } else if has_second_reading(values, columns) {
+                out.write_all(b"+")?;
             }
             write_items(out, values.len(), &Progress::default(), &|places, text| {
                 for k in places {
@@ -102,4 +117,18 @@ pub fn write_indices(path: impl AsRef<Path>, tensor: &Tensor<i64>) -> Result<()>
             })
         })
     })
+}
+
+/// Whether a table of integers could pass for one with pandas's header or index, or for a list of entries. A sign settles it.
+fn has_second_reading(values: &[i64], columns: usize) -> bool {
+    let column = |k: usize| {
+        Option::<Vec<usize>>::from_iter(
+            values.chunks(columns).take(HEAD_ROWS).map(|row| row[k].try_into().ok()),
+        )
+    };
+    let is_list =
+        |(rows, columns): (Vec<_>, Vec<_>)| could_be_entries(&Vec::from_iter(rows.into_iter().zip(columns)));
+    let has_header = values.iter().copied().take(columns).eq(0..columns as i64);
+    let may_list = matches!(columns, 3 | 4) && column(0).zip(column(1)).is_some_and(is_list);
+    columns > 1 && (has_header || may_list || column(0).is_some_and(number_rows))
 }

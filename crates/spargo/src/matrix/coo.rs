@@ -48,9 +48,11 @@ impl<T: Scalar> Coo<T> {
         let (rows, columns) = self.shape;
         require!(row < rows && column < columns, "the entry ({row}, {column}) is outside {rows} × {columns}");
         pattern::check_entry_count(self.nnz() + 1)?;
+        host::reserve(&mut self.rows, 1)?;
+        host::reserve(&mut self.columns, 1)?;
+        host::push(&mut self.values, value)?;
         self.rows.push(row as u32);
         self.columns.push(column as u32);
-        self.values.push(value);
         Ok(())
     }
 

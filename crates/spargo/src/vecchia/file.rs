@@ -1,6 +1,6 @@
 //! A model as an `.npz`: the arrays of a SciPy matrix in compressed columns, and the rest beside them. docs/formats.md lists them.
 
-use std::{fs::File, path::Path, sync::Arc};
+use std::{fs::File, io::BufReader, path::Path, sync::Arc};
 
 use rayon::prelude::*;
 
@@ -53,8 +53,10 @@ pub(super) fn write(path: &Path, model: &Model) -> Result<()> {
 
 pub(super) fn read(path: &Path) -> Result<Model> {
     let read = || -> Outcome<_> {
-        let mut archive =
-            Archive::open(File::open(path)?, "a Vecchia model, as `spargo vecchia fit -o` writes it")?;
+        let mut archive = Archive::open(
+            Box::new(BufReader::new(File::open(path)?)),
+            "a Vecchia model, as `spargo vecchia fit -o` writes it",
+        )?;
         let version = only(archive.integers(VERSION_KEY)?, VERSION_KEY)?;
         if version != VERSION {
             return Err(Failure::new(format!(

@@ -8,7 +8,7 @@ use std::{
 
 use spargo::{
     Complex64, Dense, Error, Layout, Progress, Result, Tensor, gallery,
-    io::{self, EdgeList, MatrixFile, SampleFile, TensorFile},
+    io::{self, EdgeList, MatrixFile, Reader, SampleFile, TensorFile},
     vecchia::Model,
 };
 use zip::{CompressionMethod, ZipArchive, ZipWriter, write::SimpleFileOptions};
@@ -30,15 +30,28 @@ const TEXTS: &[(&str, &str)] = &[
     ("csv", "\u{feff}\"x\";\"y\";\"z\"\r\n1,5;2;3\r\n\r\n4;(5+1j);6\r\n"),
     ("csv", "id,source,target,weight\n0,0,1,0.5\n1,1,2,1e3\n"),
     ("txt", "# FromNodeId\tToNodeId\n0\t1\n2\t0\n"),
-    ("txt", "0 1 {}\n1 2 # a remark\n"),
+    ("txt", "0 1 {}\n1 2 {} # a remark\n"),
     ("txt", "3\n1\n2\n"),
+    ("txt", "0 1 {'weight': 2.5, 'a': 1}\n1 2 {'weight': np.float64(4)}\n"),
+    (
+        "txt",
+        "# name: A\n# type: sparse complex matrix\n# nnz: 2\n# rows: 2\n# columns: 3\n1 1 (5,1)\n2 3 (1,0)\n",
+    ),
+    ("txt", "1 1 5\n2 1 -2\n1 2 -3\n2 2 6\n"),
+    ("txt", "\"i\" \"j\" \"x\"\n\"1\" 1 1 5\n\"2\" 2 1 -2\n"),
+    ("csv", "node,lat,lon\n1,60.5,10\n0,61,11.5\n"),
+    ("csv", "date,40012,61230,85007\n2020-01-01,1.5,#NV,2\n2020-01-02,,,\n2020-01-03,1,2.5,3\n"),
+    (
+        "rb",
+        "title\n3 1 1 1 1\nRSA 2 2 3 0\n(3I2) (3I2) (1P,3D9.2) (2F4.1)\nF 1 0\n 1 3 4\n 1 2 2\n 4.00D+00-1.50D+00 2.00D+00\n 1.0 1.0\n",
+    ),
 ];
 
 /// Numbers at the edges of the types and the limits.
 const NUMBERS: &str = "0 1 2 3 9 -1 16384 33554432 2147483647 2147483648 4294967296 1000000000000 18446744073709551615 1e400 nan 0.5";
 
 const WORDS: &str = "\n \r \t , ; | \" # % ( ) [ { (1, j e - . \0 é array vector pattern complex symmetric hermitian source target \
-    True False >f8 <f2 <c8 <c16 |b1 |u1 <i4 <u8 <U3 |S3 |O <M8 <f16 csr csc coo dia bsr";
+    True False >f8 <f2 <c8 <c16 |b1 |u1 <i4 <u8 <U3 |S3 |O <M8 <f16 csr csc coo dia bsr #NV {} id lat time i RUA CHA PSA RZE (4I0) 1P =f8 3L nnz:";
 
 impl Random {
     fn pick<'a>(&mut self, choices: &'a str) -> &'a str {
@@ -92,6 +105,23 @@ impl Random {
         }
         *bytes = pack(&members);
     }
+
+    /// Damages the first member or its header, whose checksum it mostly keeps right.
+    fn damage_tar(&mut self, bytes: &mut Vec<u8>) {
+        let start = 512 * self.below(2);
+        let Some(block) = bytes.get_mut(start..start + 512).filter(|_| self.below(8) > 0) else {
+            return self.damage(bytes);
+        };
+        let mut header = tar::Header::from_byte_slice(block).clone();
+        let mut part = block[..160].to_vec();
+        self.damage(&mut part);
+        part.resize(160, 0);
+        header.as_mut_bytes()[..160].copy_from_slice(&part);
+        if start == 0 {
+            header.set_cksum();
+        }
+        block.copy_from_slice(header.as_bytes());
+    }
 }
 
 fn unpack(bytes: &[u8]) -> Option<Vec<(String, Vec<u8>)>> {
@@ -142,6 +172,12 @@ fn seeds(folder: &Path) -> Result<Vec<(&'static str, Vec<u8>)>> {
         written("npz", &|path| io::write_sparse(path, &gallery::matrix::<Complex64>("plane-2")?))?,
         written("npy", &|path| io::write_sparse(path, &blocks))?,
         written("npy", &|path| io::write_tensor(path, &Tensor::new(&[2, 1, 3], vec![0.5f32; 6])?))?,
+        written("rb", &|path| io::write_sparse(path, &gallery::matrix::<Complex64>("plane-2")?))?,
+        written("petsc", &|path| io::write_sparse(path, &blocks))?,
+        written("petsc", &|path| io::write_vector(path, blocks.values()))?,
+        written("mtx.bz2", &|path| io::write_sparse(path, &blocks))?,
+        written("tar", &|path| io::write_sparse(path, &blocks))?,
+        written("tar.gz", &|path| io::write_sparse(path, &blocks))?,
         archive(&[("edge_index", &pairs)]),
         archive(&[("src", &ends), ("dst", &ends)]),
         ("npz", include_bytes!("../suite/vecchia-1.npz").into()),
@@ -181,6 +217,10 @@ fn is_read(path: &Path) -> bool {
             file.into_sparse::<f64>()?.to_bsr(block_size).map(drop)
         }),
         MatrixFile::read_locations(path, true, quiet).map(drop),
+        Reader::default().header(true).columns(["2-"]).features(path).map(drop),
+        Reader::default().header(false).columns(["row", "column", "value"]).matrix(path).map(drop),
+        MatrixFile::read_locations(path, false, quiet)
+            .and_then(|mut file| file.match_sites(&SampleFile::read(path, quiet)?)),
         io::read_permutation(path).map(drop),
         EdgeList::read(path, None, quiet).map(drop),
         TensorFile::read(path, quiet).map(drop),
@@ -208,6 +248,7 @@ pub fn damaged_files_are_read_or_refused() -> Result<()> {
             match extension {
                 "npy" => random.damage_array(&mut bytes),
                 "npz" => random.damage_archive(&mut bytes),
+                "tar" => random.damage_tar(&mut bytes),
                 _ => random.damage(&mut bytes),
             }
         }
@@ -221,6 +262,25 @@ pub fn damaged_files_are_read_or_refused() -> Result<()> {
     }
     assert!((rounds / 20..rounds / 2).contains(&read), "{read} of {rounds} were read");
     fs::remove_dir_all(folder).unwrap();
+    Ok(())
+}
+
+/// Ten times the entries, in rows or in columns, take no more than ten times the memory.
+pub fn readers_take_linear_memory() -> Result<()> {
+    const BYTES_PER_ENTRY: usize = 200;
+    let folder = tempfile::tempdir().unwrap();
+    for entries in [100_000, 1_000_000] {
+        let values = Vec::from_iter((0..entries).map(|k| k as f64 + 0.5));
+        for (shape, extension) in [(entries, 1), (2, entries / 2)]
+            .into_iter()
+            .flat_map(|shape| ["csv", "rb", "petsc", "ijv", "tar.gz"].map(|it| (shape, it)))
+        {
+            let path = folder.path().join(format!("a.{extension}"));
+            io::write_sparse(&path, &*Dense::new(shape, Layout::RowMajor, &values[..])?.to_csr()?)?;
+            let a = heap::capped(CAP / 2 + BYTES_PER_ENTRY * entries, || io::read_sparse::<f64>(&path))?;
+            assert!(a.values().as_slice()? == values, "{shape:?} as .{extension}");
+        }
+    }
     Ok(())
 }
 

@@ -26,6 +26,15 @@ pub fn capped<R>(bytes: usize, work: impl FnOnce() -> R) -> R {
     result
 }
 
+/// Lets a panic's report have the memory it needs.
+pub fn lift_cap_on_panic() {
+    let report = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        CAP.store(usize::MAX, Relaxed);
+        report(panic);
+    }));
+}
+
 fn admit(layout: Layout, allocate: impl FnOnce() -> *mut u8) -> *mut u8 {
     let start = if held() + layout.size() <= CAP.load(Relaxed) { allocate() } else { ptr::null_mut() };
     HELD.fetch_add(if start.is_null() { 0 } else { layout.size() }, Relaxed);

@@ -12,6 +12,7 @@ use spargo::{Device, Result};
 type Test = fn(&Device) -> Result<()>;
 
 fn main() {
+    heap::lift_cap_on_panic();
     let has_gpu = Device::cuda(0).is_ok();
     let on = |device: &'static str, name: &str, test: Test| {
         Trial::test(format!("{name}::{device}"), move || Ok(test(&device.parse()?)?))
@@ -19,6 +20,7 @@ fn main() {
     };
     let mut trials = vec![
         Trial::test("damaged_files_are_read_or_refused", || Ok(fuzz::damaged_files_are_read_or_refused()?)),
+        Trial::test("readers_take_linear_memory", || Ok(fuzz::readers_take_linear_memory()?)),
         Trial::test("odd_gallery_names_are_made_or_refused", || {
             Ok(fuzz::odd_gallery_names_are_made_or_refused()?)
         }),

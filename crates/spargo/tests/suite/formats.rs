@@ -9,11 +9,14 @@ use crate::support::*;
 
 crate::tests! {
     Host: written_values_read_back_bit_for_bit, blocks_survive_a_round_trip, files_as_people_save_them, bad_files_name_the_cause,
-        long_files_keep_their_line_numbers, damaged_files_are_refused, a_failed_write_keeps_the_old_file,
-        samples_keep_their_precision_and_their_gaps;
+        long_files_keep_their_line_numbers, damaged_files_are_refused, a_failed_write_keeps_the_old_file, outputs_take_their_places_together, a_row_may_be_long,
+        samples_keep_their_precision;
 }
 
-const EXTENSIONS: [&str; 8] = ["mtx", "mtx.gz", "npy", "npz", "csv", "tsv.gz", "txt", "MTX"];
+const EXTENSIONS: [&str; 14] = [
+    "mtx", "mtx.gz", "npy", "npz", "csv", "tsv.gz", "txt", "MTX", "csv.bz2", "rb", "hb.gz", "petsc", "ijv",
+    "tar.gz",
+];
 const BANNER: &str = "%%MatrixMarket matrix coordinate real general\n";
 
 struct Folder(tempfile::TempDir);
@@ -50,7 +53,8 @@ fn written_values_read_back_bit_for_bit() -> Result<()> {
         for path in EXTENSIONS.map(|extension| folder.path(extension)) {
             io::write_sparse(&path, &column)?;
             assert!(same(&io::read_vector(&path)?), "{path:?} in {}", T::NAME);
-            if path != folder.path("npz") {
+            // These hold only sparse matrices, and so no zero of a dense one.
+            if !["npz", "rb", "hb.gz", "ijv"].map(|extension| folder.path(extension)).contains(&path) {
                 io::write_vector(&path, &values.into())?;
                 assert!(same(&io::read_vector(&path)?), "{path:?} in {}", T::NAME);
                 io::write_dense(&path, &dense)?;
@@ -101,7 +105,6 @@ fn blocks_survive_a_round_trip() -> Result<()> {
 }
 
 fn files_as_people_save_them() -> Result<()> {
-    assert_eq!(Folder::new().read("csv", "A title\n,0\n0,1.5\n1,2.5\n")?, [1.5, 2.5]);
     let (folder, expected) = (Folder::new(), [4.0, -1.5, 0.0, 2.0]);
     let matrix_market = format!("{BANNER}2 2 3\n1 1 4\n1 2 -1.5\n2 2 2\n");
     for (extension, clean) in [("mtx", &*matrix_market), ("csv", "4,-1.5\n0,2\n"), ("txt", "4 -1.5\n0 2\n")] {
@@ -129,7 +132,7 @@ fn files_as_people_save_them() -> Result<()> {
         ",0,1\n0,4,-1.5\n1,0,2",
         "A title\n,0,1\n0,4,-1.5\n1,0,2",
         ",x,y\na,4,-1.5\nb,0,2",
-        "# 1;2\n4,,-1.5\n,,\n0,,2",
+        "# 1;2\n4,-1.5\n,\n0,2",
     ] {
         assert_eq!(folder.read("csv", variant)?, expected, "{variant:?}");
     }
@@ -171,18 +174,10 @@ fn bad_files_name_the_cause() -> Result<()> {
             "%%MatrixMarket matrix coordinate complex general\n1 1 1\n1 1 1 2\n",
             "row 1, column 1 does not fit f64",
         ),
-        ("mtx.gz", "this is not compressed", "gzip"),
-        ("csv", "1,2\r\n\r\n3,\r\n", "line 3: the first row has 2 numbers, but here column 2 is empty"),
-        ("csv", "1,,2\n3,4,5\n", "line 2: the first row has 2 numbers, but none in column 2"),
-        ("csv", "n/a,2\n3,4\n", "line 1: \"n/a\" in column 1"),
-        ("csv", "1\n#DIV/0!\n", "line 2"),
-        ("csv", "one,2\n3,4\n", "line 1: this row mixes words and numbers"),
-        ("csv", "1,234;5\n", "may group thousands"),
-        ("csv", "row,col,value\n1,1,4\n", "use .mtx"),
-        ("csv", "x,y\n", "no row"),
         ("npy", "1,2", "not a NumPy array"),
         ("npz", "1,2", "not an .npz archive"),
-        ("xlsx", "", "unknown extension"),
+        ("petsc", "1,2", "not a matrix or a vector of PETSc's"),
+        ("rb", "a\nb\nc\nd\n", "line 2: expected the four or five counts"),
     ] {
         assert_fails(folder.read(extension, text), cause);
     }
@@ -205,9 +200,13 @@ fn damaged_files_are_refused() -> Result<()> {
     for extension in EXTENSIONS {
         io::write_sparse(folder.path(extension), &a)?;
         let sound = fs::read(folder.path(extension)).unwrap();
+        // Without half of its values, a file of PETSc's is a sound one in single precision.
+        let is_single = |len| extension == "petsc" && len == sound.len() - 4 * a.nnz();
         if !matches!(extension, "csv" | "txt") {
             assert!(
-                (0..sound.len() - 30).all(|len| folder.read(extension, &sound[..len]).is_err()),
+                (0..sound.len() - 30)
+                    .filter(|&len| !is_single(len))
+                    .all(|len| folder.read(extension, &sound[..len]).is_err()),
                 "a truncated .{extension}"
             );
         }
@@ -253,7 +252,7 @@ fn a_failed_write_keeps_the_old_file() -> Result<()> {
     Ok(())
 }
 
-fn samples_keep_their_precision_and_their_gaps() -> Result<()> {
+fn samples_keep_their_precision() -> Result<()> {
     let (folder, quiet) = (Folder::new(), Default::default());
     io::write_tensor(folder.path("npy"), &Tensor::new(&[2, 3, 4], vec![0.5f32; 24])?)?;
     let grid = SampleFile::read(folder.path("npy"), &quiet)?;
@@ -262,34 +261,33 @@ fn samples_keep_their_precision_and_their_gaps() -> Result<()> {
             && grid.samples.shape() == (2, 12)
             && grid.shape == [2, 3, 4]
     );
+    Ok(())
+}
 
-    let read = |text: &str, has_gaps: bool| -> Result<String> {
-        let path = folder.path("csv");
-        fs::write(&path, text).unwrap();
-        let file = if has_gaps {
-            SampleFile::read_with_gaps(path, 3, &quiet)
-        } else {
-            SampleFile::read(path, &quiet)
-        };
-        let Samples::Double(samples) = file?.samples else { panic!("text is read in f64") };
-        Ok(format!("{:?}", samples.to_layout(Layout::RowMajor)?.values().as_slice()?))
-    };
-    for header in ["", "a,b,c\n"] {
-        assert_eq!(
-            read(&format!("{header}1.5,2.5,3.5\n4.5,5.5,6.5\n"), false)?,
-            "[1.5, 2.5, 3.5, 4.5, 5.5, 6.5]"
-        );
-        for gap in ["", "NaN", "NA", "n/a"] {
-            let text = format!("{header}1.5,{gap},3.5\n{gap},5.5,{gap}\n");
-            assert_eq!(read(&text, true)?, "[1.5, NaN, 3.5, NaN, 5.5, NaN]", "{text:?}");
-        }
+fn outputs_take_their_places_together() -> Result<()> {
+    let folder = Folder::new();
+    let [old, new, last] = ["csv", "txt", "npy"].map(|extension| folder.path(extension));
+    fs::write(&old, "old").unwrap();
+    let mut outputs = io::Outputs::default();
+    for path in [&old, &new, &last] {
+        outputs.write(path, |draft| io::write_vector(draft, &vec![1.0].into()))?;
     }
-    assert_fails(read("1.5,2.5,3.5\n4.5,,6.5\n", false), "line 2");
-    read("1,,3\n,,\n4,5,6\n", true)?;
-    assert!(
-        SampleFile::read_with_gaps(folder.path("csv"), 3, &quiet)?.notes[0]
-            .contains("without a value, from line 2")
+    let empty = outputs.write(&old, |draft| io::write_vector::<f64>(draft, &vec![].into()));
+    assert_fails(empty, &format!("{}: a table needs a row", old.display()));
+    // The last cannot take its place, so the others give theirs back.
+    fs::create_dir(&last).unwrap();
+    assert_fails(outputs.commit(), "a.npy");
+    assert_eq!(
+        (fs::read_to_string(old).unwrap(), fs::read_dir(folder.0.path()).unwrap().count()),
+        ("old".into(), 2)
     );
-    assert_fails(read("a,b,c\nabout 1.5,,3.5\n4.5,,6.5\n", true), "line 2: this row mixes words and numbers");
+    Ok(())
+}
+
+fn a_row_may_be_long() -> Result<()> {
+    let (folder, columns) = (Folder::new(), 500_000);
+    let values = Vec::from_iter((0..2 * columns).map(|k| (k as f64).sin()));
+    io::write_dense(folder.path("csv"), &Dense::new((2, columns), Layout::RowMajor, &values[..])?)?;
+    assert!(io::read_dense::<f64>(folder.path("csv"))?.values().as_slice()? == values);
     Ok(())
 }

@@ -7,6 +7,7 @@ mod analysis;
 mod cholesky;
 mod dense;
 mod device;
+mod exchange;
 mod fields;
 mod formats;
 mod graph;
@@ -24,6 +25,7 @@ mod solver;
 mod success;
 mod support;
 mod systems;
+mod tables;
 mod vecchia;
 mod vecchia_model;
 
@@ -60,6 +62,8 @@ fn main() {
         ("device", device::TESTS, true),
         ("matrix", matrix::TESTS, true),
         ("formats", formats::TESTS, true),
+        ("exchange", exchange::TESTS, true),
+        ("tables", tables::TESTS, true),
         ("ilu", ilu::TESTS, true),
         ("krylov", krylov::TESTS, true),
         ("dense", dense::TESTS, true),

@@ -180,6 +180,7 @@ impl<T: Number> Engine<T> for Fronts<T> {
         {
             return Ok(Outcome::Asymmetric(position));
         }
+        host::expect_products(analysis.factor_flops())?;
         let (supernodes, progress) = (analysis.fronts(), &analysis.options().progress);
         let (panels, workspace) = self.scalars.split_at_mut(plan.panels_len());
         let workspace =

@@ -85,6 +85,7 @@ impl<T: Scalar + ComplexField> Engine<T> for Kernels<T> {
                 let factor = |first: usize| lanes::factor(a, first..a.count().min(first + lanes::RUN));
                 Ok(matrices.step_by(lanes::RUN).map(factor).reduce(Eliminated::default, merge))
             } else {
+                host::expect_products(a.count() as f64 * (a.rows() as f64).powi(3) / 3.0)?;
                 let factor = |matrix| whole::factor(a, matrix, pivots, threshold, threads_for(a), progress);
                 matrices
                     .map(factor)

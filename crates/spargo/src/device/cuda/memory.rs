@@ -90,7 +90,7 @@ impl Gpu {
         });
         if status == CUresult::CUDA_ERROR_OUT_OF_MEMORY {
             let (device, available) = (format!("cuda:{}", self.ordinal), self.memory_usage()?.free);
-            return Err(Error::OutOfMemory { device, needed: bytes, available });
+            return Err(Error::OutOfMemory { device, needed: bytes, available, limit: None });
         }
         check(status, "cuMemAlloc")?;
         self.memory.peak.fetch_max(self.memory.held.fetch_add(bytes, Relaxed) + bytes, Relaxed);

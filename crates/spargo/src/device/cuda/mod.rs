@@ -132,7 +132,7 @@ fn check(status: CUresult, function: &str) -> Result<()> {
 
 /// For what the driver or a library allocates itself, such as a context or a kernel's code. Neither says how much.
 fn out_of_own_memory() -> Error {
-    Error::OutOfMemory { device: "cuda".into(), needed: 0, available: 0 }
+    Error::OutOfMemory { device: "cuda".into(), needed: 0, available: 0, limit: None }
 }
 
 /// A forked child takes no lock, which a thread of its parent may have held. None guards state that a panic could leave half changed.

@@ -1,11 +1,12 @@
 //! The lines of entries.
 
-use super::header::{Header, Symmetry, is_separator, words};
+use super::header::{Header, is_separator, words};
 use crate::{
     Complex64, Scalar,
     io::{
         failure::quoted,
         number::{parse_real, parse_whole},
+        symmetry::Symmetry,
         text::split_line,
     },
 };
@@ -114,7 +115,14 @@ fn plain_line<'a>(mut text: &'a [u8], header: &Header) -> Option<(Entry, &'a [u8
 /// Any other line: an entry, a comment, a blank, or a mistake.
 #[cold]
 fn any_line(line: &[u8], header: &Header) -> Result<Option<Entry>, String> {
-    let (fields, indices, parts) = (words(line).collect::<Vec<_>>(), header.indices(), header.banner.parts);
+    let (mut fields, indices, parts) =
+        (words(line).collect::<Vec<_>>(), header.indices(), header.banner.parts);
+    // DUNE writes a complex number as `(re,im)`.
+    if let (2, [.., re, im]) = (parts, &mut fields[..])
+        && let Some(bare) = re.strip_prefix(b"(").zip(im.strip_suffix(b")"))
+    {
+        (*re, *im) = bare;
+    }
     if fields.is_empty() {
         return Ok(None);
     }

@@ -4,20 +4,13 @@ use crate::{
     io::{
         failure::{Failure, Outcome, quoted},
         number::parse_whole,
+        symmetry::Symmetry,
     },
     matrix::{check_dimensions, check_entry_count},
 };
 
 /// How many lines of other text may stand above the banner.
 const TITLE_LINES: usize = 20;
-
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Symmetry {
-    General,
-    Symmetric,
-    Skew,
-    Hermitian,
-}
 
 #[derive(Clone, Copy)]
 pub(super) struct Banner {
@@ -56,6 +49,16 @@ pub(super) fn words(line: &[u8]) -> impl Iterator<Item = &[u8]> {
     before_comment
         .split(|&byte| is_separator(byte) || byte.is_ascii_whitespace())
         .filter(|word| !word.is_empty())
+}
+
+/// Whether text has a banner near its start. One too far down is then refused, and never skipped as a comment.
+pub(in crate::io) fn is_one(text: &[u8]) -> bool {
+    text.split(|byte| b"\r\n".contains(byte)).take(1000).any(|line| {
+        let start = line.trim_ascii_start();
+        let start = start[start.iter().take_while(|&&byte| byte == b'%').count()..].iter().take(100);
+        let start = Vec::from_iter(start.map(u8::to_ascii_lowercase));
+        matches!(Vec::from_iter(words(&start))[..], [b"matrixmarket", b"matrix" | b"vector", ..])
+    })
 }
 
 impl Partial {
@@ -130,15 +133,24 @@ fn parse_banner(fields: &[&[u8]]) -> Result<Banner, String> {
         })
     }
     use Symmetry::*;
-    let kinds =
-        [("real", 1), ("double", 1), ("integer", 1), ("unsigned-integer", 1), ("complex", 2), ("pattern", 0)];
+    let kinds = [
+        ("real", 1),
+        ("double", 1),
+        ("float", 1),
+        ("integer", 1),
+        ("unsigned-integer", 1),
+        ("complex", 2),
+        ("pattern", 0),
+    ];
     let symmetries =
         [("general", General), ("symmetric", Symmetric), ("skew-symmetric", Skew), ("hermitian", Hermitian)];
+    // Some programs leave the field out, and mean real values.
+    let has_field = !fields.get(2).is_some_and(|word| symmetries.iter().any(|it| it.0.as_bytes() == *word));
     let banner = Banner {
         vector: choose(fields.first(), "object", &[("matrix", false), ("vector", true)])?,
         coordinate: choose(fields.get(1), "format", &[("coordinate", true), ("array", false)])?,
-        parts: choose(fields.get(2), "field", &kinds)?,
-        symmetry: choose(fields.get(3), "symmetry", &symmetries)?,
+        parts: if has_field { choose(fields.get(2), "field", &kinds)? } else { 1 },
+        symmetry: choose(fields.get(2 + usize::from(has_field)), "symmetry", &symmetries)?,
     };
     if banner.parts == 0 && !banner.coordinate {
         Err("an array cannot be a pattern".into())

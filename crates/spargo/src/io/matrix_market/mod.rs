@@ -5,4 +5,4 @@ mod header;
 mod read;
 mod write;
 
-pub(super) use self::{read::read, write::write};
+pub(super) use self::{header::is_one, read::read, write::write};

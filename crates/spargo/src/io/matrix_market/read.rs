@@ -4,7 +4,7 @@ use rayon::prelude::*;
 
 use super::{
     body::Piece,
-    header::{Header, Partial, Symmetry},
+    header::{Header, Partial},
 };
 use crate::{
     Coo, Dense, Layout, Scalar,
@@ -12,31 +12,24 @@ use crate::{
     io::{
         failure::{Failure, Outcome},
         file::{Contents, Stored, Values},
-        text::{Text, split_line},
+        symmetry::Symmetry,
+        text::{Lines, split_line},
     },
-    matrix::check_entry_count,
     names::counted,
 };
 
 /// The text that a thread parses at a time. Its entries stay in the cache until they are appended.
 const PIECE_BYTES: usize = 1 << 17;
 
-pub(in crate::io) fn read(mut text: Text) -> Outcome<Contents> {
-    let (mut partial, mut batch, mut start) = (Partial::default(), Vec::new(), 0);
+pub(in crate::io) fn read(mut text: Lines) -> Outcome<Contents> {
+    let mut partial = Partial::default();
     let header = loop {
-        if start == batch.len() {
-            text.next_batch(&mut batch)?;
-            start = 0;
-        }
-        let line = split_line(&batch[start..]).0;
-        start += line.len();
-        if line.is_empty() {
-            return Err(partial.incomplete());
-        } else if let Some(header) = partial.push(line)? {
+        let (_, line) = text.next()?.ok_or_else(|| partial.incomplete())?;
+        if let Some(header) = partial.push(line)? {
             break header;
         }
     };
-    batch.drain(..start);
+    let batch = text.take_ahead();
     let values = match header.banner.parts {
         2 => Values::Complex(assemble(read_entries(text, batch, &header, partial.lines)?, &header)?),
         _ => Values::Real(assemble(read_entries(text, batch, &header, partial.lines)?, &header)?),
@@ -46,13 +39,13 @@ pub(in crate::io) fn read(mut text: Text) -> Outcome<Contents> {
 }
 
 fn read_entries<T: Scalar>(
-    mut text: Text,
+    mut text: Lines,
     mut batch: Vec<u8>,
     header: &Header,
     lines: usize,
 ) -> Outcome<Piece<T>> {
     // The header is not trusted with more memory than the file's size suggests.
-    let room = header.entries.min(text.stored_bytes / 4);
+    let room = header.entries.min(text.meter.stored_bytes as usize / 4);
     let index_room = if header.banner.coordinate { room } else { 0 };
     let mut all = Piece {
         rows: host::room(index_room)?,
@@ -61,14 +54,19 @@ fn read_entries<T: Scalar>(
         lines,
         flaw: None,
     };
+    // The pieces' entries take up to four times the room of their text.
+    host::expect_to_need(4 * batch.len())?;
     let (mut next, mut pieces) = (Vec::new(), Vec::<Piece<T>>::new());
     loop {
         let texts = cut(&batch);
         pieces.resize_with(pieces.len().max(texts.len()), Piece::default);
-        let parse = || {
+        let mut parse = || {
             pieces.par_iter_mut().zip(&texts).for_each(|(piece, text)| piece.parse(text, header, usize::MAX))
         };
-        let fetched = rayon::join(|| text.next_batch(&mut next), parse).0;
+        let fetched = rayon::in_place_scope(|scope| {
+            scope.spawn(|_| parse());
+            text.next_batch(&mut next)
+        });
         for (piece, text) in pieces.iter_mut().zip(texts) {
             let left = header.entries - all.values.len();
             if piece.values.len() > left {
@@ -88,6 +86,9 @@ fn read_entries<T: Scalar>(
                     if cut_off { format!("the file is truncated: {flaw}") } else { flaw },
                 ));
             }
+            host::reserve(&mut all.rows, piece.rows.len())?;
+            host::reserve(&mut all.columns, piece.columns.len())?;
+            host::reserve(&mut all.values, piece.values.len())?;
             all.rows.extend_from_slice(&piece.rows);
             all.columns.extend_from_slice(&piece.columns);
             all.values.extend_from_slice(&piece.values);
@@ -123,52 +124,20 @@ fn cut(mut batch: &[u8]) -> Vec<&[u8]> {
 
 /// Fills in the triangle that a symmetry leaves out.
 fn assemble<T: Scalar>(
-    Piece { mut rows, mut columns, mut values, .. }: Piece<T>,
+    Piece { rows, columns, mut values, .. }: Piece<T>,
     header: &Header,
 ) -> Outcome<Stored<T>> {
     let (shape, symmetry, n) = (header.shape, header.banner.symmetry, header.shape.0);
-    let mirrored = |value: T| match symmetry {
-        Symmetry::Skew => -value,
-        Symmetry::Hermitian => value.conj(),
-        Symmetry::General | Symmetry::Symmetric => value,
-    };
     if !header.banner.coordinate {
         if symmetry != Symmetry::General {
             let lower =
                 (0..n).flat_map(|j| (j + usize::from(symmetry == Symmetry::Skew)..n).map(move |i| (i, j)));
             let listed = std::mem::replace(&mut values, host::zeros(n * n)?);
             lower.zip(listed).for_each(|((i, j), value)| {
-                (values[i * n + j], values[j * n + i]) = (mirrored(value), value)
+                (values[i * n + j], values[j * n + i]) = (symmetry.mirrored(value), value)
             });
         }
         return Ok(Stored::Dense(Dense::new(shape, Layout::ColumnMajor, values)?));
     }
-    if symmetry != Symmetry::General {
-        check_one_sided(&rows, &columns)?;
-        for k in 0..values.len() {
-            if rows[k] != columns[k] {
-                rows.push(columns[k]);
-                columns.push(rows[k]);
-                values.push(mirrored(values[k]));
-            }
-        }
-        check_entry_count(values.len())?;
-    }
-    Ok(Stored::Sparse(Coo { shape, rows, columns, values }))
-}
-
-/// A symmetric file may list either entry of a pair. If it lists both, they may or may not be meant to add up.
-fn check_one_sided(rows: &[u32], columns: &[u32]) -> Outcome<()> {
-    let places = || rows.iter().zip(columns);
-    if places().all(|(i, j)| i >= j) || places().all(|(i, j)| i <= j) {
-        return Ok(());
-    }
-    let mut above: Vec<_> = places().filter(|(i, j)| i < j).collect();
-    above.par_sort_unstable();
-    places().find(|&(i, j)| above.binary_search(&(j, i)).is_ok()).map_or(Ok(()), |(i, j)| {
-        let (i, j, advice) = (i + 1, j + 1, "keep one triangle, or call it general");
-        Err(Failure::new(format!(
-            "the banner declares a symmetry, but both ({i}, {j}) and ({j}, {i}) are listed; {advice}"
-        )))
-    })
+    symmetry.completed(Coo { shape, rows, columns, values }).map(Stored::Sparse)
 }

@@ -1,0 +1,122 @@
+//! What a table's labels say of the order of its rows.
+
+use std::collections::HashMap;
+
+use super::{
+    failure::{Outcome, quoted, refuse},
+    number::{parse_real, parse_whole, parse_with_comma},
+    table::{
+        Column, Table,
+        names::{Role, only_count, role_of},
+    },
+};
+
+const BY_POSITION: &str = "to take the rows as they stand, say --header no --columns NUMBERS";
+
+const SUMMARIES: [&str; 6] = ["total", "totals", "grand total", "sum", "mean", "average"];
+
+/// A column that is not data.
+#[derive(Debug)]
+pub(super) struct Labels {
+    pub column: Column,
+    /// Whether its name calls it an id.
+    pub are_ids: bool,
+    pub cells: Vec<String>,
+}
+
+impl Labels {
+    pub fn new(column: Column, are_ids: bool) -> Self {
+        Self { column, are_ids, cells: Vec::new() }
+    }
+}
+
+/// Whether whole numbers are those of more than three rows, counted from 0 or from 1, in any order.
+pub(super) fn number_rows(mut numbers: Vec<usize>) -> bool {
+    numbers.sort_unstable();
+    numbers.len() > 3 && numbers[0] <= 1 && numbers.windows(2).all(|pair| pair[0] + 1 == pair[1])
+}
+
+/// Refuses a comment that may be a row with a label like `#2 well`, and a last row that may sum up the others.
+pub(super) fn check_rows(labels: &[Labels], table: &Table) -> Outcome<()> {
+    let separator = table.rest.separator;
+    let is_row = |text: &str| {
+        let values = || text.split(separator).skip(1).map(|cell| cell.trim().as_bytes());
+        values().count() + 1 == table.columns.len()
+            && values().any(|cell| parse_real(cell).or(parse_with_comma(cell)).is_some())
+    };
+    let has_names = labels.first().is_some_and(|it| {
+        it.column.index == 0 && it.cells.iter().any(|cell| parse_real(cell.as_bytes()).is_none())
+    });
+    if let Some(&(line, _)) =
+        table.rest.comments.iter().find(|(_, text)| has_names && separator != ' ' && is_row(text))
+    {
+        refuse!(line line, "this may be a comment, or a row whose label starts as one; delete the line or that sign");
+    }
+    let is_numeric = |cell: &String| cell.starts_with(char::is_numeric);
+    for Labels { cells, .. } in labels.iter().take(1) {
+        let Some((last, others)) =
+            cells.split_last().filter(|(last, others)| !last.is_empty() && !others.is_empty())
+        else {
+            continue;
+        };
+        if SUMMARIES.contains(&&*last.to_lowercase()) || (others.iter().all(is_numeric) && !is_numeric(last))
+        {
+            refuse!(
+                "the last row, {}, may sum up the others; delete it, or {BY_POSITION}",
+                quoted(last.as_bytes())
+            );
+        }
+    }
+    Ok(())
+}
+
+/// For features with a column of ids, the row of each id. Other rows that are numbered out of order are refused.
+pub(super) fn order_by_id(labels: &[Labels], are_features: bool) -> Outcome<Option<Vec<usize>>> {
+    // A column of ids outweighs the numbers that pandas or R has given the rows.
+    let numbered = labels.iter().filter(|labels| {
+        labels.are_ids || labels.cells.iter().all(|cell| parse_whole(cell.as_bytes()).is_some())
+    });
+    let Some(Labels { column, are_ids, cells }) = numbered.min_by_key(|labels| !labels.are_ids) else {
+        return Ok(None);
+    };
+    let ids = Vec::from_iter(cells.iter().map(|cell| parse_whole(cell.as_bytes())));
+    let mut order = Vec::from_iter(0..ids.len());
+    order.sort_by_key(|&row| ids[row]);
+    let counts_from = |first| order.iter().zip(first..).all(|(&row, id)| ids[row] == Some(id));
+    match are_features && *are_ids {
+        true if counts_from(0) => Ok(Some(order)),
+        true => refuse!("{column} must hold each id from 0 to {} once; {BY_POSITION}", ids.len() - 1),
+        false if order.is_sorted() || !(counts_from(0) || counts_from(1)) => Ok(None),
+        false => refuse!("{column} numbers the rows in another order; sort them, or {BY_POSITION}"),
+    }
+}
+
+/// For each named site, its row among locations with these labels. `None` if the names only count, and do not match.
+pub(super) fn order_by_name(labels: &[Labels], sites: &[String]) -> Outcome<Option<Vec<usize>>> {
+    // R puts an X before a name that is a number.
+    let number = |name: &str| parse_whole(name.strip_prefix('X').unwrap_or(name).as_bytes());
+    let key = |name: &str| number(name).map_or_else(|| name.to_lowercase(), |id| id.to_string());
+    let mut stranger = None;
+    for Labels { column, cells, .. } in labels.iter().filter(|_| !sites.is_empty()) {
+        // A name that stands twice names no row.
+        let mut rows = HashMap::new();
+        for (row, name) in cells.iter().enumerate() {
+            rows.entry(key(name)).and_modify(|found| *found = None).or_insert(Some(row));
+        }
+        let names_sites = column.index == 0
+            || role_of(&column.name) == Role::Id
+            || sites.iter().any(|site| rows.contains_key(&key(site)));
+        match Result::<Vec<_>, _>::from_iter(
+            sites.iter().map(|site| rows.remove(&key(site)).flatten().ok_or(site)),
+        ) {
+            Ok(order) if order.len() == cells.len() || !only_count(sites) => return Ok(Some(order)),
+            Err(site) if names_sites && !only_count(sites) && !only_count(cells) => stranger = Some(site),
+            _ => {}
+        }
+    }
+    let Some(site) = stranger else { return order_by_id(labels, false) };
+    refuse!(
+        "the samples' column {} is not the name of exactly one location; {BY_POSITION}",
+        quoted(site.as_bytes())
+    )
+}

@@ -1,0 +1,148 @@
+//! Tables, as programs and spreadsheets save them. One with two reasonable readings is refused.
+//!
+//! The first rows show the header and each column's role. What the table is read for then decides which are data.
+
+mod cell;
+pub(super) mod edges;
+mod header;
+pub(crate) mod matrix;
+pub(super) mod names;
+mod rows;
+
+pub(super) use self::rows::Row;
+use self::{
+    cell::{digits, is_gap, is_label, is_name, is_number, is_word},
+    names::{Role, only_count, role_of},
+    rows::Rows,
+};
+use super::{
+    failure::{Failure, Outcome, quoted, refuse},
+    number::{Decimals, Number, parse_real},
+    reader::{Purpose, Reader},
+    text::Lines,
+};
+
+/// So many rows decide the layout, or fewer if they have so many cells.
+pub(super) const HEAD_ROWS: usize = 1000;
+const HEAD_CELLS: usize = 1 << 20;
+
+#[derive(Clone, Debug)]
+pub(super) struct Column {
+    pub index: usize,
+    pub name: String,
+    pub role: Role,
+}
+
+impl std::fmt::Display for Column {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(f, "column {}", self.index + 1)?;
+        if self.name.is_empty() { Ok(()) } else { write!(f, " ({})", quoted(self.name.as_bytes())) }
+    }
+}
+
+pub(super) struct Table<'a> {
+    /// The first rows of data, and the source of the others.
+    pub head: Vec<Row>,
+    pub rest: Rows<'a>,
+    /// All but the margins, and those that the user has chosen.
+    pub columns: Vec<Column>,
+    pub chosen: Option<Vec<Column>>,
+    pub purpose: Purpose,
+    pub notes: Vec<String>,
+    width: usize,
+}
+
+impl<'a> Table<'a> {
+    pub fn open(lines: Lines<'a>, purpose: Purpose, reader: &Reader) -> Outcome<Self> {
+        let settled = reader.header.or(reader.header_if_unclear);
+        let mut rest = Rows::new(lines, if purpose.may_be_one_column() { settled } else { Some(false) })?;
+        let (mut head, mut row) = (Vec::new(), Row::default());
+        while head.len() < HEAD_ROWS.min(4 + HEAD_CELLS / (1 + row.cells.len())) && rest.next(&mut row)? {
+            head.push(row.clone());
+        }
+        let find = |header| header::find(&head, &rest, purpose, header);
+        let (names, start) =
+            find(reader.header).or_else(|doubt| settled.map_or(Err(doubt), |_| find(settled)))?;
+        let skipped = head[..start].iter().rfind(|row| row.filled > 0).map(|row| row.line);
+        let notes =
+            Vec::from_iter(skipped.map(|line| format!("skipped the text up to line {line} as a header")));
+
+        let mut data = head[start..].to_vec();
+        data.retain(|row| row.filled > 0 || purpose.sites_with_gaps().is_some());
+        let given =
+            if names.is_empty() { reader.given_names(data.first().map(|row| row.filled))? } else { None };
+        let names = given.as_ref().unwrap_or(&names);
+        let width = names.len().max(data.first().map_or(0, |row| row.cells.len()));
+        let columns = columns(names, &data, width, purpose);
+        let chosen = if given.is_none() { reader.choose(&columns)? } else { None };
+        Ok(Self { head: data, rest, columns, chosen, purpose, notes, width })
+    }
+
+    /// Calls `visit` for every row of data, with the numbers in `columns`.
+    pub fn for_each<F>(&mut self, columns: &[Column], mut visit: F) -> Outcome<()>
+    where
+        F: FnMut(&Row, &[Number]) -> Outcome<()>,
+    {
+        let (mut head, mut row) = (std::mem::take(&mut self.head).into_iter(), Row::default());
+        let (mut decimals, mut numbers) = (Decimals::default(), Vec::new());
+        let takes_gaps = self.purpose.sites_with_gaps().is_some();
+        while head.next().map(|next| row = next).is_some() || self.rest.next(&mut row)? {
+            if row.filled > self.width {
+                refuse!(line row.line, "this row has {} cells, but the first has {}", row.filled, self.width);
+            } else if row.filled > 0 || takes_gaps {
+                numbers.clear();
+                for column in columns {
+                    let cell = row.cell(column.index);
+                    numbers.push(match decimals.parse(cell.as_bytes(), row.line) {
+                        Some(number) => number,
+                        None if takes_gaps && is_gap(cell) && column.index < row.cells.len() => {
+                            (f64::NAN, None)
+                        }
+                        None if cell.is_empty() => refuse!(line row.line, "{column} is empty"),
+                        None => {
+                            refuse!(line row.line, "{} in {column} is not a number", quoted(cell.as_bytes()))
+                        }
+                    });
+                }
+                visit(&row, &numbers)?;
+            }
+        }
+        decimals.check()
+    }
+}
+
+/// A column with neither a name nor a value is a margin, unless it may hold gaps: within the data, or of a site.
+fn columns(names: &[&str], data: &[Row], width: usize, purpose: Purpose) -> Vec<Column> {
+    let (sites, have_ids) =
+        (purpose.sites_with_gaps().unwrap_or(0), matches!(purpose, Purpose::Features | Purpose::Edges));
+    let name = |k| names.get(k).copied().unwrap_or_default();
+    let is_used = |&k: &usize| !name(k).is_empty() || data.iter().any(|row| !row.cell(k).is_empty());
+    let span = (0..width).find(is_used).unwrap_or(0)..(0..width).rfind(is_used).unwrap_or(0);
+    let may_be_gaps = |k| names.is_empty() && (span.contains(&k) || (k < sites && span.len() + 1 < sites));
+    let corner = usize::from(names.first() == Some(&""));
+    let has_quoted_names =
+        names.is_empty() && data.iter().all(|row| row.has_quoted_name && digits(row.cell(0)).is_some());
+    let are_unnamed = only_count(&names[corner..]);
+    let role = |k| {
+        let values = || data.iter().map(|row| row.cell(k)).filter(|cell| !is_gap(cell));
+        match if are_unnamed || name(k).is_empty() { Role::Unnamed } else { role_of(name(k)) } {
+            _ if k < corner || (k == 0 && has_quoted_names) => Role::Label,
+            _ if values().next().is_some() && values().all(is_label) => Role::Label,
+            Role::Tag | Role::Id | Role::Time if values().any(is_word) => Role::Label,
+            Role::Tag | Role::Id if only_count(&Vec::from_iter(values())) && !have_ids => Role::Label,
+            // A site may be called ID, for Idaho.
+            Role::Tag | Role::Id if values().next().is_none() || !values().all(is_whole) => Role::Unknown,
+            role => role,
+        }
+    };
+    let kept = (0..width).filter(|k| is_used(k) || may_be_gaps(*k));
+    kept.map(|index| Column { index, name: name(index).into(), role: role(index) }).collect()
+}
+
+fn is_whole(cell: &str) -> bool {
+    parse_real(cell.as_bytes()).is_some_and(|value| value.fract() == 0.0)
+}
+
+fn unclear(column: &Column, readings: &str) -> Failure {
+    Failure::new(format!("{column} may be {readings}; list the columns to read with --columns LIST"))
+}
