@@ -127,26 +127,16 @@ impl EdgeList {
         Ok(ids)
     }
 
-    /// Adds the edge on a table's `line`.
-    pub(super) fn push(
-        &mut self,
-        line: usize,
-        ends: [Number; 2],
-        weight: Option<Number>,
-        nodes: Option<usize>,
-    ) -> Outcome<()> {
-        let real = |(value, imaginary): Number| imaginary.map_or(value, |_| f64::NAN);
-        match weight.map(real) {
-            Some(weight) if !weight.is_finite() => {
-                refuse!(line line, "this edge has no finite real weight; to read none, list only the ends with --columns LIST")
+    /// Adds the edge on a table's `line`, from its two ends and any weight.
+    pub(super) fn push(&mut self, line: usize, numbers: &[Number], nodes: Option<usize>) -> Outcome<()> {
+        let real = |&(value, imaginary): &Number| imaginary.map_or(value, |_| f64::NAN);
+        if let Some(weight) = numbers.get(2).map(real) {
+            if !weight.is_finite() {
+                refuse!(line line, "this edge has no finite real weight; to read none, list only the ends with --columns LIST");
             }
-            Some(weight) if self.sources.is_empty() || self.weights.is_some() => {
-                host::push(self.weights.get_or_insert_default(), weight)?
-            }
-            None if self.weights.is_none() => {}
-            _ => refuse!(line line, "some edges have a weight, and others have none"),
+            host::push(self.weights.get_or_insert_default(), weight)?;
         }
-        for (end, ids) in ends.into_iter().zip([&mut self.sources, &mut self.destinations]) {
+        for (end, ids) in numbers.iter().zip([&mut self.sources, &mut self.destinations]) {
             host::push(ids, node(real(end), nodes).map_err(|reason| Failure::on_line(line, reason))?)?;
         }
         Ok(())

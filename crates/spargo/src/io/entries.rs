@@ -206,7 +206,7 @@ fn octave_variable(table: &Table) -> Outcome<Option<Octave>> {
         (_, Some(rows), Some(columns), Some(entries)) => Ok(Some(Octave::Sparse([rows, columns, entries]))),
         ("matrix" | "complex matrix", Some(rows), Some(_), None) => Ok(Some(Octave::Full { rows })),
         _ => {
-            refuse!(line line, "Octave's {} is not read; save a full or a sparse matrix of two dimensions", quoted(kind.as_bytes()))
+            refuse!(line line, "Octave's {} is not read; save a full or a sparse matrix of two dimensions", quoted(kind))
         }
     }
 }

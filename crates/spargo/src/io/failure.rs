@@ -70,8 +70,9 @@ macro_rules! refuse {
 pub(super) use refuse;
 
 /// A piece of a file for a message: in quotes, escaped, and short.
-pub(super) fn quoted(text: &[u8]) -> String {
+pub(super) fn quoted(text: impl AsRef<[u8]>) -> String {
     const SHOWN: usize = 40;
+    let text = text.as_ref();
     let shown = String::from_utf8_lossy(&text[..text.len().min(SHOWN)]);
     format!("{shown:?}{}", if text.len() > SHOWN { "..." } else { "" })
 }

@@ -146,7 +146,7 @@ pub(super) fn read(mut lines: Lines) -> Outcome<Contents> {
     let mut fields = || {
         let format = formats.next().unwrap_or_default().trim();
         Fields::new(format).ok_or_else(|| {
-            Failure::on_line(4, format!("{} is not a Fortran format for numbers", quoted(format.as_bytes())))
+            Failure::on_line(4, format!("{} is not a Fortran format for numbers", quoted(format)))
         })
     };
 

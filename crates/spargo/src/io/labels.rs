@@ -1,6 +1,6 @@
 //! What a table's labels say of the order of its rows.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use super::{
     failure::{Outcome, quoted, refuse},
@@ -13,20 +13,31 @@ use super::{
 
 const BY_POSITION: &str = "to take the rows as they stand, say --header no --columns NUMBERS";
 
+/// No more columns of labels are kept than these.
+const MOST_COLUMNS: usize = 8;
+
 const SUMMARIES: [&str; 6] = ["total", "totals", "grand total", "sum", "mean", "average"];
 
 /// A column that is not data.
 #[derive(Debug)]
 pub(super) struct Labels {
     pub column: Column,
-    /// Whether its name calls it an id.
-    pub are_ids: bool,
     pub cells: Vec<String>,
 }
 
 impl Labels {
-    pub fn new(column: Column, are_ids: bool) -> Self {
-        Self { column, are_ids, cells: Vec::new() }
+    /// Those beside a table's `data`, with no cells yet. Columns chosen without a header are taken as they stand.
+    pub fn beside(data: &[Column], table: &Table) -> Vec<Self> {
+        if table.chosen.is_some() && table.columns.iter().all(|column| column.name.is_empty()) {
+            return Vec::new();
+        }
+        let used = HashSet::<_>::from_iter(data.iter().map(|column| column.index));
+        let labels = table.columns.iter().filter(|it| it.role.may_be_label() && !used.contains(&it.index));
+        labels.take(MOST_COLUMNS).map(|column| Self { column: column.clone(), cells: Vec::new() }).collect()
+    }
+
+    fn are_ids(&self) -> bool {
+        self.column.role == Role::Id
     }
 }
 
@@ -61,10 +72,7 @@ pub(super) fn check_rows(labels: &[Labels], table: &Table) -> Outcome<()> {
         };
         if SUMMARIES.contains(&&*last.to_lowercase()) || (others.iter().all(is_numeric) && !is_numeric(last))
         {
-            refuse!(
-                "the last row, {}, may sum up the others; delete it, or {BY_POSITION}",
-                quoted(last.as_bytes())
-            );
+            refuse!("the last row, {}, may sum up the others; delete it, or {BY_POSITION}", quoted(last));
         }
     }
     Ok(())
@@ -74,16 +82,16 @@ pub(super) fn check_rows(labels: &[Labels], table: &Table) -> Outcome<()> {
 pub(super) fn order_by_id(labels: &[Labels], are_features: bool) -> Outcome<Option<Vec<usize>>> {
     // A column of ids outweighs the numbers that pandas or R has given the rows.
     let numbered = labels.iter().filter(|labels| {
-        labels.are_ids || labels.cells.iter().all(|cell| parse_whole(cell.as_bytes()).is_some())
+        labels.are_ids() || labels.cells.iter().all(|cell| parse_whole(cell.as_bytes()).is_some())
     });
-    let Some(Labels { column, are_ids, cells }) = numbered.min_by_key(|labels| !labels.are_ids) else {
+    let Some(Labels { column, cells }) = numbered.min_by_key(|labels| !labels.are_ids()) else {
         return Ok(None);
     };
     let ids = Vec::from_iter(cells.iter().map(|cell| parse_whole(cell.as_bytes())));
     let mut order = Vec::from_iter(0..ids.len());
     order.sort_by_key(|&row| ids[row]);
     let counts_from = |first| order.iter().zip(first..).all(|(&row, id)| ids[row] == Some(id));
-    match are_features && *are_ids {
+    match are_features && column.role == Role::Id {
         true if counts_from(0) => Ok(Some(order)),
         true => refuse!("{column} must hold each id from 0 to {} once; {BY_POSITION}", ids.len() - 1),
         false if order.is_sorted() || !(counts_from(0) || counts_from(1)) => Ok(None),
@@ -115,8 +123,5 @@ pub(super) fn order_by_name(labels: &[Labels], sites: &[String]) -> Outcome<Opti
         }
     }
     let Some(site) = stranger else { return order_by_id(labels, false) };
-    refuse!(
-        "the samples' column {} is not the name of exactly one location; {BY_POSITION}",
-        quoted(site.as_bytes())
-    )
+    refuse!("the samples' column {} is not the name of exactly one location; {BY_POSITION}", quoted(site))
 }

@@ -1,6 +1,6 @@
 //! Opening a file: how it is to be read, what for, and which format it has.
 
-use std::path::Path;
+use std::{collections::HashMap, path::Path};
 
 use super::{
     archive::Archive,
@@ -10,7 +10,7 @@ use super::{
     format::{Format, Kind},
     harwell_boeing, matrix_market, npy, npz, petsc,
     stream::Stream,
-    table::{Column, Table},
+    table::{Column, Row, Table},
     tarball,
     text::Lines,
 };
@@ -111,11 +111,12 @@ impl Reader {
         Self { progress, ..self }
     }
 
-    /// The list of columns, if it stands for the header of a table whose first row is so wide.
-    pub(super) fn given_names(&self, width: Option<usize>) -> Outcome<Option<Vec<&str>>> {
+    /// The list of columns, if it stands for the header of a table with this first row.
+    pub(super) fn given_names(&self, first: Option<&Row>) -> Outcome<Option<Vec<&str>>> {
+        let width = first.map_or(0, |row| row.filled);
         if self.columns.iter().all(|item| item.starts_with(char::is_numeric)) {
             return Ok(None);
-        } else if let Some(width) = width.filter(|&width| width > self.columns.len()) {
+        } else if width > self.columns.len() {
             refuse!("without a header, the list must name all {width} columns, or give their numbers");
         }
         Ok(Some(self.columns.iter().map(String::as_str).collect()))
@@ -123,15 +124,16 @@ impl Reader {
 
     /// Those of a table's columns that the list means, if there is one.
     pub(super) fn choose(&self, columns: &[Column]) -> Outcome<Option<Vec<Column>>> {
-        let at = |number: &str| columns.iter().position(|column| number.parse() == Ok(column.index + 1));
+        let at = |number: &str| columns.binary_search_by_key(&number.parse().ok()?, |it| it.index + 1).ok();
+        let by_name = HashMap::<_, _>::from_iter(columns.iter().rev().map(|it| (it.name.to_lowercase(), it)));
         let mut chosen = Vec::new();
         for item in &self.columns {
             let (first, last) = item.split_once('-').unwrap_or((item, item));
             let range =
                 || columns.get(at(first)?..=if last.is_empty() { columns.len() - 1 } else { at(last)? });
-            let named = columns.iter().find(|column| column.name.to_lowercase() == item.to_lowercase());
+            let named = by_name.get(&item.to_lowercase()).copied();
             let found = named.map(std::slice::from_ref).or_else(range).filter(|found| !found.is_empty());
-            let Some(found) = found else { refuse!("the table has no column {}", quoted(item.as_bytes())) };
+            let Some(found) = found else { refuse!("the table has no column {}", quoted(item)) };
             chosen.extend_from_slice(found);
         }
         Ok(Some(chosen).filter(|chosen| !chosen.is_empty()))

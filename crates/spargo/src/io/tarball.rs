@@ -64,9 +64,9 @@ pub(super) fn read(stream: Stream, read: &dyn Fn(Stream, &Path) -> Outcome<Conte
     io::copy(&mut archive.into_inner(), &mut io::sink())?;
 
     let Some((k, name, contents)) = shortest else { refuse!("the archive has no .mtx or .rb file") };
-    let (prefix, name) = (stems.remove(k) + "_", quoted(name.as_bytes()));
+    let (prefix, name) = (stems.remove(k) + "_", quoted(name));
     if let Some(other) = stems.iter().find(|other| !other.starts_with(&prefix)) {
-        refuse!("the archive has {name} and also {}; unpack the one that you mean", quoted(other.as_bytes()));
+        refuse!("the archive has {name} and also {}; unpack the one that you mean", quoted(other));
     }
     let mut contents = contents.map_err(|failure| failure.within(&name))?;
     contents

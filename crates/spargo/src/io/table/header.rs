@@ -42,20 +42,8 @@ pub(super) fn find<'a>(rows: &'a [Row], file: &'a Rows, purpose: Purpose, header
         }
         _ => {}
     }
-    let mut texts =
-        file.comments.iter().map(|it| &*it.1).chain(rows[..start].iter().flat_map(|row| &row.cells));
-    let first_angle = |text: &str| {
-        text.split([' ', ',', '\t']).map(role_of).find(|&it| it == Role::Latitude || it == Role::Longitude)
-    };
-    if purpose == (Purpose::Locations { sphere: true })
-        && header.is_none()
-        && texts.find_map(first_angle) == Some(Role::Latitude)
-    {
-        refuse!(
-            "the text above the numbers puts the latitude first; say --header no --columns NAMES, as in lat,lon"
-        );
-    }
 
+    // No line above names the columns, but the first with numbers may, as `,0,1` and `date,40012,61230` do.
     let (cells, is_like_pandas) = (rows[first].texts(), file.separator != ' ' && file.comments.is_empty());
     let has_labels =
         is_index || is_word(model.cell(0)) || cells.get(1) == Some(&"0") && only_count(&cells[1..]);

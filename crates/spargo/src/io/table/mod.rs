@@ -36,7 +36,7 @@ pub(super) struct Column {
 impl std::fmt::Display for Column {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
         write!(f, "column {}", self.index + 1)?;
-        if self.name.is_empty() { Ok(()) } else { write!(f, " ({})", quoted(self.name.as_bytes())) }
+        if self.name.is_empty() { Ok(()) } else { write!(f, " ({})", quoted(&self.name)) }
     }
 }
 
@@ -49,6 +49,8 @@ pub(super) struct Table<'a> {
     pub chosen: Option<Vec<Column>>,
     pub purpose: Purpose,
     pub notes: Vec<String>,
+    /// The text above the data of a table without a header.
+    title: String,
     width: usize,
 }
 
@@ -63,19 +65,24 @@ impl<'a> Table<'a> {
         let find = |header| header::find(&head, &rest, purpose, header);
         let (names, start) =
             find(reader.header).or_else(|doubt| settled.map_or(Err(doubt), |_| find(settled)))?;
-        let skipped = head[..start].iter().rfind(|row| row.filled > 0).map(|row| row.line);
-        let notes =
-            Vec::from_iter(skipped.map(|line| format!("skipped the text up to line {line} as a header")));
+        let last = head[..start].iter().rfind(|row| row.filled > 0).map(|row| row.line);
+        let note = last.map(|line| format!("skipped the text up to line {line} as a header"));
 
         let mut data = head[start..].to_vec();
         data.retain(|row| row.filled > 0 || purpose.sites_with_gaps().is_some());
-        let given =
-            if names.is_empty() { reader.given_names(data.first().map(|row| row.filled))? } else { None };
+        let given = if names.is_empty() { reader.given_names(data.first())? } else { None };
         let names = given.as_ref().unwrap_or(&names);
         let width = names.len().max(data.first().map_or(0, |row| row.cells.len()));
         let columns = columns(names, &data, width, purpose);
         let chosen = if given.is_none() { reader.choose(&columns)? } else { None };
-        Ok(Self { head: data, rest, columns, chosen, purpose, notes, width })
+        let above = rest.comments.iter().map(|it| &*it.1).chain(head[..start].iter().flat_map(Row::texts));
+        let title = Vec::from_iter(above.filter(|_| names.is_empty())).join(" ");
+        Ok(Self { head: data, rest, columns, chosen, purpose, notes: Vec::from_iter(note), title, width })
+    }
+
+    /// A column's cells in the first rows.
+    pub fn cells(&self, column: usize) -> impl Iterator<Item = &str> {
+        self.head.iter().map(move |row| row.cell(column))
     }
 
     /// Calls `visit` for every row of data, with the numbers in `columns`.
@@ -93,15 +100,12 @@ impl<'a> Table<'a> {
                 numbers.clear();
                 for column in columns {
                     let cell = row.cell(column.index);
+                    let is_gap = || takes_gaps && is_gap(cell) && column.index < row.cells.len();
                     numbers.push(match decimals.parse(cell.as_bytes(), row.line) {
                         Some(number) => number,
-                        None if takes_gaps && is_gap(cell) && column.index < row.cells.len() => {
-                            (f64::NAN, None)
-                        }
+                        None if is_gap() => (f64::NAN, None),
                         None if cell.is_empty() => refuse!(line row.line, "{column} is empty"),
-                        None => {
-                            refuse!(line row.line, "{} in {column} is not a number", quoted(cell.as_bytes()))
-                        }
+                        None => refuse!(line row.line, "{} in {column} is not a number", quoted(cell)),
                     });
                 }
                 visit(&row, &numbers)?;
@@ -113,8 +117,8 @@ impl<'a> Table<'a> {
 
 /// A column with neither a name nor a value is a margin, unless it may hold gaps: within the data, or of a site.
 fn columns(names: &[&str], data: &[Row], width: usize, purpose: Purpose) -> Vec<Column> {
-    let (sites, have_ids) =
-        (purpose.sites_with_gaps().unwrap_or(0), matches!(purpose, Purpose::Features | Purpose::Edges));
+    let sites = purpose.sites_with_gaps().unwrap_or(0);
+    let uses_ids = matches!(purpose, Purpose::Features | Purpose::Edges);
     let name = |k| names.get(k).copied().unwrap_or_default();
     let is_used = |&k: &usize| !name(k).is_empty() || data.iter().any(|row| !row.cell(k).is_empty());
     let span = (0..width).find(is_used).unwrap_or(0)..(0..width).rfind(is_used).unwrap_or(0);
@@ -129,9 +133,9 @@ fn columns(names: &[&str], data: &[Row], width: usize, purpose: Purpose) -> Vec<
             _ if k < corner || (k == 0 && has_quoted_names) => Role::Label,
             _ if values().next().is_some() && values().all(is_label) => Role::Label,
             Role::Tag | Role::Id | Role::Time if values().any(is_word) => Role::Label,
-            Role::Tag | Role::Id if only_count(&Vec::from_iter(values())) && !have_ids => Role::Label,
             // A site may be called ID, for Idaho.
             Role::Tag | Role::Id if values().next().is_none() || !values().all(is_whole) => Role::Unknown,
+            Role::Tag | Role::Id if only_count(&Vec::from_iter(values())) && !uses_ids => Role::Label,
             role => role,
         }
     };

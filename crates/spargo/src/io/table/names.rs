@@ -1,5 +1,7 @@
 //! What a column's name says of its role.
 
+use heck::ToSnakeCase;
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(in crate::io) enum Role {
     /// The column has no name, or one that only numbers it, such as `V2`.
@@ -19,6 +21,12 @@ pub(in crate::io) enum Role {
     Axis,
 }
 
+impl Role {
+    pub fn may_be_label(self) -> bool {
+        matches!(self, Self::Label | Self::Id | Self::Tag | Self::Time)
+    }
+}
+
 /// Each role's whole names, and the words that give it to any name that has them. The first that fits decides.
 const ROLES: [(Role, &str, &str); 10] = [
     (Role::Label, "unnamed0 rownames", ""),
@@ -34,15 +42,11 @@ const ROLES: [(Role, &str, &str); 10] = [
 ];
 
 pub(in crate::io) fn role_of(name: &str) -> Role {
-    // The words of `decimalLatitude (°N)` are `decimal`, `latitude` and `n`.
-    let mut words = String::new();
-    for (symbol, previous) in name.chars().zip([' '].into_iter().chain(name.chars())) {
-        words.extend((previous.is_lowercase() && symbol.is_uppercase()).then_some(' '));
-        words.extend(if symbol.is_alphanumeric() { symbol } else { ' ' }.to_lowercase());
-    }
-    let (joined, has) =
-        (words.replace(' ', ""), |list: &str, word: &str| list.split_whitespace().any(|it| it == word));
-    let fits = |whole, parts| has(whole, &joined) || words.split(' ').any(|word| has(parts, word));
+    // `decimalLatitude (°N)` becomes `decimal_latitude_n`.
+    let words = name.to_snake_case();
+    let joined = words.replace('_', "");
+    let has = |list: &str, word: &str| list.split_whitespace().any(|it| it == word);
+    let fits = |whole, parts| has(whole, &joined) || words.split('_').any(|word| has(parts, word));
     ROLES.iter().find(|(_, whole, parts)| fits(whole, parts)).map_or(Role::Unknown, |found| found.0)
 }
 

@@ -84,11 +84,11 @@ fn split(line: &str, separator: char, (parser, field): &mut Parser, row: &mut Ro
     // pandas writes the gap in a single column as a pair of quotes.
     row.filled = usize::from(line.trim_ascii() == "\"\"");
     while let Some(line) = rest {
-        let (end, follows_edge) =
-            (line.bytes().position(|byte| byte == separator as u8), row.cells.len() >= 2);
+        let end = line.bytes().position(|byte| byte == separator as u8);
+        let (is_quoted, follows_edge) = (line.starts_with('"'), row.cells.len() >= 2);
         let mut cell = line[..end.unwrap_or(line.len())].trim_ascii();
         rest = end.map(|end| &line[end + 1..]);
-        if line.starts_with('"') {
+        if is_quoted {
             field.resize(field.len().max(line.len() + 1), 0);
             parser.reset();
             let (state, read, written) = parser.read_field(line.as_bytes(), field);
@@ -98,17 +98,22 @@ fn split(line: &str, separator: char, (parser, field): &mut Parser, row: &mut Ro
             cell = str::from_utf8(field[..written].trim_ascii()).unwrap_or_default();
             rest = (state == ReadFieldResult::Field { record_end: false }).then(|| &line[read..]);
         } else if follows_edge && cell.starts_with('{') {
-            // networkx ends a line with its edge's attributes, whatever separators are in them.
-            (cell, rest) = (line.rsplit_once('}').map_or(line, |it| it.0).trim(), None);
+            (cell, rest) = (weight_among(line.trim_ascii()), None);
         } else if follows_edge && separator == ' ' && cell.starts_with('#') && !is_gap(cell) {
             break;
         }
-        if separator != ' ' || !cell.is_empty() {
+        if separator != ' ' || is_quoted || !cell.is_empty() {
             row.cells.push_field(cell);
             row.filled = if cell.is_empty() { row.filled } else { row.cells.len() };
         }
     }
     Ok(())
+}
+
+/// The number in networkx's `{'weight': 2.5}` or `{'weight': np.float64(2.5)}`. Other attributes stay as text.
+fn weight_among(attributes: &str) -> &str {
+    let value = attributes.split_once("'weight':").and_then(|it| it.1.split([',', '}', ')']).next());
+    value.and_then(|it| it.rsplit([' ', '(']).next()).unwrap_or(attributes.trim_start_matches("{}"))
 }
 
 /// Judges by the last line with a digit, since the first ones may be prose.
