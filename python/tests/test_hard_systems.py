@@ -1,5 +1,7 @@
 """Systems on which a plain residual misleads: each answer is right, or an error with its cause."""
 
+import contextlib
+
 import numpy as np
 import pytest
 import scipy.io
@@ -121,6 +123,25 @@ def test_a_small_residual_does_not_pass_an_ill_conditioned_system(device, model,
         assert error(spargo.solve(A, A @ ones, device=device), ones) < (1e-4 if must_be_solved else 1e-2)
     except spargo.NotConvergedError as failure:
         assert not must_be_solved and ("ill-conditioned" in str(failure) or "two correct digits" in str(failure))
+
+
+@pytest.mark.parametrize(
+    ("seed", "sizes", "is_shuffled"),
+    [
+        pytest.param(4289, (90, 260), False, id="an-eigenvalue-far-below-epsilon"),
+        pytest.param(4403, (90, 260), True, id="many-lifted-pivots"),
+        *[pytest.param(seed, (260, 520), False, id=f"a-negative-pivot-{seed}") for seed in range(100_020, 100_400, 40)],
+        pytest.param(100_040, (260, 520), False, id="an-exact-preconditioner"),
+    ],
+)
+def test_the_least_mode_of_an_uneven_beam_is_no_null_vector(device, seed, sizes, is_shuffled):
+    rng = np.random.default_rng(seed)
+    n = rng.integers(*sizes)
+    A = (band(n, -1, 2, -1) @ sp.diags_array(rng.integers(1, 4, n) * 1.0) @ band(n, -1, 2, -1)).toarray()
+    order = rng.permutation(n) if is_shuffled else np.arange(n)
+    A, ones = A[order][:, order].astype("f4"), np.ones(n, "f4")
+    with contextlib.suppress(spargo.NotConvergedError):
+        assert error(spargo.solve(A, A @ ones, device=device), ones) < 1e-2
 
 
 def test_a_wrong_guess_with_a_small_residual_is_not_returned(device):

@@ -27,10 +27,15 @@ pub fn with_threads<R: Send>(threads: usize, work: impl FnOnce() -> R + Send) ->
         "the thread count must be from 1 to {MAX_THREADS}, not {threads}"
     );
     super::host::expect_to_need(threads * THREAD_BYTES)?;
-    let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build();
-    Ok(pool
-        .map_err(|error| Error::DeviceFault(format!("cannot start {threads} threads: {error}")))?
-        .install(work))
+    let mut workers = Vec::new();
+    let spawn = |worker: rayon::ThreadBuilder| {
+        std::thread::Builder::new().spawn(|| worker.run()).map(|handle| workers.push(handle))
+    };
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).spawn_handler(spawn).build();
+    let result = pool.map(|pool| pool.install(work));
+    // CUDA's libraries clean up as a thread ends, and again as the process does. The two must not overlap.
+    workers.into_iter().for_each(|worker| drop(worker.join()));
+    result.map_err(|error| Error::DeviceFault(format!("cannot start {threads} threads: {error}")))
 }
 
 /// Runs `task(0)`, `task(1)`, ... on at most `threads` threads, the caller's among them.

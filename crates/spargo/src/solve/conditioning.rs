@@ -15,7 +15,10 @@ use crate::{
 };
 
 /// An eigenvalue counts as zero if it is within rounding of that, and this many times smaller than the next one.
-const GAP: f64 = 100.0;
+pub(super) const GAP: f64 = 100.0;
+
+/// The least eigenvalue is taken to be this many times below the quotient of a vector that mixes several eigenvectors.
+pub(super) const MIXING: f64 = 10.0;
 
 /// The steps of each iteration. Where there is a gap, they converge quickly.
 const STEPS: usize = 3;
@@ -70,25 +73,20 @@ pub(super) fn have_null_spaces<T: Scalar>(a: &Matrix<T>, factor: &mut Complete<T
     Ok(least.iter().zip(next).map(|(&least, next)| is_exact_zero(least) || has_gap(least, next)).collect())
 }
 
-/// The eigenvalue of a single matrix that `v` belongs to, as a quotient, or `None` if that counts as zero.
-/// An iteration has brought `A v` within rounding of zero.
-pub(super) fn nonzero_eigenvalue<T: Scalar>(
+/// The least eigenvalue of a single matrix after that of `v`, as far as its factor shows.
+pub(super) fn next_eigenvalue<T: Scalar>(
     a: &Matrix<T>,
     v: &Vector<T>,
-    factor: Option<&mut Complete<T>>,
-) -> Result<Option<f64>> {
+    factor: &mut Complete<T>,
+) -> Result<f64> {
     let mut residuals = Residuals::new(one_column_each(a), a.device())?;
-    let least = quotients(a, v, &mut residuals)?[0];
-    // With no factor to find the next eigenvalue, ε stands in for it. A null vector is far below that, since rounding errors cancel.
-    let Some(factor) = factor else { return Ok((least * GAP > T::EPSILON).then_some(least)) };
+    residuals.compute(a, v, None)?;
 
-    // The next eigenvector is among the lifted directions, or else the factor finds it. The former come mixed, and so need a wider gap.
+    // Its eigenvector is among the lifted directions, or else the factor finds it. The former come mixed, and so overstate it.
     let complement = Complement::of(v, &residuals)?;
     let lifted = complement.project(&lifted_directions(a, factor, 0, &mut residuals)?)?;
     let of_lifted = quotients(a, &lifted, &mut residuals)?[0];
-    let of_rest = complement.least_quotients(a, factor, &mut residuals)?[0];
-    let has_gap = least * GAP <= of_rest.min(of_lifted / 10.0);
-    Ok((!has_gap).then_some(least))
+    Ok(complement.least_quotients(a, factor, &mut residuals)?[0].min(of_lifted / MIXING))
 }
 
 /// For each matrix, a random `v` with `A v = 0` in all rows but those of the lifted pivots.
@@ -110,7 +108,11 @@ fn lifted_directions<T: Scalar>(
 }
 
 /// The quotient of one column of `v` with each matrix.
-fn quotients<T: Scalar>(a: &Matrix<T>, v: &Vector<T>, residuals: &mut Residuals<T>) -> Result<Vec<f64>> {
+pub(super) fn quotients<T: Scalar>(
+    a: &Matrix<T>,
+    v: &Vector<T>,
+    residuals: &mut Residuals<T>,
+) -> Result<Vec<f64>> {
     residuals.compute(a, v, None)?;
     let (v, products, magnitudes) = (v.to_vec()?, residuals.values.to_vec()?, residuals.magnitudes.to_vec()?);
     let n = a.shape().0;
@@ -134,6 +136,11 @@ impl<T: Scalar> Complement<T> {
     pub fn of(v: &Vector<T>, residuals: &Residuals<T>) -> Result<Self> {
         let scales = residuals.weights.to_vec()?.into_iter().map(reciprocal).collect();
         Ok(Self { rows: residuals.columns.rows, v: v.to_vec()?, scales })
+    }
+
+    /// The diagonal of `D`.
+    pub fn scales(&self, device: &Device) -> Result<Vector<'static, f64>> {
+        Vector::from(&self.scales[..]).to(device)
     }
 
     /// `w − v (vᴴ D w) / (vᴴ D v)`, which is in the complement.
@@ -171,7 +178,7 @@ impl<T: Scalar> Complement<T> {
         factor: &mut Complete<T>,
         residuals: &mut Residuals<T>,
     ) -> Result<Vec<f64>> {
-        let (columns, scales) = (one_column_each(a), Vector::from(&self.scales[..]).to(a.device())?);
+        let (columns, scales) = (one_column_each(a), self.scales(a.device())?);
         let mut w = self.project(&noise(columns, 2, a.device())?)?;
         for _ in 0..STEPS {
             let to_unit_length = Vec::from_iter(columns.norms(&w)?.into_iter().map(reciprocal));
@@ -184,7 +191,7 @@ impl<T: Scalar> Complement<T> {
 }
 
 /// `1 / x` of a positive number, and otherwise 0.
-fn reciprocal(x: f64) -> f64 {
+pub(super) fn reciprocal(x: f64) -> f64 {
     if x > 0.0 { x.recip() } else { 0.0 }
 }
 

@@ -422,7 +422,7 @@ fn edges_are_read_or_refused() -> Result<()> {
             ("node,neighbor,dist_to\n0,1,2\n1,2,0\n", "--columns"),
             ("tail,head\n0,1\n", "either end"),
             ("0 1 {'weight': 2.5}\n1 2 {}\n", "line 2: column 3 is empty"),
-            ("0 1 {}\n1 2 {'weight': 2.5}\n", "line 2: this row has 3 cells, but the first has 2"),
+            ("1 0 {}\n1 2 {'weight': 2.5}\n", "line 2: this row has 3 cells, but the first has 2"),
             ("0 1 {'cost': 2.5}\n", "line 1: \"{'cost': 2.5}\" in column 3 is not a number"),
             ("from to\n1 0 1\n2 1 2\n", "--header"),
         ],

@@ -113,7 +113,8 @@ fn split(line: &str, separator: char, (parser, field): &mut Parser, row: &mut Ro
 /// The number in networkx's `{'weight': 2.5}` or `{'weight': np.float64(2.5)}`. Other attributes stay as text.
 fn weight_among(attributes: &str) -> &str {
     let value = attributes.split_once("'weight':").and_then(|it| it.1.split([',', '}', ')']).next());
-    value.and_then(|it| it.rsplit([' ', '(']).next()).unwrap_or(attributes.trim_start_matches("{}"))
+    let number = value.and_then(|it| it.rsplit([' ', '(']).next());
+    if attributes.starts_with("{}") { "" } else { number.unwrap_or(attributes) }
 }
 
 /// Judges by the last line with a digit, since the first ones may be prose.

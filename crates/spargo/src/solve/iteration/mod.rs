@@ -13,7 +13,7 @@ use super::{
     Options,
     block::Block,
     complete::Complete,
-    conditioning::Complement,
+    conditioning::{Complement, MIXING, quotients},
     ladder::{Ladder, Rung},
     refinement::{Column, refine},
     report::{Outcome, UNPROVEN},
@@ -82,7 +82,7 @@ struct Iteration<'a, 't, T: Scalar> {
     is_weighted: bool,
     /// The iterations that probes have taken. They do not move `x`, and are counted apart.
     probing: usize,
-    /// What the matrix's least eigenvalue is taken to be, relative to its largest: ε, unless a probe has found less.
+    /// What the matrix's least eigenvalue is taken to be, relative to its largest: ε, unless an iteration has found less.
     least_eigenvalue: f64,
 }
 
@@ -329,6 +329,14 @@ impl<T: Scalar> Iteration<'_, '_, T> {
             match &complement {
                 Some(complement) => r.copy_from(&complement.project(&d)?)?,
                 None => r.copy_from(&d)?,
+            }
+            // A correction is a step of inverse iteration, so with a definite matrix its quotient comes near the least eigenvalue.
+            if self.tools.is_in_doubt && self.tools.complete.is_some() {
+                let quotient =
+                    quotients(self.block.a, r, &mut Residuals::new(self.block.columns, r.device())?)?[0];
+                if quotient > 0.0 {
+                    self.least_eigenvalue = self.least_eigenvalue.min(quotient / MIXING);
+                }
             }
             // With the least eigenvalue λ, an error of δ ‖x‖ leaves a residual of at least about δ λ |A||x|.
             let unseen_error =

@@ -3,13 +3,13 @@
 //! The probe solves `A v = 0` from a random `v`. That system has a solution whatever the matrix, so a sound method converges on it.
 //! If the matrix is regular, `v` then vanishes. If it is singular, a null vector remains.
 
-use super::{Goal, Iteration, KRYLOV_ROUNDINGS, Next, Route, Rung, Verdict, balanced};
+use super::{Block, Goal, Iteration, KRYLOV_ROUNDINGS, Next, Route, Rung, Verdict, balanced};
 use crate::{
     Complex64, Result, Scalar, Vector,
     dense::pivots::{LEAST_COMPONENT, SINGULAR_ROUNDINGS},
     krylov::Stop,
     matrix::{Measures, Residuals},
-    solve::conditioning::nonzero_eigenvalue,
+    solve::conditioning::{Complement, GAP, MIXING, next_eigenvalue, quotients, reciprocal},
 };
 
 /// Each round gains half of the digits.
@@ -21,8 +21,8 @@ const LEAST_BUDGET: usize = 1000;
 /// A round that does not converge has still helped if it leaves at most this fraction of its residual.
 const USEFUL_FRACTION: f64 = 0.01;
 
-/// The least eigenvalue is taken to be this many times below the quotient of the vector that a probe leaves.
-const MIXING: f64 = 10.0;
+/// The steps of inverse iteration. They need only tell a wide gap from none.
+const INVERSE_STEPS: usize = 2;
 
 pub(super) enum Finding<T> {
     /// With a null vector.
@@ -37,8 +37,7 @@ pub(super) enum Finding<T> {
 impl<T: Scalar> Iteration<'_, '_, T> {
     pub(super) fn probe(&mut self, route: Route) -> Result<Finding<T>> {
         let (columns, device, epsilon) = (self.block.columns, self.block.b.device(), self.rule.epsilon);
-        let budget = LEAST_BUDGET.max(4 * self.outcome.iterations() as usize);
-        let end = self.tools.options.krylov.max_iterations.min(self.probing + budget);
+        let end = self.tools.options.krylov.max_iterations.min(self.probing + self.budget());
         let (mut v, mut residuals) =
             (Vector::noise(columns.rows, 0, device)?, Residuals::new(columns, device)?);
         let mut has_converged = true;
@@ -48,7 +47,7 @@ impl<T: Scalar> Iteration<'_, '_, T> {
             }
             let measures = residuals.compute(self.block.a, &v, None)?[0];
             if self.rule.are_rounding(&measures, SINGULAR_ROUNDINGS)[1] {
-                return self.classify(v);
+                return self.classify(route, v);
             }
 
             let weights = balanced(&residuals.weights, measures.magnitude)?;
@@ -70,24 +69,61 @@ impl<T: Scalar> Iteration<'_, '_, T> {
         }
         // Along an empty column, |A||v| vanishes together with A v.
         if has_converged && columns.norms(&v)?[0] > LEAST_COMPONENT {
-            self.classify(v)
+            self.classify(route, v)
         } else {
             Ok(Finding::Unknown)
         }
     }
 
+    fn budget(&self) -> usize {
+        LEAST_BUDGET.max(4 * self.outcome.iterations() as usize)
+    }
+
     /// What it means that `A v` is within rounding of zero.
-    fn classify(&mut self, v: Vector<'static, T>) -> Result<Finding<T>> {
+    fn classify(&mut self, route: Route, v: Vector<'static, T>) -> Result<Finding<T>> {
         if !self.tools.is_in_doubt {
             return Ok(Finding::Singular(v));
         }
-        let Some(eigenvalue) = nonzero_eigenvalue(self.block.a, &v, self.tools.complete.as_deref_mut())?
-        else {
+        let least = quotients(self.block.a, &v, &mut Residuals::new(self.block.columns, v.device())?)?[0];
+        if self.is_null(route, &v, least)? {
             return Ok(Finding::Singular(v));
-        };
-        // v mixes several eigenvectors, of which the least is smaller still.
-        self.least_eigenvalue = self.least_eigenvalue.min(eigenvalue / MIXING);
+        }
+        self.least_eigenvalue = self.least_eigenvalue.min(least / MIXING);
         Ok(Finding::IllConditioned)
+    }
+
+    /// Whether the quotient `least` of `v` counts as zero, since a gap parts it from the eigenvalues that do not.
+    fn is_null(&mut self, route: Route, v: &Vector<T>, least: f64) -> Result<bool> {
+        if let Some(factor) = self.tools.complete.as_deref_mut() {
+            return Ok(least * GAP <= next_eigenvalue(self.block.a, v, factor)?
+                && least * GAP <= self.next_by_iteration(route, v)?);
+        }
+        // With no factor, ε stands in for the next eigenvalue. A null vector is far below that, since rounding errors cancel.
+        // A preconditioner can single out the least of many tiny eigenvalues, so a probe that mixes them evenly must agree.
+        let even = Route { rung: Rung::Scaling, ..route };
+        Ok(least * GAP <= T::EPSILON
+            && (route.rung == even.rung || matches!(self.probe(even)?, Finding::Singular(_))))
+    }
+
+    /// The least quotient in the complement of `v`, by inverse iteration on this route. It is zero if the route gets nowhere.
+    ///
+    /// The factor alone can miss it by far, since each lifted pivot holds an unknown still.
+    fn next_by_iteration(&mut self, route: Route, v: &Vector<T>) -> Result<f64> {
+        let Block { a, columns, b } = self.block;
+        let (mut residuals, mut least) = (Residuals::new(columns, b.device())?, f64::INFINITY);
+        let complement = Complement::of(v, &self.residuals)?;
+        let (scales, mut w) = (complement.scales(b.device())?, Vector::noise(columns.rows, 1, b.device())?);
+        for _ in 0..INVERSE_STEPS {
+            let to_unit_length = [reciprocal(columns.norms(&w)?[0])];
+            columns.scale(&mut w, &scales, Some(&to_unit_length))?;
+            let (r, weights) = (complement.project_residual(&w)?, Some(&self.residuals.weights));
+            let goal = Goal { weights, rtol: USEFUL_FRACTION, atol: 0.0, max_iterations: self.budget() };
+            w.fill_bytes(0)?;
+            self.tools.run(route, goal, &r, &mut w)?;
+            w = complement.project(&w)?;
+            least = least.min(quotients(a, &w, &mut residuals)?[0]);
+        }
+        Ok(least)
     }
 
     /// Ends the solve with a matrix that has this null vector. The route may have begun with the `direct` solution of a lifted factor.
