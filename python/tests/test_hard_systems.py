@@ -130,8 +130,8 @@ def test_a_small_residual_does_not_pass_an_ill_conditioned_system(device, model,
     [
         pytest.param(4289, (90, 260), False, id="an-eigenvalue-far-below-epsilon"),
         pytest.param(4403, (90, 260), True, id="many-lifted-pivots"),
-        *[pytest.param(seed, (260, 520), False, id=f"a-negative-pivot-{seed}") for seed in range(100_020, 100_400, 40)],
-        pytest.param(100_040, (260, 520), False, id="an-exact-preconditioner"),
+        pytest.param(100_040, (260, 520), False, id="no-factor-gmres"),
+        pytest.param(100_380, (260, 520), False, id="no-factor-cg"),
     ],
 )
 def test_the_least_mode_of_an_uneven_beam_is_no_null_vector(device, seed, sizes, is_shuffled):

@@ -119,7 +119,8 @@ impl<T: Scalar> Iteration<'_, '_, T> {
             let (r, weights) = (complement.project_residual(&w)?, Some(&self.residuals.weights));
             let goal = Goal { weights, rtol: USEFUL_FRACTION, atol: 0.0, max_iterations: self.budget() };
             w.fill_bytes(0)?;
-            self.tools.run(route, goal, &r, &mut w)?;
+            // Any vector's quotient is a bound, so the solve need not converge.
+            _ = self.tools.run(route, goal, &r, &mut w)?;
             w = complement.project(&w)?;
             least = least.min(quotients(a, &w, &mut residuals)?[0]);
         }
