@@ -32,8 +32,16 @@ impl Labels {
             return Vec::new();
         }
         let used = HashSet::<_>::from_iter(data.iter().map(|column| column.index));
-        let labels = table.columns.iter().filter(|it| it.role.may_be_label() && !used.contains(&it.index));
-        labels.take(MOST_COLUMNS).map(|column| Self { column: column.clone(), cells: Vec::new() }).collect()
+        // Ids may stand under a name that says nothing, such as `WMO`.
+        let may_be_label = |column: &Column| column.role.may_be_label() || column.role == Role::Unknown;
+        let mut labels =
+            Vec::from_iter(table.columns.iter().filter(|it| may_be_label(it) && !used.contains(&it.index)));
+        labels.sort_by_key(|column| column.role == Role::Unknown);
+        labels
+            .into_iter()
+            .take(MOST_COLUMNS)
+            .map(|column| Self { column: column.clone(), cells: Vec::new() })
+            .collect()
     }
 
     fn are_ids(&self) -> bool {
@@ -64,7 +72,7 @@ pub(super) fn check_rows(labels: &[Labels], table: &Table) -> Outcome<()> {
         refuse!(line line, "this may be a comment, or a row whose label starts as one; delete the line or that sign");
     }
     let is_numeric = |cell: &String| cell.starts_with(char::is_numeric);
-    for Labels { cells, .. } in labels.iter().take(1) {
+    for Labels { cells, .. } in labels.iter().take(1).filter(|it| it.column.role != Role::Unknown) {
         let Some((last, others)) =
             cells.split_last().filter(|(last, others)| !last.is_empty() && !others.is_empty())
         else {
@@ -101,9 +109,10 @@ pub(super) fn order_by_id(labels: &[Labels], are_features: bool) -> Outcome<Opti
 
 /// For each named site, its row among locations with these labels. `None` if the names only count, and do not match.
 pub(super) fn order_by_name(labels: &[Labels], sites: &[String]) -> Outcome<Option<Vec<usize>>> {
-    // R puts an X before a name that is a number.
+    // R puts an X before a name that is a number, and a point for a space or a sign.
+    let plain = |name: &str| name.to_lowercase().replace(|it: char| !it.is_alphanumeric(), ".");
     let number = |name: &str| parse_whole(name.strip_prefix('X').unwrap_or(name).as_bytes());
-    let key = |name: &str| number(name).map_or_else(|| name.to_lowercase(), |id| id.to_string());
+    let key = |name: &str| number(name).map_or_else(|| plain(name), |id| id.to_string());
     let mut stranger = None;
     for Labels { column, cells, .. } in labels.iter().filter(|_| !sites.is_empty()) {
         // A name that stands twice names no row.
@@ -111,7 +120,7 @@ pub(super) fn order_by_name(labels: &[Labels], sites: &[String]) -> Outcome<Opti
         for (row, name) in cells.iter().enumerate() {
             rows.entry(key(name)).and_modify(|found| *found = None).or_insert(Some(row));
         }
-        let names_sites = column.index == 0
+        let names_sites = (column.index == 0 && column.role != Role::Unknown)
             || role_of(&column.name) == Role::Id
             || sites.iter().any(|site| rows.contains_key(&key(site)));
         match Result::<Vec<_>, _>::from_iter(

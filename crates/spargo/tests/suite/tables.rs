@@ -177,6 +177,7 @@ fn matrices_are_read_or_refused() -> Result<()> {
             ("one,2\n3,4\n", "line 1: this row may be names (--header yes) or data (--header no)"),
             ("0,1\n2,3\n3,2\n", "--header"),
             ("0\n1.5\n2.0\n", "--header"),
+            ("name,2016,2017,2018\nAberdeen,2870,307,267\nBergen,282,286,295\n", "--header"),
             ("1,2,3,4\n0.5,2.5,1.5,3.5\n2.5,0.5,3.5,1.5\n", "--header"),
             ("Last\n1,5\n2,25\n3,75\n", "decimal commas (--header yes)"),
             ("1 30.5\n2 10.5\n3 0.5\n", "column 1 may be the rows' numbers or data"),
@@ -220,6 +221,7 @@ fn samples_are_read_or_refused() -> Result<()> {
             (&format!("14,15,10\n{body}"), "--header"),
             (&format!("0,1,2\n{body}"), "--header"),
             ("1,2,3,4\n5,6,7,8\n", "--header"),
+            (&format!("260,235,280\n{}", "98,106,85\n79,104,84\n".repeat(5)), "--header"),
             ("NO,SE\n12,15\n7,11\n", "column 1 (\"NO\") may be labels or data"),
             (&labelled("YR,MO,a,b,c\n", ["1990,1", "1990,2", "1990,3"]), "column 2 (\"MO\")"),
             (&labelled("Datum,7,3,5\n", dates), "--header"),
@@ -333,6 +335,7 @@ fn locations_go_to_their_names() -> Result<()> {
         ("007,40012,61230", "name,id,x,y\nA,40012,0,9\nB,61230,9,0\nC,7,-9,0\n"),
         ("0,1,2", "id,x,y\n1,0,9\n2,9,0\n0,-9,0\n"),
         ("V1,V2,V3", "station,x,y\nwest,-9,0\nnorth,0,9\neast,9,0\n"),
+        ("De.Bilt,Den.Helder,Vlissingen", "name,x,y\nDen Helder,0,9\nVlissingen,9,0\nDe Bilt,-9,0\n"),
         ("X7,X12,X3", "id,x,y\n12,0,9\n3,9,0\n7,-9,0\n"),
         ("a,b,c", "x,y,country\n-9,0,Chile\n0,9,Peru\n9,0,Cuba\n"),
         ("a,b,c", ",x,y\n0,-9,0\n1,0,9\n2,9,0\n"),
@@ -340,6 +343,9 @@ fn locations_go_to_their_names() -> Result<()> {
         assert_eq!(matched(plain, header, locations)?, "-9 0|0 9|9 0", "{header}");
     }
     assert_fails(matched(plain, "west,north,est", named), "\"est\" is not the name of exactly one location");
+    let (chosen, unnamed) = (&plain.clone().columns(["x", "y"]), "WMO,x,y\n102,0,9\n103,9,0\n101,-9,0\n");
+    assert_eq!(matched(chosen, "101,102,103", unnamed)?, "-9 0|0 9|9 0");
+    assert_eq!(matched(chosen, "a,b,c", unnamed)?, "0 9|9 0|-9 0");
     assert_fails(matched(plain, "west,west,east", named), "\"west\"");
     assert_fails(
         matched(plain, "V1,V2,V3", "id,x,y\n1,0,9\n2,9,0\n0,-9,0\n"),
@@ -570,6 +576,11 @@ fn no_row_is_dropped() -> Result<()> {
 
 fn integers_read_back() -> Result<()> {
     let (folder, mut random) = (tempfile::tempdir().unwrap(), Random(2));
+    for first in [[2016, 2017, 2018], [260, 235, 280]] {
+        let (path, values) = (folder.path().join("a.csv"), [&first[..], &[98, 106, 85].repeat(9)].concat());
+        io::write_indices(&path, &Tensor::new(&[10, 3], values)?)?;
+        assert_eq!(io::read_dense::<f64>(&path)?.shape(), (10, 3));
+    }
     for round in 0..600 {
         let (shape, path) = (
             [1 + random.below(5), 1 + random.below(4)],

@@ -106,7 +106,7 @@ impl Partial {
                     .map(|(has, word)| if has { word } else { "" });
                 return Err(format!(
                     "expected the size line, \"rows{columns}{entries}\", but found {}",
-                    quoted(&fields.join(&b' '))
+                    quoted(fields.join(&b' '))
                 ));
             }
         };

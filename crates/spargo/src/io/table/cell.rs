@@ -1,10 +1,9 @@
 //! What a cell holds: a number, a gap or a word.
 
-use crate::io::number::{parse_complex, parse_real, parse_with_comma};
+use crate::io::number::Decimals;
 
 pub(super) fn is_number(cell: &str) -> bool {
-    let text = cell.as_bytes();
-    parse_real(text).or_else(|| parse_with_comma(text)).is_some() || parse_complex(text).is_some()
+    Decimals::default().parse(cell.as_bytes(), 0).is_some()
 }
 
 /// A count or an id in bare digits. spargo writes `1.0` or `+1` where that could pass for a header or an index.

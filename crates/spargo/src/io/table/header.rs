@@ -95,16 +95,19 @@ fn is_header(cells: &[&str], below: &[&Row], purpose: Purpose, is_like_pandas: b
 
     let has_point = |row: &&Row| row.cells.iter().any(|it| is_number(it) && it.parse::<i64>().is_err());
     let size = |row: &Row, k| row.cell(corner + k).replace(',', ".").parse().map_or(0.0, f64::abs);
-    let is_far = |k: usize| below.iter().all(|row| FAR * size(row, k) < numbers[k] as f64);
+    let exceeds =
+        |by| below.iter().all(|row| (0..).zip(&numbers).all(|(k, &n)| by * size(row, k) < n as f64));
+    let are_years = numbers.is_sorted() && numbers.iter().all(|it| (1800..2200).contains(it));
+    let is_apart = are_years || (below.len() > 8 && exceeds(2.0));
     let (stands_out, is_long) = (below.iter().all(has_point), names.len() > 2 && purpose != Purpose::Edges);
     let varies = numbers.len() > 1 && numbers.windows(2).all(|pair| pair[0] != pair[1]);
     let is_in_doubt = match purpose {
-        Purpose::Samples { .. } if varies && (0..numbers.len()).all(is_far) => return Some(true),
+        Purpose::Samples { .. } if varies && exceeds(FAR) => return Some(true),
         Purpose::Samples { .. } if only_count(names) && names.len() > 3 => return stands_out.then_some(true),
         // pandas numbers unnamed columns from 0.
         _ if only_count(names) && numbers[0] == 0 => stands_out || is_long || (is_like_pandas && varies),
-        Purpose::Samples { .. } => stands_out && varies,
-        _ => stands_out && varies && is_long && numbers.is_sorted(),
+        Purpose::Samples { .. } => varies && (stands_out || (is_long && is_apart)),
+        _ => varies && is_long && (is_apart || (stands_out && numbers.is_sorted())),
     };
     (!is_in_doubt).then_some(false)
 }

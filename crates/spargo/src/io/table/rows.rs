@@ -33,12 +33,10 @@ impl Row {
     }
 }
 
-/// For quoted cells, with room for one.
-type Parser = (Reader, Vec<u8>);
-
 pub(in crate::io) struct Rows<'a> {
     lines: Lines<'a>,
-    parser: Parser,
+    /// For quoted cells, with room for one.
+    parser: (Reader, Vec<u8>),
     pub separator: char,
     /// Those so far, each with its line and without its mark.
     pub comments: Vec<(usize, String)>,
@@ -78,8 +76,8 @@ impl<'a> Rows<'a> {
     }
 }
 
-fn split(line: &str, separator: char, (parser, field): &mut Parser, row: &mut Row) -> Outcome<()> {
-    let mut rest = Some(line);
+fn split(line: &str, separator: char, parser: &mut (Reader, Vec<u8>), row: &mut Row) -> Outcome<()> {
+    let (mut rest, (parser, field)) = (Some(line), parser);
     row.cells.clear();
     // pandas writes the gap in a single column as a pair of quotes.
     row.filled = usize::from(line.trim_ascii() == "\"\"");
@@ -128,15 +126,14 @@ fn find_separator(text: &str, header: Option<bool>) -> Outcome<char> {
     let name = lines.clone().take_while(|line| !is_number(line)).last().filter(|name| !name.contains(','));
     let mut values = lines.skip_while(|line| !is_number(line));
     let is_one_column = separator == ',' && is_number(last) && values.clone().all(is_number);
+    // No number in a second column would be written like the 05 of `0,05`.
+    let has_leading_zero = |line: &str| line.contains(",0") && !line.ends_with(",0");
     match (name.filter(|_| is_one_column), header) {
         (Some(_), None) => {
             refuse!("one name may head one column with decimal commas (--header yes), or two (--header no)")
         }
         (Some(_), Some(true)) => Ok(';'),
-        // No number in a second column would be written like the 05 of `0,05`.
-        (_, None) if is_one_column && values.any(|line| line.contains(",0") && !line.ends_with(",0")) => {
-            Ok(';')
-        }
+        (_, None) if is_one_column && values.any(has_leading_zero) => Ok(';'),
         _ => Ok(separator),
     }
 }
