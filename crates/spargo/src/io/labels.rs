@@ -1,4 +1,4 @@
-//! What a table's labels say of the order of its rows.
+//! A table's labels: rows that may be labels and not data, and what the labels say of the order of the rows.
 
 use std::collections::{HashMap, HashSet};
 
@@ -6,7 +6,7 @@ use super::{
     failure::{Outcome, quoted, refuse},
     number::{parse_real, parse_whole, parse_with_comma},
     table::{
-        Column, Table,
+        Column, Row, Table,
         names::{Role, only_count, role_of},
     },
 };
@@ -55,13 +55,33 @@ pub(super) fn number_rows(mut numbers: Vec<usize>) -> bool {
     numbers.len() > 3 && numbers[0] <= 1 && numbers.windows(2).all(|pair| pair[0] + 1 == pair[1])
 }
 
+/// Whether a first row of numbers may name the sites, as depths or wavelengths do: most are far outside the range of their column.
+pub(super) fn lies_apart(first: &[&str], below: &[&Row]) -> bool {
+    /// With so many below it, a true sample is hardly ever further from their range than that is wide.
+    const LEAST_ROWS: usize = 20;
+    let number = |cell: &str| real(cell).filter(|value| value.is_finite());
+    let Some(names) = Option::<Vec<_>>::from_iter(first.iter().map(|cell| number(cell))) else {
+        return false;
+    };
+    let is_outside = |&k: &usize| {
+        let values = || below.iter().filter_map(|row| number(row.cell(k)));
+        let (least, most) = (values().fold(f64::INFINITY, f64::min), values().fold(-f64::INFINITY, f64::max));
+        values().count() >= LEAST_ROWS / 2 && !(2.0 * least - most..=2.0 * most - least).contains(&names[k])
+    };
+    let differ = names.len() > 2 && names.windows(2).all(|pair| pair[0] != pair[1]);
+    differ && below.len() >= LEAST_ROWS && 2 * (0..names.len()).filter(is_outside).count() > names.len()
+}
+
+fn real(cell: &str) -> Option<f64> {
+    parse_real(cell.as_bytes()).or_else(|| parse_with_comma(cell.as_bytes()))
+}
+
 /// Refuses a comment that may be a row with a label like `#2 well`, and a last row that may sum up the others.
 pub(super) fn check_rows(labels: &[Labels], table: &Table) -> Outcome<()> {
     let separator = table.rest.separator;
     let is_row = |text: &str| {
-        let values = || text.split(separator).skip(1).map(|cell| cell.trim().as_bytes());
-        values().count() + 1 == table.columns.len()
-            && values().any(|cell| parse_real(cell).or(parse_with_comma(cell)).is_some())
+        let values = || text.split(separator).skip(1).map(|cell| real(cell.trim()));
+        values().count() + 1 == table.columns.len() && values().any(|value| value.is_some())
     };
     let has_names = labels.first().is_some_and(|it| {
         it.column.index == 0 && it.cells.iter().any(|cell| parse_real(cell.as_bytes()).is_none())

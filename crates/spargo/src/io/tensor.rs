@@ -128,14 +128,8 @@ fn has_second_reading(values: &[i64], columns: usize) -> bool {
     };
     let is_list =
         |(rows, columns): (Vec<_>, Vec<_>)| could_be_entries(&Vec::from_iter(rows.into_iter().zip(columns)));
-    let (first, below) = values.split_at(columns.min(values.len()));
-    let stands_apart = || {
-        let exceeds =
-            |row: &[i64]| row.iter().zip(first).all(|(value, name)| value.saturating_abs() < name / 2 + 1);
-        first.iter().all(|year| (1800..2200).contains(year))
-            || (below.len() > 8 * columns && below.chunks(columns).take(9).all(exceeds))
-    };
-    let has_header = first.iter().copied().eq(0..columns as i64) || (columns > 2 && stands_apart());
+    let first = || values.iter().copied().take(columns);
+    let has_header = first().eq(0..columns as i64) || first().all(|year| (1800..2200).contains(&year));
     let may_list = matches!(columns, 3 | 4) && column(0).zip(column(1)).is_some_and(is_list);
     columns > 1 && (has_header || may_list || column(0).is_some_and(number_rows))
 }

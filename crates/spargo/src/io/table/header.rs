@@ -1,6 +1,6 @@
 //! Where a table's data begin, and which line names its columns.
 
-use super::{Purpose, Role, Row, Rows, digits, is_name, is_number, is_word, only_count, role_of};
+use super::{Purpose, Role, Row, Rows, digits, is_name, is_number, is_word, lies_apart, only_count, role_of};
 use crate::io::failure::{Outcome, refuse};
 
 /// Station numbers are told from a first sample if each is this many times as large as all values below it.
@@ -25,7 +25,8 @@ pub(super) fn find<'a>(rows: &'a [Row], file: &'a Rows, purpose: Purpose, header
     let lines = rows[..start].iter().filter(|row| row.filled > 0 && !row.has_number()).map(Row::texts);
     // A comment may be prose, so it must fit, and have a known name unless it names sites.
     let comments = file.last_comments(rows[first].line).filter(|names| header.is_none() && fits(names));
-    let comments = comments.filter(|names| known(names) > 0 || matches!(purpose, Purpose::Samples { .. }));
+    let are_samples = matches!(purpose, Purpose::Samples { .. });
+    let comments = comments.filter(|names| known(names) > 0 || are_samples);
     let names = comments.chain(lines).max_by_key(|names| (fits(names), known(names))).unwrap_or_default();
     // R puts no name above the names of the rows.
     let is_short = names.len() + 1 == model.filled;
@@ -50,10 +51,10 @@ pub(super) fn find<'a>(rows: &'a [Row], file: &'a Rows, purpose: Purpose, header
     let names_labels =
         matches!(role_of(cells[0]), Role::Id | Role::Time) && !cells[0].contains(char::is_numeric);
     let is_corner = cells[0].is_empty() && has_labels && below.iter().all(|row| !row.cell(0).is_empty());
+    let may_be_names = !words_fit(&rows[first], model) || (are_samples && lies_apart(&cells, &below));
     let judged = match is_corner || (names_labels && !model.cell(0).contains(['.', ','])) {
         true => Some(true),
-        false => is_header(&cells, &below, purpose, is_like_pandas)
-            .filter(|&it| it || words_fit(&rows[first], model)),
+        false => is_header(&cells, &below, purpose, is_like_pandas).filter(|&is_one| is_one || !may_be_names),
     };
     match header.or(judged) {
         Some(true) => Ok((cells, first + 1)),
@@ -95,19 +96,17 @@ fn is_header(cells: &[&str], below: &[&Row], purpose: Purpose, is_like_pandas: b
 
     let has_point = |row: &&Row| row.cells.iter().any(|it| is_number(it) && it.parse::<i64>().is_err());
     let size = |row: &Row, k| row.cell(corner + k).replace(',', ".").parse().map_or(0.0, f64::abs);
-    let exceeds =
-        |by| below.iter().all(|row| (0..).zip(&numbers).all(|(k, &n)| by * size(row, k) < n as f64));
-    let are_years = numbers.is_sorted() && numbers.iter().all(|it| (1800..2200).contains(it));
-    let is_apart = are_years || (below.len() > 8 && exceeds(2.0));
+    let is_far = |k: usize| below.iter().all(|row| FAR * size(row, k) < numbers[k] as f64);
+    let are_years = numbers.iter().all(|it| (1800..2200).contains(it));
     let (stands_out, is_long) = (below.iter().all(has_point), names.len() > 2 && purpose != Purpose::Edges);
     let varies = numbers.len() > 1 && numbers.windows(2).all(|pair| pair[0] != pair[1]);
     let is_in_doubt = match purpose {
-        Purpose::Samples { .. } if varies && exceeds(FAR) => return Some(true),
+        Purpose::Samples { .. } if varies && (0..numbers.len()).all(is_far) => return Some(true),
         Purpose::Samples { .. } if only_count(names) && names.len() > 3 => return stands_out.then_some(true),
         // pandas numbers unnamed columns from 0.
         _ if only_count(names) && numbers[0] == 0 => stands_out || is_long || (is_like_pandas && varies),
-        Purpose::Samples { .. } => varies && (stands_out || (is_long && is_apart)),
-        _ => varies && is_long && (is_apart || (stands_out && numbers.is_sorted())),
+        Purpose::Samples { .. } => varies && (stands_out || (is_long && are_years)),
+        _ => varies && is_long && (stands_out || are_years) && numbers.is_sorted(),
     };
     (!is_in_doubt).then_some(false)
 }

@@ -17,6 +17,7 @@ use self::{
 };
 use super::{
     failure::{Failure, Outcome, quoted, refuse},
+    labels::lies_apart,
     number::{Decimals, Number, parse_real},
     reader::{Purpose, Reader},
     text::Lines,
