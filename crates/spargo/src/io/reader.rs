@@ -66,6 +66,10 @@ impl Purpose {
         matches!(self, Self::Matrix | Self::Vectors | Self::Features)
     }
 
+    pub fn uses_ids(self) -> bool {
+        matches!(self, Self::Features | Self::Edges)
+    }
+
     /// Whether a table of this shape has no column to spare.
     pub fn needs(self, rows: usize, columns: usize) -> bool {
         match self {

@@ -119,7 +119,6 @@ impl<'a> Table<'a> {
 /// A column with neither a name nor a value is a margin, unless it may hold gaps: within the data, or of a site.
 fn columns(names: &[&str], data: &[Row], width: usize, purpose: Purpose) -> Vec<Column> {
     let sites = purpose.sites_with_gaps().unwrap_or(0);
-    let uses_ids = matches!(purpose, Purpose::Features | Purpose::Edges);
     let name = |k| names.get(k).copied().unwrap_or_default();
     let is_used = |&k: &usize| !name(k).is_empty() || data.iter().any(|row| !row.cell(k).is_empty());
     let span = (0..width).find(is_used).unwrap_or(0)..(0..width).rfind(is_used).unwrap_or(0);
@@ -130,13 +129,16 @@ fn columns(names: &[&str], data: &[Row], width: usize, purpose: Purpose) -> Vec<
     let are_unnamed = only_count(&names[corner..]);
     let role = |k| {
         let values = || data.iter().map(|row| row.cell(k)).filter(|cell| !is_gap(cell));
+        let may_be_missing = values().next().is_none() && !matches!(purpose, Purpose::Locations { .. });
         match if are_unnamed || name(k).is_empty() { Role::Unnamed } else { role_of(name(k)) } {
             _ if k < corner || (k == 0 && has_quoted_names) => Role::Label,
             _ if values().next().is_some() && values().all(is_label) => Role::Label,
             Role::Tag | Role::Id | Role::Time if values().any(is_word) => Role::Label,
             // A site may be called ID, for Idaho.
-            Role::Tag | Role::Id if values().next().is_none() || !values().all(is_whole) => Role::Unknown,
-            Role::Tag | Role::Id if only_count(&Vec::from_iter(values())) && !uses_ids => Role::Label,
+            Role::Tag | Role::Id if may_be_missing || !values().all(is_whole) => Role::Unknown,
+            Role::Tag | Role::Id if only_count(&Vec::from_iter(values())) && !purpose.uses_ids() => {
+                Role::Label
+            }
             role => role,
         }
     };
