@@ -147,7 +147,9 @@ def test_the_command_gives_the_same_bits(device, tmp_path, dtype, A, options):
     flags = [f"--{key.replace('_', '-')}={value}".removesuffix("=True") for key, value in options.items()]
     flags += ["--device", device, "--precision", f"f{np.finfo(dtype).bits}", "--json"]
     command = [sys.executable, "-m", "spargo", "solve", name, "b.npy", "-o", "x.npy", *flags]
-    report = json.loads(subprocess.run(command, cwd=tmp_path, capture_output=True, check=True).stdout)
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    report = json.loads(done.stdout)
     solver = spargo.Solver(A, device=device, **options)
     assert solver.solve(b).tobytes() == np.load(tmp_path / "x.npy").tobytes()
     for key in "method", "reason", "iterations", "met_tolerance", "backward_error":

@@ -66,7 +66,7 @@ impl Purpose {
         matches!(self, Self::Matrix | Self::Vectors | Self::Features)
     }
 
-    pub fn uses_ids(self) -> bool {
+    pub fn has_ids(self) -> bool {
         matches!(self, Self::Features | Self::Edges)
     }
 

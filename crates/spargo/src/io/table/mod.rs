@@ -128,17 +128,15 @@ fn columns(names: &[&str], data: &[Row], width: usize, purpose: Purpose) -> Vec<
         names.is_empty() && data.iter().all(|row| row.has_quoted_name && digits(row.cell(0)).is_some());
     let are_unnamed = only_count(&names[corner..]);
     let role = |k| {
-        let values = || data.iter().map(|row| row.cell(k)).filter(|cell| !is_gap(cell));
-        let may_be_missing = values().next().is_none() && !matches!(purpose, Purpose::Locations { .. });
+        let cells = || data.iter().map(|row| row.cell(k)).filter(|cell| !is_gap(cell));
+        let may_be_missing = cells().next().is_none() && !matches!(purpose, Purpose::Locations { .. });
         match if are_unnamed || name(k).is_empty() { Role::Unnamed } else { role_of(name(k)) } {
             _ if k < corner || (k == 0 && has_quoted_names) => Role::Label,
-            _ if values().next().is_some() && values().all(is_label) => Role::Label,
-            Role::Tag | Role::Id | Role::Time if values().any(is_word) => Role::Label,
+            _ if cells().next().is_some() && cells().all(is_label) => Role::Label,
+            Role::Tag | Role::Id | Role::Time if cells().any(is_word) => Role::Label,
             // A site may be called ID, for Idaho.
-            Role::Tag | Role::Id if may_be_missing || !values().all(is_whole) => Role::Unknown,
-            Role::Tag | Role::Id if only_count(&Vec::from_iter(values())) && !purpose.uses_ids() => {
-                Role::Label
-            }
+            Role::Tag | Role::Id if may_be_missing || !cells().all(is_whole) => Role::Unknown,
+            Role::Tag | Role::Id if only_count(&Vec::from_iter(cells())) && !purpose.has_ids() => Role::Label,
             role => role,
         }
     };
