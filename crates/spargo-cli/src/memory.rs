@@ -16,7 +16,7 @@ use std::{
 
 use spargo::{
     Error,
-    internal::{allocation_may_fail, headroom, is_in_cgroup, shortage},
+    internal::{allocation_may_fail, headroom, is_in_cgroup, share_heap_if_limited, shortage},
 };
 
 /// Threads that may hold a lock get small allocations from the first half of this, and the watcher has all of it.
@@ -116,12 +116,7 @@ unsafe impl GlobalAlloc for Allocator {
 
 /// Starts the thread that calls `end` when memory has run out.
 pub fn watch(end: impl FnOnce(Error) + Send + 'static) -> std::io::Result<()> {
-    // glibc would set 64 MiB of addresses aside for each thread, and they count against `ulimit -v`.
-    #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    if spargo::internal::under_ulimit().is_some() {
-        // SAFETY: the call only sets a parameter of `malloc`.
-        unsafe { libc::mallopt(libc::M_ARENA_MAX, 1) };
-    }
+    share_heap_if_limited();
     let wait = move || {
         IS_WATCHER.set(true);
         while NEEDED.load(Relaxed) == 0 {

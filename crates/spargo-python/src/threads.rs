@@ -54,6 +54,9 @@ pub fn pool(py: Python) -> Result<Option<Pool>> {
     if shared.process.is_some_and(|earlier| earlier != process) {
         let count = shared.pool.as_ref().map_or(0, |pool| pool.current_num_threads());
         mem::forget(shared.pool.replace(start(count)?));
+    } else if shared.process.is_none() && spargo::internal::share_heap_if_limited() {
+        // The threads may not fit, and the global pool would then panic.
+        shared.pool = Some(start(0)?);
     }
     shared.process = Some(process);
     Ok(OWN.with_borrow(Clone::clone).or_else(|| shared.pool.clone()))

@@ -2,7 +2,7 @@
 
 pub use crate::{
     device::{
-        headroom::{headroom, is_in_cgroup, shortage, under_ulimit},
+        headroom::{headroom, is_in_cgroup, share_heap_if_limited, shortage},
         host::allocation_may_fail,
         placement::{dense_matrices_gain, flops_gain, on_best_device},
         threads::default_threads,

@@ -97,6 +97,19 @@ pub fn under_ulimit() -> Option<(usize, &'static str)> {
     None
 }
 
+/// Under a `ulimit`, makes new threads share one heap. It says whether there is such a limit.
+///
+/// glibc would set 64 MiB of addresses aside for each thread. Where that fails, it tries again for every allocation.
+pub fn share_heap_if_limited() -> bool {
+    let is_limited = under_ulimit().is_some();
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    if is_limited {
+        // SAFETY: the call only sets a parameter of `malloc`.
+        unsafe { libc::mallopt(libc::M_ARENA_MAX, 1) };
+    }
+    is_limited
+}
+
 /// The bytes that are available, and the limit that leaves no more, unless it is the machine itself.
 pub fn headroom() -> (usize, Option<&'static str>) {
     let mut system = System::new();
