@@ -1,102 +1,20 @@
 //! Tables as people save them. Each is read as it was meant, or refused with its cause.
 
-use std::fs;
+mod properties;
+mod readers;
 
 use spargo::{
-    Dense, Layout, Result, Tensor,
-    io::{self, MatrixFile, Reader, SampleFile, Samples},
+    Result,
+    io::{self, Reader},
 };
 
+use self::{properties::*, readers::*};
 use crate::support::*;
 
 crate::tests! {
     Host: matrices_are_read_or_refused, samples_are_read_or_refused, gaps_keep_their_rows, locations_are_read_or_refused,
         locations_go_to_their_names, features_go_to_their_ids, edges_are_read_or_refused, entries_are_read_or_refused,
         the_flags_settle_each_doubt, no_dress_changes_a_table, no_row_is_dropped, integers_read_back;
-}
-
-/// Rows with `|` between them, or the error.
-type Shown = Result<String>;
-
-fn saved<R>(text: &str, read: impl FnOnce(&std::path::Path) -> Result<R>) -> Result<R> {
-    let folder = tempfile::tempdir().unwrap();
-    fs::write(folder.path().join("table"), text).unwrap();
-    read(&folder.path().join("table"))
-}
-
-fn show(values: &[f64], width: usize) -> Shown {
-    let row = |row: &[f64]| Vec::from_iter(row.iter().map(f64::to_string)).join(" ");
-    Ok(Vec::from_iter(values.chunks(width).map(row)).join("|"))
-}
-
-fn show_dense(matrix: Dense<f64>) -> Shown {
-    show(matrix.to_layout(Layout::RowMajor)?.values().as_slice()?, matrix.shape().1)
-}
-
-fn show_file(file: Result<MatrixFile>) -> Shown {
-    show_dense(file?.into_dense()?)
-}
-
-fn show_samples(file: Result<SampleFile>) -> Shown {
-    let Samples::Double(samples) = file?.samples else { panic!("text is read in f64") };
-    show_dense(samples)
-}
-
-fn matrix(reader: &Reader, text: &str) -> Shown {
-    saved(text, |path| show_file(reader.matrix(path)))
-}
-
-fn square(reader: &Reader, text: &str) -> Shown {
-    saved(text, |path| show_file(reader.square_matrix(path)))
-}
-
-fn samples(reader: &Reader, text: &str) -> Shown {
-    saved(text, |path| show_samples(reader.samples(path)))
-}
-
-fn gappy(reader: &Reader, text: &str) -> Shown {
-    saved(text, |path| show_samples(reader.samples_with_gaps(path, 3)))
-}
-
-fn plane(reader: &Reader, text: &str) -> Shown {
-    saved(text, |path| show_file(reader.locations(path, false)))
-}
-
-fn sphere(reader: &Reader, text: &str) -> Shown {
-    saved(text, |path| show_file(reader.locations(path, true)))
-}
-
-fn features(reader: &Reader, text: &str) -> Shown {
-    let tensor = saved(text, |path| reader.features(path))?.tensor;
-    show(tensor.values().as_slice()?, tensor.shape()[1..].iter().product())
-}
-
-fn edges(reader: &Reader, text: &str) -> Shown {
-    let list = saved(text, |path| reader.edges(path, None))?;
-    let weight = |e: usize| list.weights.as_ref().map(|weights| weights[e]);
-    let edge = |e: usize| [list.sources[e].into(), list.destinations[e].into()].into_iter().chain(weight(e));
-    show(&Vec::from_iter((0..list.sources.len()).flat_map(edge)), 2 + usize::from(list.weights.is_some()))
-}
-
-type Read = fn(&Reader, &str) -> Shown;
-
-#[track_caller]
-fn all_give(read: Read, expected: &str, texts: &[&str]) {
-    for text in texts {
-        assert_eq!(
-            read(&Reader::default(), text).map_err(|error| error.to_string()).as_deref(),
-            Ok(expected),
-            "{text:?}"
-        );
-    }
-}
-
-#[track_caller]
-fn all_fail(read: Read, cases: &[(&str, &str)]) {
-    for (text, cause) in cases {
-        let outcome = read(&Reader::default(), text).map_err(|error| error.to_string());
-        assert!(outcome.as_ref().is_err_and(|message| message.contains(cause)), "{text:?} gave {outcome:?}");
-    }
 }
 
 fn matrices_are_read_or_refused() -> Result<()> {
@@ -514,89 +432,5 @@ fn the_flags_settle_each_doubt() -> Result<()> {
     assert_eq!([matrix(&lenient, "0,1\n2,3\n")?, matrix(&lenient, "5,1\n2,3\n")?], ["2 3", "5 1|2 3"]);
     assert_fails(matrix(&Reader::default().columns(["z"]), "x,y\n1,2\n"), "no column \"z\"");
     assert_fails(matrix(&Reader::default().columns(["2-3"]), "1,2\n"), "no column \"2-3\"");
-    Ok(())
-}
-
-/// Seeded matrices, with any separator, decimal mark, line end, title, header and labels.
-fn no_dress_changes_a_table() -> Result<()> {
-    let mut random = Random(1);
-    for _ in 0..500 {
-        let (rows, columns) = (1 + random.below(6), 2 + random.below(4));
-        let values = Vec::from_iter((0..rows * columns).map(|_| (random.below(4000) as f64 - 1999.5) / 8.0));
-        let mut pick = |choices: &[&'static str]| choices[random.below(choices.len())];
-        let (separator, end) = (pick(&[",", ";", "\t", "|", " ", ", "]), pick(&["\n", "\r\n", "\r", "\n\n"]));
-        let point = if [";", "\t", "|"].contains(&separator) { pick(&[".", ","]) } else { "." };
-        let mut text = pick(&[
-            "",
-            "\u{feff}",
-            "# 2 March\n",
-            "Results\n",
-            "Loads of the bridge at noon on 2 March, in kN\n",
-        ])
-        .to_owned();
-        let (name, label) = (pick(&["", "load", "V"]), pick(&["", "2020-01-0", "row"]));
-        let mut push = |label: Option<String>, cells: Vec<String>| {
-            text += &(Vec::from_iter(label.into_iter().chain(cells)).join(separator) + end)
-        };
-        if !name.is_empty() {
-            push(
-                (!label.is_empty()).then(|| "when".into()),
-                (1..=columns).map(|k| format!("{name}{k}")).collect(),
-            );
-        }
-        for (k, row) in values.chunks(columns).enumerate() {
-            push(
-                (!label.is_empty()).then(|| format!("{label}{k}")),
-                row.iter().map(|value| value.to_string().replace('.', point)).collect(),
-            );
-        }
-        all_give(matrix, &show(&values, columns)?, &[&text]);
-        all_give(samples, &show(&values, columns)?, &[&text]);
-    }
-    Ok(())
-}
-
-/// Whatever stands in one cell, a table of values is read with all its rows, or refused.
-fn no_row_is_dropped() -> Result<()> {
-    let cells =
-        ["", "x", "#NV", "####", "#DIV/0!", "NA", "-", "1 2", "\"", "1.5.", "5 %", "2020-01-01", "id"];
-    for (rows, place, cell) in [2, 1200]
-        .into_iter()
-        .flat_map(|rows| (0..6).flat_map(move |place| cells.map(|cell| (rows, place, cell))))
-    {
-        let mut table = vec![["1.5", "2.5", "3.5"]; rows];
-        table[place / 3 * (rows - 1)][place % 3] = cell;
-        let text = String::from_iter(table.iter().map(|row| row.join(",") + "\n"));
-        for read in [matrix, samples, gappy, plane, features] {
-            let Ok(shown) = read(&Reader::default(), &text) else { continue };
-            assert_eq!(shown.split(['|', ' ']).count(), 3 * rows, "{cell:?} at {place} of {rows} rows");
-        }
-    }
-    Ok(())
-}
-
-fn integers_read_back() -> Result<()> {
-    let (folder, mut random) = (tempfile::tempdir().unwrap(), Random(2));
-    for first in [[2016, 2017, 2018], [260, 235, 280]] {
-        let (path, values) = (folder.path().join("a.csv"), [&first[..], &[98, 106, 85].repeat(9)].concat());
-        io::write_indices(&path, &Tensor::new(&[10, 3], values)?)?;
-        assert_eq!(io::read_dense::<f64>(&path)?.shape(), (10, 3));
-    }
-    for round in 0..600 {
-        let (shape, path) = (
-            [1 + random.below(5), 1 + random.below(4)],
-            folder.path().join(["a.csv", "a.txt", "a.tsv"][round % 3]),
-        );
-        let values = Vec::from_iter((0..shape[0] * shape[1]).map(|_| random.below(4) as f64));
-        match round % 2 {
-            0 => io::write_indices(
-                &path,
-                &Tensor::new(&shape, Vec::from_iter(values.iter().map(|&it| it as i64)))?,
-            )?,
-            _ => io::write_dense(&path, &Dense::new(shape.into(), Layout::RowMajor, &values[..])?)?,
-        }
-        let (text, expected) = (fs::read_to_string(&path).unwrap(), show(&values, shape[1])?);
-        [matrix, square, features].into_iter().for_each(|read| all_give(read, &expected, &[&text]));
-    }
     Ok(())
 }
