@@ -100,6 +100,7 @@ def beam(n):
 ILL_CONDITIONED = {
     "beam": beam,
     "dense-beam": lambda n: beam(n).toarray(),
+    "indefinite-beam": lambda n: sp.block_diag([127 * beam(n), [[1, 2], [2, 1]]], format="csr"),
     "string": lambda n: band(n, -1, 2, -1),
     "plate": lambda n: poisson(n) @ poisson(n),
 }
@@ -110,6 +111,7 @@ ILL_CONDITIONED = {
     [
         *[("beam", "f4", n, n <= 80) for n in (60, 80, 100, 150, 200, 300, 500, 1000, 3000)],
         *[("dense-beam", "f4", n, n <= 80) for n in (60, 80, 150, 300)],
+        *[("indefinite-beam", "f4", n, False) for n in (111, 140, 169, 176)],
         *[("beam", "f8", n, n <= 20_000) for n in (20_000, 45_428, 50_000)],
         *[("string", "f4", n, n <= 3000) for n in (3000, 10_000, 30_000)],
         *[("plate", "f4", n, n <= 100) for n in (100, 200)],
@@ -123,6 +125,12 @@ def test_a_small_residual_does_not_pass_an_ill_conditioned_system(device, model,
         assert error(spargo.solve(A, A @ ones, device=device), ones) < (1e-4 if must_be_solved else 1e-2)
     except spargo.NotConvergedError as failure:
         assert not must_be_solved and ("ill-conditioned" in str(failure) or "two correct digits" in str(failure))
+
+
+def test_an_ill_conditioned_matrix_gets_a_regularized_factor(device):
+    """Once its last pivot is lifted, the matrix is still within rounding of a singular one, but no pivot is left to lift."""
+    factor = spargo.cholesky(beam(150).toarray().astype("f4"), regularize=True, device=device)
+    assert factor.perturbed_pivots <= 1 and np.isfinite(factor.L).all()
 
 
 @pytest.mark.parametrize(

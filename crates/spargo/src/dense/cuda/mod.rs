@@ -122,13 +122,14 @@ impl<T: Scalar> Engine<T> for Kernels<T> {
                 is_suspect = pairs.any(|(root, entry)| root * root < status.suspect_ratio * entry);
             }
         }
-        if !any.was_set()? && !lifts {
+        let is_flagged = any.was_set()?;
+        if !is_flagged && !lifts {
             return Ok(Eliminated { is_suspect, ..Default::default() });
         }
         let found = zeros.slice(0..a.count() + 1)?.to_vec()?;
         let failed = found[..a.count()].iter().enumerate().filter(|&(_, &code)| code != 0);
         let failures = failed.map(|(matrix, code)| Failure::of_pivot(matrix, !code as usize)).collect();
-        Ok(Eliminated { failures, is_suspect: true, lifted_pivots: found[a.count()] as usize })
+        Ok(Eliminated { failures, is_suspect: is_flagged, lifted_pivots: found[a.count()] as usize })
     }
 
     unsafe fn spoil(&self, a: View<T>, failures: &[Failure]) -> Result<()> {

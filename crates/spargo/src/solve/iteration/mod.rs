@@ -17,7 +17,7 @@ use super::{
     ladder::{Ladder, Rung},
     refinement::{Column, refine},
     report::{Outcome, UNPROVEN},
-    rule::{KRYLOV_ROUNDINGS, Rule, Verdict},
+    rule::{KRYLOV_ROUNDINGS, Rule, Verdict, ratio},
 };
 use crate::{
     Bsr, Matrix, Result, Scalar, Vector,
@@ -208,10 +208,10 @@ impl<T: Scalar> Iteration<'_, '_, T> {
             match self.probe(route)? {
                 Finding::Singular(null) => return self.conclude_singular(route, x, &null, direct),
                 Finding::IllConditioned => return self.conclude_in_doubt(route, x, None),
-                Finding::Regular if self.rule.is_limited_by_rounding(&measures, KRYLOV_ROUNDINGS) => {
+                Finding::Regular { .. } if self.rule.is_limited_by_rounding(&measures, KRYLOV_ROUNDINGS) => {
                     return Ok(self.refine(route, x, None)?.map_or(Next::Method, Next::Nothing));
                 }
-                Finding::Regular | Finding::Unknown => {}
+                Finding::Regular { .. } | Finding::Unknown => {}
             }
 
             // A fresh start from the true residual often helps a method that had come far.
@@ -363,8 +363,16 @@ impl<T: Scalar> Iteration<'_, '_, T> {
         let has_factor = self.tools.complete.is_some();
         match self.probe(route)? {
             Finding::Singular(null) => self.conclude_in_doubt(route, x, Some(&null)),
-            // With no factor, the doubt is that Cholesky has failed. A regular matrix is then merely indefinite.
-            Finding::Regular if !has_factor => Ok(Next::Nothing(Verdict::Met)),
+            // With no factor, the doubt is that Cholesky has failed. The matrix may be merely indefinite, but ill-conditioned too.
+            Finding::Regular { condition } if !has_factor => {
+                let measures = self.outcome.measures;
+                let error = condition * ratio(measures.residual.scaled, measures.magnitude.scaled);
+                let verdict = match self.rule.accept(&measures, Some(error), true) {
+                    None => self.refine(route, x, None)?,
+                    accepted => accepted,
+                };
+                Ok(verdict.map_or(Next::Method, Next::Nothing))
+            }
             Finding::Unknown if !has_factor => {
                 self.outcome.setbacks.push(UNPROVEN.into());
                 Ok(Next::Method)

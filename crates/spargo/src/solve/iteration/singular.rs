@@ -3,7 +3,7 @@
 //! The probe solves `A v = 0` from a random `v`. That system has a solution whatever the matrix, so a sound method converges on it.
 //! If the matrix is regular, `v` then vanishes. If it is singular, a null vector remains.
 
-use super::{Block, Goal, Iteration, KRYLOV_ROUNDINGS, Next, Route, Rung, Verdict, balanced};
+use super::{Block, Goal, Iteration, KRYLOV_ROUNDINGS, Next, Route, Rung, Verdict, balanced, ratio};
 use crate::{
     Complex64, Result, Scalar, Vector,
     dense::pivots::{LEAST_COMPONENT, SINGULAR_ROUNDINGS},
@@ -29,7 +29,8 @@ pub(super) enum Finding<T> {
     Singular(Vector<'static, T>),
     /// The matrix is in doubt, and the vector that remains may belong to an eigenvalue that is small but not zero.
     IllConditioned,
-    Regular,
+    /// With an estimate of the condition number of the matrix with its rows scaled.
+    Regular { condition: f64 },
     /// The method does not solve this system either.
     Unknown,
 }
@@ -40,12 +41,15 @@ impl<T: Scalar> Iteration<'_, '_, T> {
         let end = self.tools.options.krylov.max_iterations.min(self.probing + self.budget());
         let (mut v, mut residuals) =
             (Vector::noise(columns.rows, 0, device)?, Residuals::new(columns, device)?);
-        let mut has_converged = true;
+        let (mut has_converged, mut growth) = (true, 1.0_f64);
         for _ in 0..ROUNDS {
-            if columns.norms(&v)?[0] <= LEAST_COMPONENT {
-                return Ok(Finding::Regular);
-            }
+            // After a round, v is the error of a solve, and A v its residual.
             let measures = residuals.compute(self.block.a, &v, None)?[0];
+            growth = growth.max(ratio(measures.magnitude.scaled, measures.residual.scaled));
+            if columns.norms(&v)?[0] <= LEAST_COMPONENT {
+                // A solution can lie along the least mode, of which a random vector has only about 1 / √n.
+                return Ok(Finding::Regular { condition: MIXING * growth * (columns.rows as f64).sqrt() });
+            }
             if self.rule.are_rounding(&measures, SINGULAR_ROUNDINGS)[1] {
                 return self.classify(route, v);
             }
