@@ -10,23 +10,29 @@ from ._matrices import Matrices, Sparse, matrix_of
 
 
 def read(
-    path: str | os.PathLike[str], *, header: bool | None = None, columns: str | Sequence[str] | None = None
+    path: str | os.PathLike[str],
+    *,
+    header: bool | None = None,
+    columns: str | Sequence[str] | None = None,
+    symmetric: bool | None = None,
 ) -> Array:
     """Reads a file in any of spargo's formats, which its contents show.
 
     A sparse file gives a SciPy array in CSR, or in BSR if it declares blocks. Any other gives a NumPy array. Single
-    precision is kept, and all else becomes double. A table with two reasonable readings raises ValueError, which names
+    precision is kept, and all else becomes double. A file with two reasonable readings raises ValueError, which names
     the argument that settles it. What was skipped, such as a header, goes to the logger "spargo" at the level INFO.
 
     Args:
         header: Whether a line of a table names its columns.
         columns: The columns of a table to read: names, numbers from 1 or ranges, as in "x,y" or ["2-"]. For a table
             without a header, their names, such as "row,column,value" for a list of entries.
+        symmetric: Whether the file holds one triangle of a symmetric or Hermitian matrix, though it does not say so.
     """
-    if header not in (None, True, False):
-        raise TypeError(f"header must be True, False or None, not {header!r}")
+    for name, answer in (("header", header), ("symmetric", symmetric)):
+        if answer not in (None, True, False):
+            raise TypeError(f"{name} must be True, False or None, not {answer!r}")
     listed = columns.split(",") if isinstance(columns, str) else [] if columns is None else list(map(str, columns))
-    contents, notes = _native.read(path, header, listed)
+    contents, notes = _native.read(path, header, listed, symmetric)
     for note in notes:
         logging.getLogger("spargo").info("%s: %s", os.fspath(path), note)
     if isinstance(contents, _native.Array):

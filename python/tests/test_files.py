@@ -123,3 +123,11 @@ def test_running_out_of_memory_is_an_exception():
     lines = subprocess.check_output([sys.executable, "-c", LIMITED], text=True, timeout=300).splitlines()
     assert lines[-1] == "True"
     assert any("under ulimit -v" in line for line in lines)
+
+
+def test_a_triangle_from_r_needs_a_keyword(tmp_path):
+    (path := tmp_path / "a.csv").write_text("i,j,x\n1,1,4\n1,2,-1\n2,2,2\n")
+    with pytest.raises(ValueError, match="symmetric=True.*symmetric=False"):
+        spargo.read(path)
+    assert spargo.read(path, symmetric=True).toarray().tolist() == [[4, -1], [-1, 2]]
+    assert spargo.read(path, symmetric=False).toarray().tolist() == [[4, -1], [0, 2]]

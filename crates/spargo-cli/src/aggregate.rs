@@ -29,7 +29,8 @@ type Operands = [Option<(String, Tensor<'static, f64>)>; 2];
 pub fn run(arguments: &Aggregate, report: &mut Report, console: &Console) -> Result<()> {
     check(arguments)?;
     let inputs = [Some(&*arguments.graph), arguments.features.as_deref(), arguments.edge_features.as_deref()];
-    let inputs = Inputs::new(&inputs, &outputs(arguments), &arguments.tables, console)?;
+    let inputs = Inputs::new(&inputs, &outputs(arguments), &arguments.tables, console)?
+        .symmetric(&arguments.graph, arguments.triangle.symmetric)?;
     let (device, started) = (arguments.computing.device()?, Instant::now());
     let mut read = |path: &Path| {
         inputs

@@ -8,7 +8,7 @@ use spargo::{Device, Error, Result, cholesky, graph};
 
 use crate::{
     console::Console,
-    files::{Inputs, Tables},
+    files::{Inputs, Tables, Triangle},
     solve::settings::Settings,
     vecchia,
 };
@@ -70,9 +70,6 @@ pub struct Solve {
     /// Eliminate the rows in the order that this file lists, counted from 0 or from 1
     #[arg(long, value_name = "FILE", conflicts_with = "ordering")]
     pub ordering_file: Option<PathBuf>,
-    /// MATRIX stores one triangle, which stands for the symmetric or Hermitian whole
-    #[arg(long)]
-    pub symmetric: bool,
     /// The precision to compute in
     #[arg(long, default_value = "f64", ignore_case = true)]
     pub precision: Precision,
@@ -87,6 +84,8 @@ pub struct Solve {
     pub repeat: usize,
     #[command(flatten)]
     pub tables: Tables,
+    #[command(flatten)]
+    pub triangle: Triangle,
 }
 
 #[derive(Args)]
@@ -157,6 +156,8 @@ pub struct Aggregate {
     pub computing: Computing,
     #[command(flatten)]
     pub tables: Tables,
+    #[command(flatten)]
+    pub triangle: Triangle,
 }
 
 /// Parses these names of one of the library's enums.
@@ -235,6 +236,8 @@ pub struct Info {
     pub plot: Option<PathBuf>,
     #[command(flatten)]
     pub tables: Tables,
+    #[command(flatten)]
+    pub triangle: Triangle,
 }
 
 #[derive(Args)]
@@ -247,6 +250,8 @@ pub struct Convert {
     pub output: PathBuf,
     #[command(flatten)]
     pub tables: Tables,
+    #[command(flatten)]
+    pub triangle: Triangle,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]

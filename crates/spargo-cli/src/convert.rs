@@ -15,7 +15,8 @@ pub fn run(arguments: &Convert, report: &mut Report, console: &Console) -> Resul
     let output = &arguments.output;
     io::check_output(output, io::Output::Dense)?;
     let inputs =
-        Inputs::new(&[Some(&arguments.input)], &[("the copy", Some(output))], &arguments.tables, console)?;
+        Inputs::new(&[Some(&arguments.input)], &[("the copy", Some(output))], &arguments.tables, console)?
+            .symmetric(&arguments.input, arguments.triangle.symmetric)?;
     let input = Input::open_with(&arguments.input, |reader, path| reader.matrix(path), &inputs, report)?;
     let ((rows, columns), batch) = (input.shape(), input.batch_count());
     match input {

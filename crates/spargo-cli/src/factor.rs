@@ -30,7 +30,9 @@ pub fn run(arguments: &Factor, report: &mut Report, console: &Console) -> Result
         ("the plot", arguments.plot.as_deref()),
     ];
     let inputs = [Some(&*arguments.matrix), arguments.ordering.ordering_file.as_deref()];
-    let inputs = Inputs::new(&inputs, &outputs, &arguments.tables, console)?;
+    // A triangle is read as it stands, since a factorization always takes it for the whole.
+    let inputs = Inputs::new(&inputs, &outputs, &arguments.tables, console)?
+        .symmetric(&arguments.matrix, Some(false))?;
     let (device, started) = (arguments.computing.device()?, Instant::now());
     let ordering = arguments.ordering.read(&inputs)?;
     let options = arguments.ordering.options(ordering.clone(), console).regularize(arguments.regularize);

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use clap::Args;
+use clap::{Args, builder::BoolishValueParser};
 use spargo::{
     Error, Progress, Result,
     internal::{check_distinct, is_named_as_table},
@@ -12,7 +12,7 @@ use spargo::{
 use crate::{console::Console, input::in_gallery, report::Report};
 
 /// What settles a table that has two readings.
-#[derive(Args, Default)]
+#[derive(Args)]
 pub struct Tables {
     /// Whether a line names a table's columns. With several tables, it is for those in doubt, or for FILE
     #[arg(long, value_name = "[FILE=]yes|no", display_order = 90)]
@@ -20,6 +20,16 @@ pub struct Tables {
     /// The columns to read, by name or number, as in x,y or 2-. For a table without a header, their names
     #[arg(long, value_name = "[FILE=]LIST", display_order = 90)]
     columns: Vec<String>,
+}
+
+/// What settles a matrix whose entries fill one triangle.
+#[derive(Args)]
+pub struct Triangle {
+    /// Whether the file's one triangle stands for a symmetric or Hermitian whole
+    #[arg(long, value_name = "yes|no", display_order = 90)]
+    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "yes")]
+    #[arg(value_parser = BoolishValueParser::new(), hide_possible_values = true)]
+    pub symmetric: Option<bool>,
 }
 
 /// A command's input files, each with its reader.
@@ -85,6 +95,16 @@ impl Inputs {
         };
         let readers = paths.iter().map(|&path| Ok((path.into(), reader(path)?))).collect::<Result<_>>()?;
         Ok(Self { readers, has_many_tables, progress: console.progress.clone() })
+    }
+
+    /// Says whether one triangle in this file stands for a symmetric matrix, if that is known.
+    pub fn symmetric(mut self, path: &Path, answer: Option<bool>) -> Result<Self> {
+        match (self.readers.iter_mut().find(|it| it.0 == path), answer) {
+            (Some((_, reader)), Some(answer)) => *reader = reader.clone().symmetric(answer),
+            (None, Some(true)) => return Err(Error::Invalid("--symmetric is for a file".into())),
+            _ => {}
+        }
+        Ok(self)
     }
 
     /// Reads one of the files. Among several tables, the flags that an error asks for come with this one's name.

@@ -21,7 +21,8 @@ const FULL_ENOUGH: f64 = 0.65;
 pub fn run(arguments: &Info, report: &mut Report, console: &Console) -> Result<()> {
     arguments.plot.as_deref().into_iter().try_for_each(plot::check_output)?;
     let outputs = [("the plot", arguments.plot.as_deref())];
-    let inputs = Inputs::new(&[Some(&arguments.matrix)], &outputs, &arguments.tables, console)?;
+    let inputs = Inputs::new(&[Some(&arguments.matrix)], &outputs, &arguments.tables, console)?
+        .symmetric(&arguments.matrix, arguments.triangle.symmetric)?;
     let input = Input::open(&arguments.matrix, &inputs, report)?;
     if let Some(batch) = input.batch_count().filter(|_| arguments.plot.is_none()) {
         let ((rows, columns), field) = (input.shape(), if input.is_complex() { "complex" } else { "real" });

@@ -29,10 +29,12 @@ pub fn read(
     path: PathBuf,
     header: Option<bool>,
     columns: Vec<String>,
+    symmetric: Option<bool>,
 ) -> Outcome<(Py<PyAny>, Vec<String>)> {
     let interrupt = Interrupt::default();
     let reader = Reader::default().columns(columns).progress(interrupt.progress());
     let reader = header.into_iter().fold(reader, Reader::header);
+    let reader = symmetric.into_iter().fold(reader, Reader::symmetric);
     let (read, notes) = interrupt.run(py, &[], || {
         let mut file = reader.matrix(path).map_err(with_keywords)?;
         let notes = std::mem::take(&mut file.notes);
@@ -71,7 +73,9 @@ fn with_keywords(mut error: Error) -> Error {
         *message = message
             .replace("no --columns", "no, --columns")
             .replace("--header yes", "header=True")
-            .replace("--header no", "header=False");
+            .replace("--header no", "header=False")
+            .replace("--symmetric=no", "symmetric=False")
+            .replace("--symmetric", "symmetric=True");
         while let Some((before, after)) = message.split_once("--columns ") {
             let (list, rest) = after.split_at(after.find([')', ' ']).unwrap_or(after.len()));
             *message = format!("{before}columns={list:?}{rest}");

@@ -11,7 +11,7 @@ pub use crate::{
         destination::check_distinct,
         draft::{abandon_writes, list_writes, write_bytes},
         format::is_named_as_table,
-        table::matrix::coordinates_of_frame,
+        frame::coordinates_of_frame,
     },
     names::counted,
 };

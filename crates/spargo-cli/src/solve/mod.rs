@@ -41,7 +41,8 @@ pub fn run(arguments: &Solve, report: &mut Report, console: &Console) -> Result<
         &[("the solution", arguments.output.as_deref()), ("the plot", arguments.plot.as_deref())],
         &arguments.tables,
         console,
-    )?;
+    )?
+    .symmetric(&arguments.matrix, arguments.triangle.symmetric)?;
     if arguments.output.is_some() && rhs.is_none() && input::in_gallery(&arguments.matrix).is_none() {
         return Err(Error::Invalid(
             "-o needs a right-hand side after the matrix; without one, the solution is all ones".into(),
@@ -120,16 +121,6 @@ fn into_matrix<T: Number>(
     arguments: &Solve,
     report: &mut Report,
 ) -> Result<Matrix<'static, T>> {
-    if arguments.symmetric {
-        let a = input.into_bsr::<T>(1)?;
-        return match a.is_triangular()? {
-            true => a.mirrored().map(Matrix::from),
-            false if a.entries()?.all(|(i, j, value)| i == j || value == T::default()) => Ok(a.into()),
-            false => Err(Error::Invalid(
-                "--symmetric is for one triangle, but the matrix has entries in both".into(),
-            )),
-        };
-    }
     if input.batch_count().is_some() {
         return input.into_batch().map(Matrix::from);
     } else if !input.is_sparse() {

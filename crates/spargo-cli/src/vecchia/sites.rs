@@ -26,7 +26,12 @@ pub enum Sites {
 impl Given {
     pub fn read(arguments: &Fit, inputs: &Inputs, report: &mut Report) -> Result<Self> {
         if let Some(path) = &arguments.pattern {
-            let input = Input::open(path, inputs, report)?;
+            let input = Input::open_with(
+                path,
+                |reader, path| reader.clone().symmetric(false).square_matrix(path),
+                inputs,
+                report,
+            )?;
             input.require_square(path, "a pattern")?;
             let base = input.index_base();
             let pattern = match input.is_complex() {

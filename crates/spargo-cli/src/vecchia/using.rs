@@ -5,6 +5,7 @@ use std::{path::Path, time::Instant};
 use serde_json::json;
 use spargo::{
     Dense, Device, Feature, Layout, Real, Result, Tensor,
+    internal::check_distinct,
     io::{self, SampleFile},
     vecchia::Model,
 };
@@ -17,7 +18,7 @@ use crate::{
     arguments::Computing,
     console::Console,
     devices,
-    files::{Inputs, Tables, Written},
+    files::{Inputs, Written},
     report::{Report, count, count_of},
     timing::{self, Times},
 };
@@ -125,12 +126,7 @@ pub fn score(arguments: &Score, report: &mut Report, console: &Console) -> Resul
 
 pub fn sample(arguments: &Sample, report: &mut Report, console: &Console) -> Result<()> {
     io::check_output(&arguments.output, io::Output::Tensor(&[]))?;
-    Inputs::new(
-        &[Some(&arguments.model)],
-        &[("the draws", Some(&arguments.output))],
-        &Tables::default(),
-        console,
-    )?;
+    check_distinct(&[&arguments.model], &[("the draws", &arguments.output)])?;
     let (loaded, draws) = (Loaded::new(&arguments.model, &arguments.computing)?, arguments.count as usize);
     report.field("seed", arguments.seed);
     let none = Dense::<f64>::zeros((0, 0), Layout::RowMajor, &Device::cpu())?;

@@ -264,6 +264,11 @@ fn factors_and_solves_sparse_files(shell: &Shell, device: &str) {
     assert_has(&report, json!({ "method": "cholesky", "converged": true, "iterations": 1 }));
     assert!(report["notes"].to_string().contains("no use for --preconditioner"));
     assert_has(&run("solve triangle.mtx", 0), json!({ "method": "bicgstab" }));
+    shell.write("half.csv", "i,j,x\n1,1,4\n1,2,-1\n2,2,2\n");
+    assert!(run("solve half.csv", 2)["error"].to_string().contains("--symmetric=no"));
+    assert_has(&run("solve half.csv --symmetric", 0), json!({ "nnz": 4 }));
+    assert_has(&run("solve half.csv --symmetric=no", 0), json!({ "nnz": 3 }));
+    run("factor half.csv", 0);
 
     write("indefinite.mtx", "symmetric", "1 1 1,2 2 1,3 2 2,3 3 1");
     let report = run("solve indefinite.mtx --ordering natural", 0);

@@ -77,8 +77,13 @@ impl Reader {
                 {
                     EdgeList::read_archive(archive, nodes)?
                 }
-                matrix => return Ok(EdgeList::read_matrix(MatrixFile::new(matrix, path, Purpose::Edges)?)?),
+                matrix => {
+                    return Ok(EdgeList::read_matrix(MatrixFile::new(matrix, path, Purpose::Edges, self)?)?);
+                }
             };
+            if self.symmetric == Some(true) {
+                refuse!("--symmetric is for a matrix; a list of edges takes --undirected");
+            }
             list.with_nodes(nodes)
         };
         self.open(path, Purpose::Edges).and_then(read).map_err(|failure| failure.in_file(path))

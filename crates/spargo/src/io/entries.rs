@@ -8,7 +8,7 @@ use super::{
     number::{parse_whole, write_real, write_whole},
     numbers::Numbers,
     reader::Purpose,
-    symmetry::note_on_triangle,
+    symmetry::blocks_beside_triangle,
     table::{self, Column, Row, Table, names::Role},
     text::write_items,
 };
@@ -127,10 +127,13 @@ impl List {
         places.iter_mut().flatten().for_each(|index| *index -= base as u32);
         let [row_of, column_of] = places;
         let note = format!("each line is taken as a row, a column and a value, counted from {base}");
-        let mut notes = Vec::from_iter(self.stated.is_none().then_some(note));
-        notes.extend(note_on_triangle(&row_of, &column_of).filter(|_| rows == columns));
+        // Octave and SciPy list every entry. R, whose header is `i,j,x` if it has one, lists half of a symmetric matrix.
+        let may_be_from_r = self.stated.is_none() && (table.notes.is_empty() || self.columns[0].name == "i");
+        let blocks =
+            (may_be_from_r && rows == columns).then(|| blocks_beside_triangle(rows, &row_of, &column_of));
         Ok(Contents {
-            notes,
+            notes: Vec::from_iter(self.stated.is_none().then_some(note)),
+            may_be_half: blocks.flatten().filter(|&size| size == 1),
             index_base: base,
             ..values.into_sparse((rows, columns), row_of, column_of)?.into()
         })

@@ -5,10 +5,11 @@ use std::{
 
 use super::{
     Reader, SampleFile,
-    failure::{Failure, Outcome},
+    failure::{Failure, Outcome, refuse},
     labels::{self, Labels},
     output::{self, Source},
     reader::{Opened, Purpose},
+    symmetry::mirror,
 };
 use crate::{
     Batch, Bsr, Complex32, Complex64, Coo, Csr, Dense, Layout, Progress, Result, Scalar, Vector,
@@ -52,6 +53,8 @@ pub(super) struct Contents {
     /// The matrices of a batch, and the rows of each. They are stacked in one, which is dense and row-major.
     pub batch: Option<(usize, usize)>,
     pub index_base: usize,
+    /// If the entries may be half of a symmetric matrix, the size of its diagonal blocks, which are whole.
+    pub may_be_half: Option<u32>,
     /// Of a table: the names of its columns of data, if it has any, and its columns of labels.
     pub names: Vec<String>,
     pub labels: Vec<Labels>,
@@ -79,6 +82,7 @@ impl From<Values> for Contents {
             one_dimensional: false,
             batch: None,
             index_base: 1,
+            may_be_half: None,
             names: Vec::new(),
             labels: Vec::new(),
             notes: Vec::new(),
@@ -99,6 +103,21 @@ macro_rules! either {
 impl Contents {
     pub fn shape(&self) -> (usize, usize) {
         either!(&self.values, stored => stored.shape())
+    }
+
+    /// With the other triangle too, if the user says that the matrix is `symmetric`.
+    fn completed(self, symmetric: Option<bool>) -> Outcome<Self> {
+        let size = self.may_be_half.unwrap_or(1);
+        let values = match (symmetric, self.values) {
+            (None, _) if self.may_be_half.is_some() => refuse!(
+                "the entries fill one triangle, and the matrix may be symmetric (--symmetric) or triangular (--symmetric=no)"
+            ),
+            (None | Some(false), values) => values,
+            _ if self.batch.is_some() => refuse!("--symmetric is for one matrix, but this is a batch"),
+            (_, Values::Real(half)) => Values::Real(Stored::Sparse(mirror(half.into_coo()?, size)?)),
+            (_, Values::Complex(half)) => Values::Complex(Stored::Sparse(mirror(half.into_coo()?, size)?)),
+        };
+        Ok(Self { values, ..self })
     }
 }
 
@@ -124,7 +143,7 @@ impl Reader {
     }
 
     fn read(&self, path: &Path, purpose: Purpose) -> Result<MatrixFile> {
-        let file = self.open(path, purpose).and_then(|opened| MatrixFile::new(opened, path, purpose));
+        let file = self.open(path, purpose).and_then(|opened| MatrixFile::new(opened, path, purpose, self));
         file.map_err(|failure| failure.in_file(path))
     }
 }
@@ -140,8 +159,11 @@ impl MatrixFile {
         Reader::default().progress(progress.clone()).locations(path, sphere)
     }
 
-    pub(super) fn new(opened: Opened, path: &Path, purpose: Purpose) -> Outcome<Self> {
+    pub(super) fn new(opened: Opened, path: &Path, purpose: Purpose, reader: &Reader) -> Outcome<Self> {
         let mut contents = opened.into_matrix()?;
+        if matches!(purpose, Purpose::Matrix | Purpose::Square | Purpose::Edges) {
+            contents = contents.completed(reader.symmetric)?;
+        }
         let (index_base, notes) = (contents.index_base, mem::take(&mut contents.notes));
         let mut file = Self { index_base, notes, path: path.into(), contents };
         if !matches!(purpose, Purpose::Samples { .. } | Purpose::Locations { .. }) {

@@ -11,7 +11,7 @@ use super::{
     failure::{Failure, Outcome, refuse},
     file::{Contents, Stored, Values},
     output::Source,
-    symmetry::note_on_triangle,
+    symmetry::blocks_beside_triangle,
 };
 use crate::{
     Complex64, Coo, Dense, Layout, Scalar,
@@ -96,8 +96,7 @@ fn read_object(input: &mut Input) -> Outcome<Contents> {
     let places = (entries != DENSE).then(|| read_places(input, shape, entries)).transpose()?;
     let count = places.as_ref().map_or(shape.0 * shape.1, |places| places.0.len());
 
-    let square = places.as_ref().filter(|_| shape.0 == shape.1);
-    let notes = Vec::from_iter(square.and_then(|(rows, columns)| note_on_triangle(rows, columns)));
+    let may_be_half = places.as_ref().and_then(|(rows, columns)| blocks_of_half(shape, rows, columns));
 
     let size = input.value_bytes(count)?;
     let bytes = input.take(count, size)?;
@@ -120,9 +119,15 @@ fn read_object(input: &mut Input) -> Outcome<Contents> {
         one_dimensional: is_vector,
         single_precision: size == 4,
         index_base: 0,
-        notes,
+        may_be_half,
         ..values.into()
     })
+}
+
+/// The size of the blocks, if the entries could be those of the type SBAIJ, which stores the upper half of a symmetric matrix.
+fn blocks_of_half(shape: (usize, usize), rows: &[u32], columns: &[u32]) -> Option<u32> {
+    let has_upper_entries = shape.0 == shape.1 && rows.iter().zip(columns).any(|(i, j)| i < j);
+    has_upper_entries.then(|| blocks_beside_triangle(shape.0, rows, columns)).flatten()
 }
 
 /// Each entry's row, and its column.
@@ -159,7 +164,12 @@ pub(super) fn write<T: Scalar>(out: &mut dyn Write, source: Source<T>) -> Outcom
     let mut put = |integer: i64| out.write_all(&(integer as i32).to_be_bytes());
     let values = match source {
         Source::Sparse(matrix, _) => {
-            let matrix = matrix.to_csr()?;
+            let mut entries = matrix.to_coo()?;
+            // A stored zero in the corner tells an upper triangular matrix from half of a symmetric one.
+            if blocks_of_half(entries.shape, &entries.rows, &entries.columns).is_some() {
+                entries.push(entries.shape.0 - 1, 0, T::default())?;
+            }
+            let matrix = entries.into_csr()?;
             let ((rows, columns), pattern) = (matrix.shape(), matrix.pattern());
             if i32::try_from(matrix.nnz()).is_err() {
                 refuse!("PETSc's format holds at most {} entries", i32::MAX);

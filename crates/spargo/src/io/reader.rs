@@ -16,9 +16,9 @@ use super::{
 };
 use crate::Progress;
 
-/// Reads files, with what it takes to settle a table that has two readings.
+/// Reads files, with what it takes to settle one that has two readings.
 ///
-/// An error that names `--header` or `--columns` asks for [`header`](Self::header) or [`columns`](Self::columns).
+/// An error that names `--header`, `--columns` or `--symmetric` asks for the method of that name.
 ///
 /// ```
 /// # let folder = tempfile::tempdir().unwrap();
@@ -33,6 +33,7 @@ use crate::Progress;
 pub struct Reader {
     pub(super) header: Option<bool>,
     pub(super) header_if_unclear: Option<bool>,
+    pub(super) symmetric: Option<bool>,
     columns: Vec<String>,
     progress: Progress,
 }
@@ -107,6 +108,12 @@ impl Reader {
     #[must_use]
     pub fn columns<S: AsRef<str>>(self, columns: impl IntoIterator<Item = S>) -> Self {
         Self { columns: columns.into_iter().map(|item| item.as_ref().trim().into()).collect(), ..self }
+    }
+
+    /// Whether the file holds one triangle of a symmetric or Hermitian matrix, though it does not say so.
+    #[must_use]
+    pub fn symmetric(self, is_symmetric: bool) -> Self {
+        Self { symmetric: Some(is_symmetric), ..self }
     }
 
     /// A callback for long files.

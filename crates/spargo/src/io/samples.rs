@@ -61,7 +61,7 @@ impl Reader {
         let read = |opened| {
             let mut file = match opened {
                 Opened::Array(array) => return SampleFile::of_array(array),
-                other => MatrixFile::new(other, path, purpose)?,
+                other => MatrixFile::new(other, path, purpose, self)?,
             };
             let (names, notes) = (mem::take(&mut file.contents.names), mem::take(&mut file.notes));
             let (shape, index_base) = (<[_; 2]>::from(file.shape()).into(), file.index_base);

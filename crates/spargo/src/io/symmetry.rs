@@ -27,15 +27,21 @@ impl Symmetry {
         if self == Self::General {
             return Ok(stored);
         }
+        check_one_sided(&stored.rows, &stored.columns)?;
+        self.with_images(stored, 1)
+    }
+
+    /// Adds the mirror image of each entry that lies outside the diagonal blocks of this size.
+    fn with_images<T: Scalar>(self, stored: Coo<T>, size: u32) -> Outcome<Coo<T>> {
         let Coo { shape, mut rows, mut columns, mut values } = stored;
-        check_one_sided(&rows, &columns)?;
-        let images = rows.iter().zip(&columns).filter(|(i, j)| i != j).count();
+        let has_image = |i: u32, j: u32| i / size != j / size;
+        let images = rows.iter().zip(&columns).filter(|&(&i, &j)| has_image(i, j)).count();
         check_entry_count(values.len() + images)?;
         host::reserve(&mut rows, images)?;
         host::reserve(&mut columns, images)?;
         host::reserve(&mut values, images)?;
         for k in 0..values.len() {
-            if rows[k] != columns[k] {
+            if has_image(rows[k], columns[k]) {
                 rows.push(columns[k]);
                 columns.push(rows[k]);
                 values.push(self.mirrored(values[k]));
@@ -59,10 +65,33 @@ fn check_one_sided(rows: &[u32], columns: &[u32]) -> Outcome<()> {
     refuse!("the file declares a symmetry, but both ({i}, {j}) and ({j}, {i}) are listed; {advice}")
 }
 
-/// For a format that cannot declare a symmetry, though R and PETSc save one triangle of a symmetric matrix in it.
-pub(super) fn note_on_triangle(rows: &[u32], columns: &[u32]) -> Option<String> {
-    let [below, above] = [u32::gt, u32::lt].map(|side| rows.iter().zip(columns).any(|(i, j)| side(i, j)));
-    (below != above).then(|| {
-        "the entries fill one triangle; if it stands for a symmetric matrix, solve with --symmetric".into()
-    })
+/// If a square matrix has entries on just one side of its diagonal blocks, their size.
+///
+/// R saves a symmetric matrix so, with blocks of 1, and PETSc with any. Neither says that it has done so.
+pub(super) fn blocks_beside_triangle(n: usize, rows: &[u32], columns: &[u32]) -> Option<u32> {
+    let reach = |from: &[u32], to: &[u32]| from.iter().zip(to).map(|(i, j)| i.saturating_sub(*j)).max();
+    let (below, above) = (reach(rows, columns)?, reach(columns, rows)?);
+    let size = if above == 0 { 1 } else { below + 1 };
+    let has =
+        |side: fn(&u32, &u32) -> bool| rows.iter().zip(columns).any(|(i, j)| side(&(i / size), &(j / size)));
+    (n.is_multiple_of(size as usize) && has(u32::lt) != has(u32::gt)).then_some(size)
+}
+
+/// The whole of which `half` has one triangle and the diagonal blocks of this size.
+///
+/// It is Hermitian, unless a diagonal that is not real shows it to be complex symmetric.
+pub(super) fn mirror<T: Scalar>(half: Coo<T>, size: u32) -> Outcome<Coo<T>> {
+    let (rows, columns) = half.shape();
+    let block = |index: usize| index / size as usize;
+    let has = |side: fn(&usize, &usize) -> bool| {
+        half.entries().any(|(i, j, value)| side(&block(i), &block(j)) && value != T::default())
+    };
+    if rows != columns {
+        refuse!("--symmetric is for a square matrix, but this is {rows} × {columns}");
+    } else if has(usize::lt) && has(usize::gt) {
+        refuse!("--symmetric is for one triangle, but the matrix has entries in both");
+    }
+    let is_hermitian = half.entries().all(|(i, j, value)| i != j || value == value.conj());
+    let symmetry = if is_hermitian { Symmetry::Hermitian } else { Symmetry::Symmetric };
+    symmetry.with_images(half, size)
 }

@@ -36,7 +36,7 @@ impl Reader {
         let path = path.as_ref();
         let read = |opened| match opened {
             Opened::Array(array) => TensorFile::of_array(array),
-            other => Ok(TensorFile::of_matrix(MatrixFile::new(other, path, Purpose::Features)?)?),
+            other => Ok(TensorFile::of_matrix(MatrixFile::new(other, path, Purpose::Features, self)?)?),
         };
         self.open(path, Purpose::Features).and_then(read).map_err(|failure| failure.in_file(path))
     }

@@ -10,7 +10,7 @@ use spargo::{
 use crate::support::*;
 
 crate::tests! {
-    Host: harwell_boeing_is_read, petsc_is_read, an_archive_gives_its_matrix, contents_outweigh_names,
+    Host: harwell_boeing_is_read, petsc_is_read, a_triangle_needs_a_flag, an_archive_gives_its_matrix, contents_outweigh_names,
         matrix_market_has_dialects, numpy_has_other_spellings, spare_entries_and_partial_blocks;
 }
 
@@ -112,6 +112,45 @@ fn petsc_is_read() -> Result<()> {
         read([narrow(&[1_211_216, 1, 2, 1, 0, 1]), doubles(&[1.0])].concat()),
         "do not have the 1 entries",
     );
+    Ok(())
+}
+
+fn a_triangle_needs_a_flag() -> Result<()> {
+    let petsc = |integers: &[i32], values: &[f64]| {
+        let integers = integers.iter().flat_map(|it| it.to_be_bytes());
+        Vec::from_iter(integers.chain(values.iter().flat_map(|it| it.to_be_bytes())))
+    };
+    let mirrored =
+        |bytes: &[u8]| read_as("a", bytes, |reader, path| reader.clone().symmetric(true).matrix(path));
+    let as_stored =
+        |bytes: &[u8]| read_as("a", bytes, |reader, path| reader.clone().symmetric(false).matrix(path));
+    let upper = petsc(&[1_211_216, 2, 2, 3, 2, 1, 0, 1, 1], &[4.0, -1.0, 2.0]);
+    for bytes in [&upper[..], b"i,j,x\n1,1,4\n1,2,-1\n2,2,2\n"] {
+        assert_fails(read(bytes), "symmetric (--symmetric) or triangular (--symmetric=no)");
+        assert_eq!([mirrored(bytes)?, as_stored(bytes)?], ["4 -1|-1 2", "4 -1|0 2"]);
+    }
+    let unnamed = "1 1 4\n2 1 -1\n2 2 2\n3 3 5\n";
+    assert_fails(read_as("a", unnamed, |reader, path| reader.square_matrix(path)), "one triangle");
+
+    // PETSc stores the diagonal blocks whole.
+    let pattern = [1_211_216, 4, 4, 12, 4, 4, 2, 2, 0, 1, 2, 3, 0, 1, 2, 3, 2, 3, 2, 3];
+    let in_blocks = petsc(&pattern, &[9.0, 1.0, 2.0, 3.0, 1.0, 9.0, 4.0, 5.0, 9.0, 6.0, 6.0, 9.0]);
+    assert_fails(read(&in_blocks), "one triangle");
+    assert_eq!(mirrored(&in_blocks)?, "9 1 2 3|1 9 4 5|2 4 9 6|3 5 6 9");
+
+    assert_eq!(read("row,col,data\n0,0,4\n0,1,-1\n1,1,2\n")?, "4 -1|0 2");
+    assert_eq!(mirrored(b"4,1+2j\n0,3\n")?, "4 1+2i|1-2i 3");
+    assert_eq!(mirrored(b"4+1j,1+2j\n0,3\n")?, "4+1i 1+2i|1+2i 3");
+    assert_fails(mirrored(b"4,1\n2,3\n"), "entries in both");
+
+    let folder = tempfile::tempdir().unwrap();
+    for (name, (i, j)) in [("a.petsc", (0, 1)), ("a.petsc", (1, 0)), ("a.ijv", (0, 1))] {
+        let (path, mut a) = (folder.path().join(name), Coo::new((2, 2))?);
+        a.push(i, j, 7.0)?;
+        io::write_sparse(&path, &a.into_csr()?.into())?;
+        let back = io::read_dense::<f64>(&path)?;
+        assert_eq!([back.get(i, j)?, back.get(j, i)?], [7.0, 0.0]);
+    }
     Ok(())
 }
 

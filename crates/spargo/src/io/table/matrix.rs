@@ -57,7 +57,7 @@ fn without_labels(columns: &[Column], are_samples: bool) -> Outcome<Vec<Column>>
 }
 
 /// On a sphere the longitude and then the latitude, and otherwise all but the labels.
-fn coordinates(columns: &[Column], sphere: bool) -> Outcome<Vec<Column>> {
+pub(in crate::io) fn coordinates(columns: &[Column], sphere: bool) -> Outcome<Vec<Column>> {
     let with = |role| Vec::from_iter(columns.iter().filter(|it| it.role == role).cloned());
     let [longitudes, latitudes, axes] = [Role::Longitude, Role::Latitude, Role::Axis].map(with);
     let mut all = columns.to_vec();
@@ -73,12 +73,4 @@ fn coordinates(columns: &[Column], sphere: bool) -> Outcome<Vec<Column>> {
         }
         _ => Ok(all),
     }
-}
-
-/// Likewise for a data frame, from each column's name and whether it holds text. `None` if the names do not tell.
-pub fn coordinates_of_frame(columns: Vec<(String, bool)>, sphere: bool) -> Option<Vec<usize>> {
-    let role = |name: &str, is_text| if is_text { Role::Label } else { role_of(name) };
-    let columns =
-        (0..).zip(columns).map(|(index, (name, is_text))| Column { role: role(&name, is_text), index, name });
-    Some(coordinates(&Vec::from_iter(columns), sphere).ok()?.iter().map(|column| column.index).collect())
 }

@@ -5,7 +5,7 @@
 mod cell;
 pub(super) mod edges;
 mod header;
-pub(crate) mod matrix;
+pub(super) mod matrix;
 pub(super) mod names;
 mod rows;
 

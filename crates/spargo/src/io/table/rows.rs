@@ -3,7 +3,7 @@
 use csv::StringRecord;
 use csv_core::{ReadFieldResult, Reader, ReaderBuilder};
 
-use super::cell::{is_gap, is_number, is_word};
+use super::{HEAD_ROWS, is_gap, is_number, is_word};
 use crate::io::{
     failure::{Outcome, refuse},
     text::Lines,
@@ -118,7 +118,8 @@ fn weight_among(attributes: &str) -> &str {
 /// Judges by the last line with a digit, since the first ones may be prose.
 fn find_separator(text: &str, header: Option<bool>) -> Outcome<char> {
     let is_comment = |line: &str| line.starts_with(['#', '%']) && !";\t|,".chars().any(|it| is_row(line, it));
-    let lines = text.split(['\r', '\n']).map(str::trim).filter(|line| !line.is_empty() && !is_comment(line));
+    let is_used = |line: &&str| !line.is_empty() && !is_comment(line);
+    let lines = text.split(['\r', '\n']).map(str::trim).filter(is_used).take(HEAD_ROWS);
     let last = lines.clone().max_by_key(|line| line.contains(char::is_numeric)).unwrap_or_default();
     let unbracketed = String::from_iter(last.split(['"', '(', ')', '{', '}']).step_by(2));
     let separator = ";\t|,".chars().find(|&it| unbracketed.contains(it)).unwrap_or(' ');
