@@ -1,9 +1,9 @@
 """Vecchia estimation, as an estimator in scikit-learn's manner."""
 
-import inspect
 import os
 import sys
 import tempfile
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -13,19 +13,18 @@ import numpy as np
 from . import _native
 from ._arrays import NUMPY, Array, Given, Home, count, device_for, given, ordering_view, real_type, scalar_type
 from ._compiler import methods_never_compiled
+from ._estimator import Transformer
+from ._forms import DataArrayForm, Form, coordinates, flattened
 from ._matrices import Matrices, sparse
 
 
-class NotFittedError(ValueError, AttributeError):
-    """Stands in for scikit-learn's, where that is not in use."""
-
-
 class Fitted:
-    """A model, and the home of the arrays that describe it."""
+    """A model, the home of the arrays that describe it, and the form of its draws."""
 
-    def __init__(self, model: _native.Model, home: Home) -> None:
-        self.model, self.home = model, home
-        self.sites, self.neighbors, self.lam, self.objective = model.figures
+    def __init__(self, model: _native.Model, home: Home, form: Form | None = None) -> None:
+        self.model, self.home, self.form = model, home, form or Form(())
+        self.sites, self.neighbors, self.lam, self.relative_lam, self.objective = model.figures
+        self.axes = model.axes
 
     @cached_property
     def factor(self) -> Array:
@@ -44,24 +43,28 @@ class Fitted:
     def __reduce__(self) -> tuple[Any, ...]:
         with tempfile.TemporaryDirectory() as folder:
             self.model.save(path := Path(folder, "model.npz"))
-            return _unpickle, (path.read_bytes(),)
+            return _unpickle, (path.read_bytes(), self.form)
 
 
-def _unpickle(archive: bytes) -> Fitted:
+def _unpickle(archive: bytes, form: Form | None = None) -> Fitted:
     with tempfile.TemporaryDirectory() as folder:
         (path := Path(folder, "model.npz")).write_bytes(archive)
-        return Fitted(_native.Model.load(path, "cpu"), NUMPY)
+        return Fitted(_native.Model.load(path, "cpu"), NUMPY, form)
 
 
 @methods_never_compiled
-class Vecchia:
+class Vecchia(Transformer):
     """Learns a sparse triangular T, whose ``T Tᵀ`` is a Gaussian field's precision matrix, from samples.
 
-    Samples have a row for each sample and a column for each site. Every result numbers the sites as they do.
+    Samples have a row for each sample and a column for each site. Every result numbers the sites as they do. A NaN is a gap.
+    They may also be a data frame, or an array of (time, y, x) from xarray or any other library. Sites with names are
+    then matched by those, and results come in the same form.
 
     Args:
         neighbors: The nearest earlier sites that each is regressed on. "auto" cross-validates.
-        lam: The ridge λ, which is added to the sums of squares. "auto" cross-validates.
+        lam: The ridge λ, which is added to the sums of squares. "auto" cross-validates a relative one.
+        relative_lam: In place of λ, the share of its own sum of squares that is added to each site.
+        locations, pattern: As for :meth:`fit`. Here a search cannot take them for something to split with the samples.
         bandwidth: Takes a band below the diagonal as the pattern, for sites along a line.
         center: Whether the sites' means are estimated. Otherwise they are 0.
         min_diagonal, max_diagonal: Bounds on T's diagonal, for all sites or for each.
@@ -80,11 +83,16 @@ class Vecchia:
     True
     """
 
+    _fit_metadata = ("locations", "pattern")
+
     def __init__(
         self,
         neighbors: int | Literal["auto"] = "auto",
         *,
         lam: float | Literal["auto"] = "auto",
+        relative_lam: float | None = None,
+        locations: Array = None,
+        pattern: Array = None,
         bandwidth: int | None = None,
         center: bool = True,
         min_diagonal: float | Array = None,
@@ -95,6 +103,9 @@ class Vecchia:
     ) -> None:
         self.neighbors = neighbors
         self.lam = lam
+        self.relative_lam = relative_lam
+        self.locations = locations
+        self.pattern = pattern
         self.bandwidth = bandwidth
         self.center = center
         self.min_diagonal = min_diagonal
@@ -108,40 +119,61 @@ class Vecchia:
 
         Args:
             locations: A row of coordinates for each site. A data frame's labels, such as "id", are left out, and on a
-                sphere its "lon" and "lat" are found by name.
+                sphere its "lon" and "lat" are found by name. By default, the coordinates of an array from xarray.
             pattern: A lower or upper triangular matrix with its whole diagonal, whose values are ignored.
                 Or a fitted model, whose pattern needs no further analysis.
         """
-        samples = given(X, "the array of samples")
-        if sum(source is not None for source in (locations, pattern, self.bandwidth)) != 1:
+        rows, form = flattened(X, [])
+        samples, sphere = self._checked(rows, None), bool(self.sphere)
+        sources = {
+            "locations": (locations, self.locations),
+            "pattern": (pattern, self.pattern),
+            "bandwidth": (self.bandwidth,),
+        }
+        named = [(kind, source) for kind, places in sources.items() for source in places if source is not None]
+        if not named and isinstance(form, DataArrayForm):
+            named = [("locations", form.locations(sphere))]
+        if len(named) != 1:
             raise ValueError("a fit needs exactly one of locations, pattern and bandwidth")
+        [(kind, source)], axes = named, form.axes
+        if source is locations or source is pattern:
+            check_not_split(kind, source, samples.shape)
+
         settings, view = self._settings(samples), samples.view(real_type(samples), "A")
-        if locations is not None:
-            if hasattr(locations, "columns"):
-                locations = coordinates(locations, bool(self.sphere))
-            model = settings.fit_at(view, given(locations, "the array of locations").host_view("float64"))
+        if kind == "locations":
+            points = given(coordinates(source, sphere, axes), "the array of locations")
+            model = settings.fit_at(view, axes, points.host_view("float64"))
         elif self.neighbors != "auto":
             raise ValueError("neighbors is for locations; a pattern or a band fixes them")
-        elif pattern is not None:
-            model = settings.fit(view, analyze(pattern))
+        elif kind == "pattern":
+            if isinstance(source, Vecchia) and source._fitted.model.match_sites(axes) is not None:
+                raise ValueError("the samples' columns must be in the order of the model that gives the pattern")
+            model = settings.fit(view, axes, analyze(source))
         else:
-            band = _native.Analysis.banded((1, *view.shape)[-1], count(self.bandwidth, "bandwidth"))
-            model = settings.fit(view, band)
-        return self._holding(model, samples.home)
+            model = settings.fit(view, axes, _native.Analysis.banded(samples.shape[1], count(source, "bandwidth")))
+        return self._holding(model, samples.home, form.for_draws())
 
     def score_samples(self, X: Array) -> Array:
-        """The log-density of each sample."""
-        return self._apply(self._fitted.model.log_likelihoods, X)
+        """The log-density of what was observed of each sample."""
+        samples, _, _ = self._matched(X)
+        return apply(self._fitted.model.log_likelihoods, samples)
 
     def score(self, X: Array, y: object = None) -> float:
-        """The mean log-density of a sample, so higher is better. The command prints its negative, for each site."""
-        samples = given(X, "the array of samples")
+        """The mean of those, so higher is better. The command prints its negative, for each observed value."""
+        samples, _, _ = self._matched(X)
         densities = self._fitted.model.log_likelihoods(samples.view(real_type(samples), "A"))
         return float(np.from_dlpack(densities.to_host()).mean())
 
     def transform(self, X: Array) -> Array:
-        """``(X − mean_) T``, which is white noise if the samples follow the model."""
-        return self._apply(self._fitted.model.whiten, X)
+        """``(X − mean_) T``, which is white noise if the samples follow the model. A gap stays NaN."""
+        samples, form, sites = self._matched(X)
+        white = apply(self._fitted.model.whiten, samples)
+        if output := self._output():
+            return self._as_output(output, white, getattr(form, "index", None))
+        if isinstance(form, DataArrayForm):
+            # White noise has neither the field's name nor its unit.
+            form = replace(form, description={})
+        return form.wrap(white if sites is None else white[:, sites])
 
     def fit_transform(self, X: Array, y: object = None, *, locations: Array = None, pattern: Array = None) -> Array:
         """:meth:`fit`, and then :meth:`transform`."""
@@ -149,14 +181,17 @@ class Vecchia:
 
     def fill(self, X: Array) -> Array:
         """A copy in which each NaN, or masked value, is replaced by its mean given the rest of its sample."""
-        return self._apply(self._fitted.model.fill, X)
+        samples, form, sites = self._matched(X)
+        filled = apply(self._fitted.model.fill, samples)
+        return form.wrap(filled if sites is None else filled[:, sites])
 
     def sample(self, n_samples: int = 1, random_state: int | np.random.Generator | None = None) -> Array:
         """Draws samples. An integer seed gives the draws that the command does, and None new ones each time."""
         if random_state is None or isinstance(random_state, np.random.Generator | np.random.RandomState):
             random_state = int(np.random.default_rng(random_state).integers(sys.maxsize))
         model, home = self._fitted.model, self._fitted.home
-        return home.adopt(model.sample(count(n_samples, "n_samples"), count(random_state, "the seed"), home.place()))
+        draws = model.sample(count(n_samples, "n_samples"), count(random_state, "the seed"), home.place())
+        return self._fitted.form.wrap(home.adopt(draws))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the model as the command does: an ``.npz``, which ``scipy.sparse.load_npz`` opens as T."""
@@ -164,7 +199,7 @@ class Vecchia:
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], *, device: object = None) -> Self:
-        """Reads a model. Its arrays are NumPy's, and its parameters the defaults."""
+        """Reads a model. It knows its sites' names, but its draws are NumPy's arrays, and its parameters the defaults."""
         return cls(device=device)._holding(_native.Model.load(path, device_for(device, NUMPY)), NUMPY)
 
     @property
@@ -179,7 +214,7 @@ class Vecchia:
 
     @property
     def mean_(self) -> Array:
-        """Each site's mean."""
+        """Each site's mean, or NaN if it is left out."""
         return self._fitted.array("mean")
 
     @property
@@ -198,64 +233,61 @@ class Vecchia:
         return self._fitted.array("clamped")
 
     @property
+    def unobserved_(self) -> Array:
+        """The sites that are left out, since they had too few values for a variance. They come back as NaN."""
+        return self._fitted.array("unobserved")
+
+    @property
     def neighbors_(self) -> int:
         """The most neighbours that a site has."""
         return self._fitted.neighbors
 
     @property
     def lam_(self) -> float:
-        """The λ of the fit."""
+        """The λ of the fit. If that was relative, this is its mean over the sites."""
         return self._fitted.lam
 
     @property
-    def objective_(self) -> float:
-        """The minimum of :class:`VecchiaProblem`."""
-        return self._fitted.objective
+    def relative_lam_(self) -> float | None:
+        """The share of its own sum of squares that was added to each site, unless λ was given."""
+        return self._fitted.relative_lam
 
     @property
-    def n_features_in_(self) -> int:
-        """The number of sites."""
-        return self._fitted.sites
-
-    def get_params(self, deep: bool = True) -> dict[str, Any]:
-        """The constructor's arguments."""
-        return {name: getattr(self, name) for name in inspect.signature(type(self)).parameters}
-
-    def set_params(self, **params: Any) -> Self:
-        """Changes them, for the next fit."""
-        if unknown := params.keys() - self.get_params().keys():
-            raise ValueError(f"unknown parameter {min(unknown)!r}; the parameters are {', '.join(self.get_params())}")
-        vars(self).update(params)
-        return self
-
-    def __repr__(self) -> str:
-        defaults = {name: it.default for name, it in inspect.signature(type(self)).parameters.items()}
-        changed = (f"{name}={it!r}" for name, it in self.get_params().items() if repr(it) != repr(defaults[name]))
-        return f"{type(self).__name__}({', '.join(changed)})"
+    def objective_(self) -> float:
+        """The minimum, which for a given λ is that of :class:`VecchiaProblem`."""
+        return self._fitted.objective
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_state" in vars(self)
 
-    def __sklearn_tags__(self) -> Any:
-        from sklearn.utils import Tags, TargetTags, TransformerTags
-
-        return Tags("density_estimator", TargetTags(required=False), TransformerTags())
+    def _feature_names(self) -> tuple[int, list[str] | None]:
+        sites, axes = self._fitted.sites, self._fitted.axes
+        names = axes[0][1] if len(axes) == 1 else None
+        return sites, None if names == [str(site) for site in range(len(names or ()))] else names
 
     @property
     def _fitted(self) -> Fitted:
         if not self.__sklearn_is_fitted__():
-            error = getattr(sys.modules.get("sklearn.exceptions"), "NotFittedError", NotFittedError)
-            raise error("this Vecchia is not fitted yet; call fit first")
+            raise self._not_fitted()
         return self._state
 
-    def _holding(self, model: _native.Model, home: Home) -> Self:
-        self._state = Fitted(model, home)
+    def _holding(self, model: _native.Model, home: Home, form: Form | None = None) -> Self:
+        self._state = Fitted(model, home, form)
         return self
+
+    def _matched(self, X: Array) -> tuple[Given, Form, Array]:
+        """The samples in the sites' order; their form; and the site of each of their columns, if that is another order."""
+        rows, form = flattened(X, [name for name, _ in self._fitted.axes])
+        if (columns := self._fitted.model.match_sites(form.axes)) is None:
+            return self._checked(rows, self._fitted.sites), form, None
+        return self._checked(rows[:, columns], self._fitted.sites), form, np.argsort(columns)
 
     def _settings(self, samples: Given) -> _native.Settings:
         for name, value in (("neighbors", self.neighbors), ("lam", self.lam)):
             if isinstance(value, str) and value != "auto":
                 raise ValueError(f"{name} must be a number or 'auto', not {value!r}")
+        if self.lam != "auto" and self.relative_lam is not None:
+            raise ValueError("give lam or relative_lam, but not both")
         lower, upper = (
             None if bounds is None else given(bounds, "the diagonal's bounds").host_view("float64")
             for bounds in (self.min_diagonal, self.max_diagonal)
@@ -263,6 +295,7 @@ class Vecchia:
         return _native.Settings(
             None if self.neighbors == "auto" else count(self.neighbors, "neighbors"),
             None if self.lam == "auto" else self.lam,
+            self.relative_lam,
             bool(self.center),
             lower,
             upper,
@@ -271,22 +304,18 @@ class Vecchia:
             device_for(self.device, samples.home),
         )
 
-    @staticmethod
-    def _apply(method: Any, X: Array) -> Array:
-        samples = given(X, "the array of samples")
-        return samples.home.adopt(method(samples.view(real_type(samples), "A")))
+
+def apply(method: Any, samples: Given) -> Array:
+    return samples.home.adopt(method(samples.view(real_type(samples), "A")))
 
 
-def coordinates(frame: Array, sphere: bool) -> Array:
-    """The columns of a data frame that are coordinates, by the rules for a file of locations."""
-    names = list(frame.columns)
-    columns = [(str(name), np.asarray(frame[name]).dtype.kind in "OSU") for name in names]
-    if (found := _native.coordinate_columns(columns, sphere)) is None:
+def check_not_split(kind: str, source: Array, shape: tuple[int, ...]) -> None:
+    """scikit-learn splits any argument of ``fit`` that has a row for each sample."""
+    if getattr(source, "shape", ())[:1] == shape[:1] and shape[0] < shape[1]:
         raise ValueError(
-            f"the names {names} do not tell which columns are the coordinates; "
-            f"pass only those, as an array{' with the longitude first' * sphere}"
+            f"there are {shape[1]} sites, but {kind} has a row for each of the {shape[0]} samples; "
+            f"either they are transposed, or a search has split {kind} with them, which Vecchia({kind}=...) prevents"
         )
-    return frame[[names[column] for column in found]]
 
 
 def analyze(pattern: Array) -> _native.Analysis:

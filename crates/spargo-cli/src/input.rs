@@ -10,7 +10,7 @@ use spargo::{
 use crate::{files::Inputs, report::Report};
 
 pub enum Input {
-    File(MatrixFile),
+    File(Box<MatrixFile>),
     Gallery(Bsr<'static, f64>),
 }
 
@@ -28,9 +28,10 @@ impl Input {
     ) -> Result<Self> {
         match in_gallery(name) {
             Some(name) => gallery::matrix(name).map(Self::Gallery),
-            None => {
-                inputs.read(name, read).inspect(|file| report.notes_on(name, &file.notes)).map(Self::File)
-            }
+            None => inputs
+                .read(name, read)
+                .inspect(|file| report.notes_on(name, &file.notes))
+                .map(|file| Self::File(file.into())),
         }
     }
 

@@ -65,6 +65,14 @@ mod _native {
     }
 
     #[pyfunction]
+    fn location_rows(
+        labels: Vec<(String, Vec<String>)>,
+        sites: Vec<String>,
+    ) -> crate::errors::Outcome<Option<Vec<usize>>> {
+        Ok(spargo::internal::rows_of_frame(labels, &sites)?)
+    }
+
+    #[pyfunction]
     fn add_library_folder(folder: PathBuf) {
         Device::add_library_folder(folder);
     }

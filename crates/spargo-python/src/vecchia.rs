@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use pyo3::prelude::*;
 use spargo::{
     Device, Result,
-    vecchia::{self, Locations, Options, Ordering},
+    vecchia::{self, Axis, Locations, Options, Ordering},
 };
 
 use crate::{
@@ -17,6 +17,13 @@ use crate::{
 };
 
 pub const SAMPLES: &str = "the array of samples";
+
+/// Each axis's name and labels.
+type Axes = Vec<(String, Vec<String>)>;
+
+fn to_axes(axes: Axes) -> Vec<Axis> {
+    axes.into_iter().map(|(name, labels)| Axis { name, labels }).collect()
+}
 
 /// The options of one fit.
 #[pyclass(frozen, module = "spargo._native")]
@@ -33,6 +40,7 @@ impl Settings {
         py: Python,
         neighbors: Option<usize>,
         lam: Option<f64>,
+        relative_lam: Option<f64>,
         center: bool,
         min_diagonal: Option<&Array>,
         max_diagonal: Option<&Array>,
@@ -48,6 +56,7 @@ impl Settings {
             .progress(interrupt.progress());
         options = neighbors.into_iter().fold(options, Options::neighbors);
         options = lam.into_iter().fold(options, Options::lambda);
+        options = relative_lam.into_iter().fold(options, Options::relative_lambda);
         if let Some(bounds) = min_diagonal {
             options = options.min_diagonal(bounds.values()?.as_slice()?);
         }
@@ -57,18 +66,18 @@ impl Settings {
         Ok(Self { options, interrupt, device: call::open(py, device)? })
     }
 
-    fn fit(&self, py: Python, samples: &Array, analysis: &Analysis) -> Outcome<Model> {
+    fn fit(&self, py: Python, samples: &Array, axes: Axes, analysis: &Analysis) -> Outcome<Model> {
         let Self { options, interrupt, device } = self;
         interrupt.run(py, &[&samples.place], || {
-            typed_as!(samples.dtype, T: Real => analysis.0.to(device)?.fit::<T>(&samples.dense_on(device, SAMPLES)?, options).map(Model))
+            typed_as!(samples.dtype, T: Real => analysis.0.to(device)?.fit::<T>(&samples.dense_on(device, SAMPLES)?, options)?.with_axes(to_axes(axes)).map(Model))
         })
     }
 
-    fn fit_at(&self, py: Python, samples: &Array, coordinates: &Array) -> Outcome<Model> {
+    fn fit_at(&self, py: Python, samples: &Array, axes: Axes, coordinates: &Array) -> Outcome<Model> {
         let Self { options, interrupt, device } = self;
         interrupt.run(py, &[&samples.place, &coordinates.place], || {
             let locations = Locations::new(&coordinates.batch::<f64>(&[], "the array of locations")?.matrix(0)?, options)?;
-            typed_as!(samples.dtype, T: Real => locations.fit::<T>(&samples.dense_on(device, SAMPLES)?, options).map(Model))
+            typed_as!(samples.dtype, T: Real => locations.fit::<T>(&samples.dense_on(device, SAMPLES)?, options)?.with_axes(to_axes(axes)).map(Model))
         })
     }
 }
@@ -109,10 +118,27 @@ impl Model {
         Analysis(self.0.analysis().clone())
     }
 
-    /// The sites, the most neighbours, λ and the objective.
+    /// The sites, the most neighbours, λ, the relative λ and the objective.
     #[getter]
-    fn figures(&self) -> (usize, usize, f64, f64) {
-        (self.0.analysis().num_sites(), self.0.analysis().neighbors(), self.0.lambda(), self.0.objective())
+    fn figures(&self) -> (usize, usize, f64, Option<f64>, f64) {
+        let (model, analysis) = (&self.0, self.0.analysis());
+        (
+            analysis.num_sites(),
+            analysis.neighbors(),
+            model.lambda(),
+            model.relative_lambda(),
+            model.objective(),
+        )
+    }
+
+    #[getter]
+    fn axes(&self) -> Axes {
+        self.0.axes().iter().map(|axis| (axis.name.clone(), axis.labels.clone())).collect()
+    }
+
+    /// The column of each site among samples with these axes, unless that is its own number.
+    fn match_sites(&self, axes: Axes) -> Outcome<Option<Vec<usize>>> {
+        Ok(self.0.match_sites(&to_axes(axes))?.map(|matching| matching.columns().to_vec()))
     }
 
     fn permutation(&self, py: Python, place: &Place) -> Outcome<Array> {
@@ -125,6 +151,10 @@ impl Model {
 
     fn clamped(&self, py: Python, place: &Place) -> Outcome<Array> {
         self.run(py, place, |model| matrix::indices(model.clamped(), place))
+    }
+
+    fn unobserved(&self, py: Python, place: &Place) -> Outcome<Array> {
+        self.run(py, place, |model| matrix::indices(model.unobserved(), place))
     }
 
     fn mean(&self, py: Python, place: &Place) -> Outcome<Array> {
@@ -148,14 +178,22 @@ impl Model {
     }
 
     fn log_likelihoods(&self, py: Python, x: &Array) -> Outcome<Array> {
-        self.run(py, &x.place, |model| {
-            typed_as!(x.dtype, T: Real => Array::of_vector(model.log_likelihoods::<T>(&x.dense_on(model.device(), SAMPLES)?)?, &x.place))
+        let interrupt = Interrupt::default();
+        interrupt.run(py, &[&x.place], || {
+            typed_as!(x.dtype, T: Real => {
+                let samples = x.dense_on::<T>(self.0.device(), SAMPLES)?;
+                Array::of_vector(self.0.score(&samples, &interrupt.progress())?.log_likelihoods, &x.place)
+            })
         })
     }
 
     fn whiten(&self, py: Python, x: &Array) -> Outcome<Array> {
-        self.run(py, &x.place, |model| {
-            typed_as!(x.dtype, T: Real => Array::of_dense(model.whiten::<T>(&x.dense_on(model.device(), SAMPLES)?)?, &x.place))
+        let interrupt = Interrupt::default();
+        interrupt.run(py, &[&x.place], || {
+            typed_as!(x.dtype, T: Real => {
+                let samples = x.dense_on::<T>(self.0.device(), SAMPLES)?;
+                Array::of_dense(self.0.whiten_with_progress(&samples, &interrupt.progress())?, &x.place)
+            })
         })
     }
 

@@ -11,7 +11,7 @@ pub use crate::{
         destination::check_distinct,
         draft::{abandon_writes, list_writes, write_bytes},
         format::is_named_as_table,
-        frame::coordinates_of_frame,
+        frame::{coordinates_of_frame, rows_of_frame},
     },
     names::counted,
 };

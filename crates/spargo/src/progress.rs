@@ -42,6 +42,12 @@ impl Progress {
         Self(Some(Arc::new(callback)))
     }
 
+    /// For inner work, all of which is reported as one stage of an outer task.
+    pub(crate) fn as_stage(&self, task: &'static str, fraction: f64, detail: String) -> Self {
+        let Some(callback) = self.0.clone() else { return Self(None) };
+        Self::new(move |_| callback(&Update { task, fraction, detail: format_args!("{detail}") }))
+    }
+
     pub(crate) fn tally(&self, task: &'static str, total: usize) -> Tally<'_> {
         Tally { progress: self, task, done: AtomicUsize::new(0), total }
     }

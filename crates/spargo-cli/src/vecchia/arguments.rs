@@ -63,17 +63,19 @@ pub struct Fit {
     /// Take the sites in the order that this file lists, counted from 0 or from 1
     #[arg(long, value_name = "FILE", conflicts_with_all = ["pattern", "bandwidth", "ordering"])]
     pub ordering_file: Option<PathBuf>,
-    /// What is added to the diagonal of each block of inner products. auto chooses by cross-validation
+    /// What is added to the diagonal of each block of inner products. auto chooses a relative one by cross-validation
     #[arg(long, value_name = "X", default_value = "auto", allow_hyphen_values = true, value_parser = or_auto::<f64>("a number"))]
     pub lambda: Auto<f64>,
+    /// In place of that, the share of its own sum of squares that is added to each site
+    #[arg(long, value_name = "X", allow_hyphen_values = true, conflicts_with = "lambda")]
+    pub relative_lambda: Option<f64>,
     /// Take the mean to be 0, and not that of the samples
     #[arg(long, alias = "no-centre")]
     pub no_center: bool,
-    /// Bound T's diagonal from below, by a number or by a file with one for each site [default: 1e-10; with --lambda auto,
-    /// over the samples' standard deviation]
+    /// Bound T's diagonal from below, by a number or by a file with one for each site
     #[arg(long, value_name = "X", allow_hyphen_values = true)]
     pub min_diagonal: Option<PathBuf>,
-    /// Bound it from above [default: 1e10, likewise]
+    /// Bound it from above, likewise
     #[arg(long, value_name = "X", allow_hyphen_values = true)]
     pub max_diagonal: Option<PathBuf>,
     /// Write the model here

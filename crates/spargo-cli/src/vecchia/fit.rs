@@ -8,7 +8,7 @@ use std::{
 use serde_json::json;
 use spargo::{
     Dense, Device, Error, Real, Result, io,
-    vecchia::{self, Choice, Model, Options},
+    vecchia::{self, Axis, Choice, Model, Options},
 };
 
 use super::{
@@ -29,7 +29,7 @@ use crate::{
 /// For the choice of a device, before cross-validation has spoken.
 const USUAL_NEIGHBORS: usize = 20;
 
-/// The text lists this many of the singular or clamped sites, and the JSON all.
+/// The text lists this many of the singular, clamped or unobserved sites, and the JSON all.
 const SITES_SHOWN: usize = 8;
 
 pub fn run(arguments: &Fit, report: &mut Report, console: &Console) -> Result<()> {
@@ -58,6 +58,7 @@ pub fn run(arguments: &Fit, report: &mut Report, console: &Console) -> Result<()
         report,
         |device, report| with_samples!(file, samples => job.fit(samples, device, report)),
     )?;
+    let model = model.with_axes(Axis::of_columns(&file.names))?;
     describe(&model, &choice, report);
     write(arguments, &model, &choice, report)
 }
@@ -75,7 +76,10 @@ fn check_outputs(arguments: &Fit, sites: usize) -> Result<()> {
         .try_for_each(|path| io::check_output(path, io::Output::Sparse((sites, sites))))?;
     plot.as_deref().map_or(Ok(()), plot::check_output)?;
     let chooses_neighbors = arguments.locations.is_some() && fixed_neighbors(arguments).is_none();
-    if plot.is_some() && arguments.lambda.0.is_some() && !chooses_neighbors {
+    if plot.is_some()
+        && (arguments.lambda.0.is_some() || arguments.relative_lambda.is_some())
+        && !chooses_neighbors
+    {
         return Err(Error::Invalid(
             "--plot draws the cross-validation, so --neighbors or --lambda must be auto".into(),
         ));
@@ -115,6 +119,9 @@ fn options(arguments: &Fit, inputs: &Inputs, console: &Console) -> Result<Option
     }
     if let Some(lambda) = arguments.lambda.0 {
         options = options.lambda(lambda);
+    }
+    if let Some(share) = arguments.relative_lambda {
+        options = options.relative_lambda(share);
     }
     if let Some(given) = &arguments.min_diagonal {
         options = options.min_diagonal(&bounds(given, inputs)?);
@@ -160,8 +167,11 @@ impl Job<'_> {
                 ((analysis, planning), chosen)
             }
             Sites::Locations(locations) => {
+                let (locations, adapting) = timed(device, || locations.adapted_to(&samples, &self.options))?;
                 let chosen = timed(device, || locations.choose(&samples, &self.options))?;
-                (timed(device, || locations.analyze(chosen.0.neighbors)?.to(device))?, chosen)
+                let (analysis, planning) =
+                    timed(device, || locations.analyze(chosen.0.neighbors)?.to(device))?;
+                ((analysis, adapting + planning), chosen)
             }
         };
         report.time("analyze", self.ordering + planning);
@@ -178,7 +188,7 @@ impl Job<'_> {
 }
 
 fn describe(model: &Model, choice: &Choice, report: &mut Report) {
-    let Choice { neighbors, lambda, trials, .. } = choice;
+    let Choice { neighbors, lambda, relative_lambda, trials, .. } = choice;
     let nnz = model.analysis().transposed_pattern().nnz();
     report.fields(
         json!({ "neighbors": neighbors, "nnz": nnz, "lambda": lambda, "objective": model.objective() }),
@@ -187,7 +197,10 @@ fn describe(model: &Model, choice: &Choice, report: &mut Report) {
         "factor",
         format_args!("{}, with up to {} a site", count_of(nnz, "entry"), count_of(*neighbors, "neighbour")),
     );
-    report.line("lambda", format_args!("{lambda:.4e}"));
+    report.field("relative_lambda", *relative_lambda);
+    let relative =
+        relative_lambda.map(|share| format!(" in the mean; {share:.4e} of each site's own sum of squares"));
+    report.line("lambda", format_args!("{lambda:.4e}{}", relative.unwrap_or_default()));
     report.line("objective", model.objective());
     if let Some(chosen) = trials.iter().find(|trial| (trial.neighbors, trial.lambda) == (*neighbors, *lambda))
     {
@@ -203,10 +216,11 @@ fn describe(model: &Model, choice: &Choice, report: &mut Report) {
     let trials = trials.iter().map(|trial| {
         json!({ "neighbors": trial.neighbors, "lambda": trial.lambda, "mean_negative_log_likelihood": trial.mean_negative_log_likelihood })
     });
-    report.fields(
-        json!({ "singular": model.singular(), "clamped": model.clamped(), "trials": Vec::from_iter(trials) }),
-    );
-    for (label, sites) in [("singular", model.singular()), ("clamped", model.clamped())] {
+    report.field("trials", Vec::from_iter(trials));
+    for (label, sites) in
+        [("singular", model.singular()), ("clamped", model.clamped()), ("unobserved", model.unobserved())]
+    {
+        report.field(label, sites);
         if !sites.is_empty() {
             let shown = Vec::from_iter(sites.iter().take(SITES_SHOWN).map(u32::to_string)).join(", ");
             let more = if sites.len() > SITES_SHOWN { ", ..." } else { "" };

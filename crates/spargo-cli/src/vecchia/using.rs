@@ -4,10 +4,10 @@ use std::{path::Path, time::Instant};
 
 use serde_json::json;
 use spargo::{
-    Dense, Device, Feature, Layout, Real, Result, Tensor,
+    Dense, Device, Error, Feature, Layout, Real, Result, Tensor,
     internal::check_distinct,
-    io::{self, SampleFile},
-    vecchia::Model,
+    io::{self, Reader, SampleFile, Samples},
+    vecchia::{Axis, Matching, Model},
 };
 
 use super::{
@@ -44,9 +44,29 @@ impl<'a> Loaded<'a> {
         self.model.analysis().num_sites()
     }
 
-    fn admit(&self, file: &SampleFile, path: &Path, report: &mut Report) -> Result<()> {
+    /// Reads samples, and puts named columns in the model's order.
+    fn read(
+        &self,
+        path: &Path,
+        read: impl FnOnce(&Reader, &Path) -> Result<SampleFile>,
+        inputs: &Inputs,
+        report: &mut Report,
+    ) -> Result<(SampleFile, Form)> {
+        let mut file = inputs.read(path, read)?;
         report.notes_on(path, &file.notes);
-        check_sites(file, path, self.num_sites(), "the model")
+        check_sites(&file, path, self.num_sites(), "the model")?;
+        let matching = self.model.match_sites(&Axis::of_columns(&file.names)).map_err(|error| {
+            Error::Invalid(format!("{}: {error}; to go by position, say --header no", path.display()))
+        })?;
+        if let Some(matching) = &matching {
+            report.note("the samples' columns are matched to the model's sites by name");
+            file.samples = match &file.samples {
+                Samples::Single(samples) => Samples::Single(matching.to_sites(samples)?),
+                Samples::Double(samples) => Samples::Double(matching.to_sites(samples)?),
+            };
+        }
+        let form = Form { shape: file.shape.clone(), matching };
+        Ok((file, form))
     }
 
     /// Times `work` on the model and on these samples. It has so many to go through.
@@ -78,14 +98,23 @@ impl<'a> Loaded<'a> {
     }
 }
 
-/// Writes a matrix from any device as an array of this shape.
-fn write<T: Real + Feature>(path: &Path, matrix: &Dense<T>, shape: &[usize]) -> Result<()> {
-    let on_host = on_device(matrix, &Device::cpu())?;
+/// The shape of a file of samples, and the order of its columns if that is not the model's.
+struct Form {
+    shape: Vec<usize>,
+    matching: Option<Matching>,
+}
+
+/// Writes a result from any device in this form.
+fn write<T: Real + Feature>(path: &Path, matrix: &Dense<T>, Form { shape, matching }: &Form) -> Result<()> {
+    let on_host = match matching {
+        Some(matching) => matching.to_columns(matrix)?,
+        None => on_device(matrix, &Device::cpu())?,
+    };
     let by_rows =
-        if matrix.layout() == Layout::RowMajor { on_host } else { on_host.to_layout(Layout::RowMajor)? };
+        if on_host.layout() == Layout::RowMajor { on_host } else { on_host.to_layout(Layout::RowMajor)? };
     // A table of one column would not read back as one sample.
     let is_npy = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("npy"));
-    let shape = if is_npy { shape } else { &[matrix.shape().0, matrix.shape().1] };
+    let shape = if is_npy { &shape[..] } else { &[matrix.shape().0, matrix.shape().1] };
     io::write_tensor(path, &Tensor::new(shape, by_rows.into_values())?)
 }
 
@@ -105,21 +134,22 @@ pub fn score(arguments: &Score, report: &mut Report, console: &Console) -> Resul
         console,
     )?;
     let loaded = Loaded::new(&arguments.model, &arguments.computing)?;
-    let file = inputs.read(&arguments.samples, |reader, path| reader.samples(path))?;
-    loaded.admit(&file, &arguments.samples, report)?;
-    let (densities, white) = with_samples!(file, samples => loaded.run(samples, file.samples.shape().0, report, |model, samples| {
-        Ok((model.log_likelihoods(samples)?, arguments.whitened.as_ref().map(|_| model.whiten(samples)).transpose()?))
+    let (file, form) =
+        loaded.read(&arguments.samples, |reader, path| reader.samples(path), &inputs, report)?;
+    let (score, white) = with_samples!(file, samples => loaded.run(samples, file.samples.shape().0, report, |model, samples| {
+        let white = arguments.whitened.as_ref().map(|_| model.whiten_with_progress(samples, &console.progress));
+        Ok((model.score(samples, &console.progress)?, white.transpose()?))
     }))?;
 
-    let total: f64 = densities.iter().sum();
-    let mean = -total / (densities.len() * loaded.num_sites()) as f64;
+    let (total, mean) = (score.log_likelihoods.iter().sum::<f64>(), score.mean_negative_log_likelihood()?);
+    report.field("observed", score.observed);
     report.fields(json!({ "log_likelihood": total, "mean_negative_log_likelihood": mean }));
     report
         .line("score", format_args!("a mean negative log-likelihood of {mean:.4}, for each sample and site"));
     let mut written = Written::default();
-    written.add(arguments.output.as_deref(), |path| io::write_vector(path, &densities.into()))?;
+    written.add(arguments.output.as_deref(), |path| io::write_vector(path, &score.log_likelihoods.into()))?;
     if let Some(white) = white {
-        written.add(arguments.whitened.as_deref(), |path| write(path, &white, &file.shape))?;
+        written.add(arguments.whitened.as_deref(), |path| write(path, &white, &form))?;
     }
     written.commit(report)
 }
@@ -133,7 +163,7 @@ pub fn sample(arguments: &Sample, report: &mut Report, console: &Console) -> Res
     let samples = loaded.run(&none, draws, report, |model, _| {
         model.sample_with_progress(draws, arguments.seed, &console.progress)
     })?;
-    write(&arguments.output, &samples, &[draws, loaded.num_sites()])?;
+    write(&arguments.output, &samples, &Form { shape: vec![draws, loaded.num_sites()], matching: None })?;
     report.line("written", arguments.output.display());
     Ok(())
 }
@@ -142,7 +172,7 @@ pub fn fill(arguments: &Fill, report: &mut Report, console: &Console) -> Result<
     fn fill<T: Real + Feature>(
         loaded: &Loaded,
         samples: &Dense<T>,
-        shape: &[usize],
+        form: &Form,
         path: &Path,
         report: &mut Report,
         console: &Console,
@@ -150,10 +180,14 @@ pub fn fill(arguments: &Fill, report: &mut Report, console: &Console) -> Result<
         let filled = loaded.run(samples, samples.shape().0, report, |model, samples| {
             model.fill_with_progress(samples, &console.progress)
         })?;
-        let gaps = samples.values().as_slice()?.iter().filter(|value| !value.is_finite()).count();
+        let filled = on_device(&filled, &Device::cpu())?;
+        let gaps_in = |matrix: &Dense<T>| {
+            matrix.values().as_slice().map(|values| values.iter().filter(|it| it.is_nan()).count())
+        };
+        let gaps = gaps_in(samples)? - gaps_in(&filled)?;
         report.field("filled", gaps);
         report.line("filled", count_of(gaps, "value"));
-        write(path, &filled, shape).map(|()| report.line("written", path.display()))
+        write(path, &filled, form).map(|()| report.line("written", path.display()))
     }
     io::check_output(&arguments.output, io::Output::Tensor(&[]))?;
     let outputs = [("the filled samples", Some(&*arguments.output))];
@@ -164,8 +198,7 @@ pub fn fill(arguments: &Fill, report: &mut Report, console: &Console) -> Result<
         console,
     )?;
     let loaded = Loaded::new(&arguments.model, &arguments.computing)?;
-    let file =
-        inputs.read(&arguments.samples, |reader, path| reader.samples_with_gaps(path, loaded.num_sites()))?;
-    loaded.admit(&file, &arguments.samples, report)?;
-    with_samples!(file, samples => fill(&loaded, samples, &file.shape, &arguments.output, report, console))
+    let read = |reader: &Reader, path: &Path| reader.samples_with_gaps(path, loaded.num_sites());
+    let (file, form) = loaded.read(&arguments.samples, read, &inputs, report)?;
+    with_samples!(file, samples => fill(&loaded, samples, &form, &arguments.output, report, console))
 }

@@ -155,6 +155,11 @@ impl<'a, T: Element> Vector<'a, T> {
         Ok(copy)
     }
 
+    /// The same vector if it is on `device`, and else a copy there.
+    pub(crate) fn moved_to(self, device: &Device) -> Result<Self> {
+        if self.device() == device { Ok(self) } else { self.to(device) }
+    }
+
     /// A copy on the host.
     pub fn to_vec(&self) -> Result<Vec<T>> {
         self.view().into_vec()

@@ -3,6 +3,7 @@
 use std::{
     fs::File,
     io::{self, BufWriter, Read, Seek, SeekFrom, Write},
+    iter,
 };
 
 use zip::{CompressionMethod, ZipArchive, ZipWriter, result::ZipError, write::SimpleFileOptions};
@@ -12,7 +13,7 @@ use super::{
     npy::{self, Array},
     stream::Seekable,
 };
-use crate::{Element, Scalar, matrix::Rows};
+use crate::{Element, Scalar, device::host, matrix::Rows};
 
 impl From<ZipError> for Failure {
     fn from(error: ZipError) -> Self {
@@ -118,6 +119,18 @@ impl<'a> ArchiveWriter<'a> {
         values: &[T],
     ) -> Outcome<()> {
         npy::write_array(self.start(name)?, kind, shape, values)
+    }
+
+    /// An array of NumPy's strings, which are UTF-32 and padded to one length.
+    pub fn words(&mut self, name: &str, words: &[&str]) -> Outcome<()> {
+        let width = words.iter().map(|word| word.chars().count()).fold(1, usize::max);
+        let mut bytes = host::room(4 * width * words.len())?;
+        for word in words {
+            bytes.extend(
+                word.chars().chain(iter::repeat('\0')).take(width).flat_map(|it| u32::from(it).to_le_bytes()),
+            );
+        }
+        npy::write_bytes(self.start(name)?, &format!("<U{width}"), &[words.len()], &bytes)
     }
 
     /// The arrays of a SciPy matrix in a compressed format. `sides` is the shape of its values.

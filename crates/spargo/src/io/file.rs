@@ -5,8 +5,9 @@ use std::{
 
 use super::{
     Reader, SampleFile,
-    failure::{Failure, Outcome, refuse},
-    labels::{self, Labels},
+    failure::{Failure, Outcome, quoted, refuse},
+    labels::{BY_POSITION, Labels},
+    matching::{order_by_id, order_by_name},
     output::{self, Source},
     reader::{Opened, Purpose},
     symmetry::mirror,
@@ -167,7 +168,7 @@ impl MatrixFile {
         let (index_base, notes) = (contents.index_base, mem::take(&mut contents.notes));
         let mut file = Self { index_base, notes, path: path.into(), contents };
         if !matches!(purpose, Purpose::Samples { .. } | Purpose::Locations { .. }) {
-            let order = labels::order_by_id(&file.contents.labels, purpose == Purpose::Features)?;
+            let order = order_by_id(&file.contents.labels, purpose == Purpose::Features)?;
             file.reorder(order, "the rows are put in the order of their ids")?;
         }
         Ok(file)
@@ -175,7 +176,14 @@ impl MatrixFile {
 
     /// Gives locations the order of the samples' columns, if both have names. A name that has no location is an error.
     pub fn match_sites(&mut self, samples: &SampleFile) -> Result<()> {
-        let order = labels::order_by_name(&self.contents.labels, &samples.names);
+        let order = match order_by_name(&self.contents.labels, &samples.names) {
+            Ok(None) => order_by_id(&self.contents.labels, false),
+            Ok(order) => Ok(order),
+            Err(site) => Err(Failure::new(format!(
+                "the samples' column {} is not the name of exactly one location; {BY_POSITION}",
+                quoted(site)
+            ))),
+        };
         let reordered = order.and_then(|order| {
             self.reorder(order, "the locations are matched to the samples' columns by name")
         });

@@ -1,17 +1,14 @@
-//! A table's labels: rows that may be labels and not data, and what the labels say of the order of the rows.
+//! A table's labels, and rows that may be labels and not data.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 
 use super::{
     failure::{Outcome, quoted, refuse},
-    number::{parse_real, parse_whole, parse_with_comma},
-    table::{
-        Column, Row, Table,
-        names::{Role, only_count, role_of},
-    },
+    number::{parse_real, parse_with_comma},
+    table::{Column, Row, Table, names::Role},
 };
 
-const BY_POSITION: &str = "to take the rows as they stand, say --header no --columns NUMBERS";
+pub(super) const BY_POSITION: &str = "to take the rows as they stand, say --header no --columns NUMBERS";
 
 /// No more columns of labels are kept than these.
 const MOST_COLUMNS: usize = 8;
@@ -42,10 +39,6 @@ impl Labels {
             .take(MOST_COLUMNS)
             .map(|column| Self { column: column.clone(), cells: Vec::new() })
             .collect()
-    }
-
-    fn are_ids(&self) -> bool {
-        self.column.role == Role::Id
     }
 }
 
@@ -104,53 +97,4 @@ pub(super) fn check_rows(labels: &[Labels], table: &Table) -> Outcome<()> {
         }
     }
     Ok(())
-}
-
-/// For features with a column of ids, the row of each id. Other rows that are numbered out of order are refused.
-pub(super) fn order_by_id(labels: &[Labels], are_features: bool) -> Outcome<Option<Vec<usize>>> {
-    // A column of ids outweighs the numbers that pandas or R has given the rows.
-    let numbered = labels.iter().filter(|labels| {
-        labels.are_ids() || labels.cells.iter().all(|cell| parse_whole(cell.as_bytes()).is_some())
-    });
-    let Some(Labels { column, cells }) = numbered.min_by_key(|labels| !labels.are_ids()) else {
-        return Ok(None);
-    };
-    let ids = Vec::from_iter(cells.iter().map(|cell| parse_whole(cell.as_bytes())));
-    let mut order = Vec::from_iter(0..ids.len());
-    order.sort_by_key(|&row| ids[row]);
-    let counts_from = |first| order.iter().zip(first..).all(|(&row, id)| ids[row] == Some(id));
-    match are_features && column.role == Role::Id {
-        true if counts_from(0) => Ok(Some(order)),
-        true => refuse!("{column} must hold each id from 0 to {} once; {BY_POSITION}", ids.len() - 1),
-        false if order.is_sorted() || !(counts_from(0) || counts_from(1)) => Ok(None),
-        false => refuse!("{column} numbers the rows in another order; sort them, or {BY_POSITION}"),
-    }
-}
-
-/// For each named site, its row among locations with these labels. `None` if the names only count, and do not match.
-pub(super) fn order_by_name(labels: &[Labels], sites: &[String]) -> Outcome<Option<Vec<usize>>> {
-    // R puts an X before a name that is a number, and a point for a space or a sign.
-    let plain = |name: &str| name.to_lowercase().replace(|it: char| !it.is_alphanumeric(), ".");
-    let number = |name: &str| parse_whole(name.strip_prefix('X').unwrap_or(name).as_bytes());
-    let key = |name: &str| number(name).map_or_else(|| plain(name), |id| id.to_string());
-    let mut stranger = None;
-    for Labels { column, cells, .. } in labels.iter().filter(|_| !sites.is_empty()) {
-        // A name that stands twice names no row.
-        let mut rows = HashMap::new();
-        for (row, name) in cells.iter().enumerate() {
-            rows.entry(key(name)).and_modify(|found| *found = None).or_insert(Some(row));
-        }
-        let names_sites = (column.index == 0 && column.role != Role::Unknown)
-            || role_of(&column.name) == Role::Id
-            || sites.iter().any(|site| rows.contains_key(&key(site)));
-        match Result::<Vec<_>, _>::from_iter(
-            sites.iter().map(|site| rows.remove(&key(site)).flatten().ok_or(site)),
-        ) {
-            Ok(order) if order.len() == cells.len() || !only_count(sites) => return Ok(Some(order)),
-            Err(site) if names_sites && !only_count(sites) && !only_count(cells) => stranger = Some(site),
-            _ => {}
-        }
-    }
-    let Some(site) = stranger else { return order_by_id(labels, false) };
-    refuse!("the samples' column {} is not the name of exactly one location; {BY_POSITION}", quoted(site))
 }

@@ -27,6 +27,7 @@ pub(crate) mod format;
 pub(crate) mod frame;
 mod harwell_boeing;
 mod labels;
+pub(crate) mod matching;
 mod matrix_market;
 mod npy;
 mod npz;

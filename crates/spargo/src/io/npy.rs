@@ -221,15 +221,21 @@ impl<R: Read> Array<R> {
     pub fn word(self) -> Outcome<String> {
         match self.kind {
             (TypeChar::ByteStr | TypeChar::UnicodeStr, 1..64) => {
-                let words = NpyFile::with_header(self.header, self.reader).data::<String>();
-                Ok(words
-                    .map_err(|error| Failure::new(error.to_string()))?
-                    .next()
-                    .transpose()?
-                    .unwrap_or_default())
+                Ok(self.words()?.into_iter().next().unwrap_or_default())
             }
             _ => Err(self.unsupported("one short string")),
         }
+    }
+
+    pub fn words(self) -> Outcome<Vec<String>> {
+        let (TypeChar::ByteStr | TypeChar::UnicodeStr, width @ 1..) = self.kind else {
+            return Err(self.unsupported("strings"));
+        };
+        if width.saturating_mul(self.shape.iter().product::<usize>() as u64) > self.stored_bytes {
+            return Err(io::Error::from(ErrorKind::UnexpectedEof).into());
+        }
+        let words = NpyFile::with_header(self.header, self.reader).data::<String>();
+        Ok(words.map_err(|error| Failure::new(error.to_string()))?.collect::<io::Result<_>>()?)
     }
 }
 

@@ -48,9 +48,9 @@ pub(super) enum Purpose {
     Vectors,
     /// A row for each node or edge.
     Features,
-    /// A row for each sample. Where they may have gaps, the number of sites is known.
+    /// A row for each sample, perhaps with gaps. If the number of sites is known, a row or a column may be all gaps.
     Samples {
-        sites_with_gaps: Option<usize>,
+        sites: Option<usize>,
     },
     Locations {
         sphere: bool,
@@ -59,8 +59,8 @@ pub(super) enum Purpose {
 }
 
 impl Purpose {
-    pub fn sites_with_gaps(self) -> Option<usize> {
-        if let Self::Samples { sites_with_gaps } = self { sites_with_gaps } else { None }
+    pub fn known_sites(self) -> Option<usize> {
+        if let Self::Samples { sites } = self { sites } else { None }
     }
 
     pub fn may_be_one_column(self) -> bool {
@@ -76,7 +76,7 @@ impl Purpose {
         match self {
             Self::Square => columns == rows,
             Self::Locations { .. } => columns == 2,
-            _ => self.sites_with_gaps() == Some(columns),
+            _ => self.known_sites() == Some(columns),
         }
     }
 }

@@ -47,17 +47,19 @@ pub struct SampleFile {
 
 impl Reader {
     /// Reads a row for each sample. A table may have a header that names or numbers the sites, and dates before them.
+    ///
+    /// Its cells that are empty, or say that a value is missing, become NaNs.
     pub fn samples(&self, path: impl AsRef<Path>) -> Result<SampleFile> {
         self.read_samples(path.as_ref(), None)
     }
 
-    /// Likewise, for so many sites. A table's cells that are empty, or say that a value is missing, become NaNs.
+    /// Likewise, for so many sites. A row with nothing but separators is then a sample too.
     pub fn samples_with_gaps(&self, path: impl AsRef<Path>, sites: usize) -> Result<SampleFile> {
         self.read_samples(path.as_ref(), Some(sites))
     }
 
-    fn read_samples(&self, path: &Path, sites_with_gaps: Option<usize>) -> Result<SampleFile> {
-        let purpose = Purpose::Samples { sites_with_gaps };
+    fn read_samples(&self, path: &Path, sites: Option<usize>) -> Result<SampleFile> {
+        let purpose = Purpose::Samples { sites };
         let read = |opened| {
             let mut file = match opened {
                 Opened::Array(array) => return SampleFile::of_array(array),

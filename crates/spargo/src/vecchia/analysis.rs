@@ -1,22 +1,22 @@
 //! Where `T` has entries.
 
-use std::{fmt, sync::Arc};
+use std::{cmp::Reverse, fmt, sync::Arc};
 
 use rayon::prelude::*;
 
 use super::{
     Choice, MAX_NEIGHBORS, Model, Options,
     columns::Columns,
-    model::Summary,
-    regression::{Regression, Rule},
-    samples::{self, Anomalies, Samples},
-    validation,
+    fitting,
+    gaps::allowing_gaps,
+    samples::Samples,
+    validation::{self, Neighborhoods, Units},
 };
 use crate::{
     Coo, Dense, Device, Error, Index, Pattern, Real, Result,
     device::host,
     error::require,
-    matrix::{self, Rows},
+    matrix::{self, Rows, indices::invert_permutation},
 };
 
 /// Kernels are specialised for columns of a multiple of this many entries.
@@ -112,26 +112,37 @@ impl Analysis {
 
     /// Fits `T` to samples on this device, one in each row. Unless the options fix λ, it is [chosen](Self::choose) first.
     ///
+    /// A NaN is a gap. A site whose record is short for its neighbours then keeps only those that are nearest to it in the order.
+    ///
     /// Samples that are not column-major are copied once, as on a GPU are those whose columns do not start on a pair.
     pub fn fit<T: Real>(&self, samples: &Dense<T>, options: &Options) -> Result<Model> {
-        self.fit_arranged(&Samples::new(samples, self.num_sites(), self.device())?, options)
-    }
-
-    pub(super) fn fit_arranged(&self, samples: &Samples, options: &Options) -> Result<Model> {
-        let Choice { options, lambda, .. } = validation::for_pattern(self, samples, options)?;
-        let bounds = options.bounds(self.num_sites(), self.device())?;
-        let means = samples::means(samples, samples.count..samples.count, options.center)?;
-        let x = Anomalies::of_all(samples, &means);
-        let rule = Rule::new(&x, options.center, lambda, &bounds);
-        let regression = Regression::new(&x, &self.columns, &rule, &options.progress)?;
-        let verdict = regression.verdict()?.ok_or_else(|| samples.blame())?;
-        let summary = Summary { samples: samples.count, lambda, verdict };
-        Ok(Model { analysis: self.clone(), weights: regression.weights, means, summary })
+        allowing_gaps(&Samples::new(samples, self.num_sites(), self.device())?, options.center, |samples| {
+            fitting::fit(self, samples, &validation::choose(self, samples, options, Units::Own)?)
+        })
     }
 
     /// Chooses λ by cross-validation, unless the options fix it.
     pub fn choose<T: Real>(&self, samples: &Dense<T>, options: &Options) -> Result<Choice> {
-        validation::for_pattern(self, &Samples::new(samples, self.num_sites(), self.device())?, options)
+        allowing_gaps(&Samples::new(samples, self.num_sites(), self.device())?, options.center, |samples| {
+            validation::choose(self, samples, options, Units::Own)
+        })
+    }
+
+    /// The pattern in which each site keeps at most so many neighbours: the last before it in the order.
+    pub(super) fn within(&self, limit: impl Fn(usize) -> usize + Sync) -> Result<Self> {
+        let (all, sites) = (self.columns.rows(), self.num_sites());
+        let size = |site: usize| all.range(site).len().min(limit(site) + 1);
+        if (0..sites).into_par_iter().all(|site| size(site) == all.range(site).len()) {
+            return Ok(self.clone());
+        }
+        let ranks = invert_permutation(&self.order)?;
+        let columns = Rows::build(sites, sites, size, |site, kept| {
+            let mut by_rank = all.row(site).to_vec();
+            by_rank.sort_unstable_by_key(|&other| Reverse(ranks[other as usize]));
+            kept.copy_from_slice(&by_rank[..kept.len()]);
+            kept.sort_unstable();
+        })?;
+        Self::in_order(columns, self.order.clone())?.to(self.device())
     }
 
     /// The number of sites.
@@ -157,6 +168,26 @@ impl Analysis {
     /// Where fits run.
     pub fn device(&self) -> &Device {
         self.columns.device()
+    }
+}
+
+impl Neighborhoods for Analysis {
+    fn candidates(&self, _: &Options) -> Result<Vec<usize>> {
+        Ok(vec![self.neighbors])
+    }
+
+    fn analyze(&self, neighbors: usize) -> Result<Analysis> {
+        self.within(|_| neighbors)
+    }
+
+    fn columns_of(&self, sites: &[u32], _: usize) -> Result<Rows> {
+        let all = self.columns.rows();
+        let column = |k: usize| all.row(sites[k] as usize);
+        Rows::build(sites.len(), all.width, |k| column(k).len(), |k, row| row.copy_from_slice(column(k)))
+    }
+
+    fn repeats_a_place(&self, _: u32) -> bool {
+        false
     }
 }
 

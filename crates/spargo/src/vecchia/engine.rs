@@ -7,10 +7,14 @@ use super::{
     columns::Columns,
     cpu::Cpu,
     cuda::Cuda,
+    gaps::{
+        Gap,
+        imputation::{ScaledFactor, Strided},
+    },
     regression::Rule,
     samples::{Anomalies, Samples},
 };
-use crate::{Device, Progress, Result, Vector};
+use crate::{Device, Pattern, Progress, Result, Vector};
 
 pub(super) type Numbers<'a> = Vector<'a, f64>;
 
@@ -18,7 +22,7 @@ pub(super) fn engine(device: &Device) -> Box<dyn Engine> {
     device.gpu().map_or(Box::new(Cpu), |gpu| Box::new(Cuda(gpu)))
 }
 
-pub(super) trait Engine: Evaluator {
+pub(super) trait Engine: Evaluator + Imputer {
     /// Each site's mean, or 0, and its sum of squares about that, without the samples that are held out.
     fn moments(
         &self,
@@ -40,7 +44,7 @@ pub(super) trait Engine: Evaluator {
     /// Writes the blocks' values.
     fn store_blocks(&self, x: &Anomalies, lambda: f64, blocks: &mut Blocks) -> Result<()>;
 
-    /// For each sample that is held out, `Σ z²/2 − ln d` over the columns, where `z = x T`. `white` gets each column's `z`.
+    /// For each sample that is held out, `Σ z²/2 − ln d` over the columns that are no gap, where `z = x T`. `white` gets each column's `z`.
     fn whiten(
         &self,
         x: &Anomalies,
@@ -63,6 +67,36 @@ pub(super) trait Engine: Evaluator {
         means: &Numbers,
         sample: &mut Numbers,
     ) -> Result<()>;
+}
+
+/// The steps of stochastic EM. Each array has a site's samples side by side.
+pub(super) trait Imputer {
+    /// Writes the values and the scales of `factor`.
+    fn scale_rows(&self, weights: &Numbers, factor: &mut ScaledFactor) -> Result<()>;
+
+    /// `white = z − (white − c)`. The noise `z` is ±1, and the intercepts `c` are the means of `white` outside the gaps, or 0.
+    fn draw_misfits(
+        &self,
+        gaps: &Strided<Gap>,
+        center: bool,
+        seed: u64,
+        white: &mut Numbers,
+        intercepts: &mut Numbers,
+    ) -> Result<()>;
+
+    /// `out = A v` for a square matrix and as many samples as `out` has. If `only` the gaps are wanted, the rest is 0.
+    fn multiply_rows(
+        &self,
+        pattern: &Pattern,
+        values: &Numbers,
+        v: &Strided<f64>,
+        only: Option<&Strided<Gap>>,
+        out: &mut Numbers,
+    ) -> Result<()>;
+
+    /// Adds each site's steps, times its scale, to the first of its values.
+    fn add_steps(&self, steps: &Numbers, scales: &Numbers, values: &mut Numbers, stride: usize)
+    -> Result<()>;
 }
 
 /// The steps of the constrained form.

@@ -5,7 +5,7 @@ use std::{fs::File, io::BufReader, path::Path, sync::Arc};
 use rayon::prelude::*;
 
 use super::{
-    Analysis, Model,
+    Analysis, Axis, Model,
     model::{Summary, check_diagonal},
     regression::Verdict,
 };
@@ -17,10 +17,14 @@ use crate::{
         archive::{Archive, ArchiveWriter},
         failure::{Failure, Outcome},
     },
-    matrix::{self, indices::checked_inverse},
+    matrix::{
+        self,
+        indices::{checked_inverse, indices_where},
+    },
 };
 
-const VERSION: i64 = 1;
+/// Version 1 has no names, no relative λ, and no site that is left out.
+const VERSION: i64 = 2;
 const VERSION_KEY: &str = "format_version";
 
 pub(super) fn write(path: &Path, model: &Model) -> Result<()> {
@@ -39,6 +43,8 @@ pub(super) fn write(path: &Path, model: &Model) -> Result<()> {
         archive.array("mean", 'f', &[sites], &model.means.to_vec()?)?;
         archive.array("samples", 'i', &[], &[model.num_samples() as i64])?;
         archive.array("lambda", 'f', &[], &[model.lambda()])?;
+        let share = model.relative_lambda();
+        archive.array("relative_lambda", 'f', &[share.iter().len()], share.as_slice())?;
         archive.array("objective", 'f', &[], &[model.objective()])?;
         for (name, sites) in [
             ("permutation", model.analysis.permutation()),
@@ -47,6 +53,14 @@ pub(super) fn write(path: &Path, model: &Model) -> Result<()> {
         ] {
             archive.array(name, 'i', &[sites.len()], sites)?;
         }
+        let axes = model.axes();
+        let lengths = Vec::from_iter(axes.iter().map(|axis| axis.labels.len() as i64));
+        archive.array("axis_lengths", 'i', &[axes.len()], &lengths)?;
+        archive.words("axis_names", &Vec::from_iter(axes.iter().map(|axis| &*axis.name)))?;
+        archive.words(
+            "labels",
+            &Vec::from_iter(axes.iter().flat_map(|axis| &axis.labels).map(String::as_str)),
+        )?;
         archive.finish()
     })
 }
@@ -58,15 +72,17 @@ pub(super) fn read(path: &Path) -> Result<Model> {
             "a Vecchia model, as `spargo vecchia fit -o` writes it",
         )?;
         let version = only(archive.integers(VERSION_KEY)?, VERSION_KEY)?;
-        if version != VERSION {
+        if !(1..=VERSION).contains(&version) {
             return Err(Failure::new(format!(
-                "the model has the format version {version}, but this spargo reads only {VERSION}"
+                "the model has the format version {version}, but this spargo reads only 1 to {VERSION}"
             )));
         }
         if archive.array("format")?.word()? != "csc" {
             return Err(Failure::new("the factor must be in compressed columns"));
         }
-        let (weights, means) = (numbers(&mut archive, "data")?, numbers(&mut archive, "mean")?);
+        let weights = numbers(&mut archive, "data")?;
+        let means =
+            real_numbers(&mut archive, "mean", |mean| mean.is_finite() || (mean.is_nan() && version > 1))?;
         let sites = archive.integers("shape")?.first().map_or(0, |&rows| rows as usize);
         Vector::from(&means[..]).expect(sites, &Device::cpu(), "\"mean\"")?;
         let (offsets, rows) = (archive.integers("indptr")?, archive.integers("indices")?);
@@ -83,8 +99,17 @@ pub(super) fn read(path: &Path) -> Result<Model> {
         let verdict =
             Verdict { objective: only(numbers(&mut archive, "objective")?, "objective")?, singular, clamped };
         let samples = only(archive.integers("samples")?, "samples")?.max(0) as usize;
-        let summary = Summary { samples, lambda: only(numbers(&mut archive, "lambda")?, "lambda")?, verdict };
-        Ok(Model { analysis, weights: weights.into(), means: means.into(), summary })
+        let (lambda, unobserved) = (
+            only(numbers(&mut archive, "lambda")?, "lambda")?,
+            indices_where(sites, |site| means[site].is_nan())?,
+        );
+        check_left_out(&analysis, &weights, &means)?;
+        let (relative_lambda, axes) = match version {
+            1 => (None, Vec::new()),
+            _ => (numbers(&mut archive, "relative_lambda")?.first().copied(), axes(&mut archive)?),
+        };
+        let summary = Summary { samples, lambda, relative_lambda, verdict, unobserved };
+        Ok(Model::new(analysis, weights.into(), means.into(), summary).with_axes(axes)?)
     };
     read().map_err(|failure| failure.in_file(path))
 }
@@ -96,10 +121,41 @@ fn only<T: Copy>(values: Vec<T>, name: &str) -> Outcome<T> {
     Ok(value)
 }
 
+fn axes(archive: &mut Archive) -> Outcome<Vec<Axis>> {
+    let lengths = archive.integers("axis_lengths")?;
+    let names = archive.array("axis_names")?.words()?;
+    let mut labels = archive.array("labels")?.words()?.into_iter();
+    let axis = |(name, &length): (String, &i64)| Axis {
+        name,
+        labels: labels.by_ref().take(length as usize).collect(),
+    };
+    let axes = Vec::from_iter(names.into_iter().zip(&lengths).map(axis));
+    if !axes.iter().map(|axis| axis.labels.len() as i64).eq(lengths) || labels.next().is_some() {
+        return Err(Failure::new("\"axis_lengths\" does not fit \"axis_names\" and \"labels\""));
+    }
+    Ok(axes)
+}
+
+/// A site with no mean must have the row and the column of the identity.
+fn check_left_out(analysis: &Analysis, weights: &[f64], means: &[f64]) -> Result<()> {
+    let columns = analysis.columns.rows();
+    let is_sound = |j: usize| {
+        let mut entries = columns.row(j).iter().map(|&i| i as usize).zip(&weights[columns.range(j)]);
+        entries.all(|(i, &weight)| !(means[i] + means[j]).is_nan() || weight == f64::from(i == j))
+    };
+    let unsound = (0..means.len()).into_par_iter().find_first(|&j| !is_sound(j));
+    require!(unsound.is_none(), "column {} depends on a site whose mean is NaN", unsound.unwrap_or_default());
+    Ok(())
+}
+
 fn numbers(archive: &mut Archive, name: &str) -> Outcome<Vec<f64>> {
+    real_numbers(archive, name, f64::is_finite)
+}
+
+fn real_numbers(archive: &mut Archive, name: &str, is_valid: impl Fn(f64) -> bool) -> Outcome<Vec<f64>> {
     let array = archive.array(name)?;
     let (is_complex, numbers) = (array.is_complex(), array.numbers::<f64>()?);
-    if is_complex || !numbers.iter().all(|x| x.is_finite()) {
+    if is_complex || !numbers.iter().all(|&x| is_valid(x)) {
         return Err(Failure::new(format!("{name:?} must hold finite real numbers")));
     }
     Ok(numbers)

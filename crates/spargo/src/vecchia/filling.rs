@@ -4,7 +4,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Model, precision};
+use super::{Model, gaps::infinite, precision};
 use crate::{
     Csr, Dense, Error, Progress, Real, Result, Vector, cholesky,
     matrix::{
@@ -26,59 +26,71 @@ pub(super) fn fill<T: Real>(
     mut samples: Dense<'static, T>,
     progress: &Progress,
 ) -> Result<Dense<'static, T>> {
-    let (sites, mut values) = (model.analysis.num_sites(), samples.values_mut());
-    let mut by_gaps = BTreeMap::<_, Vec<_>>::new();
-    for (row, sample) in values.as_mut_slice()?.chunks_exact_mut(sites).enumerate() {
-        let missing = indices_where(sites, |site| !sample[site].is_finite())?;
-        if let Some(&site) = missing.iter().find(|&&site| !sample[site as usize].is_nan()) {
-            return Err(Error::not_finite(
-                "the array of samples, in which only a NaN is a gap,",
-                row,
-                site as usize,
-            ));
-        }
-        if !missing.is_empty() {
-            by_gaps.entry(missing).or_default().push(sample);
-        }
-    }
-    if !by_gaps.is_empty() {
-        let (filler, total, mut done) =
-            (Filler::new(model)?, by_gaps.values().map(Vec::len).sum::<usize>(), 0);
-        let mut report = || {
-            done += 1;
-            progress.report("filling", done as f64 / total as f64, format_args!("{done} samples"))
-        };
-        by_gaps.into_iter().try_for_each(|(missing, samples)| filler.fill(&missing, samples, &mut report))?;
-    }
+    let weights = || softened(model);
+    complete(model, &model.means.to_vec()?, weights, samples.values_mut().as_mut_slice()?, progress)?;
     Ok(samples)
 }
 
-struct Filler {
-    means: Vec<f64>,
+/// Fills the gaps of samples that have these means, with these weights for `T`. A site whose mean is NaN is left out.
+///
+/// Returns `ln det T_m T_mᵀ` for each sample.
+pub(super) fn complete<T: Real>(
+    model: &Model,
+    means: &[f64],
+    weights: impl FnOnce() -> Result<Vec<f64>>,
+    samples: &mut [T],
+    progress: &Progress,
+) -> Result<Vec<f64>> {
+    let (mut by_gaps, mut log_determinants) =
+        (BTreeMap::<_, Vec<_>>::new(), vec![0.0; samples.len() / means.len()]);
+    for (row, sample) in samples.chunks_exact_mut(means.len()).enumerate() {
+        if let Some(site) = sample.iter().position(|x| x.to_f64().is_infinite()) {
+            return Err(infinite(row, site));
+        }
+        let missing = indices_where(means.len(), |site| sample[site].is_nan() && !means[site].is_nan())?;
+        if !missing.is_empty() {
+            by_gaps.entry(missing).or_default().push((row, sample));
+        }
+    }
+    if by_gaps.is_empty() {
+        return Ok(log_determinants);
+    }
+    let filler = Filler::new(model, means, weights()?)?;
+    let tally = progress.tally("filling", by_gaps.values().map(Vec::len).sum());
+    for (missing, group) in by_gaps {
+        let (rows, samples): (Vec<_>, _) = group.into_iter().unzip();
+        let log_determinant = filler.fill(&missing, samples, || tally.add(1))?;
+        rows.into_iter().for_each(|row| log_determinants[row] = log_determinant);
+    }
+    Ok(log_determinants)
+}
+
+struct Filler<'a> {
+    means: &'a [f64],
     weights: Vec<f64>,
     /// `T` on the host, and `Tᵀ` on the device.
     factor: Csr<'static, f64>,
     transposed: Csr<'static, f64>,
 }
 
-impl Filler {
-    fn new(model: &Model) -> Result<Self> {
-        let (weights, pattern) = (softened(model)?, model.analysis.transposed_pattern());
+impl<'a> Filler<'a> {
+    fn new(model: &Model, means: &'a [f64], weights: Vec<f64>) -> Result<Self> {
+        let pattern = model.analysis.transposed_pattern();
         Ok(Self {
-            means: model.means.to_vec()?,
+            means,
             factor: precision::transpose(pattern.rows(), weights.clone())?,
             transposed: Csr::new(pattern.clone(), Vector::from(&weights[..]).to(model.device())?)?,
             weights,
         })
     }
 
-    /// Fills samples that lack the same sites.
+    /// Fills samples that lack the same sites, and returns `ln det T_m T_mᵀ`.
     fn fill<T: Real>(
         &self,
         missing: &[u32],
         samples: Vec<&mut [T]>,
         mut after_each: impl FnMut() -> Result<()>,
-    ) -> Result<()> {
+    ) -> Result<f64> {
         let (device, rows, values) =
             (self.transposed.device(), self.factor.pattern().rows(), self.factor.values().as_slice()?);
         let positions = |k: usize| rows.range(missing[k] as usize);
@@ -104,8 +116,9 @@ impl Filler {
 
         let (own_rows, mut step) = (own_rows.to(device)?, Vector::for_overwrite(missing.len(), device)?);
         for sample in samples {
-            let anomaly = |(x, mean): (&T, &f64)| if x.is_nan() { 0.0 } else { x.to_f64() - mean };
-            let mut anomalies = Vec::from_iter(sample.iter().zip(&self.means).map(anomaly));
+            let anomaly =
+                |(x, mean): (&T, &f64)| if x.is_nan() || mean.is_nan() { 0.0 } else { x.to_f64() - mean };
+            let mut anomalies = Vec::from_iter(sample.iter().zip(self.means).map(anomaly));
             for _ in 0..STEPS {
                 let white = self.transposed.apply(&Vector::from(&anomalies[..]).to(device)?)?;
                 factor.solve_into(&own_rows.apply(&white)?, &mut step)?;
@@ -117,7 +130,7 @@ impl Filler {
             }
             after_each()?;
         }
-        Ok(())
+        factor.log_determinant()
     }
 }
 

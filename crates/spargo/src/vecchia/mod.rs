@@ -11,6 +11,9 @@
 //! That is a regression of the site on its neighbours (Vecchia, 1988). With `b = B_NN⁻¹ B_Nj` and `s = B_jj − B_jN b`, the optimum
 //! is `d = clamp(√(M/s), lo_j, hi_j)` and `w_N = −d b`.
 //!
+//! By default `λI` gives way to a diagonal matrix, with a share of each site's own sum of squares. So no site's unit matters.
+//! A NaN among the samples is a gap.
+//!
 //! An [`Analysis`] is a pattern: yours, a band, or the nearest neighbours among some [`Locations`]. Fitting it gives a [`Model`].
 //! A [`Problem`] is the same minimisation for your own optimiser.
 //!
@@ -38,6 +41,9 @@ mod cuda;
 mod engine;
 mod file;
 mod filling;
+mod fitting;
+mod gaps;
+mod labels;
 mod locations;
 mod model;
 mod options;
@@ -46,14 +52,18 @@ mod problem;
 mod regression;
 mod samples;
 mod sampling;
+mod scoring;
+mod search;
 mod validation;
 
 pub use self::{
     analysis::Analysis,
+    labels::{Axis, Matching},
     locations::Locations,
     model::Model,
     options::{Options, Ordering},
     problem::Problem,
+    scoring::Score,
     validation::{Choice, Trial},
 };
 

@@ -1,15 +1,8 @@
 //! A fitted Gaussian field.
 
-use std::{f64::consts::TAU, fmt, path::Path};
+use std::{fmt, path::Path, sync::Arc};
 
-use super::{
-    Analysis,
-    engine::engine,
-    file, filling, precision,
-    regression::Verdict,
-    samples::{Anomalies, Samples},
-    sampling,
-};
+use super::{Analysis, Axis, Score, file, filling, precision, regression::Verdict, sampling, scoring};
 use crate::{Csr, Dense, Device, Layout, Progress, Real, Result, Vector, error::require};
 
 /// A Gaussian field with the mean `μ` and the precision matrix `T Tᵀ`, on one device.
@@ -20,16 +13,28 @@ pub struct Model {
     pub(super) weights: Vector<'static, f64>,
     pub(super) means: Vector<'static, f64>,
     pub(super) summary: Summary,
+    pub(super) axes: Arc<[Axis]>,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub(super) struct Summary {
     pub samples: usize,
     pub lambda: f64,
+    pub relative_lambda: Option<f64>,
     pub verdict: Verdict,
+    pub unobserved: Vec<u32>,
 }
 
 impl Model {
+    pub(super) fn new(
+        analysis: Analysis,
+        weights: Vector<'static, f64>,
+        means: Vector<'static, f64>,
+        summary: Summary,
+    ) -> Self {
+        Self { analysis, weights, means, summary, axes: Arc::default() }
+    }
+
     /// Reads a model that [`save`](Self::save) wrote, onto the host.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
         file::read(path.as_ref())
@@ -43,33 +48,48 @@ impl Model {
     /// A copy on `device`.
     pub fn to(&self, device: &Device) -> Result<Self> {
         let (weights, means) = (self.weights.to(device)?, self.means.to(device)?);
-        Ok(Self { analysis: self.analysis.to(device)?, weights, means, summary: self.summary.clone() })
+        Ok(Self {
+            analysis: self.analysis.to(device)?,
+            weights,
+            means,
+            summary: self.summary.clone(),
+            axes: self.axes.clone(),
+        })
     }
 
-    /// The log-density of each sample.
+    /// The log-density of what was observed of each sample. A NaN is a gap, and a site that is [left out](Self::unobserved) does not count.
+    ///
+    /// Gaps take a sparse Cholesky factorization for each distinct set of them.
     pub fn log_likelihoods<T: Real>(&self, samples: &Dense<T>) -> Result<Vec<f64>> {
-        let constant = self.analysis.num_sites() as f64 * TAU.ln() / 2.0;
-        Ok(self.losses(samples, None)?.iter().map(|loss| -loss - constant).collect())
+        Ok(self.score(samples, &Progress::default())?.log_likelihoods)
     }
 
-    /// The negative log-density for each sample and site, with the constant ½ ln 2π.
+    /// The negative log-density for each value that counts, with the constant ½ ln 2π.
     pub fn mean_negative_log_likelihood<T: Real>(&self, samples: &Dense<T>) -> Result<f64> {
-        let values = samples.shape().0 as f64 * self.analysis.num_sites() as f64;
-        Ok(self.log_likelihoods(samples)?.iter().map(|density| -density / values).sum())
+        self.score(samples, &Progress::default())?.mean_negative_log_likelihood()
+    }
+
+    /// Both of those, with a callback that can cancel the work on gaps.
+    pub fn score<T: Real>(&self, samples: &Dense<T>, progress: &Progress) -> Result<Score> {
+        scoring::score(self, samples, None, progress)
     }
 
     /// `(X − μ) T`, which is white noise if the samples follow the model. The result is column-major.
+    ///
+    /// Gaps are [filled](Self::fill) for it, and are NaN again in the result, as are the sites that are left out.
     pub fn whiten<T: Real>(&self, samples: &Dense<T>) -> Result<Dense<'static, f64>> {
-        let mut white = Vector::for_overwrite(samples.shape().0 * samples.shape().1, self.device())?;
-        self.losses(samples, Some(&mut white))?;
-        Dense::new(samples.shape(), Layout::ColumnMajor, white)
+        self.whiten_with_progress(samples, &Progress::default())
     }
 
-    fn losses<T: Real>(&self, samples: &Dense<T>, white: Option<&mut Vector<f64>>) -> Result<Vec<f64>> {
-        let samples = Samples::new(samples, self.analysis.num_sites(), self.device())?;
-        let x = Anomalies { samples: &samples, means: self.means.view(), held_out: 0..samples.count };
-        let losses = engine(self.device()).whiten(&x, &self.analysis.columns, &self.weights, white)?;
-        if losses.iter().all(|loss| loss.is_finite()) { Ok(losses) } else { Err(samples.blame()) }
+    /// The same, with a callback that can cancel the work on gaps.
+    pub fn whiten_with_progress<T: Real>(
+        &self,
+        samples: &Dense<T>,
+        progress: &Progress,
+    ) -> Result<Dense<'static, f64>> {
+        let mut white = Vector::for_overwrite(samples.shape().0 * samples.shape().1, self.device())?;
+        scoring::score(self, samples, Some(&mut white), progress)?;
+        Dense::new(samples.shape(), Layout::ColumnMajor, white)
     }
 
     /// Draws `μ + T⁻ᵀ z` for white noise `z`. A seed gives the same first rows whatever the count, and on either device up to rounding.
@@ -89,7 +109,7 @@ impl Model {
 
     /// A row-major copy of the samples, in which each NaN is replaced by its mean given the rest of its sample.
     ///
-    /// That takes a sparse Cholesky factorization for each distinct set of missing sites.
+    /// That takes a sparse Cholesky factorization for each distinct set of missing sites. One that is [left out](Self::unobserved) stays as it is.
     pub fn fill<T: Real>(&self, samples: &Dense<T>) -> Result<Dense<'static, T>> {
         self.fill_with_progress(samples, &Progress::default())
     }
@@ -100,14 +120,18 @@ impl Model {
         samples: &Dense<T>,
         progress: &Progress,
     ) -> Result<Dense<'static, T>> {
+        let filled = filling::fill(self, self.rows_on_host(samples)?, progress)?;
+        if self.device().gpu().is_some() { filled.to(self.device()) } else { Ok(filled) }
+    }
+
+    /// A row-major copy of samples on the model's device.
+    pub(super) fn rows_on_host<T: Real>(&self, samples: &Dense<T>) -> Result<Dense<'static, T>> {
         samples.device().expect(self.device(), "the array of samples")?;
         super::samples::check_shape(samples.shape(), self.analysis.num_sites())?;
-        let filled = match self.device().gpu() {
-            Some(_) => samples.to(&Device::cpu())?.to_layout(Layout::RowMajor)?,
-            None => samples.to_layout(Layout::RowMajor)?,
-        };
-        let filled = filling::fill(self, filled, progress)?;
-        if self.device().gpu().is_some() { filled.to(self.device()) } else { Ok(filled) }
+        match self.device().gpu() {
+            Some(_) => samples.to(&Device::cpu())?.to_layout(Layout::RowMajor),
+            None => samples.to_layout(Layout::RowMajor),
+        }
     }
 
     /// `T`, on the host.
@@ -127,7 +151,7 @@ impl Model {
         precision::among(&self.factor()?, columns, &weights, &Vec::from_iter(0..columns.len() as u32))
     }
 
-    /// `μ`: the training samples' mean, or zeros if they were not centred.
+    /// `μ`: the training samples' mean, or zeros if they were not centred. It is NaN at a site that is left out.
     pub fn mean(&self) -> &Vector<'static, f64> {
         &self.means
     }
@@ -142,9 +166,14 @@ impl Model {
         self.summary.samples
     }
 
-    /// What was added to the diagonal of each block.
+    /// What was added to the diagonal of each block. If that was relative, this is its mean over the sites that vary.
     pub fn lambda(&self) -> f64 {
         self.summary.lambda
+    }
+
+    /// The share of its own sum of squares that was added to each site, unless λ was given.
+    pub fn relative_lambda(&self) -> Option<f64> {
+        self.summary.relative_lambda
     }
 
     /// `Σ −M ln d + ½ wᵀ B w` over the columns.
@@ -154,7 +183,7 @@ impl Model {
 
     /// The sites whose block was found singular: a pivot was lost, so that a neighbour has the weight 0 or the diagonal its upper bound.
     ///
-    /// Even where λ makes up for it, this lists a site that is constant, has a neighbour's samples, or has too many neighbours for the samples.
+    /// Even where λ makes up for it, this lists a site that is constant, has a neighbour's samples in any unit, or has too many neighbours for the samples.
     pub fn singular(&self) -> &[u32] {
         &self.summary.verdict.singular
     }
@@ -162,6 +191,13 @@ impl Model {
     /// The sites whose diagonal was held to a bound.
     pub fn clamped(&self) -> &[u32] {
         &self.summary.verdict.clamped
+    }
+
+    /// The sites that are left out, since the training samples had too few values there for a variance.
+    ///
+    /// Their columns of `T` are those of the identity, and their means and draws are NaN.
+    pub fn unobserved(&self) -> &[u32] {
+        &self.summary.unobserved
     }
 
     /// Where the model is.

@@ -1,5 +1,6 @@
 use std::sync::Arc;
 
+use super::regression::LOST_SHARE;
 use crate::{Device, Progress, Result, Vector, error::require, names::named};
 
 /// The order in which sites at [`Locations`](super::Locations) come. A site's neighbours are the nearest of those before it.
@@ -20,26 +21,39 @@ named!(Ordering, "ordering", Maximin = "maximin", Natural = "natural"; Given = "
 #[derive(Clone, Debug)]
 pub struct Options {
     pub(super) neighbors: Option<usize>,
-    pub(super) lambda: Option<f64>,
+    pub(super) ridge: Option<Ridge>,
     pub(super) center: bool,
     bounds: [Option<Arc<[f64]>>; 2],
-    /// What the default bounds are divided by.
-    pub(super) scale: f64,
     pub(super) ordering: Ordering,
     pub(super) sphere: bool,
     pub(super) progress: Progress,
 }
 
-const DEFAULT_BOUNDS: [f64; 2] = [1e-10, 1e10];
+/// What is added to the diagonal of each block.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Ridge {
+    Absolute(f64),
+    /// This share of each site's sum of squares.
+    Relative(f64),
+}
+
+impl Ridge {
+    /// Whether rounding hides it beside any of these sums of squares.
+    pub fn is_lost_in(self, squares: &[f64]) -> bool {
+        match self {
+            Self::Absolute(lambda) => squares.iter().any(|square| lambda <= LOST_SHARE * square),
+            Self::Relative(share) => share <= LOST_SHARE,
+        }
+    }
+}
 
 impl Default for Options {
     fn default() -> Self {
         Self {
             neighbors: None,
-            lambda: None,
+            ridge: None,
             center: true,
             bounds: [None, None],
-            scale: 1.0,
             ordering: Ordering::default(),
             sphere: false,
             progress: Progress::default(),
@@ -57,7 +71,13 @@ impl Options {
     /// Fixes λ, which is added to the diagonal of each block. The blocks are not divided by the number of samples.
     #[must_use]
     pub fn lambda(self, lambda: f64) -> Self {
-        Self { lambda: Some(lambda), ..self }
+        Self { ridge: Some(Ridge::Absolute(lambda)), ..self }
+    }
+
+    /// In place of λ, fixes the share of each site's own sum of squares that is added to it. By default this is what is chosen.
+    #[must_use]
+    pub fn relative_lambda(self, share: f64) -> Self {
+        Self { ridge: Some(Ridge::Relative(share)), ..self }
     }
 
     /// Sets whether each site's mean is taken from its samples and kept in the model. Otherwise the mean is 0.
@@ -68,14 +88,14 @@ impl Options {
 
     /// Bounds `T`'s diagonal from below, with one number for all sites or one for each.
     ///
-    /// The default is 10⁻¹⁰. Unless λ is fixed, that is divided by the samples' standard deviation.
+    /// By default a fit has no bounds, and a [`Problem`](super::Problem) has 10⁻¹⁰ and 10¹⁰.
     #[must_use]
     pub fn min_diagonal(mut self, bounds: &[f64]) -> Self {
         self.bounds[0] = Some(bounds.into());
         self
     }
 
-    /// Bounds it from above, likewise. The default is 10¹⁰, and a site that its neighbours determine gets this bound.
+    /// Bounds it from above, likewise. A site that its neighbours determine gets this bound.
     #[must_use]
     pub fn max_diagonal(mut self, bounds: &[f64]) -> Self {
         self.bounds[1] = Some(bounds.into());
@@ -101,7 +121,7 @@ impl Options {
     }
 
     pub(super) fn check_lambda(&self) -> Result<()> {
-        let lambda = self.lambda.unwrap_or(0.0);
+        let lambda = self.ridge.map_or(0.0, |(Ridge::Absolute(it) | Ridge::Relative(it))| it);
         require!(
             (0.0..f64::INFINITY).contains(&lambda),
             "lambda must be finite and not negative, not {lambda}"
@@ -110,7 +130,11 @@ impl Options {
     }
 
     pub(super) fn bounds(&self, sites: usize, device: &Device) -> Result<Bounds> {
-        let defaults = DEFAULT_BOUNDS.map(|bound| [bound / self.scale]);
+        self.bounds_or([0.0, f64::INFINITY], sites, device)
+    }
+
+    pub(super) fn bounds_or(&self, defaults: [f64; 2], sites: usize, device: &Device) -> Result<Bounds> {
+        let defaults = defaults.map(|bound| [bound]);
         let [lower, upper] = [0, 1].map(|side| self.bounds[side].as_deref().unwrap_or(&defaults[side]));
         for (side, len) in [("lower", lower.len()), ("upper", upper.len())] {
             require!(
@@ -121,7 +145,10 @@ impl Options {
         for site in 0..lower.len().max(upper.len()) {
             let [low, high] = [lower, upper].map(|bounds| bound_of(bounds, site));
             require!(
-                0.0 <= low && low <= high && 0.0 < high && high < f64::INFINITY,
+                (0.0..f64::INFINITY).contains(&low)
+                    && low <= high
+                    && 0.0 < high
+                    && (high.is_finite() || self.bounds[1].is_none()),
                 "the diagonal's bounds{}, as given or by default, are {low:e} and {high:e}, but need 0 ≤ min ≤ max and a finite, positive max",
                 if lower.len().max(upper.len()) > 1 { format!(" at site {site}") } else { String::new() }
             );

@@ -3,16 +3,19 @@
 use std::fmt;
 
 use super::{
-    Analysis, Choice, Model, Options,
+    Analysis, Model, Options,
     blocks::Blocks,
     engine::{Formula, Numbers, Operands, engine},
     model::Summary,
-    options::{Bounds, bound_of},
+    options::{Bounds, Ridge, bound_of},
     regression::Verdict,
     samples::{self, Anomalies, Samples},
-    validation,
+    validation::{self, Units},
 };
 use crate::{Dense, Device, MAX_DIMENSION, Real, Result, Vector, device::host, error::require};
+
+/// The published bounds on the diagonal. If λ is chosen, they are divided by the samples' standard deviation.
+const DEFAULT_BOUNDS: [f64; 2] = [1e-10, 1e10];
 
 /// The fit in the form that an optimiser such as Ipopt takes, for those who add terms of their own:
 ///
@@ -33,16 +36,32 @@ pub struct Problem {
 }
 
 impl Problem {
-    /// Computes the blocks and keeps them. With the same options, [`Analysis::fit`] gives the solution.
+    /// Computes the blocks and keeps them. The samples must have no gaps.
+    ///
+    /// One λ serves all sites, also if it is chosen, so they should have one unit. With that λ, [`Analysis::fit`] gives the solution.
     pub fn new<T: Real>(analysis: &Analysis, samples: &Dense<T>, options: &Options) -> Result<Self> {
         let variables = analysis.transposed_pattern().nnz() + analysis.num_sites();
         require!(variables <= MAX_DIMENSION, "{variables} variables are past the limit of {MAX_DIMENSION}");
         let samples = Samples::new(samples, analysis.num_sites(), analysis.device())?;
-        let Choice { options, lambda, .. } = validation::for_pattern(analysis, &samples, options)?;
-        samples.squares(options.center)?;
-        let bounds = options.bounds(analysis.num_sites(), &Device::cpu())?;
+        require!(
+            !matches!(options.ridge, Some(Ridge::Relative(_))),
+            "the constrained form has one lambda for all sites, and takes no relative one"
+        );
+        let squares = samples.squares(options.center)?;
+        let lambda = validation::choose(analysis, &samples, options, Units::Common)?.lambda;
+        let spread = (validation::mean_of_varying(&squares) / samples.count as f64).sqrt();
+        let unit = if options.ridge.is_none() && spread > 0.0 { spread } else { 1.0 };
+        let bounds = options.bounds_or(
+            DEFAULT_BOUNDS.map(|bound| bound / unit),
+            analysis.num_sites(),
+            &Device::cpu(),
+        )?;
         let means = samples::means(&samples, samples.count..samples.count, options.center)?;
-        let blocks = Blocks::new(analysis.columns.clone(), &Anomalies::of_all(&samples, &means), lambda)?;
+        let blocks = Blocks::new(
+            analysis.columns.clone(),
+            &Anomalies::of_all(&samples, &means, options.center),
+            lambda,
+        )?;
         analysis.device().synchronize()?;
         Ok(Self { analysis: analysis.clone(), blocks, bounds, means, samples: samples.count, lambda })
     }
@@ -226,8 +245,9 @@ impl Problem {
             samples: self.samples,
             lambda: self.lambda,
             verdict: Verdict { objective, ..Verdict::default() },
+            ..Summary::default()
         };
-        Ok(Model { analysis: self.analysis.clone(), weights, means: self.means.to(self.device())?, summary })
+        Ok(Model::new(self.analysis.clone(), weights, self.means.to(self.device())?, summary))
     }
 
     fn weights(&self) -> usize {

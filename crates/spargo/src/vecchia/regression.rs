@@ -1,6 +1,11 @@
 //! The closed form, for each column.
 
-use super::{columns::Columns, engine::engine, options::Bounds, samples::Anomalies};
+use super::{
+    columns::Columns,
+    engine::{Numbers, engine},
+    options::{Bounds, Ridge},
+    samples::Anomalies,
+};
 use crate::{Progress, Result, Vector, matrix::indices::indices_where};
 
 /// A pivot that keeps no more than this share of its diagonal entry, 512 ε, is taken for rounding.
@@ -9,29 +14,48 @@ pub(super) const LOST_SHARE: f64 = 512.0 * f64::EPSILON;
 /// Nor does one count whose reciprocal could overflow.
 pub(super) const LEAST_PIVOT: f64 = 1e-300;
 
+/// A site is a copy of another, perhaps in another unit and rounded to f32, if that explains this share of its variance.
+pub(super) const COPY_SHARE: f64 = 1.0 - 1e-9;
+
+/// With no upper bound, a site that its neighbours determine keeps this fraction of its standard deviation.
+/// Its column is then stiff enough to hold to 10⁻⁸, and leaves half of the digits to the others in `T Tᵀ`.
+pub(super) const DETERMINED_SPREAD: f64 = 1e-4;
+
+/// A constant site gets this fraction of its value as its standard deviation, which covers its rounding to f32.
+pub(super) const CONSTANT_SPREAD: f64 = 1e-6;
+
+/// A site of zeros has no unit, and gets this standard deviation.
+pub(super) const ZERO_SPREAD: f64 = 1e-10;
+
+/// The standard deviation of a site with no residual, from its variance and its mean.
+pub(super) fn least_spread(variance: f64, mean: f64) -> f64 {
+    match (variance > 0.0, mean != 0.0) {
+        (true, _) => DETERMINED_SPREAD * variance.sqrt(),
+        (false, true) => CONSTANT_SPREAD * mean.abs(),
+        (false, false) => ZERO_SPREAD,
+    }
+}
+
 // The marks of a column.
 pub(super) const SINGULAR: usize = 1;
 pub(super) const CLAMPED: usize = 2;
 pub(super) const NOT_FINITE: usize = 4;
+pub(super) const COPY: usize = 8;
 
 /// A neighbour whose pivot is lost gets the weight 0. If the site's own is lost, its residual `s` is 0.
 pub(super) struct Rule<'a> {
+    /// A site's ridge is `lambda`, times its entry of any `squares`.
     pub lambda: f64,
+    pub squares: Option<&'a Numbers<'a>>,
     pub bounds: &'a Bounds,
-    pub samples: usize,
-    /// The most that the rank of a block can be, before λ is added.
-    pub rank: usize,
 }
 
 impl<'a> Rule<'a> {
-    pub fn new(x: &Anomalies, center: bool, lambda: f64, bounds: &'a Bounds) -> Self {
-        let samples = x.samples.count - x.held_out.len();
-        Self { lambda, bounds, samples, rank: samples - usize::from(center) }
-    }
-
-    /// Any further pivot is rounding, however large.
-    pub fn most_pivots(&self) -> usize {
-        if self.lambda > 0.0 { super::MAX_NEIGHBORS + 1 } else { self.rank }
+    pub fn new(ridge: Ridge, squares: &'a Numbers, bounds: &'a Bounds) -> Self {
+        match ridge {
+            Ridge::Absolute(lambda) => Self { lambda, squares: None, bounds },
+            Ridge::Relative(share) => Self { lambda: share, squares: Some(squares), bounds },
+        }
     }
 }
 
@@ -56,6 +80,11 @@ impl Regression {
         let mut outcomes = Vector::for_overwrite(2 * columns.len(), device)?;
         engine(device).regress(x, columns, rule, [&mut weights, &mut outcomes], progress)?;
         Ok(Self { weights, outcomes })
+    }
+
+    /// Whether each column's site is a copy of a neighbour.
+    pub fn copies(&self) -> Result<Vec<bool>> {
+        Ok(self.outcomes.to_vec()?.chunks(2).map(|outcome| outcome[1] as usize & COPY != 0).collect())
     }
 
     /// `None` if some number is not finite.

@@ -1,8 +1,12 @@
 //! Samples as the kernels read them.
 
-use std::ops::Range;
+use std::{ops::Range, sync::Arc};
 
-use super::{cuda, engine::engine};
+use super::{
+    cuda,
+    engine::{Numbers, engine},
+    gaps::{Gap, Gaps},
+};
 use crate::{Dense, Device, Error, Layout, MAX_DIMENSION, Real, Result, Vector, error::require};
 
 pub(super) enum Values<'a> {
@@ -27,6 +31,8 @@ pub(super) struct Samples<'a> {
     pub count: usize,
     pub sites: usize,
     pub stride: usize,
+    /// Those that a survey has found and filled.
+    pub gaps: Option<Arc<Gaps>>,
 }
 
 impl<'a> Samples<'a> {
@@ -47,17 +53,40 @@ impl<'a> Samples<'a> {
             (None, Layout::RowMajor) => x.to_layout(Layout::ColumnMajor)?,
         };
         let ((count, sites), stride) = (x.shape(), x.stride());
-        Ok(Self { values: wrap(x.into_values()), count, sites, stride })
+        Ok(Self { values: wrap(x.into_values()), count, sites, stride, gaps: None })
+    }
+
+    /// The same samples, with other guesses in their gaps.
+    pub fn with_values<'b>(&self, values: Numbers<'b>) -> Samples<'b> {
+        let Self { count, sites, stride, .. } = *self;
+        Samples { values: Values::Double(values), count, sites, stride, gaps: self.gaps.clone() }
+    }
+
+    /// Which values are guesses, if any are.
+    pub fn mask(&self) -> Option<&Vector<'static, Gap>> {
+        self.gaps.as_ref()?.mask.as_ref()
     }
 
     pub fn device(&self) -> &Device {
         either!(&self.values, values => values.device())
     }
 
-    /// Each site's sum of squares, about its mean if asked, or the error for the first site at which that is not finite.
+    /// Each site's mean if asked, or else 0, and its sum of squares about that.
+    pub fn moments(&self, center: bool) -> Result<[Numbers<'static>; 2]> {
+        match self.gaps.as_ref().map(|gaps| &gaps.moments) {
+            Some([means, squares]) => Ok([means.to(self.device())?, squares.to(self.device())?]),
+            None => engine(self.device()).moments(self, self.count..self.count, center),
+        }
+    }
+
+    /// Those sums of squares on the host, or the error for the first site at which one is not finite.
     pub fn squares(&self, center: bool) -> Result<Vec<f64>> {
-        let [_, squares] = engine(self.device()).moments(self, self.count..self.count, center)?;
-        let squares = squares.into_vec()?;
+        let [_, squares] = self.moments(center)?;
+        self.checked(&squares)
+    }
+
+    pub fn checked(&self, squares: &Numbers) -> Result<Vec<f64>> {
+        let squares = squares.to_vec()?;
         let Some(site) = squares.iter().position(|square| !square.is_finite()) else { return Ok(squares) };
         let range = site * self.stride..site * self.stride + self.count;
         let row = either!(&self.values, values => values.slice(range)?.to_vec()?.iter().position(|x| !x.is_finite()));
@@ -84,7 +113,7 @@ pub(super) fn check_shape((count, columns): (usize, usize), sites: usize) -> Res
     Ok(())
 }
 
-fn too_large() -> Error {
+pub(super) fn too_large() -> Error {
     Error::Invalid("the samples are so large, beside the factor or its bounds, that their products overflow; rescale them".into())
 }
 
@@ -100,6 +129,8 @@ fn retyped<'a, T: Real, U: Real>(x: &'a Dense<T>) -> Result<Dense<'a, U>> {
 pub(super) struct Anomalies<'a> {
     pub samples: &'a Samples<'a>,
     pub means: Vector<'a, f64>,
+    /// Whether those are estimated. A site with gaps is then regressed about the means of the samples that have it.
+    pub center: bool,
     /// The samples that a fit leaves out, and that a score takes. If there are none, this is at their end.
     pub held_out: Range<usize>,
 }
@@ -114,7 +145,12 @@ pub(super) fn means(samples: &Samples, held_out: Range<usize>, center: bool) -> 
 
 impl<'a> Anomalies<'a> {
     /// With none held out.
-    pub fn of_all(samples: &'a Samples, means: &'a Vector<f64>) -> Self {
-        Self { samples, means: means.view(), held_out: samples.count..samples.count }
+    pub fn of_all(samples: &'a Samples, means: &'a Vector<f64>, center: bool) -> Self {
+        Self { samples, means: means.view(), center, held_out: samples.count..samples.count }
+    }
+
+    /// The number of samples that are not held out.
+    pub fn training(&self) -> usize {
+        self.samples.count - self.held_out.len()
     }
 }

@@ -2,9 +2,7 @@
 
 use super::{Model, engine::engine};
 use crate::{
-    Dense, Layout, Progress, Result, Vector,
-    error::require,
-    ilu,
+    Dense, Error, Layout, Progress, Result, Vector, ilu,
     matrix::{self, indices::invert_permutation},
 };
 
@@ -37,6 +35,11 @@ pub(super) fn draw(
     let (engine, ranks) = (engine(device), Vector::from(ranks).to(device)?);
     let (mut noise, mut anomalies) =
         (Vector::for_overwrite(sites, device)?, Vector::for_overwrite(sites, device)?);
+    let has_nan_means = !model.unobserved().is_empty();
+    let check = |values: &Vector<f64>| match engine.add_up(values, 1)?[0].is_finite() {
+        true => Ok(()),
+        false => Err(unstable("samples")),
+    };
     for first in (0..draws.len()).step_by(sites) {
         progress.report(
             "sampling",
@@ -45,11 +48,21 @@ pub(super) fn draw(
         )?;
         engine.draw_noise(seed, first as u64, &mut noise)?;
         solver.apply_into(&noise, &mut anomalies)?;
+        // The draws' sum shows an overflow, unless it is NaN already for the sites that are left out.
+        if has_nan_means {
+            check(&anomalies)?;
+        }
         engine.place(&anomalies, &ranks, &model.means, &mut draws.slice_mut(first..first + sites)?)?;
     }
-    require!(
-        engine.add_up(&draws, 1)?[0].is_finite(),
-        "the model's samples overflow, since its regressions are unstable; fit it with fewer neighbours or a larger lambda"
-    );
+    if !has_nan_means {
+        check(&draws)?;
+    }
     Dense::new((count, sites), Layout::RowMajor, draws)
+}
+
+/// The error for a solve with `Tᵀ` that overflows.
+pub(super) fn unstable(what: &str) -> Error {
+    Error::Invalid(format!(
+        "the model's {what} overflow, since its regressions are unstable; fit it with fewer neighbours or a larger lambda"
+    ))
 }

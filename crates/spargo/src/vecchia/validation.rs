@@ -5,12 +5,15 @@
 use std::{collections::BTreeMap, f64::consts::TAU};
 
 use super::{
-    Analysis, Locations, Options,
+    Analysis, Options,
     columns::Columns,
-    engine::engine,
-    options::Bounds,
+    engine::{Numbers, engine},
+    fitting::fit_gaps,
+    gaps::VALUES_PER_NEIGHBOR,
+    options::{Bounds, Ridge},
     regression::{Regression, Rule},
     samples::{self, Anomalies, Samples},
+    search::Search,
 };
 use crate::{
     Progress, Result,
@@ -22,17 +25,16 @@ use crate::{
 /// Each fold is a run of consecutive samples, so that samples which follow each other in time flatter no model.
 const FOLDS: usize = 5;
 
-/// The larger ones fill their kernels' tiles.
-const NEIGHBORS: [usize; 16] = [0, 1, 2, 3, 4, 5, 7, 9, 11, 15, 19, 23, 31, 39, 47, 63];
+/// With a ridge of a share ρ, no column of `T` is longer than `1 / √ρ` in the sites' own units. Scaled to a unit diagonal, `T Tᵀ`
+/// then has no eigenvalue below about `ρ / n`. The least share keeps that at so many ε, so that it can be factored.
+const LEAST_ROUNDINGS: f64 = 1000.0;
 
-/// After 0, λ rises by factors of √10, from 10⁻¹² of a site's mean sum of squares to all of it.
-const LAMBDAS: usize = 26;
+/// Copies are sought among so many neighbours, unless the pattern is given.
+const COPY_NEIGHBORS: usize = 31;
 
-/// A smaller gain, in nats for each sample and site, changes no choice. So rounding does not either.
-const LEAST_GAIN: f64 = 1e-4;
-
-/// The search for more neighbours ends after this many candidates in a row gain nothing.
-const PATIENCE: usize = 3;
+/// Gaps are imputed for the search by a model with at most so many neighbours, and with this share as its ridge.
+const PILOT_NEIGHBORS: usize = 15;
+const PILOT_SHARE: f64 = 1e-4;
 
 /// The columns that are scored: as many as this many flops allow for a fit, within these limits.
 const FLOPS: usize = 1 << 28;
@@ -48,12 +50,20 @@ const GRANULE: usize = 16;
 pub struct Choice {
     /// The most neighbours that a site has.
     pub neighbors: usize,
-    /// What is added to the diagonal of each block.
+    /// What is added to the diagonal of each block. If that is relative, this is its mean over the sites that vary.
     pub lambda: f64,
-    /// The options with both fixed, and with default bounds that follow the samples' scale if λ was chosen.
+    /// The share of its own sum of squares that is added to each site, unless λ was given.
+    pub relative_lambda: Option<f64>,
+    /// The options with both fixed.
     pub options: Options,
     /// The candidates that were tried, by ascending neighbours and λ.
     pub trials: Vec<Trial>,
+}
+
+impl Choice {
+    pub(super) fn ridge(&self) -> Ridge {
+        self.relative_lambda.map_or(Ridge::Absolute(self.lambda), Ridge::Relative)
+    }
 }
 
 /// A candidate of cross-validation.
@@ -62,86 +72,130 @@ pub struct Choice {
 pub struct Trial {
     /// The most neighbours that a site has.
     pub neighbors: usize,
-    /// What is added to the diagonal of each block.
+    /// As in [`Choice::lambda`].
     pub lambda: f64,
     /// That of the held-out samples, for each sample and site that was scored.
     pub mean_negative_log_likelihood: f64,
 }
 
-pub(super) fn for_pattern(analysis: &Analysis, samples: &Samples, options: &Options) -> Result<Choice> {
-    let all = analysis.columns.rows();
-    let columns_of = |sites: &[u32], _| {
-        let column = |k: usize| all.row(sites[k] as usize);
-        Rows::build(sites.len(), all.width, |k| column(k).len(), |k, row| row.copy_from_slice(column(k)))
-    };
-    choose(samples, options, &[analysis.neighbors()], &columns_of)
+/// Where a site's neighbours come from: a pattern, or locations.
+pub(super) trait Neighborhoods {
+    /// The numbers of neighbours to choose among, in ascending order.
+    fn candidates(&self, options: &Options) -> Result<Vec<usize>>;
+
+    /// The pattern with at most so many.
+    fn analyze(&self, neighbors: usize) -> Result<Analysis>;
+
+    /// The columns of some sites, for one of the candidates.
+    fn columns_of(&self, sites: &[u32], neighbors: usize) -> Result<Rows>;
+
+    /// Whether an earlier site is at the same place.
+    fn repeats_a_place(&self, site: u32) -> bool;
 }
 
-pub(super) fn for_locations(locations: &Locations, samples: &Samples, options: &Options) -> Result<Choice> {
-    let mut candidates = Vec::new();
-    for &wanted in options.neighbors.as_ref().map_or(&NEIGHBORS[..], std::slice::from_ref) {
-        candidates.push(super::analysis::check_neighbors(samples.sites, wanted)?);
-    }
-    candidates.dedup();
-    choose(samples, options, &candidates, &|sites, neighbors| locations.columns_of(sites, neighbors))
+/// What a ridge that is chosen is measured in.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Units {
+    /// Each site's own sum of squares.
+    Own,
+    /// The mean of those.
+    Common,
 }
 
-/// The columns of some sites, with at most so many neighbours.
-type ColumnsOf<'a> = &'a dyn Fn(&[u32], usize) -> Result<Rows>;
+/// The mean of the sums of squares that are not 0, or else 0.
+pub(super) fn mean_of_varying(squares: &[f64]) -> f64 {
+    let varying = squares.iter().filter(|&&square| square > 0.0).count().max(1) as f64;
+    squares.iter().map(|square| square / varying).sum()
+}
 
-fn choose(
+pub(super) fn choose(
+    source: &dyn Neighborhoods,
     samples: &Samples,
     options: &Options,
-    neighbors: &[usize],
-    columns_of: ColumnsOf,
+    units: Units,
 ) -> Result<Choice> {
     options.check_lambda()?;
-    let mut options = options.clone();
-    let fix = |options: Options, neighbors, lambda, trials| {
-        Ok(Choice { neighbors, lambda, options: options.neighbors(neighbors).lambda(lambda), trials })
+    let mut neighbors = source.candidates(options)?;
+    let lambda_of = |ridge, unit: f64| match ridge {
+        Ridge::Absolute(lambda) => lambda,
+        Ridge::Relative(share) => share * unit,
     };
-    if let (&[neighbors], Some(lambda)) = (neighbors, options.lambda) {
-        return fix(options, neighbors, lambda, Vec::new());
+    let fix = |neighbors, ridge, unit, trials| {
+        let mut options = options.clone().neighbors(neighbors);
+        options.ridge = Some(ridge);
+        let relative_lambda = if let Ridge::Relative(share) = ridge { Some(share) } else { None };
+        Ok(Choice { neighbors, lambda: lambda_of(ridge, unit), relative_lambda, options, trials })
+    };
+    if let (&[neighbors], Some(ridge @ Ridge::Absolute(_))) = (&neighbors[..], options.ridge) {
+        return fix(neighbors, ridge, 0.0, Vec::new());
+    }
+    let [means, squares] = samples.moments(options.center)?;
+    let on_host = samples.checked(&squares)?;
+    let unit = mean_of_varying(&on_host);
+    if let (&[neighbors], Some(ridge)) = (&neighbors[..], options.ridge) {
+        return fix(neighbors, ridge, unit, Vec::new());
     }
     require!(samples.count > 1, "one sample is too few for cross-validation; fix lambda and the neighbours");
 
-    // The likelihood of a constant site grows without bound as λ falls, so it has no vote.
-    let squares = samples.squares(options.center)?;
-    let varying = indices_where(squares.len(), |site| squares[site] > 0.0)?;
-    if varying.is_empty() {
-        let lambda = options.lambda.unwrap_or(0.0);
-        return fix(options, neighbors[0], lambda, Vec::new());
+    // The likelihood of a constant site grows without bound as λ falls, and a short record shows too little.
+    let is_short = |site| samples.gaps.as_ref().is_some_and(|gaps| gaps.records.is_short(site));
+    let eligible = indices_where(samples.sites, |site| on_host[site] > 0.0 && !is_short(site))?;
+    let of_share =
+        |share| if units == Units::Own { Ridge::Relative(share) } else { Ridge::Absolute(share * unit) };
+    if eligible.is_empty() {
+        return fix(neighbors[0], options.ridge.unwrap_or(of_share(1.0)), unit, Vec::new());
     }
-    let unit: f64 = squares.iter().map(|square| square / varying.len() as f64).sum();
-    let lambdas = match options.lambda {
-        Some(lambda) => vec![lambda],
-        None => {
-            options.scale = (unit / samples.count as f64).sqrt();
-            let rung = |k: usize| {
-                if k == 0 { 0.0 } else { unit * 10f64.powf((k + 1) as f64 / 2.0 - LAMBDAS as f64 / 2.0) }
-            };
-            (0..LAMBDAS).map(rung).collect()
-        }
-    };
+    let ridges =
+        options.ridge.map_or_else(|| shares(eligible.len()).map(of_share).collect(), |ridge| vec![ridge]);
+    if ridges[0].is_lost_in(&on_host) {
+        let rank = (samples.count - samples.count.div_ceil(FOLDS)).saturating_sub(options.center.into());
+        neighbors.truncate(neighbors.partition_point(|&count| count < rank).max(1));
+    }
 
+    let most = neighbors[neighbors.len() - 1];
+    let completed = samples.mask().map(|_| complete(source, samples, options, most)).transpose()?;
     let size = neighbors[neighbors.len() * 3 / 4] + 1;
     let affordable = (FLOPS / (size * size * (samples.count + size / 3))).clamp(FEWEST_COLUMNS, MOST_COLUMNS);
-    let mut search = Search {
-        folds: Folds::new(samples, &options, spread_sample(&varying, affordable), columns_of)?,
-        neighbors,
-        lambdas: &lambdas,
-        losses: BTreeMap::new(),
-        best: [0, 0],
-        progress: &options.progress,
-    };
+    let mut folds = Folds::new(source, completed.as_ref().unwrap_or(samples), &squares, options)?;
+    folds.score_at(
+        spread_sample(&eligible, affordable),
+        most.min(COPY_NEIGHBORS),
+        &Anomalies::of_all(samples, &means, options.center),
+    )?;
+
+    let mut search = Search::new([neighbors.len(), ridges.len()], |[k, l], done| {
+        let detail = format_args!("{} neighbours, lambda {:.1e}", neighbors[k], lambda_of(ridges[l], unit));
+        options.progress.report("validating", done, detail)?;
+        folds.loss(neighbors[k], ridges[l])
+    });
     search.run()?;
     let trial = |(&[k, l], &loss): (&[usize; 2], &f64)| Trial {
         neighbors: neighbors[k],
-        lambda: lambdas[l],
+        lambda: lambda_of(ridges[l], unit),
         mean_negative_log_likelihood: loss,
     };
-    let ([k, l], trials) = (search.best, search.losses.iter().map(trial).collect());
-    fix(options.clone(), neighbors[k], lambdas[l], trials)
+    let [k, l] = search.best;
+    fix(neighbors[k], ridges[l], unit, search.losses.iter().map(trial).collect())
+}
+
+/// The shares that a ridge may have, for so many sites. They rise by factors of √10, up to 1.
+fn shares(sites: usize) -> impl Iterator<Item = f64> {
+    let least = LEAST_ROUNDINGS * sites as f64 * f64::EPSILON;
+    ((2.0 * least.log10()).ceil() as i32..=0).map(|half_decades| 10f64.powf(f64::from(half_decades) / 2.0))
+}
+
+/// The samples with their gaps drawn from a modest model. Only the neighbours' gaps matter, since no guess is ever scored.
+fn complete(
+    source: &dyn Neighborhoods,
+    samples: &Samples,
+    options: &Options,
+    most: usize,
+) -> Result<Samples<'static>> {
+    let (records, device) = (samples.gaps.as_ref().map(|gaps| &gaps.records), samples.device());
+    let length = |site| records.map_or(samples.count, |records| records.length(site));
+    let pilot =
+        source.analyze(most.min(PILOT_NEIGHBORS))?.within(|site| length(site) / VALUES_PER_NEIGHBOR)?;
+    Ok(fit_gaps(&pilot.to(device)?, samples, Ridge::Relative(PILOT_SHARE), options)?.completed)
 }
 
 /// One item from each of at most `count` equal stretches.
@@ -156,107 +210,76 @@ fn spread_sample(items: &[u32], count: usize) -> Vec<u32> {
 
 /// Scores candidates at some of the sites.
 struct Folds<'a> {
+    source: &'a dyn Neighborhoods,
     folds: Vec<Anomalies<'a>>,
-    center: bool,
+    squares: &'a Numbers<'a>,
     bounds: Bounds,
     sites: Vec<u32>,
-    columns_of: ColumnsOf<'a>,
     /// By the number of neighbours.
     patterns: BTreeMap<usize, Columns>,
 }
 
 impl<'a> Folds<'a> {
     fn new(
+        source: &'a dyn Neighborhoods,
         samples: &'a Samples,
+        squares: &'a Numbers,
         options: &Options,
-        sites: Vec<u32>,
-        columns_of: ColumnsOf<'a>,
     ) -> Result<Self> {
         let (count, center) = (FOLDS.min(samples.count), options.center);
         let fold = |k: usize| {
             let held_out = k * samples.count / count..(k + 1) * samples.count / count;
-            Ok(Anomalies { samples, means: samples::means(samples, held_out.clone(), center)?, held_out })
+            Ok(Anomalies {
+                samples,
+                means: samples::means(samples, held_out.clone(), center)?,
+                center,
+                held_out,
+            })
         };
         let (folds, bounds) =
             ((0..count).map(fold).collect::<Result<_>>()?, options.bounds(samples.sites, samples.device())?);
-        Ok(Self { folds, center, bounds, sites, columns_of, patterns: BTreeMap::new() })
+        Ok(Self { source, folds, squares, bounds, sites: Vec::new(), patterns: BTreeMap::new() })
     }
 
-    fn loss(&mut self, neighbors: usize, lambda: f64) -> Result<f64> {
-        let samples = self.folds[0].samples;
-        if !self.patterns.contains_key(&neighbors) {
-            let columns = Columns::new(
-                (self.columns_of)(&self.sites, neighbors)?,
-                |k| self.sites[k] as usize,
-                GRANULE,
-            )?;
-            self.patterns.insert(neighbors, columns.to(samples.device())?);
+    /// Takes these sites, but not those that repeat the place or the samples of one of so many neighbours.
+    /// Their likelihood would grow without bound as λ falls, and outvote the others'.
+    fn score_at(&mut self, sites: Vec<u32>, neighbors: usize, x: &Anomalies) -> Result<()> {
+        self.sites = sites;
+        let rule = Rule::new(Ridge::Relative(1.0), self.squares, &self.bounds);
+        let copies = Regression::new(x, &self.columns(neighbors)?, &rule, &Progress::default())?.copies()?;
+        let own = self
+            .sites
+            .iter()
+            .zip(copies)
+            .filter(|&(&site, is_copy)| !is_copy && !self.source.repeats_a_place(site));
+        let distinct = Vec::from_iter(own.map(|(&site, _)| site));
+        // The first site alone says nothing about neighbours.
+        if distinct.len() > 1 {
+            self.sites = distinct;
         }
-        let (columns, mut total) = (&self.patterns[&neighbors], 0.0);
+        Ok(())
+    }
+
+    fn columns(&self, neighbors: usize) -> Result<Columns> {
+        let (rows, sites) = (self.source.columns_of(&self.sites, neighbors)?, &self.sites);
+        Columns::new(rows, |k| sites[k] as usize, GRANULE)?.to(self.squares.device())
+    }
+
+    /// The mean negative log-likelihood of the observed values, each given a fit to the other folds.
+    fn loss(&mut self, neighbors: usize, ridge: Ridge) -> Result<f64> {
+        if !self.patterns.contains_key(&neighbors) {
+            self.patterns.insert(neighbors, self.columns(neighbors)?);
+        }
+        let (samples, columns) = (self.folds[0].samples, &self.patterns[&neighbors]);
+        let (rule, mut total) = (Rule::new(ridge, self.squares, &self.bounds), 0.0);
         for fold in &self.folds {
-            let rule = Rule::new(fold, self.center, lambda, &self.bounds);
             let weights = Regression::new(fold, columns, &rule, &Progress::default())?.weights;
             total += engine(samples.device()).whiten(fold, columns, &weights, None)?.iter().sum::<f64>();
         }
-        let loss = total / (samples.count * columns.len()) as f64 + TAU.ln() / 2.0;
+        let length = |&site: &u32| {
+            samples.gaps.as_ref().map_or(samples.count, |gaps| gaps.records.length(site as usize))
+        };
+        let loss = total / self.sites.iter().map(length).sum::<usize>() as f64 + TAU.ln() / 2.0;
         Ok(if loss.is_finite() { loss } else { f64::MAX })
-    }
-}
-
-/// A walk on the grid of candidates.
-struct Search<'a> {
-    folds: Folds<'a>,
-    neighbors: &'a [usize],
-    lambdas: &'a [f64],
-    losses: BTreeMap<[usize; 2], f64>,
-    best: [usize; 2],
-    progress: &'a Progress,
-}
-
-impl Search<'_> {
-    /// Adds neighbours while that gains, scans the decades of λ, and then descends from the best so far.
-    fn run(&mut self) -> Result<()> {
-        for k in 0..self.neighbors.len() {
-            if k <= self.best[0] + PATIENCE {
-                self.visit([k, 0])?;
-            }
-        }
-        // A ridge pays more with more neighbours, so the scan has more.
-        let (k, more) = (self.best[0], (self.best[0] + 1).min(self.neighbors.len() - 1));
-        let plain = self.losses[&[more, 0]];
-        let mut least = (plain, 0);
-        for l in (1..self.lambdas.len()).rev().step_by(2) {
-            let loss = self.visit([more, l])?;
-            least = if loss < least.0 - LEAST_GAIN { (loss, l) } else { least };
-            if (loss - plain).abs() < LEAST_GAIN {
-                break;
-            }
-        }
-        self.visit([k, least.1])?;
-        loop {
-            let centre = self.best;
-            let around = |axis: usize, len: usize| centre[axis].saturating_sub(1)..len.min(centre[axis] + 2);
-            for k in around(0, self.neighbors.len()) {
-                around(1, self.lambdas.len()).try_for_each(|l| self.visit([k, l]).map(drop))?;
-            }
-            if self.best == centre {
-                return Ok(());
-            }
-        }
-    }
-
-    fn visit(&mut self, place @ [k, l]: [usize; 2]) -> Result<f64> {
-        /// About how many candidates a search tries.
-        const USUAL: f64 = 40.0;
-        if !self.losses.contains_key(&place) {
-            let (neighbors, lambda) = (self.neighbors[k], self.lambdas[l]);
-            let detail = format_args!("{neighbors} neighbours, lambda {lambda:.1e}");
-            self.progress.report("validating", self.losses.len() as f64 / USUAL, detail)?;
-            self.losses.insert(place, self.folds.loss(neighbors, lambda)?);
-        }
-        if self.losses[&place] < self.losses[&self.best] - LEAST_GAIN {
-            self.best = place;
-        }
-        Ok(self.losses[&place])
     }
 }

@@ -70,7 +70,7 @@ impl<'a> Table<'a> {
         let note = last.map(|line| format!("skipped the text up to line {line} as a header"));
 
         let mut data = head[start..].to_vec();
-        data.retain(|row| row.filled > 0 || purpose.sites_with_gaps().is_some());
+        data.retain(|row| row.filled > 0 || purpose.known_sites().is_some());
         let given = if names.is_empty() { reader.given_names(data.first())? } else { None };
         let names = given.as_ref().unwrap_or(&names);
         let width = names.len().max(data.first().map_or(0, |row| row.cells.len()));
@@ -93,11 +93,11 @@ impl<'a> Table<'a> {
     {
         let (mut head, mut row) = (std::mem::take(&mut self.head).into_iter(), Row::default());
         let (mut decimals, mut numbers) = (Decimals::default(), Vec::new());
-        let takes_gaps = self.purpose.sites_with_gaps().is_some();
+        let takes_gaps = matches!(self.purpose, Purpose::Samples { .. });
         while head.next().map(|next| row = next).is_some() || self.rest.next(&mut row)? {
             if row.filled > self.width {
                 refuse!(line row.line, "this row has {} cells, but the first has {}", row.filled, self.width);
-            } else if row.filled > 0 || takes_gaps {
+            } else if row.filled > 0 || self.purpose.known_sites().is_some() {
                 numbers.clear();
                 for column in columns {
                     let cell = row.cell(column.index);
@@ -118,7 +118,7 @@ impl<'a> Table<'a> {
 
 /// A column with neither a name nor a value is a margin, unless it may hold gaps: within the data, or of a site.
 fn columns(names: &[&str], data: &[Row], width: usize, purpose: Purpose) -> Vec<Column> {
-    let sites = purpose.sites_with_gaps().unwrap_or(0);
+    let sites = purpose.known_sites().unwrap_or(0);
     let name = |k| names.get(k).copied().unwrap_or_default();
     let is_used = |&k: &usize| !name(k).is_empty() || data.iter().any(|row| !row.cell(k).is_empty());
     let span = (0..width).find(is_used).unwrap_or(0)..(0..width).rfind(is_used).unwrap_or(0);

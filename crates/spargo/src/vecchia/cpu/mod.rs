@@ -1,5 +1,6 @@
 //! Vecchia estimation on the CPU.
 
+mod imputation;
 mod passes;
 mod problem;
 mod products;

@@ -6,7 +6,7 @@ use rayon::prelude::*;
 
 use super::vectorised;
 use crate::{
-    Real, Result,
+    Real, Result, Vector,
     dense::lanes::LANES,
     device::{host, threads::SharedSlice},
     vecchia::{
@@ -46,7 +46,7 @@ pub(super) fn moments<T: Real>(
 
 /// `Σ (x − origin)` and `Σ (x − origin)²`.
 #[inline(always)]
-fn power_sums<T: Real>(parts: [&[T]; 2], origin: f64) -> [f64; 2] {
+pub(super) fn power_sums<T: Real>(parts: [&[T]; 2], origin: f64) -> [f64; 2] {
     let (mut in_lanes, mut sums) = ([[0.0; LANES]; 2], [0.0; 2]);
     for part in parts {
         let (whole, rest) = part.as_chunks::<LANES>();
@@ -73,6 +73,7 @@ pub(super) fn whiten<T: Real>(
 ) -> Result<Vec<f64>> {
     let (rows, diagonals, means, count) =
         (columns.rows(), columns.diagonals.as_slice()?, x.means.as_slice()?, x.held_out.len());
+    let mask = x.samples.mask().map(Vector::as_slice).transpose()?;
     let (mut losses, white) = (host::zeros(rows.len().div_ceil(RUN) * count)?, white.map(SharedSlice::new));
     losses.par_chunks_exact_mut(count).enumerate().for_each(|(run, losses)| {
         let mut z = vec![0.0; count];
@@ -89,8 +90,17 @@ pub(super) fn whiten<T: Real>(
                         add_multiple(&mut z, *weight, own, mean);
                     }
                     let logarithm = weights[diagonals[j] as usize].ln();
-                    for (loss, z) in losses.iter_mut().zip(&z) {
-                        *loss += z * z / 2.0 - logarithm;
+                    let terms = losses.iter_mut().zip(z.iter().map(|z| z * z / 2.0 - logarithm));
+                    match mask {
+                        None => terms.for_each(|(loss, term)| *loss += term),
+                        Some(mask) => {
+                            let site = rows.columns[diagonals[j] as usize] as usize;
+                            let gaps = &mask[site * x.samples.stride + x.held_out.start..];
+                            terms
+                                .zip(gaps)
+                                .filter(|it| !it.1.is_missing())
+                                .for_each(|((loss, term), _)| *loss += term)
+                        }
                     }
                     if let Some(white) = white {
                         // SAFETY: the column is this run's.

@@ -34,7 +34,7 @@ pub(super) fn store_blocks(x: &Anomalies, lambda: f64, blocks: &mut Blocks) -> R
         (blocks.columns.rows(), blocks.starts.as_slice()?, SharedSlice::new(blocks.values.as_mut_slice()?));
     for_each_run(x, &blocks.columns, &Progress::default(), |products, run| {
         for (j, sites) in run.iter().map(|&j| (j as usize, rows.row(j as usize))) {
-            products.advance(sites)?;
+            products.advance(sites, j)?;
             // SAFETY: each column is in one run, and the blocks are disjoint.
             let block = unsafe { values.part(stored(starts[j], sites.len())) };
             pairs(sites.len())

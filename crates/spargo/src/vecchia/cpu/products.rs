@@ -12,6 +12,7 @@ use crate::{
     device::host,
     vecchia::{
         columns::Columns,
+        gaps::Gap,
         samples::{Anomalies, Values},
     },
 };
@@ -44,6 +45,9 @@ pub(super) fn for_each_run(
 pub(super) struct Products<'a> {
     x: &'a Anomalies<'a>,
     means: &'a [f64],
+    mask: Option<&'a [Gap]>,
+    /// The training samples in which the column's own site is a gap. They count for none of its sites.
+    skipped: Vec<usize>,
     /// A row for each seat, padded with zeros. The pitch is an odd number of cache lines, so that rows do not evict each other.
     anomalies: Vector<'static, f64>,
     pitch: usize,
@@ -64,6 +68,8 @@ impl<'a> Products<'a> {
         Ok(Self {
             x,
             means: x.means.as_slice()?,
+            mask: x.samples.mask().map(Vector::as_slice).transpose()?,
+            skipped: Vec::new(),
             anomalies: Vector::aligned(capacity * pitch, &Device::cpu())?,
             pitch,
             table: host::zeros(capacity * capacity)?,
@@ -87,9 +93,25 @@ impl<'a> Products<'a> {
         &self.table[seat * self.capacity..][..self.capacity]
     }
 
-    /// Moves on to a column with these ascending sites.
-    pub fn advance(&mut self, sites: &[u32]) -> Result<()> {
+    /// The number of samples that the column's products sum over.
+    pub fn samples(&self) -> usize {
+        self.x.training() - self.skipped.len()
+    }
+
+    /// Moves on to the column of the site `own`, which has these ascending sites.
+    pub fn advance(&mut self, sites: &[u32], own: usize) -> Result<()> {
         const UNSEATED: usize = usize::MAX;
+        if let Some(mask) = self.mask {
+            let gaps = &mask[own * self.x.samples.stride..][..self.x.samples.count];
+            let skipped = (0..gaps.len())
+                .filter(|&sample| gaps[sample].is_missing() && !self.x.held_out.contains(&sample));
+            if !skipped.clone().eq(self.skipped.iter().copied()) {
+                // Products over other samples are of no use.
+                self.free.extend(self.seated.drain(..).map(|gone| gone.1));
+                self.skipped.clear();
+                self.skipped.extend(skipped);
+            }
+        }
         std::mem::swap(&mut self.seated, &mut self.before);
         self.seated.clear();
         self.by_arrival.clear();
@@ -133,7 +155,12 @@ impl<'a> Products<'a> {
     fn read<T: Real>(&mut self, values: &[T], newcomers: &[(u32, usize)]) -> Result<()> {
         /// The processor's own prefetcher takes over from here.
         const PREFETCHED: usize = 64;
+        let (centers_anew, used) = (self.x.center && self.mask.is_some(), self.samples().max(1) as f64);
         let (Anomalies { samples, held_out, .. }, anomalies) = (self.x, self.anomalies.as_mut_slice()?);
+        let clear_unused = |row: &mut [f64]| {
+            row[held_out.clone()].fill(0.0);
+            self.skipped.iter().for_each(|&sample| row[sample] = 0.0);
+        };
         let of = |site: u32| &values[site as usize * samples.stride..][..samples.count];
         newcomers
             .iter()
@@ -147,7 +174,12 @@ impl<'a> Products<'a> {
                     for (anomaly, x) in row.iter_mut().zip(of(site)) {
                         *anomaly = x.to_f64() - mean;
                     }
-                    row[held_out.clone()].fill(0.0);
+                    clear_unused(row);
+                    if centers_anew {
+                        let mean = super::passes::power_sums([row, &[]], 0.0)[0] / used;
+                        row.iter_mut().for_each(|anomaly| *anomaly -= mean);
+                        clear_unused(row);
+                    }
                 }
             },
         );

@@ -5,13 +5,15 @@ use super::{
     vectorised,
 };
 use crate::{
-    Progress, Result,
+    Progress, Result, Vector,
     dense::lanes::{LANES, Lanes, finish_column, packed, pivots},
     device::threads::SharedSlice,
     vecchia::{
         columns::Columns,
         options::bound_of,
-        regression::{CLAMPED, LEAST_PIVOT, LOST_SHARE, NOT_FINITE, Rule, SINGULAR},
+        regression::{
+            CLAMPED, COPY, COPY_SHARE, LEAST_PIVOT, LOST_SHARE, NOT_FINITE, Rule, SINGULAR, least_spread,
+        },
         samples::Anomalies,
     },
 };
@@ -27,6 +29,9 @@ pub(super) fn regress(
     let (rows, diagonals) = (columns.rows(), columns.diagonals.as_slice()?);
     let (weights, outcomes) = (SharedSlice::new(weights), SharedSlice::new(outcomes).chunked::<2>());
     let bounds = [rule.bounds[0].as_slice()?, rule.bounds[1].as_slice()?];
+    let (means, squares) = (x.means.as_slice()?, rule.squares.map(Vector::as_slice).transpose()?);
+    let ridge = |site: u32| squares.map_or(rule.lambda, |squares| rule.lambda * squares[site as usize]);
+    let site_of = |j: usize| rows.columns[diagonals[j] as usize] as usize;
     let own_entry = |j: usize| (diagonals[j] - rows.offsets[j]) as usize;
     for_each_run(x, columns, progress, |products, run| {
         let mut group = Group::default();
@@ -34,21 +39,23 @@ pub(super) fn regress(
             let members = members.iter().map(|&j| j as usize).enumerate();
             group.start(members.clone().map(|(_, j)| rows.range(j).len()));
             for (lane, j) in members.clone() {
-                products.advance(rows.row(j))?;
+                products.advance(rows.row(j), site_of(j))?;
                 group.load(lane, products, rows.range(j).len(), own_entry(j));
+                group.add_ridges(lane, rows.row(j), own_entry(j), ridge);
+                group.marks[lane] |=
+                    mark(SINGULAR, rows.range(j).len() + usize::from(x.center) > products.samples());
             }
             vectorised(
                 #[inline(always)]
-                || group.eliminate(rule),
+                || group.eliminate(),
             );
             for (lane, j) in members {
-                let site = rows.columns[diagonals[j] as usize] as usize;
+                let (bounds, mean) = (bounds.map(|bounds| bound_of(bounds, site_of(j))), means[site_of(j)]);
                 // SAFETY: each column is in one run, and the columns' ranges are disjoint.
                 unsafe {
-                    let bounds = bounds.map(|bounds| bound_of(bounds, site));
                     outcomes.write(
                         j,
-                        group.finish(lane, rule, bounds, own_entry(j), weights.part(rows.range(j))),
+                        group.finish(lane, mean, bounds, own_entry(j), weights.part(rows.range(j))),
                     );
                 }
             }
@@ -61,13 +68,16 @@ fn mark(mark: usize, applies: bool) -> usize {
     if applies { mark } else { 0 }
 }
 
-/// Blocks as packed lower triangles. Each has its neighbours first and its own site last, with rows of zeros between.
+/// Blocks as packed lower triangles. Each has its neighbours first and its own site last, with rows of the identity between.
 #[derive(Default)]
 struct Group {
     size: usize,
     entries: Vec<Lanes<f64>>,
     seats: Vec<usize>,
     marks: [usize; LANES],
+    /// The samples that each block sums over, and its own site's sum of squares.
+    samples: [f64; LANES],
+    squares: [f64; LANES],
     pivots: [usize; LANES],
     residuals: [f64; LANES],
 }
@@ -98,22 +108,37 @@ impl Group {
         let square = with_own[products.seat(own)];
         self.entries[packed(self.size) - 1].0[lane] = square;
 
-        // No pivot shows a constant site or a copy of a neighbour if λ is positive.
-        let is_copy = |&seat: &usize| with_own[seat] == square && products.of(seat)[seat] == square;
-        let is_degenerate = square == 0.0 || self.seats.iter().any(is_copy);
-        self.marks[lane] = mark(SINGULAR, is_degenerate) | mark(NOT_FINITE, !square.is_finite());
+        (self.samples[lane], self.squares[lane]) = (products.samples().max(1) as f64, square);
+
+        // With a ridge, no pivot shows a constant site or a copy of a neighbour.
+        let reciprocal = square.recip();
+        let is_copy = self.seats.iter().any(|&seat| {
+            let other = products.of(seat)[seat];
+            other > 0.0 && with_own[seat] * reciprocal * with_own[seat] >= COPY_SHARE * other
+        });
+        self.marks[lane] = mark(SINGULAR | COPY, is_copy)
+            | mark(SINGULAR, square == 0.0)
+            | mark(NOT_FINITE, !square.is_finite());
+    }
+
+    /// A neighbour that is constant has a row of zeros. A pivot of 1 gives it the weight 0, and blames no other site.
+    fn add_ridges(&mut self, lane: usize, sites: &[u32], own: usize, ridge: impl Fn(u32) -> f64) {
+        for row in 0..self.size - 1 {
+            let entry = &mut self.entries[packed(row) + row].0[lane];
+            *entry = if *entry == 0.0 { 1.0 } else { *entry + ridge(sites[row + usize::from(row >= own)]) };
+        }
+        self.entries[packed(self.size) - 1].0[lane] += ridge(sites[own]);
     }
 
     /// Factors the blocks with reciprocals on the diagonal, and then turns the last row `l` into `b = L⁻ᵀ l`.
     #[inline(always)]
-    fn eliminate(&mut self, rule: &Rule) {
-        let (entries, most_pivots, mut kept) = (&mut self.entries[..], rule.most_pivots(), [0; LANES]);
+    fn eliminate(&mut self) {
+        let (entries, mut kept) = (&mut self.entries[..], [0; LANES]);
         for j in 0..self.size {
             let (pivots, mut reciprocals) = (pivots(entries, j), [0.0; LANES]);
             for lane in 0..LANES {
-                let (pivot, whole) =
-                    (pivots[lane] + rule.lambda, entries[packed(j) + j].0[lane] + rule.lambda);
-                let is_sound = (pivot > LOST_SHARE * whole + LEAST_PIVOT) & (kept[lane] < most_pivots);
+                let (pivot, whole) = (pivots[lane], entries[packed(j) + j].0[lane]);
+                let is_sound = pivot > LOST_SHARE * whole + LEAST_PIVOT;
                 kept[lane] += usize::from(is_sound);
                 self.residuals[lane] = if is_sound { pivot } else { 0.0 };
                 reciprocals[lane] = if is_sound { pivot.sqrt().recip() } else { 0.0 };
@@ -142,23 +167,23 @@ impl Group {
     fn finish(
         &self,
         lane: usize,
-        rule: &Rule,
+        mean: f64,
         [lower, upper]: [f64; 2],
         own: usize,
         weights: &mut [f64],
     ) -> [f64; 2] {
-        let (samples, residual, size) = (rule.samples as f64, self.residuals[lane], weights.len());
+        let (samples, residual, size) = (self.samples[lane], self.residuals[lane], weights.len());
         let free = (samples / residual).sqrt();
-        let diagonal = free.clamp(lower, upper);
+        let mut diagonal = free.clamp(lower, upper);
+        if diagonal.is_infinite() {
+            diagonal = least_spread(self.squares[lane] / samples, mean).recip().max(lower);
+        }
         for (entry, b) in (0..own).chain(own + 1..size).zip(&self.entries[packed(self.size - 1)..]) {
             weights[entry] = 0.0 - diagonal * b.0[lane];
         }
         weights[own] = diagonal;
-        // With λ, the rows of zeros have pivots too.
-        let lost = if rule.lambda > LOST_SHARE * rule.lambda + LEAST_PIVOT { self.size } else { size }
-            - self.pivots[lane];
         let marks = self.marks[lane]
-            | mark(SINGULAR, lost > 0 || size > rule.rank)
+            | mark(SINGULAR, self.pivots[lane] < self.size)
             | mark(CLAMPED, diagonal != free)
             | mark(NOT_FINITE, !weights.iter().all(|weight| weight.is_finite()));
         [diagonal * residual * diagonal / 2.0 - samples * diagonal.ln(), marks as f64]

@@ -26,7 +26,9 @@ pub(super) fn sample_types(samples: &Samples) -> [Define; 2] {
 pub(super) struct SampleArrays {
     values: Address,
     means: Address,
+    gaps: Address,
     stride: u64,
+    centers: u64,
     count: u32,
     sites: u32,
     held_out: [u32; 2],
@@ -38,17 +40,19 @@ impl SampleArrays {
         Self { stride: stride as u64, count: count as u32, sites: sites as u32, ..Self::zeroed() }
     }
 
-    pub fn new(samples: &Samples, means: Address, held_out: &Range<usize>) -> Self {
+    pub fn new(samples: &Samples, means: Address, center: bool, held_out: &Range<usize>) -> Self {
         Self {
             values: either!(&samples.values, values => Address::of(values)),
             means,
+            gaps: samples.mask().map_or(Address::NULL, Address::of),
+            centers: center.into(),
             held_out: [held_out.start as u32, held_out.end as u32],
             ..Self::shaped(samples.count, samples.sites, samples.stride)
         }
     }
 
     pub fn of(x: &Anomalies) -> Self {
-        Self::new(x.samples, Address::of(&x.means), &x.held_out)
+        Self::new(x.samples, Address::of(&x.means), x.center, &x.held_out)
     }
 }
 

@@ -4,10 +4,13 @@
 struct Samples {
     const T* values;
     const double* means;
-    u64 stride;
+    // Which values are guesses, in the same layout; or null.
+    const bool* gaps;
+    u64 stride, centers;
     u32 count, sites, held_out_begin, held_out_end;
 
     const T* of(u32 site) const { return values + site * stride; }
+    bool is_gap(u32 site, u32 sample) const { return gaps[site * stride + sample]; }
     bool trains(u32 sample) const { return sample < count && sample - held_out_begin >= held_out_end - held_out_begin; }
 };
 

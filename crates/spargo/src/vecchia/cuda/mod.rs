@@ -1,6 +1,7 @@
 //! Vecchia estimation on a GPU.
 
 mod arguments;
+mod imputation;
 mod problem;
 mod regress;
 
@@ -23,8 +24,10 @@ const ARRAYS: &str = include_str!("arrays.cuh");
 
 static PASSES: Program = Program { name: "vecchia-passes", files: &[ARRAYS, include_str!("passes.cu")] };
 
-static VECTORS: Program =
-    Program { name: "vecchia-vectors", files: &[include_str!("vectors.cu"), include_str!("problem.cu")] };
+static VECTORS: Program = Program {
+    name: "vecchia-vectors",
+    files: &[include_str!("vectors.cu"), include_str!("problem.cu"), include_str!("imputation.cu")],
+};
 
 const THREADS: usize = 256;
 
@@ -80,12 +83,11 @@ impl Engine for Cuda {
         center: bool,
     ) -> Result<[Numbers<'static>; 2]> {
         let new = || Vector::for_overwrite(samples.sites, samples.device());
-        let (means, squares, arrays) = (new()?, new()?, SampleArrays::new(samples, Address::NULL, &held_out));
+        let (means, squares, arrays) =
+            (new()?, new()?, SampleArrays::new(samples, Address::NULL, center, &held_out));
         let grid = Grid::one_each(samples.sites * SITE_LANES, THREADS);
         // SAFETY: the results have an entry for each site.
-        unsafe {
-            self.pass(samples, c"moments")?.launch(grid, [&arrays, &u32::from(center), &means, &squares])
-        }?;
+        unsafe { self.pass(samples, c"moments")?.launch(grid, [&arrays, &means, &squares]) }?;
         Ok([means, squares])
     }
 
@@ -175,6 +177,11 @@ fn every_pass_compiles() {
         &[defines(types::<f32>()), defines(types::<f64>())],
         &["arrange", "moments", "whiten"],
     );
-    let kernels = ["add_up", "draw_noise", "place", "multiply", "scale_blocks", "list_entries", "evaluate"];
+    let kernels = [
+        &["add_up", "draw_noise", "place"][..],
+        &["multiply", "scale_blocks", "list_entries", "evaluate"],
+        &["scale_rows", "draw_misfits", "multiply_rows", "add_steps"],
+    ]
+    .concat();
     compile_for_every_chip(&VECTORS, &[vec![Define::Int("THREADS", THREADS)]], &kernels);
 }

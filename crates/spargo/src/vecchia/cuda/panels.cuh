@@ -28,8 +28,8 @@ void factor(Block block, u32 size, const Rule& rule, Regression& found) {
             found.pivots = kept_before;
             UNROLL for (u32 c = 0; c < 8; ++c) {
                 if (corner + c >= size) break;
-                const bool is_sound = __any_sync(ALL_LANES, lane() == c && x[c] + rule.lambda > lost) && found.pivots < rule.most_pivots;
-                const double pivot = from_lane(x[c], c) + rule.lambda, reciprocal = is_sound ? rsqrt(pivot) : 0;
+                const bool is_sound = __any_sync(ALL_LANES, lane() == c && x[c] > lost);
+                const double pivot = from_lane(x[c], c), reciprocal = is_sound ? rsqrt(pivot) : 0;
                 found.pivots += is_sound, found.residual = is_sound ? pivot : 0;
                 x[c] = lane() == c ? reciprocal : x[c] * reciprocal;
                 UNROLL for (u32 later = c + 1; later < 8; ++later) x[later] -= x[c] * from_lane(x[c], later);

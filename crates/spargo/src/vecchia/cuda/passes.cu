@@ -17,17 +17,17 @@ KERNEL(THREADS) arrange(const T* from, u64 sample_step, u64 site_step, T* to, Sa
 }
 
 // SITE_LANES lanes take a site. They measure from its first sample, so a constant site has exactly its mean.
-KERNEL(THREADS) moments(Samples samples, u32 centers, double* means, double* squares) {
+KERNEL(THREADS) moments(Samples samples, double* means, double* squares) {
     const u32 site = min(thread_in_grid() / SITE_LANES, u64(samples.sites - 1)), count = samples.count - (samples.held_out_end - samples.held_out_begin);
     const T* const values = samples.of(site);
-    const double origin = centers ? values[samples.trains(0) ? 0 : samples.held_out_end] : 0;
+    const double origin = samples.centers ? values[samples.trains(0) ? 0 : samples.held_out_end] : 0;
     double sum = 0, sum_of_squares = 0;
     _Pragma("unroll 4") for (u32 sample = lane() % SITE_LANES * 2; sample < samples.count; sample += 2 * SITE_LANES) {
         const Pair pair = load_once(reinterpret_cast<const Pair*>(values + sample));
         const double first = samples.trains(sample) ? pair.x - origin : 0, second = samples.trains(sample + 1) ? pair.y - origin : 0;
         sum += first + second, sum_of_squares += first * first + second * second;
     }
-    sum = centers ? sum_over_lanes(sum, SITE_LANES) : 0, sum_of_squares = sum_over_lanes(sum_of_squares, SITE_LANES);
+    sum = samples.centers ? sum_over_lanes(sum, SITE_LANES) : 0, sum_of_squares = sum_over_lanes(sum_of_squares, SITE_LANES);
     if (thread_in_grid() == u64(site) * SITE_LANES) means[site] = origin + sum / count, squares[site] = sum_of_squares - sum / count * sum;
 }
 
@@ -47,7 +47,7 @@ KERNEL(THREADS) whiten(Samples samples, Columns columns, const double* weights, 
             z += weights[k] * (samples.of(site)[first + sample] - samples.means[site]);
         }
         if (white) white[j * count + sample] = z;
-        loss += z * z / 2 - log(weights[column.diagonal]);
+        if (!samples.gaps || !samples.is_gap(columns.sites[column.diagonal], first + sample)) loss += z * z / 2 - log(weights[column.diagonal]);
     }
     losses[(first_row + row) * count + sample] = loss;
 }

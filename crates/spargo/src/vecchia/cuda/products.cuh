@@ -24,22 +24,40 @@ struct Block {
     double2& share(u32 row, u32 column) const { return reinterpret_cast<double2*>(tile(row, column))[lane() ^ lane() / 8]; }
 };
 
+// Whether a sample counts in the column of the site `own`. With GAPS, the samples have a mask.
+inline bool counts(const Samples& samples, u32 own, u32 sample) { return samples.trains(sample) && !(GAPS && samples.is_gap(own, sample)); }
+
 // Reads the sites of GROUPS × 8 slots, eight samples at a time and AHEAD such steps before they are used.
 // Four lanes share a site, and each takes a pair.
 template <int GROUPS, int AHEAD> struct Reader {
     const Samples& samples;
+    const u32 own;
     const Pair* starts[GROUPS];
     double means[GROUPS];
     Pair pairs[AHEAD][GROUPS];
 
-    Reader(const Samples& samples, const Columns& columns, Column column, u32 first_group) : samples(samples) {
+    Reader(const Samples& samples, const Columns& columns, Column column, u32 first_group) : samples(samples), own(GAPS ? columns.sites[column.diagonal] : 0) {
         UNROLL for (int g = 0; g < GROUPS; ++g) {
             const u32 site = columns.sites[column.position(8 * (first_group + g) + lane() / 4)];
             starts[g] = reinterpret_cast<const Pair*>(samples.of(site)), means[g] = samples.means[site];
             // Left to itself, the compiler would work this out anew in each step.
             asm volatile("" : "+l"(starts[g]));
         }
+        if (GAPS && samples.centers) center_anew();
         UNROLL for (int stage = 0; stage < AHEAD; ++stage) fetch(stage, 8 * stage);
+    }
+
+    // Moves the means to those of the samples that count.
+    void center_anew() {
+        double sums[GROUPS] = {};
+        u32 counted = 0;
+        for (u32 sample = lane() % 4; sample < samples.count; sample += 4) {
+            if (!counts(samples, own, sample)) continue;
+            ++counted;
+            UNROLL for (int g = 0; g < GROUPS; ++g) sums[g] += __ldg(reinterpret_cast<const T*>(starts[g]) + sample) - means[g];
+        }
+        counted = max(sum_over_lanes(counted, 4), 1u);
+        UNROLL for (int g = 0; g < GROUPS; ++g) means[g] += sum_over_lanes(sums[g], 4) / counted;
     }
 
     void fetch(int stage, u32 step) {
@@ -47,13 +65,13 @@ template <int GROUPS, int AHEAD> struct Reader {
         UNROLL for (int g = 0; g < GROUPS; ++g) pairs[stage][g] = __ldg(starts[g] + pair);
     }
 
-    // The centred samples from `step` on, with zeros for those that do not train.
+    // The centred samples from `step` on, with zeros for those that do not count.
     void take(int stage, u32 step, double2 (&x)[GROUPS]) {
         UNROLL for (int g = 0; g < GROUPS; ++g) x[g] = {pairs[stage][g].x - means[g], pairs[stage][g].y - means[g]};
         fetch(stage, step + 8 * AHEAD);
-        if (step + 8 > samples.held_out_begin && (step < samples.held_out_end || step + 8 > samples.count)) {
+        if (GAPS || (step + 8 > samples.held_out_begin && (step < samples.held_out_end || step + 8 > samples.count))) {
             asm volatile("");
-            const bool first = samples.trains(step + lane() % 4 * 2), second = samples.trains(step + lane() % 4 * 2 + 1);
+            const bool first = counts(samples, own, step + lane() % 4 * 2), second = counts(samples, own, step + lane() % 4 * 2 + 1);
             UNROLL for (int g = 0; g < GROUPS; ++g) x[g] = {first ? x[g].x : 0, second ? x[g].y : 0};
         }
     }

@@ -15,7 +15,10 @@ use crate::{
         blocks::Blocks,
         columns::{Columns, SHORT, TINY},
         engine::Numbers,
-        regression::{CLAMPED, LEAST_PIVOT, LOST_SHARE, NOT_FINITE, Rule, SINGULAR},
+        regression::{
+            CLAMPED, CONSTANT_SPREAD, COPY, COPY_SHARE, DETERMINED_SPREAD, LEAST_PIVOT, LOST_SHARE,
+            NOT_FINITE, Rule, SINGULAR, ZERO_SPREAD,
+        },
         samples::Anomalies,
     },
 };
@@ -49,12 +52,13 @@ struct RuleArrays {
     lambda: f64,
     lost_share: f64,
     least_pivot: f64,
+    copy_share: f64,
     samples: f64,
     root_of_samples: f64,
+    spreads: [f64; 3],
+    squares: Address,
     bounds: [Address; 2],
     steps: [u32; 2],
-    rank: u32,
-    most_pivots: u32,
 }
 
 /// How the kernels are built for a class.
@@ -84,7 +88,7 @@ impl Shape {
         if self.slots <= TINY { &BY_ROWS } else { &BY_PANELS }
     }
 
-    fn defines(&self, types: [Define; 2], chip: u32) -> Vec<Define> {
+    fn defines(&self, types: [Define; 2], has_gaps: bool, chip: u32) -> Vec<Define> {
         let numbers = [
             ("CHIP", chip as usize),
             ("SLOTS", self.slots),
@@ -95,6 +99,8 @@ impl Shape {
             ("SINGULAR", SINGULAR),
             ("CLAMPED", CLAMPED),
             ("NOT_FINITE", NOT_FINITE),
+            ("COPY", COPY),
+            ("GAPS", has_gaps.into()),
         ];
         types.into_iter().chain(numbers.map(|(name, value)| Define::Int(name, value))).collect()
     }
@@ -115,8 +121,11 @@ fn for_each_class(
 ) -> Result<()> {
     columns.classes.iter().try_for_each(|class| {
         let (shape, count) = (Shape::new(class.slots), class.members.len());
-        let kernel =
-            gpu.kernel(shape.program(), &shape.defines(sample_types(x.samples), gpu.acts_as_chip), name)?;
+        let kernel = gpu.kernel(
+            shape.program(),
+            &shape.defines(sample_types(x.samples), x.samples.mask().is_some(), gpu.acts_as_chip),
+            name,
+        )?;
         let (bytes, warps) = (shape.entries() * size_of::<f64>(), shape.threads / WARP);
         let (kernel, blocks, scratch) = match class.slots {
             ..=SHORT => (kernel.with_shared_bytes(warps * bytes)?, count.div_ceil(warps), 0),
@@ -147,12 +156,13 @@ pub(super) fn regress(
         lambda: rule.lambda,
         lost_share: LOST_SHARE,
         least_pivot: LEAST_PIVOT,
-        samples: rule.samples as f64,
-        root_of_samples: (rule.samples as f64).sqrt(),
+        copy_share: COPY_SHARE,
+        samples: x.training() as f64,
+        root_of_samples: (x.training() as f64).sqrt(),
+        spreads: [DETERMINED_SPREAD, CONSTANT_SPREAD, ZERO_SPREAD],
+        squares: rule.squares.map_or(Address::NULL, Address::of),
         bounds: rule.bounds.each_ref().map(Address::of),
         steps: rule.bounds.each_ref().map(|bounds| u32::from(bounds.len() > 1)),
-        rank: rule.rank as u32,
-        most_pivots: rule.most_pivots() as u32,
     };
     let (samples, arrays) = (SampleArrays::of(x), ColumnArrays::of(columns));
     for_each_class(gpu, x, columns, c"regress", |kernel, grid, class| {
@@ -175,9 +185,15 @@ fn every_class_compiles() {
     use super::arguments::types;
     use crate::device::cuda::{CHIPS, compile_for};
     let classes = (4..=TINY).step_by(4).chain([40, 48, 56, 64, 128, 1024]).map(Shape::new);
-    for (shape, types) in classes.zip([types::<f32>, types::<f64>].iter().cycle()) {
+    let variants = [(types::<f32>(), false), (types::<f64>(), false), (types::<f64>(), true)];
+    for (shape, (types, has_gaps)) in classes.zip(variants.into_iter().cycle()) {
         for chip in CHIPS {
-            compile_for(chip, shape.program(), &[shape.defines(types(), chip)], &["regress", "store_blocks"]);
+            compile_for(
+                chip,
+                shape.program(),
+                &[shape.defines(types, has_gaps, chip)],
+                &["regress", "store_blocks"],
+            );
         }
     }
 }

@@ -1,12 +1,17 @@
 // What the elimination of a block is given, and what it finds; see `regression.rs`.
 
 struct Rule {
-    double lambda, lost_share, least_pivot, samples, root_of_samples;
-    const double *lower, *upper;
-    u32 lower_step, upper_step, rank, most_pivots;
+    double lambda, lost_share, least_pivot, copy_share, samples, root_of_samples;
+    double determined_spread, constant_spread, zero_spread;
+    const double *squares, *lower, *upper;
+    u32 lower_step, upper_step;
 
+    double ridge(u32 site) const { return squares ? lambda * squares[site] : lambda; }
     // A pivot counts as zero up to this.
-    double lost(double inner_product) const { return lost_share * (inner_product + lambda) + least_pivot; }
+    double lost(double diagonal) const { return lost_share * diagonal + least_pivot; }
+    double least_spread(double variance, double mean) const {
+        return variance > 0 ? determined_spread * sqrt(variance) : mean != 0 ? constant_spread * fabs(mean) : zero_spread;
+    }
 };
 
 // A lane has every 32nd coefficient.

@@ -13,9 +13,6 @@ Regression eliminate(Block block, u32 size, const Rule& rule) {
     constexpr u32 OWN = SLOTS - 1;
     const u32 i = min(lane(), OWN);
     const double diagonal = block(i, i);
-    __syncwarp();
-    if (lane() < SLOTS) block(i, i) = diagonal + rule.lambda;
-    __syncwarp();
     double x[8 * TILES], own_reciprocal = 0;
     UNROLL for (u32 tile = 0; tile < TILES; ++tile) {
         if (tile <= i / 8) {
@@ -35,12 +32,12 @@ Regression eliminate(Block block, u32 size, const Rule& rule) {
         if (c + 1 >= size) break;
         if (c <= lane() && lane() < SLOTS) u(c, i) = i > c || x[c] > lost ? x[c] : 0;
         __syncwarp();
-        const bool is_sound = u(c, c) > 0 && pivots < rule.most_pivots;
+        const bool is_sound = u(c, c) > 0;
         const double reciprocal = is_sound ? reciprocal_of(u(c, c)) : 0, multiplier = x[c] * reciprocal;
         pivots += is_sound, own_reciprocal = i == c ? reciprocal : own_reciprocal;
         UNROLL for (u32 later = 0; later < SLOTS; ++later) if (later > c) x[later] -= multiplier * u(c, later);
     }
-    const bool is_sound = __any_sync(ALL_LANES, i == OWN && x[OWN] > lost) && pivots < rule.most_pivots;
+    const bool is_sound = __any_sync(ALL_LANES, i == OWN && x[OWN] > lost);
     const double residual = from_lane(x[OWN], OWN);
 
     double rest = u(i, OWN);

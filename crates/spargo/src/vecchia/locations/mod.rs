@@ -8,22 +8,37 @@ use std::{fmt, sync::Arc};
 
 use self::{nearest::Finder, tree::Tree};
 use super::{
-    Analysis, Choice, Model, Options, Ordering, analysis::check_neighbors, samples::Samples, validation,
+    Analysis, Choice, Model, Options, Ordering,
+    analysis::check_neighbors,
+    fitting,
+    gaps::{Records, allowing_gaps},
+    samples::Samples,
+    validation::{self, Neighborhoods, Units},
 };
 use crate::{
     Dense, Device, Error, Progress, Real, Result,
     device::host,
     error::require,
-    matrix::{self, Rows, indices::checked_inverse},
+    matrix::{
+        self, Rows,
+        indices::{checked_inverse, gather, indices_where, invert_permutation},
+    },
     scalar::reciprocal_power_of_two,
 };
+
+/// The candidates of cross-validation. The larger ones fill their kernels' tiles.
+const NEIGHBORS: [usize; 16] = [0, 1, 2, 3, 4, 5, 7, 9, 11, 15, 19, 23, 31, 39, 47, 63];
 
 /// Sites in an order, each of which can find its nearest earlier ones. This is on the host, whichever device fits.
 ///
 /// In a few dimensions that takes about `n log n` time. From some tens of dimensions on, it nears `n²`.
+#[derive(Clone)]
 pub struct Locations {
-    finder: Finder,
+    finder: Arc<Finder>,
     order: Arc<Vec<u32>>,
+    is_maximin: bool,
+    /// Those of the samples that the order is adapted to.
+    records: Option<Arc<Records>>,
     progress: Progress,
 }
 
@@ -60,7 +75,66 @@ impl Locations {
             Ordering::Given(order) => order.clone(),
         };
         let finder = Finder::new(tree, &checked_inverse(&order, sites, 0, 0)?)?;
-        Ok(Self { finder, order: Arc::new(order), progress: options.progress.clone() })
+        Ok(Self {
+            finder: finder.into(),
+            order: order.into(),
+            is_maximin: options.ordering == Ordering::Maximin,
+            records: None,
+            progress: options.progress.clone(),
+        })
+    }
+
+    /// The same sites, in an order that suits these samples. [`choose`](Self::choose) and [`fit`](Self::fit) do this themselves.
+    ///
+    /// A site that is constant or never observed comes last, and neither has nor is a neighbour. With gaps, a short record gets
+    /// fewer neighbours, and in the maximin order it comes after the long ones.
+    pub fn adapted_to<T: Real>(&self, samples: &Dense<T>, options: &Options) -> Result<Self> {
+        self.with_samples(samples, options, |adapted, _| Ok(adapted.clone()))
+    }
+
+    fn with_samples<T: Real, R>(
+        &self,
+        samples: &Dense<T>,
+        options: &Options,
+        work: impl Fn(&Self, &Samples) -> Result<R>,
+    ) -> Result<R> {
+        allowing_gaps(
+            &Samples::new(samples, self.order.len(), samples.device())?,
+            options.center,
+            |samples| match Records::of(samples, options.center)? {
+                Some(records) if self.records.as_deref() != Some(&records) => {
+                    work(&self.for_records(records)?, samples)
+                }
+                _ => work(self, samples),
+            },
+        )
+    }
+
+    fn for_records(&self, records: Records) -> Result<Self> {
+        let (sites, dimensions) = (self.order.len(), self.finder.tree().dimensions);
+        let (is_idle, mut order) = (|site: usize| records.length(site) == 0, self.order.to_vec());
+        let tree_of = |listed: &[u32]| {
+            let coordinate = |k: usize| self.finder.point(listed[k / dimensions])[k % dimensions];
+            Tree::new(&host::tabulate(listed.len() * dimensions, coordinate)?, dimensions)
+        };
+        let varying = indices_where(sites, |site| !is_idle(site))?;
+        if self.is_maximin && (1..sites).contains(&varying.len()) {
+            order = gather(&varying, &maximin::order(&tree_of(&varying)?, &self.progress)?)?;
+            order.extend(indices_where(sites, is_idle)?);
+        }
+        order.sort_by_key(|&site| {
+            (is_idle(site as usize), self.is_maximin && records.is_short(site as usize))
+        });
+        let finder = match order == *self.order {
+            true => self.finder.clone(),
+            false => Finder::new(self.finder.tree().clone(), &invert_permutation(&order)?)?.into(),
+        };
+        Ok(Self { finder, order: order.into(), records: Some(records.into()), ..self.clone() })
+    }
+
+    /// How many of the `wanted` neighbours each site gets, if so many come before it.
+    fn limits(&self, wanted: usize) -> impl Fn(usize) -> usize + Sync {
+        move |site| self.records.as_ref().map_or(wanted, |records| records.neighbors(site, wanted))
     }
 
     /// The sites, in their order.
@@ -70,25 +144,50 @@ impl Locations {
 
     /// The pattern, on the host, in which each site has this many of its nearest earlier ones. Ties go to the earliest.
     pub fn analyze(&self, neighbors: usize) -> Result<Analysis> {
-        let columns =
-            self.finder.all_columns(check_neighbors(self.order.len(), neighbors)?, &self.progress)?;
+        let columns = self
+            .finder
+            .all_columns(self.limits(check_neighbors(self.order.len(), neighbors)?), &self.progress)?;
         Analysis::in_order(columns, self.order.clone())
     }
 
     /// Chooses the number of neighbours and λ by cross-validation on the samples' device, unless the options fix them.
     pub fn choose<T: Real>(&self, samples: &Dense<T>, options: &Options) -> Result<Choice> {
-        validation::for_locations(self, &Samples::new(samples, self.order.len(), samples.device())?, options)
+        self.with_samples(samples, options, |adapted, samples| {
+            validation::choose(adapted, samples, options, Units::Own)
+        })
     }
 
     /// [Chooses](Self::choose), [analyzes](Self::analyze) and [fits](Analysis::fit), on the samples' device.
     pub fn fit<T: Real>(&self, samples: &Dense<T>, options: &Options) -> Result<Model> {
-        let samples = Samples::new(samples, self.order.len(), samples.device())?;
-        let choice = validation::for_locations(self, &samples, options)?;
-        self.analyze(choice.neighbors)?.to(samples.device())?.fit_arranged(&samples, &choice.options)
+        self.with_samples(samples, options, |adapted, samples| {
+            let choice = validation::choose(adapted, samples, options, Units::Own)?;
+            fitting::fit(&adapted.analyze(choice.neighbors)?.to(samples.device())?, samples, &choice)
+        })
+    }
+}
+
+impl Neighborhoods for Locations {
+    fn candidates(&self, options: &Options) -> Result<Vec<usize>> {
+        let wanted = options.neighbors.as_ref().map_or(&NEIGHBORS[..], std::slice::from_ref);
+        let mut candidates = wanted
+            .iter()
+            .map(|&count| check_neighbors(self.order.len(), count))
+            .collect::<Result<Vec<_>>>()?;
+        candidates.dedup();
+        Ok(candidates)
     }
 
-    pub(super) fn columns_of(&self, sites: &[u32], neighbors: usize) -> Result<Rows> {
-        self.finder.columns_of(sites, neighbors)
+    fn analyze(&self, neighbors: usize) -> Result<Analysis> {
+        Locations::analyze(self, neighbors)
+    }
+
+    fn columns_of(&self, sites: &[u32], neighbors: usize) -> Result<Rows> {
+        self.finder.columns_of(sites, self.limits(neighbors))
+    }
+
+    fn repeats_a_place(&self, site: u32) -> bool {
+        // No coordinate is much above 1, and on the sphere one place can have coordinates that differ by rounding.
+        self.finder.distance_to_earlier(site) <= 16.0 * f64::EPSILON
     }
 }
 

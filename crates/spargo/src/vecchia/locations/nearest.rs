@@ -52,17 +52,36 @@ impl Finder {
         Ok(Self { places: invert_permutation(&tree.sites)?, ranks: gather(&ranks, &moves)?, earliest, tree })
     }
 
-    /// A row for each of these sites, which lists it and its neighbours.
-    pub fn columns_of(&self, sites: &[u32], neighbors: usize) -> Result<Rows> {
+    pub fn tree(&self) -> &Tree {
+        &self.tree
+    }
+
+    pub fn point(&self, site: u32) -> &[f64] {
+        self.tree.point::<0>(self.places[site as usize] as usize)
+    }
+
+    /// To the nearest earlier site. For the first it is NaN.
+    pub fn distance_to_earlier(&self, site: u32) -> f64 {
+        let mut found = [Candidate::MAX];
+        in_its_dimensions!(
+            self.tree,
+            Self::search(self, ROOT, self.places[site as usize] as usize, &mut found)
+        );
+        f64::from_bits((found[0] >> 64) as u64).sqrt()
+    }
+
+    /// A row for each of these sites, which lists it and at most `limit(site)` neighbours.
+    pub fn columns_of(&self, sites: &[u32], limit: impl Fn(usize) -> usize + Sync) -> Result<Rows> {
         let place = |k: usize| self.places[sites[k] as usize] as usize;
-        let size = |k| self.size(place(k), neighbors);
+        let size = |k| self.size(place(k), limit(sites[k] as usize));
         Rows::build(sites.len(), self.places.len(), size, |k, row| self.list(place(k), row, &mut Vec::new()))
     }
 
     /// The same for all sites. They are taken by their places, so that consecutive searches meet the same nodes.
-    pub fn all_columns(&self, neighbors: usize, progress: &Progress) -> Result<Rows> {
+    pub fn all_columns(&self, limit: impl Fn(usize) -> usize + Sync, progress: &Progress) -> Result<Rows> {
         let len = self.places.len();
-        let mut rows = Rows::with_lengths(len, len, |site| self.size(self.places[site] as usize, neighbors))?;
+        let mut rows =
+            Rows::with_lengths(len, len, |site| self.size(self.places[site] as usize, limit(site)))?;
         let (offsets, columns) = (&rows.offsets, SharedSlice::new(&mut rows.columns));
         let tally = progress.tally("searching", len);
         self.tree.sites.par_chunks(PIECE).enumerate().try_for_each(|(piece, sites)| {

@@ -14,6 +14,7 @@ const LEAF: usize = 32;
 
 pub(super) const ROOT: usize = 1;
 
+#[derive(Clone)]
 pub(super) struct Tree {
     pub dimensions: usize,
     /// The first leaf, which is also their number.
