@@ -108,6 +108,8 @@ class Transformer:
         for name in self._fit_metadata:
             # scikit-learn's clone copies the attribute of this name too.
             request.fit.add_request(param=name, alias=getattr(self, "_metadata_request", {}).get(name, True))
+        # A pipeline's score always routes this, if only as None. Real weights are an error.
+        request.score.add_request(param="sample_weight", alias=None)
         return request
 
     def set_fit_request(self, **requests: bool | str | None) -> Self:

@@ -15,7 +15,7 @@ Axes: TypeAlias = list[tuple[str, list[str]]]
 
 @dataclass
 class Form:
-    """What it takes to give a matrix, with a row for each sample, the form of some samples. This one is a plain array."""
+    """What it takes to give a result the form of some samples. This one is that of a plain array."""
 
     shape: tuple[int, ...]
 

@@ -56,9 +56,9 @@ def _unpickle(archive: bytes, form: Form | None = None) -> Fitted:
 class Vecchia(Transformer):
     """Learns a sparse triangular T, whose ``T Tᵀ`` is a Gaussian field's precision matrix, from samples.
 
-    Samples have a row for each sample and a column for each site. Every result numbers the sites as they do. A NaN is a gap.
-    They may also be a data frame, or an array of (time, y, x) from xarray or any other library. Sites with names are
-    then matched by those, and results come in the same form.
+    Samples have a row for each sample and a column for each site. Every result numbers the sites as they do.
+    A NaN is a gap. Samples may also be a data frame, or an array of (time, y, x) from xarray or any other library.
+    Sites with names are then matched by those, and results come in the same form.
 
     Args:
         neighbors: The nearest earlier sites that each is regressed on. "auto" cross-validates.
@@ -199,7 +199,7 @@ class Vecchia(Transformer):
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], *, device: object = None) -> Self:
-        """Reads a model. It knows its sites' names, but its draws are NumPy's arrays, and its parameters the defaults."""
+        """Reads a model. It knows its sites' names. Its draws are NumPy's arrays, and its parameters the defaults."""
         return cls(device=device)._holding(_native.Model.load(path, device_for(device, NUMPY)), NUMPY)
 
     @property
@@ -276,7 +276,7 @@ class Vecchia(Transformer):
         return self
 
     def _matched(self, X: Array) -> tuple[Given, Form, Array]:
-        """The samples in the sites' order; their form; and the site of each of their columns, if that is another order."""
+        """The samples in the sites' order; their form; and the site of each of their columns, unless it is its own."""
         rows, form = flattened(X, [name for name, _ in self._fitted.axes])
         if (columns := self._fitted.model.match_sites(form.axes)) is None:
             return self._checked(rows, self._fitted.sites), form, None

@@ -128,7 +128,7 @@ def test_a_small_residual_does_not_pass_an_ill_conditioned_system(device, model,
 
 
 def test_an_ill_conditioned_matrix_gets_a_regularized_factor(device):
-    """Once its last pivot is lifted, the matrix is still within rounding of a singular one, but no pivot is left to lift."""
+    """With its last pivot lifted it is still within rounding of a singular matrix, but has no other to lift."""
     factor = spargo.cholesky(beam(150).toarray().astype("f4"), regularize=True, device=device)
     assert factor.perturbed_pivots <= 1 and np.isfinite(factor.L).all()
 

@@ -565,7 +565,7 @@ fn main() {
         add!(device, present; solves_files, solves_with_every_option, failures_have_their_status, solves_the_matrix_as_given);
         add!(device, present; factors_and_solves_dense_files, factors_and_solves_sparse_files, factors_and_solves_batches);
         add!(device, present; gives_the_bits_of_the_library, aggregates_files, refuses_to_aggregate);
-        add!(device, present; vecchia::fits_and_uses_a_model, vecchia::chooses_among_locations, vecchia::refuses_bad_fields);
+        add!(device, present; vecchia::fits_and_uses_a_model, vecchia::chooses_among_locations, vecchia::takes_station_records, vecchia::refuses_bad_fields);
         add!(device, present && has_data; solves_spe9);
         #[cfg(unix)]
         add!(device, present; processes::processes_share_a_device_and_a_cold_cache);

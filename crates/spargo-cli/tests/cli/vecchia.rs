@@ -43,9 +43,11 @@ pub fn fits_and_uses_a_model(shell: &Shell, device: &str) {
     assert_near(&numbers(shell, "each.txt"), &[-2.0 * loss; 2]);
     assert_near(&numbers(shell, "z.csv"), &[1.0, 1.0, -1.0, 1.0]);
 
-    for gappy in
-        [",4\n5,\n1,2\n", "NaN 4\n5 nan\n1 2\n", "Stations\r\n;a;b\r\n0;NA;4\r\n\r\n1;5,0;#N/A\r\n2;1;2\r\n"]
-    {
+    for gappy in [
+        ",4\n5,\n1,2\n",
+        "NaN 4\n5 nan\n1 2\n",
+        "Stations\r\n;East;West\r\n0;NA;4\r\n\r\n1;5,0;#N/A\r\n2;1;2\r\n",
+    ] {
         shell.write("gappy.csv", gappy);
         assert_has(&run("fill m.npz gappy.csv -o filled.npy"), json!({ "filled": 2 }));
         assert_near(&numbers(shell, "filled.npy"), &[2.0, 4.0, 5.0, 1.0, 1.0, 2.0]);
@@ -55,10 +57,7 @@ pub fn fits_and_uses_a_model(shell: &Shell, device: &str) {
         &run("fit x.csv --bandwidth 1 --lambda 0 --no-center --max-diagonal bounds.txt"),
         json!({ "clamped": [0] }),
     );
-    assert_has(
-        &run("fit x.csv --bandwidth 1 --lambda 0 --min-diagonal 1e-3"),
-        json!({ "singular": [0, 1], "clamped": [1] }),
-    );
+    shell.fails("vecchia fit x.csv --bandwidth 1 --lambda 0", 2, "take fewer neighbours or a larger lambda");
 
     run("sample m.npz --count 3000 --seed 5 -o drawn.npy");
     run("sample m.npz --count 2 --seed 5 -o drawn.csv");
@@ -102,12 +101,46 @@ pub fn chooses_among_locations(shell: &Shell, device: &str) {
     assert_has(&run("x.csv --pattern gallery:vecchia-6-2 --plot cv.png"), json!({ "neighbors": 2 }));
 }
 
+pub fn takes_station_records(shell: &Shell, device: &str) {
+    let run = |arguments: &str| shell.json(&format!("vecchia {arguments} --device {device}"), 0);
+    let value = |k: usize| (k..k + 2).map(|k| (k as f64).powi(2).sin()).sum::<f64>();
+    let cell = |row: usize, site: usize| match site == 2 || (row + 3 * site).is_multiple_of(7) {
+        true => String::new(),
+        false => value(9 * row + site).to_string(),
+    };
+    let table = |header: &str, sites: [usize; 4]| {
+        let line = |row| sites.map(|site| cell(row, site)).join(",") + "\n";
+        format!("{header}\n{}", String::from_iter((0..40).map(line)))
+    };
+    shell.write("x.csv", &table("Oslo,Bergen,Closed,Bodø", [0, 1, 2, 3]));
+    shell.write("y.csv", &table("bodø,Oslo,Bergen,Closed", [3, 0, 1, 2]));
+    shell.write("z.csv", &table("Oslo,Bergen,Closed,Molde", [0, 1, 2, 3]));
+
+    let fitted = run("fit x.csv --bandwidth 1 -o m.npz");
+    assert_has(&fitted, json!({ "unobserved": [2], "singular": [] }));
+    let again = run(&format!("fit x.csv --bandwidth 1 --relative-lambda {}", fitted["relative_lambda"]));
+    assert_eq!(again["objective"], fitted["objective"]);
+
+    let scores = ["x", "y"].map(|name| run(&format!("score m.npz {name}.csv")));
+    assert_eq!(scores[0]["log_likelihood"], scores[1]["log_likelihood"]);
+    let filled = ["x", "y"].map(|name| {
+        assert_has(&run(&format!("fill m.npz {name}.csv -o {name}.npy")), json!({ "filled": 17 }));
+        numbers(shell, &format!("{name}.npy"))
+    });
+    assert_eq!(scores[0]["observed"], 120 - 17);
+    for (x, y) in filled[0].chunks(4).zip(filled[1].chunks(4)) {
+        assert!([x[0], x[1], x[3]] == [y[1], y[2], y[0]] && x[2].is_nan() && y[3].is_nan());
+    }
+    shell.fails("vecchia score m.npz z.csv", 2, "z.csv: the model has the column \"Bodø\"");
+    assert_eq!(run("score m.npz z.csv --header no")["log_likelihood"], scores[0]["log_likelihood"]);
+}
+
 pub fn refuses_bad_fields(shell: &Shell, device: &str) {
     let fails = |arguments: &str, words: &str| {
         shell.fails(&format!("vecchia {arguments} --device {device}"), 2, words)
     };
     shell.write("x.csv", "2,1\n-1,1\n0,3\n");
-    shell.write("nan.csv", "2,1\n-1,1\n0,nan\n");
+    shell.write("inf.csv", "2,1\n-1,1\n0,inf\n");
     shell.write("wide.csv", "2,1,0\n-1,1,5\n");
     shell.write("full.mtx", &format!("{PATTERN}2 2 4\n1 1\n2 1\n1 2\n2 2\n"));
     shell.write("hollow.mtx", &format!("{PATTERN}2 2 2\n1 1\n2 1\n"));
@@ -116,14 +149,14 @@ pub fn refuses_bad_fields(shell: &Shell, device: &str) {
         "full.mtx: the pattern is not triangular: it has the entry (2, 1) below",
     );
     fails("fit x.csv --pattern hollow.mtx", "lacks the diagonal entry (2, 2)");
-    fails("fit nan.csv --bandwidth 1 -o m.npz", "in row 3, column 2");
+    fails("fit inf.csv --bandwidth 1 -o m.npz", "in row 3, column 2");
     fails(
         "fit wide.csv --pattern full.mtx",
         "wide.csv has 3 columns, but full.mtx has 2 sites; it needs a row for each sample",
     );
     fails(
-        "fit wide.csv --locations nan.csv",
-        "nan.csv: the array of coordinates holds a NaN or an infinity in row 3, column 2",
+        "fit wide.csv --locations inf.csv",
+        "inf.csv: the array of coordinates holds a NaN or an infinity in row 3, column 2",
     );
     fails("fit x.csv", "--bandwidth");
     fails("fit x.csv --bandwidth 1 --neighbors 2", "cannot be used with");
@@ -136,7 +169,7 @@ pub fn refuses_bad_fields(shell: &Shell, device: &str) {
     shell.json("vecchia fit x.csv --bandwidth 1 -o m.npz --factor t.npz", 0);
     fails("score t.npz x.csv", "expected a Vecchia model");
     fails("score x.csv m.npz", "not an .npz archive");
-    fails("score m.npz nan.csv", "in row 3, column 2");
+    fails("score m.npz inf.csv", "in row 3, column 2");
     fails("score m.npz wide.csv", "but the model has 2 sites");
     fails("fill m.npz wide.csv -o y.csv", "wide.csv has 3 columns, but the model has 2 sites");
     fails("fill m.npz b.csv -o y.csv", "b.csv has 1 column,");

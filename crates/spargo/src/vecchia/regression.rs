@@ -36,6 +36,14 @@ pub(super) fn least_spread(variance: f64, mean: f64) -> f64 {
     }
 }
 
+/// What takes the place of `M` in a column of `size` entries whose site was `observed` in only some of the `samples`.
+///
+/// A regression on a short record fits it far better than it predicts. For new data, the best variance is about the residual
+/// over `observed − 2 size − 1`. That charge applies in the share of the gaps, so that a full record keeps the closed form.
+pub(super) fn effective_samples(observed: f64, samples: f64, size: usize) -> f64 {
+    (observed - (2 * size + 1) as f64 * (1.0 - observed / samples)).max(observed / 8.0)
+}
+
 // The marks of a column.
 pub(super) const SINGULAR: usize = 1;
 pub(super) const CLAMPED: usize = 2;

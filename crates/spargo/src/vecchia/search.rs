@@ -36,15 +36,19 @@ impl<F: FnMut([usize; 2], f64) -> Result<f64>> Search<F> {
         // A ridge pays more with more neighbours, so the scan has more.
         let (k, more) = (self.best[0], (self.best[0] + 1).min(counts - 1));
         let plain = self.losses[&[more, 0]];
-        let mut least = (plain, 0);
+        let (mut least, mut was_plain) = ((plain, 0), false);
         for l in (1..ridges).rev().step_by(2) {
             let loss = self.visit([more, l])?;
             least = if loss < least.0 - LEAST_GAIN { (loss, l) } else { least };
-            if (loss - plain).abs() < LEAST_GAIN {
+            // The ridge has stopped mattering. Just once, the loss may only be passing that level on its way down.
+            let is_plain = (loss - plain).abs() < LEAST_GAIN;
+            if is_plain && was_plain {
                 break;
             }
+            was_plain = is_plain;
         }
         self.visit([k, least.1])?;
+        self.visit([k, least.1.saturating_sub(1)])?;
         loop {
             let centre = self.best;
             let around = |axis: usize, len: usize| centre[axis].saturating_sub(1)..len.min(centre[axis] + 2);

@@ -28,6 +28,7 @@ mod systems;
 mod tables;
 mod vecchia;
 mod vecchia_model;
+mod vecchia_stations;
 
 use std::sync::Mutex;
 
@@ -73,6 +74,7 @@ fn main() {
         ("graph_structure", graph_structure::TESTS, true),
         ("vecchia", vecchia::TESTS, true),
         ("vecchia_model", vecchia_model::TESTS, true),
+        ("vecchia_stations", vecchia_stations::TESTS, true),
         ("solver", solver::TESTS, true),
         ("systems", systems::TESTS, true),
         ("success", success::TESTS, true),

@@ -267,10 +267,12 @@ fn air_temperatures_have_the_published_likelihoods(device: &Device) -> Result<()
                 "{found} with {neighbors} neighbours"
             );
         }
-        let best = (0..40).map(|neighbors| score(&fixed(neighbors)).unwrap()).fold(f64::INFINITY, f64::min);
+        let best = (0..40.min(count - 1))
+            .map(|neighbors| score(&fixed(neighbors)).unwrap())
+            .fold(f64::INFINITY, f64::min);
         assert!(score(&auto)? < best + 0.05, "{} against {best} from {count} years", score(&auto)?);
     }
     let train = pick(&years[..180]);
-    assert_optimal(&locations.fit(&train.on(device), &fixed(20))?, &train, |_| [1e-10, 1e10]);
+    assert_optimal(&locations.fit(&train.on(device), &fixed(20))?, &train, |_| [0.0, f64::INFINITY]);
     Ok(())
 }

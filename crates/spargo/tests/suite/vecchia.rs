@@ -26,7 +26,7 @@ fn plain() -> Options {
     Options::default().lambda(0.0)
 }
 
-const DEFAULT_BOUNDS: [f64; 2] = [1e-10, 1e10];
+const DEFAULT_BOUNDS: [f64; 2] = [0.0, f64::INFINITY];
 
 fn patterns_come_in_every_form() -> Result<()> {
     let band = Analysis::banded(3, 1)?;
@@ -130,7 +130,7 @@ fn bounds_are_met_and_optimal(device: &Device) -> Result<()> {
     let model = field.fit(&analysis, &plain().min_diagonal(&lower).max_diagonal(&upper))?;
     assert_optimal(&model, &field, bounds);
     assert!((140..=150).contains(&model.clamped().len()) && model.singular().is_empty());
-    assert_optimal(&field.fit(&analysis, &plain().max_diagonal(&[1.8]))?, &field, |_| [1e-10, 1.8]);
+    assert_optimal(&field.fit(&analysis, &plain().max_diagonal(&[1.8]))?, &field, |_| [0.0, 1.8]);
 
     assert_fails(
         field.fit(&analysis, &plain().min_diagonal(&[1.0, 2.0])),
@@ -243,29 +243,39 @@ fn redundant_sites_are_listed(device: &Device) -> Result<()> {
         assert!(model.singular().iter().copied().eq((0..6).filter(|&site| site != 3 || bandwidth > 3)));
         assert_eq!(model.clamped(), [0, 2, 5]);
         // Site 3 repeats the neighbour before it.
-        assert_eq!((columns[0][0].1, columns[1][2].1), (1e10, 0.0));
-        assert!((columns[2][1].1 / 1e10 + 1.0).abs() < 1e-9 && model.objective().is_finite());
+        assert_eq!(columns[1][2].1, 0.0);
+        // The constant site keeps 10⁻⁶ of its value, and the copy 10⁻⁴ of its standard deviation.
+        let mean = field.means()[2];
+        let spread = (field.rows().map(|x| (x[2] - mean).powi(2)).sum::<f64>() / 200.0).sqrt();
+        assert!(distance(&[columns[0][0].1], &[1e7]) < 1e-14 && model.objective().is_finite());
+        assert!(distance(&[columns[2][0].1, columns[2][1].1], &[1e4 / spread, -1e4 / spread]) < 1e-9);
+        assert_eq!(self::columns(&field.fit(&analysis, &plain().max_diagonal(&[1e10]))?)[2][0].1, 1e10);
         assert_eq!(field.fit(&analysis, &Options::default().lambda(0.1))?.singular(), [0, 2]);
 
         // Three centred samples have the rank 2.
-        let few = noise.pick(0..3).fit(&analysis, &plain())?;
-        assert!(few.singular().iter().copied().eq(0..148) && few.clamped() == few.singular());
-        assert!(crate::fields::columns(&few)[0][3..].iter().all(|entry| entry.1 == 0.0));
-        assert!(crate::fields::whitened(&few, &noise.pick(0..3)).values[..148].iter().all(|z| z.abs() < 1e4));
-        assert_eq!(noise.pick(0..1).fit(&analysis, &plain())?.clamped().len(), 150);
+        for options in [plain(), plain().lambda(1e-30), plain().relative_lambda(0.0)] {
+            assert_fails(
+                noise.pick(0..3).fit(&analysis, &options),
+                "take fewer neighbours or a larger lambda",
+            );
+        }
+        let few = noise.pick(0..3).fit(&analysis, &plain().lambda(0.1))?;
+        assert!(few.singular().iter().copied().eq(0..148) && few.clamped().is_empty());
     }
     Ok(())
 }
 
 fn bad_samples_are_refused(device: &Device) -> Result<()> {
-    let field = Field::random(9, 80, &mut Random(7));
+    let (field, ridged) = (Field::random(9, 80, &mut Random(7)), plain().lambda(0.5));
     for (bandwidth, options) in
-        [(3, plain()), (3, Options::default()), (39, plain().center(false)), (70, plain())]
+        [(3, plain()), (3, Options::default()), (39, ridged.clone().center(false)), (70, ridged)]
     {
         let analysis = Analysis::banded(80, bandwidth)?.to(device)?;
         for bad in [f64::NAN, f64::NEG_INFINITY] {
             let spoilt = field.map(|sample, site, x| if (sample, site) == (8, 41) { bad } else { x });
-            assert_fails(spoilt.fit(&analysis, &options), "a NaN or an infinity in row 8, column 41");
+            if bad.is_infinite() {
+                assert_fails(spoilt.fit(&analysis, &options), "an infinity in row 8, column 41");
+            }
             assert_fails(Problem::new(&analysis, &spoilt.on(device), &options), "in row 8, column 41");
         }
         assert_fails(field.map(|_, _, x| 1e160 * x).fit(&analysis, &options), "overflow; rescale");
@@ -355,8 +365,9 @@ fn the_closed_form_solves_the_problem(device: &Device) -> Result<()> {
     let (field, sites) = (Field::random(50, 120, &mut Random(9)), 120);
     let analysis = scattered(sites, false, &mut Random(9), |j| j % 8)?.to(device)?;
     let options = Options::default().min_diagonal(&[0.75]).max_diagonal(&[1.0]);
-    let (model, problem) =
-        (field.fit(&analysis, &options)?, Problem::new(&analysis, &field.on(device), &options)?);
+    assert_fails(Problem::new(&analysis, &field.on(device), &plain().relative_lambda(0.1)), "one lambda");
+    let problem = Problem::new(&analysis, &field.on(device), &options)?;
+    let model = field.fit(&analysis, &options.lambda(problem.lambda()))?;
     let (n, (lower, upper)) = (problem.num_variables(), problem.bounds()?);
     let (lower, upper, start) = (lower.into_vec()?, upper.into_vec()?, problem.start()?);
     let diagonals = Vec::from_iter((0..n).filter(|&k| lower[k] == 0.75 && upper[k] == 1.0));
@@ -376,7 +387,7 @@ fn the_closed_form_solves_the_problem(device: &Device) -> Result<()> {
     for (k, slope) in (0..n).map(|k| (k, (gradient[k] + pulled[k]) / 50.0)) {
         assert!(slope.abs() < 1e-12 || x[k] == lower[k] && slope > 0.0 || x[k] == upper[k] && slope < 0.0);
     }
-    assert!((10..110).contains(&model.clamped().len()) && problem.lambda() == model.lambda());
+    assert!((10..110).contains(&model.clamped().len()) && problem.lambda() > 0.0);
 
     let recovered = problem.model(&on_x)?;
     assert_eq!((weights(&recovered), recovered.mean().to_vec()?), (weights(&model), model.mean().to_vec()?));

@@ -4,7 +4,7 @@ use std::f64::consts::TAU;
 
 use spargo::{
     Dense, Device, Layout, Result, dense, io,
-    vecchia::{Analysis, Locations, Model, Options, Ordering},
+    vecchia::{Analysis, Axis, Locations, Model, Options, Ordering},
     with_threads,
 };
 
@@ -20,7 +20,7 @@ crate::tests! {
         a_model_is_saved_whole, validation_scores_what_it_holds_out, validation_follows_the_scale;
 }
 
-fn locate(points: &[f64], dimensions: usize, options: &Options) -> Result<Locations> {
+pub fn locate(points: &[f64], dimensions: usize, options: &Options) -> Result<Locations> {
     Locations::new(&Dense::new((points.len() / dimensions, dimensions), Layout::RowMajor, points)?, options)
 }
 
@@ -166,7 +166,8 @@ fn a_model_scores_and_whitens(device: &Device) -> Result<()> {
             < 1e-13
     );
 
-    let spoilt = field.map(|sample, site, x| if (sample, site) == (2, 9) { f64::NAN } else { x }).on(device);
+    let spoilt =
+        field.map(|sample, site, x| if (sample, site) == (2, 9) { f64::INFINITY } else { x }).on(device);
     assert_fails(model.whiten(&spoilt), "in row 2, column 9");
     assert_fails(model.log_likelihoods(&field.map(|_, _, x| 1e200 * x).on(device)), "overflow");
     Ok(())
@@ -250,7 +251,10 @@ fn a_model_is_saved_whole(device: &Device) -> Result<()> {
     let (folder, field) = (tempfile::tempdir().unwrap(), Field::random(4, 40, &mut Random(5)));
     let (path, options) =
         (folder.path().join("model.npz"), Options::default().neighbors(3).lambda(0.25).max_diagonal(&[1.5]));
+    let axis =
+        |name: &str, len| Axis { name: name.into(), labels: (0..len).map(|k| format!("{k}°é")).collect() };
     let model = locate(&Random(5).vector(80), 2, &options)?.fit(&field.on(device), &options)?;
+    let model = model.with_axes(vec![axis("lat", 4), axis("lon", 10)])?;
     model.save(&path)?;
     let contents = |model: &Model| {
         let lists = [model.analysis().permutation(), model.singular(), model.clamped()].map(<[u32]>::to_vec);
@@ -261,6 +265,7 @@ fn a_model_is_saved_whole(device: &Device) -> Result<()> {
             model.num_samples(),
             model.lambda(),
             model.objective(),
+            model.axes().to_vec(),
         )
     };
     assert_eq!(contents(&Model::load(&path)?.to(device)?), contents(&model));
@@ -290,6 +295,7 @@ fn the_first_format_is_read() -> Result<()> {
         (model.num_samples(), model.lambda(), model.objective(), model.singular(), model.clamped()),
         (7, 0.5, -1.5, &[][..], &[2][..])
     );
+    assert!(model.axes().is_empty() && model.unobserved().is_empty() && model.relative_lambda().is_none());
     Ok(())
 }
 
@@ -316,7 +322,7 @@ fn damaged_models_are_refused() -> Result<()> {
         }
         load(new.finish().unwrap().get_ref())
     };
-    assert_fails(with("format_version", 2i64.to_le_bytes()), "the format version 2");
+    assert_fails(with("format_version", 3i64.to_le_bytes()), "the format version 3");
     assert_fails(with("data", 0f64.to_le_bytes()), "is 0 at site 2");
     assert_fails(with("mean", f64::NAN.to_le_bytes()), "\"mean\" must hold finite");
     assert_fails(with("indices", 1i64.to_le_bytes()), "the rows of column 2");
@@ -332,6 +338,10 @@ fn validation_scores_what_it_holds_out(device: &Device) -> Result<()> {
     let field = Field::random(23, 100, &mut Random(6));
     let locations = locate(&Vec::from_iter((0..100).map(f64::from)), 1, &Options::default())?;
     for center in [true, false] {
+        // With one sum of squares at all sites, a relative ridge is a plain one.
+        let means = if center { field.means() } else { vec![0.0; 100] };
+        let norm = |site: usize| field.rows().map(|x| (x[site] - means[site]).powi(2)).sum::<f64>().sqrt();
+        let field = field.map(|_, site, x| x / norm(site));
         let choice = locations.choose(&field.on(device), &Options::default().center(center))?;
         let mut least = f64::INFINITY;
         for trial in &choice.trials {
@@ -381,7 +391,7 @@ fn validation_follows_the_scale(device: &Device) -> Result<()> {
         );
         assert!(
             (scaled.lambda() / scale / scale / model.lambda() - 1.0).abs() < 1e-12
-                && scaled.clamped().is_empty()
+                && scaled.clamped() == model.singular()
         );
     }
     assert_eq!(locations.fit(&field.map(|_, _, _| 1.0).on(device), &options)?.singular().len(), 2000);

@@ -12,7 +12,8 @@ use crate::{
         columns::Columns,
         options::bound_of,
         regression::{
-            CLAMPED, COPY, COPY_SHARE, LEAST_PIVOT, LOST_SHARE, NOT_FINITE, Rule, SINGULAR, least_spread,
+            CLAMPED, COPY, COPY_SHARE, LEAST_PIVOT, LOST_SHARE, NOT_FINITE, Rule, SINGULAR,
+            effective_samples, least_spread,
         },
         samples::Anomalies,
     },
@@ -41,6 +42,8 @@ pub(super) fn regress(
             for (lane, j) in members.clone() {
                 products.advance(rows.row(j), site_of(j))?;
                 group.load(lane, products, rows.range(j).len(), own_entry(j));
+                let observed = products.samples().max(1) as f64;
+                group.samples[lane] = effective_samples(observed, x.training() as f64, rows.range(j).len());
                 group.add_ridges(lane, rows.row(j), own_entry(j), ridge);
                 group.marks[lane] |=
                     mark(SINGULAR, rows.range(j).len() + usize::from(x.center) > products.samples());
@@ -75,7 +78,7 @@ struct Group {
     entries: Vec<Lanes<f64>>,
     seats: Vec<usize>,
     marks: [usize; LANES],
-    /// The samples that each block sums over, and its own site's sum of squares.
+    /// Each block's effective number of samples, and its own site's sum of squares.
     samples: [f64; LANES],
     squares: [f64; LANES],
     pivots: [usize; LANES],
@@ -108,7 +111,7 @@ impl Group {
         let square = with_own[products.seat(own)];
         self.entries[packed(self.size) - 1].0[lane] = square;
 
-        (self.samples[lane], self.squares[lane]) = (products.samples().max(1) as f64, square);
+        self.squares[lane] = square;
 
         // With a ridge, no pivot shows a constant site or a copy of a neighbour.
         let reciprocal = square.recip();

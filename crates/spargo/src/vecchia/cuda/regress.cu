@@ -36,7 +36,8 @@ KERNEL(THREADS, RESIDENT) regress(Samples samples, Columns columns, Class mine, 
         const auto [pivots, residual, b] = eliminate(block, column.size, rule);
         if (member() != 0) return;
 
-        const double count = GAPS ? count_samples(samples, site) : rule.samples;
+        const double observed = GAPS ? count_samples(samples, site) : rule.samples;
+        const double count = GAPS ? rule.effective_samples(observed, column.size) : rule.samples;
         const double free = (GAPS ? sqrt(count) : rule.root_of_samples) * rsqrt(residual), lower = rule.lower[site * rule.lower_step];
         double diagonal = fmin(fmax(free, lower), rule.upper[site * rule.upper_step]);
         if (isinf(diagonal)) diagonal = fmax(1 / rule.least_spread(squares / count, samples.means[site]), lower);
@@ -46,7 +47,7 @@ KERNEL(THREADS, RESIDENT) regress(Samples samples, Columns columns, Class mine, 
             const double weight = slot == last ? diagonal : 0 - diagonal * b[r];
             if (slot <= last) weights[column.position(slot)] = weight, is_finite &= isfinite(weight);
         }
-        const bool is_singular = squares == 0 || pivots < column.size || column.size + u32(samples.centers) > count;
+        const bool is_singular = squares == 0 || pivots < column.size || column.size + u32(samples.centers) > observed;
         marks |= is_singular * SINGULAR | (diagonal != free) * CLAMPED | !__all_sync(ALL_LANES, is_finite) * NOT_FINITE;
         if (lane() == 0) outcomes[j] = {diagonal * residual * diagonal / 2 - count * log(diagonal), double(marks)};
     });

@@ -9,6 +9,7 @@ struct Rule {
     double ridge(u32 site) const { return squares ? lambda * squares[site] : lambda; }
     // A pivot counts as zero up to this.
     double lost(double diagonal) const { return lost_share * diagonal + least_pivot; }
+    double effective_samples(double observed, u32 size) const { return fmax(observed - (2 * size + 1) * (1 - observed / samples), observed / 8); }
     double least_spread(double variance, double mean) const {
         return variance > 0 ? determined_spread * sqrt(variance) : mean != 0 ? constant_spread * fabs(mean) : zero_spread;
     }

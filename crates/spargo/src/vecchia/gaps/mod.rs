@@ -75,7 +75,7 @@ impl Records {
 
     /// How many of the `wanted` neighbours a site gets. A record that is short for so many gets them in proportion to its length.
     pub fn neighbors(&self, site: usize, wanted: usize) -> usize {
-        let in_proportion = (wanted * self.length(site)).div_ceil(self.longest.max(1));
+        let in_proportion = wanted * self.length(site) / self.longest.max(1);
         in_proportion.max(wanted.min(self.length(site) / VALUES_PER_NEIGHBOR))
     }
 }

@@ -132,6 +132,8 @@ fn samples_are_read_or_refused() -> Result<()> {
         ],
     );
     all_give(samples, "0.5 1.5 2.5 3.5", &["0,1,2,3\n0.5,1.5,2.5,3.5\n", "1,2,3,4\n0.5,1.5,2.5,3.5\n"]);
+    all_give(samples, "NaN NaN|1.5 2.5", &["date,a,b\n2020-01-01,,\n2020-01-02,1.5,2.5\n"]);
+    all_give(samples, "NaN 2 3|4 5 6|7 8 10", &["a,b,c\n,2,3\n4,5,6\n7,8,10\n,,\n"]);
     all_give(samples, "0 0 0|0.5 1.5 2.5", &["0,0,0\n0.5,1.5,2.5\n"]);
     all_fail(
         samples,
@@ -150,7 +152,6 @@ fn samples_are_read_or_refused() -> Result<()> {
             ),
             (&labelled("", ["20200130", "20200131", "20200201"]), "--columns"),
             ("a,b,id\n1.5,2.5,7\n", "column 3 (\"id\") may be labels or data"),
-            ("date,a,b\n2020-01-01,,\n2020-01-02,1.5,2.5\n", "line 2: column 2"),
         ],
     );
     Ok(())
@@ -265,6 +266,7 @@ fn locations_go_to_their_names() -> Result<()> {
     let (chosen, unnamed) = (&plain.clone().columns(["x", "y"]), "WMO,x,y\n102,0,9\n103,9,0\n101,-9,0\n");
     assert_eq!(matched(chosen, "101,102,103", unnamed)?, "-9 0|0 9|9 0");
     assert_eq!(matched(chosen, "a,b,c", unnamed)?, "0 9|9 0|-9 0");
+    assert_fails(matched(plain, "s1,s2,s3", "station,x,y\ns3,0,9\ns1,9,0\nt2,-9,0\n"), "\"s2\"");
     assert_fails(matched(plain, "west,west,east", named), "\"west\"");
     assert_fails(
         matched(plain, "V1,V2,V3", "id,x,y\n1,0,9\n2,9,0\n0,-9,0\n"),
