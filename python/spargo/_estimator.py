@@ -1,5 +1,6 @@
 """scikit-learn's contract for a transformer, kept without depending on it."""
 
+import copy
 import importlib
 import inspect
 import sys
@@ -9,9 +10,6 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from ._arrays import Array, Given, given
-
-UNCHANGED = "$UNCHANGED$"
-"""scikit-learn's default for a request of metadata."""
 
 
 class NotFittedError(ValueError, AttributeError):
@@ -23,6 +21,8 @@ class Transformer:
 
     _fit_metadata: tuple[str, ...] = ()
     """The keywords of ``fit`` that a pipeline or a search passes on."""
+
+    _metadata_request: Any
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """The constructor's arguments."""
@@ -104,10 +104,11 @@ class Transformer:
         """What scikit-learn's routing passes to ``fit``. By default that is each of its keywords."""
         from sklearn.utils.metadata_routing import MetadataRequest
 
+        if hasattr(self, "_metadata_request"):
+            return copy.deepcopy(self._metadata_request)
         request = MetadataRequest(owner=type(self).__name__)
         for name in self._fit_metadata:
-            # scikit-learn's clone copies the attribute of this name too.
-            request.fit.add_request(param=name, alias=getattr(self, "_metadata_request", {}).get(name, True))
+            request.fit.add_request(param=name, alias=True)
         # A pipeline's score always routes this, if only as None. Real weights are an error.
         request.score.add_request(param="sample_weight", alias=None)
         return request
@@ -116,8 +117,11 @@ class Transformer:
         """Says for a keyword of ``fit`` whether routing passes it on, or under which name it looks for it."""
         if unknown := requests.keys() - set(self._fit_metadata):
             raise TypeError(f"fit takes no metadata {min(unknown)!r}, but only {', '.join(self._fit_metadata)}")
-        changed = {name: request for name, request in requests.items() if request != UNCHANGED}
-        self._metadata_request: dict[str, bool | str | None] = getattr(self, "_metadata_request", {}) | changed
+        routing = self.get_metadata_routing()
+        for name, request in requests.items():
+            routing.fit.add_request(param=name, alias=request)
+        # scikit-learn's clone copies the attribute of this name.
+        self._metadata_request = routing
         return self
 
     def _checked(self, X: Array, sites: int | None) -> Given:

@@ -189,9 +189,9 @@ fn gaps_do_not_bias_the_factor(device: &Device) -> Result<()> {
     let field = Field::of(&truth.sample(4000, 1)?)?;
     let (scattered, means) = (with_gaps(&field, 0.3, 6), truth.mean().to_vec()?);
     let in_stretches = field.map(|sample, site, x| if (sample / 400 + site) % 10 < 3 { f64::NAN } else { x });
-    // A site is missing where the one before it is high, so its observed mean is far off.
+    // A site is missing where its first neighbour is high, so its observed mean is far off.
     let is_censored =
-        |sample: usize, site: usize| site % 4 == 1 && field.values[40 * sample + site - 1] > means[site - 1];
+        |sample: usize, site: usize| site % 4 == 1 && field.values[40 * sample + site + 1] > means[site + 1];
     let censored = field.map(|sample, site, x| if is_censored(sample, site) { f64::NAN } else { x });
     for gappy in [scattered, in_stretches, censored] {
         let model = gappy.fit(&analysis, &options)?;
