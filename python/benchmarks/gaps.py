@@ -30,9 +30,11 @@ def air(device: str, folder: str) -> None:
         "none": np.zeros(shape, bool),
         "scattered-10": rng.random(shape) < 0.1,
         "scattered-30": rng.random(shape) < 0.3,
+        "scattered-70": np.random.default_rng(2).random(shape) < 0.7,
         "stretches-10": since_outage < 18,
         "stretches-30": since_outage < 54,
         "uneven-records": since_outage < rng.uniform(0, 170, len(sites)),
+        "two-eras": (np.arange(180)[:, None] < 90) == (rng.random(len(sites)) < 0.5),
         "clouds": (top <= rows) & (rows < top + 22) & (left <= columns) & (columns < left + 28),
     }.items():
         model = spargo.Vecchia(sphere=True, device=device).fit(np.where(gaps, np.nan, years[:180]), locations=sites)

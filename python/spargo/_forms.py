@@ -64,8 +64,20 @@ class DataArrayForm(Form):
 
     @property
     def axes(self) -> Axes:
-        sides = zip(self.site_dims, self.shape[1:], strict=True)
-        return [(str(dim), texts(self.coords[dim].values if dim in self.coords else range(n))) for dim, n in sides]
+        return [(str(dim), self.labels(dim, side)) for dim, side in zip(self.site_dims, self.shape[1:], strict=True)]
+
+    def labels(self, dim: Any, side: int) -> list[str]:
+        """A dimension's index. Without one, its other coordinates tell its places apart, by their range across it."""
+        if dim in self.coords:
+            return texts(self.coords[dim].values)
+        parts = []
+        for _, coord in sorted(self.site_coords().items(), key=lambda item: str(item[0])):
+            if dim in coord.dims:
+                across = np.sort(coord.transpose(dim, ...).values.reshape(side, -1))
+                if coord.ndim == 1 and across.dtype.kind in "OSU" and len(np.unique(across)) == side:
+                    return texts(across[:, 0].astype(str))
+                parts += [across[:, 0], across[:, -1]][: coord.ndim]
+        return [" ".join(texts(place)) for place in zip(*parts, strict=True)] if parts else texts(range(side))
 
     def wrap(self, rows: Array) -> Array:
         sample_dims = [dim for dim in self.dims if dim not in self.site_dims]
@@ -123,14 +135,20 @@ def flattened_data_array(X: Array, site_axes: list[str]) -> tuple[Array, Form]:
 
 def numbers_of(frame: Array) -> Array:
     """A data frame's values, with NaN for any that is missing."""
-    values = frame.to_numpy()
-    if values.dtype != object:
+    # Polars would turn dates into numbers.
+    has_dates = hasattr(type(frame), "schema") and any(kind.is_temporal() for kind in frame.dtypes)
+    if not has_dates and (values := frame.to_numpy()).dtype != object:
         return values
-    columns = [np.asarray(column) for column in columns_of(frame)]
-    for name, column in zip(frame.columns, columns, strict=True):
-        if column.dtype.kind not in "biuf":
-            raise TypeError(f"the samples' column {name!r} holds {column.dtype}; drop it, or make it the index")
-    return np.column_stack(columns)
+    return np.column_stack([numbers_in(column) for column in columns_of(frame)])
+
+
+def numbers_in(column: Array) -> Array:
+    values = np.asarray(column)
+    if values.dtype == object and hasattr(column, "isna"):
+        values = np.array(np.where(column.isna(), np.nan, values).tolist())
+    if values.dtype.kind not in "biuf":
+        raise TypeError(f"the samples' column {column.name!r} holds {column.dtype}; drop it, or make it the index")
+    return values
 
 
 def columns_of(frame: Array) -> list[Array]:
@@ -151,14 +169,25 @@ def coordinate_names(columns: dict[Any, Array], sphere: bool) -> list[Any]:
 
 def coordinates(locations: Array, sphere: bool, axes: Axes) -> Array:
     """The coordinates of the sites on these axes. A data frame's rows are matched to them by name."""
+    if hasattr(type(locations), "coords"):
+        locations = locations.to_pandas()
     if hasattr(locations, "to_frame"):
         locations = locations.to_frame()
     if not is_frame(locations):
         return locations
     columns = dict(zip(locations.columns, map(np.asarray, columns_of(locations)), strict=True))
     points = np.column_stack([columns.pop(name) for name in coordinate_names(columns, sphere)])
+    return by_name(points, {"index": getattr(locations, "index", range(len(points))), **columns}, axes)
+
+
+def for_sites(values: Array, axes: Axes) -> Array:
+    """A value for each site. Those of a series are matched to the sites by name."""
+    is_series = hasattr(values, "to_frame") and hasattr(values, "index")
+    return by_name(np.asarray(values), {"index": values.index}, axes) if is_series else values
+
+
+def by_name(rows: Array, labels: dict[Any, Any], axes: Axes) -> Array:
     if len(axes) != 1:
-        return points
-    labels = {"index": getattr(locations, "index", range(len(points))), **columns}
-    rows = _native.location_rows([(str(name), texts(cells)) for name, cells in labels.items()], axes[0][1])
-    return points if rows is None else points[rows]
+        return rows
+    order = _native.location_rows([(str(name), texts(cells)) for name, cells in labels.items()], axes[0][1])
+    return rows if order is None else rows[order]

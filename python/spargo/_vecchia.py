@@ -14,7 +14,7 @@ from . import _native
 from ._arrays import NUMPY, Array, Given, Home, count, device_for, given, ordering_view, real_type, scalar_type
 from ._compiler import methods_never_compiled
 from ._estimator import Transformer
-from ._forms import DataArrayForm, Form, coordinates, flattened
+from ._forms import Axes, DataArrayForm, Form, coordinates, flattened, for_sites
 from ._matrices import Matrices, sparse
 
 
@@ -139,7 +139,7 @@ class Vecchia(Transformer):
         if source is locations or source is pattern:
             check_not_split(kind, source, samples.shape)
 
-        settings, view = self._settings(samples), samples.view(real_type(samples), "A")
+        settings, view = self._settings(samples, axes), samples.view(real_type(samples), "A")
         if kind == "locations":
             points = given(coordinates(source, sphere, axes), "the array of locations")
             model = settings.fit_at(view, axes, points.host_view("float64"))
@@ -278,18 +278,21 @@ class Vecchia(Transformer):
     def _matched(self, X: Array) -> tuple[Given, Form, Array]:
         """The samples in the sites' order; their form; and the site of each of their columns, unless it is its own."""
         rows, form = flattened(X, [name for name, _ in self._fitted.axes])
+        grid = tuple(len(labels) for _, labels in self._fitted.axes) or self._fitted.form.shape[1:]
+        if not form.axes and len(grid) > 1 and len(form.shape) > 2 and form.shape[1:] != grid:
+            raise ValueError(f"the model's maps have the shape {grid}, but these have {form.shape[1:]}")
         if (columns := self._fitted.model.match_sites(form.axes)) is None:
             return self._checked(rows, self._fitted.sites), form, None
         return self._checked(rows[:, columns], self._fitted.sites), form, np.argsort(columns)
 
-    def _settings(self, samples: Given) -> _native.Settings:
+    def _settings(self, samples: Given, axes: Axes) -> _native.Settings:
         for name, value in (("neighbors", self.neighbors), ("lam", self.lam)):
             if isinstance(value, str) and value != "auto":
                 raise ValueError(f"{name} must be a number or 'auto', not {value!r}")
         if self.lam != "auto" and self.relative_lam is not None:
             raise ValueError("give lam or relative_lam, but not both")
         lower, upper = (
-            None if bounds is None else given(bounds, "the diagonal's bounds").host_view("float64")
+            None if bounds is None else given(for_sites(bounds, axes), "the diagonal's bounds").host_view("float64")
             for bounds in (self.min_diagonal, self.max_diagonal)
         )
         return _native.Settings(

@@ -60,7 +60,8 @@ def test_an_analysis_works_with_stations_that_are_listed_twice(device, air, copi
 
 
 @pytest.mark.parametrize(
-    ("years", "share", "most"), [(180, 0, -1.317), (40, 0, -1.08), (180, 0.1, -1.28), (180, 0.3, -1.2)]
+    ("years", "share", "most"),
+    [(180, 0, -1.317), (40, 0, -1.08), (180, 0.1, -1.28), (180, 0.3, -1.2), (180, 0.7, -0.5)],
 )
 def test_air_temperatures_keep_their_score(device, air, years, share, most):
     train, test, sites = air
@@ -127,7 +128,7 @@ def test_names_that_do_not_match_are_refused():
         with pytest.raises(ValueError, match='the model has the column "s[05]"'):
             model.score(frame)
     for locations, words in [
-        (sites.rename(index={"s5": "other"}), '"s5" is not the name of exactly one location'),
+        (sites.rename(index={"s5": "other"}), '"s5" must name exactly one row'),
         (sites.assign(wmo=70000 + np.arange(40)), "do not tell which columns"),
     ]:
         with pytest.raises(ValueError, match=words):
@@ -158,6 +159,42 @@ def test_a_labelled_array_keeps_its_form(device, tmp_path):
         loaded.fill(field.assign_coords(lon=field.lon + 1))
     with pytest.raises(TypeError, match="one variable of the dataset"):
         model.fill(field.to_dataset())
+
+
+def test_sites_are_known_by_any_of_their_coordinates():
+    xr = pytest.importorskip("xarray")
+    lon, lat = 80 * SITES[:42].T
+    grid = {"lon": (("y", "x"), lon.reshape(6, 7)), "lat": (("y", "x"), lat.reshape(6, 7))}
+    stations = {"lon": ("station", lon), "lat": ("station", lat)}
+    for field in (
+        xr.DataArray(FIELD[:30, :42].reshape(30, 6, 7), grid, ["time", "y", "x"]),
+        xr.DataArray(FIELD[:30, :42], stations, ["time", "station"]),
+    ):
+        model = spargo.Vecchia(4, sphere=True).fit(field)
+        assert model.score(field[:, ::-1]) == model.score(field)
+        with pytest.raises(ValueError, match="the model has the"):
+            model.score(field.assign_coords(lat=field.lat - 30))
+    with pytest.raises(ValueError, match=r"maps have the shape \(6, 7\)"):
+        spargo.Vecchia(bandwidth=1).fit(FIELD[:30, :42].reshape(30, 6, 7)).score(np.ones((1, 7, 6)))
+
+
+def test_other_labelled_arguments_are_matched_too():
+    xr = pytest.importorskip("xarray")
+    samples, sites = frames()
+    expected = spargo.Vecchia(3).fit(samples, locations=sites).objective_
+    assert spargo.Vecchia(3).fit(samples, locations=xr.DataArray(sites[::-1])).objective_ == expected
+    bounds = (1e3 + 0 * sites.lon).mask(sites.index == "s2", 1e-3)[::-1]
+    assert spargo.Vecchia(3, max_diagonal=bounds).fit(samples, locations=sites).clamped_.tolist() == [2]
+    assert spargo.Vecchia(bandwidth=1).fit(samples.assign(s4=None)).unobserved_.tolist() == [4]
+
+
+def test_a_frame_of_polars_keeps_its_form_and_hides_no_date():
+    pl = pytest.importorskip("polars")
+    samples = pl.DataFrame(with_gaps(FIELD[:30, :3], 0.1), ["a", "b", "c"], orient="row").fill_nan(None)
+    model = spargo.Vecchia(bandwidth=1).fit(samples)
+    assert model.fill(samples["c", "a", "b"])["a", "b", "c"].equals(model.fill(samples))
+    with pytest.raises(TypeError, match="column 'day' holds Date"):
+        model.fit(samples.with_columns(day=pl.date(2020, 1, 1)))
 
 
 def test_scikit_learns_checks_pass():

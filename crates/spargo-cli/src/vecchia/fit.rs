@@ -189,13 +189,11 @@ impl Job<'_> {
 
 fn describe(model: &Model, choice: &Choice, report: &mut Report) {
     let Choice { neighbors, lambda, relative_lambda, trials, .. } = choice;
-    let nnz = model.analysis().transposed_pattern().nnz();
-    report.fields(
-        json!({ "neighbors": neighbors, "nnz": nnz, "lambda": lambda, "objective": model.objective() }),
-    );
+    let (nnz, most) = (model.analysis().transposed_pattern().nnz(), model.analysis().neighbors());
+    report.fields(json!({ "neighbors": most, "nnz": nnz, "lambda": lambda, "objective": model.objective() }));
     report.line(
         "factor",
-        format_args!("{}, with up to {} a site", count_of(nnz, "entry"), count_of(*neighbors, "neighbour")),
+        format_args!("{}, with up to {} a site", count_of(nnz, "entry"), count_of(most, "neighbour")),
     );
     report.field("relative_lambda", *relative_lambda);
     let relative =

@@ -65,7 +65,7 @@ impl<'a> Loaded<'a> {
                 Samples::Double(samples) => Samples::Double(matching.to_sites(samples)?),
             };
         }
-        let form = Form { shape: file.shape.clone(), matching };
+        let form = Form { shape: file.shape.clone(), reordered: matching.map(|it| (it, file.names.clone())) };
         Ok((file, form))
     }
 
@@ -98,18 +98,19 @@ impl<'a> Loaded<'a> {
     }
 }
 
-/// The shape of a file of samples, and the order of its columns if that is not the model's.
+/// The shape of a file of samples, and the order and the names of its columns if that is not the model's.
 struct Form {
     shape: Vec<usize>,
-    matching: Option<Matching>,
+    reordered: Option<(Matching, Vec<String>)>,
 }
 
 /// Writes a result from any device in this form.
-fn write<T: Real + Feature>(path: &Path, matrix: &Dense<T>, Form { shape, matching }: &Form) -> Result<()> {
-    let on_host = match matching {
-        Some(matching) => matching.to_columns(matrix)?,
-        None => on_device(matrix, &Device::cpu())?,
-    };
+fn write<T: Real + Feature>(path: &Path, matrix: &Dense<T>, Form { shape, reordered }: &Form) -> Result<()> {
+    if let Some((matching, names)) = reordered {
+        // Without its header, the table would be read back in the model's order.
+        return io::write_named(path, &matching.to_columns(matrix)?, names);
+    }
+    let on_host = on_device(matrix, &Device::cpu())?;
     let by_rows =
         if on_host.layout() == Layout::RowMajor { on_host } else { on_host.to_layout(Layout::RowMajor)? };
     // A table of one column would not read back as one sample.
@@ -145,7 +146,7 @@ pub fn score(arguments: &Score, report: &mut Report, console: &Console) -> Resul
     report.field("observed", score.observed);
     report.fields(json!({ "log_likelihood": total, "mean_negative_log_likelihood": mean }));
     report
-        .line("score", format_args!("a mean negative log-likelihood of {mean:.4}, for each sample and site"));
+        .line("score", format_args!("a mean negative log-likelihood of {mean:.4}, for each observed value"));
     let mut written = Written::default();
     written.add(arguments.output.as_deref(), |path| io::write_vector(path, &score.log_likelihoods.into()))?;
     if let Some(white) = white {
@@ -163,7 +164,7 @@ pub fn sample(arguments: &Sample, report: &mut Report, console: &Console) -> Res
     let samples = loaded.run(&none, draws, report, |model, _| {
         model.sample_with_progress(draws, arguments.seed, &console.progress)
     })?;
-    write(&arguments.output, &samples, &Form { shape: vec![draws, loaded.num_sites()], matching: None })?;
+    write(&arguments.output, &samples, &Form { shape: vec![draws, loaded.num_sites()], reordered: None })?;
     report.line("written", arguments.output.display());
     Ok(())
 }

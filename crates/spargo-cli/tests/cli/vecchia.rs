@@ -131,6 +131,11 @@ pub fn takes_station_records(shell: &Shell, device: &str) {
     for (x, y) in filled[0].chunks(4).zip(filled[1].chunks(4)) {
         assert!([x[0], x[1], x[3]] == [y[1], y[2], y[0]] && x[2].is_nan() && y[3].is_nan());
     }
+    let reread = ["x", "y"].map(|name| {
+        run(&format!("fill m.npz {name}.csv -o filled.csv"));
+        run("score m.npz filled.csv")["log_likelihood"].clone()
+    });
+    assert!(reread[0] == reread[1] && shell.read("filled.csv").starts_with("\"bodø\",\"Oslo\"".as_bytes()));
     shell.fails("vecchia score m.npz z.csv", 2, "z.csv: the model has the column \"Bodø\"");
     assert_eq!(run("score m.npz z.csv --header no")["log_likelihood"], scores[0]["log_likelihood"]);
 }

@@ -31,7 +31,7 @@ pub fn rows_of_frame(labels: Vec<(String, Vec<String>)>, sites: &[String]) -> Re
     });
     order_by_name(&Vec::from_iter(labels), sites).map_err(|site| {
         Error::Invalid(format!(
-            "the samples' column {site:?} is not the name of exactly one location; to go by position, pass the locations as an array"
+            "the samples' column {site:?} must name exactly one row of the locations or the bounds; to go by position, pass an array"
         ))
     })
 }

@@ -23,6 +23,11 @@ fn loosely(name: &str) -> String {
     }
 }
 
+pub(crate) fn have_some_in_common(names: &[String], others: &[String]) -> bool {
+    let others = HashSet::<_>::from_iter(others.iter().map(|name| loosely(name)));
+    names.iter().any(|name| others.contains(&loosely(name)))
+}
+
 /// The place of each `wanted` name among those `given`, or the first that is not there exactly once.
 pub(crate) fn places_of<'a>(wanted: &'a [String], given: &[String]) -> Result<Vec<usize>, &'a str> {
     if wanted == given {
@@ -72,14 +77,10 @@ pub(super) fn order_by_name<'a>(
 ) -> Result<Option<Vec<usize>>, &'a str> {
     let mut stranger = None;
     for Labels { column, cells } in labels.iter().filter(|_| !sites.is_empty()) {
-        let has_some_site = || {
-            let names = HashSet::<_>::from_iter(cells.iter().map(|cell| loosely(cell)));
-            sites.iter().any(|site| names.contains(&loosely(site)))
-        };
         let names_sites = || {
             (column.index == 0 && column.role != Role::Unknown)
                 || role_of(&column.name) == Role::Id
-                || has_some_site()
+                || have_some_in_common(sites, cells)
         };
         match places_of(sites, cells) {
             Ok(order) if order.len() == cells.len() || !are_placeholders(sites) => return Ok(Some(order)),

@@ -53,7 +53,7 @@ pub use self::{
     draft::Outputs,
     edges::EdgeList,
     file::MatrixFile,
-    output::{write_batch, write_dense, write_sparse, write_vector},
+    output::{write_batch, write_dense, write_named, write_sparse, write_vector},
     permutation::{read_permutation, write_permutation},
     reader::Reader,
     samples::{SampleFile, Samples},

@@ -3,6 +3,7 @@
 use std::{fs::File, io::Write, path::Path};
 
 use bzip2::write::BzEncoder;
+use csv::{QuoteStyle, WriterBuilder};
 use flate2::write::GzEncoder;
 
 use super::{
@@ -14,7 +15,7 @@ use super::{
     petsc, replace, tarball,
     text::{MAX_LINE_BYTES, write_items},
 };
-use crate::{Batch, Bsr, Dense, Device, Progress, Result, Scalar, Vector};
+use crate::{Batch, Bsr, Dense, Device, Progress, Result, Scalar, Vector, error::require};
 
 /// The most entries that a sparse matrix is silently filled up to: 2 GiB of `f64`.
 const MAX_FILLED: usize = 1 << 28;
@@ -53,6 +54,34 @@ pub fn write_batch<T: Scalar>(path: impl AsRef<Path>, batch: &Batch<T>) -> Resul
     batch.device().expect(&Device::cpu(), "the batch to write")?;
     check_output(&path, Output::Batch)?;
     replace(path.as_ref(), |file| npy::write_batch(file, batch))
+}
+
+/// Writes a dense matrix that is on the host. A table gets a header of these names for its columns, and any other format none.
+pub fn write_named<T: Scalar>(path: impl AsRef<Path>, matrix: &Dense<T>, names: &[String]) -> Result<()> {
+    let Ok(Format { kind: Kind::Table { separator }, compression }) = Format::of(path.as_ref()) else {
+        return write_dense(path, matrix);
+    };
+    require!(
+        names.len() == matrix.shape().1,
+        "there are {} names for {} columns",
+        names.len(),
+        matrix.shape().1
+    );
+    // A spreadsheet would take such a name for a formula, unless a space comes first. A reader trims that.
+    let as_text =
+        |name: &String| format!("{}{name}", if name.starts_with(['=', '+', '-', '@']) { " " } else { "" });
+    replace(path.as_ref(), |file| {
+        compressed(file, compression, |out| {
+            let mut header = WriterBuilder::new()
+                .delimiter(separator)
+                .quote_style(QuoteStyle::Always)
+                .from_writer(&mut *out);
+            header.write_record(names.iter().map(as_text)).map_err(std::io::Error::from)?;
+            header.flush()?;
+            drop(header);
+            write_table(out, matrix, separator, &Progress::default())
+        })
+    })
 }
 
 pub(super) fn write<T: Scalar>(path: &Path, source: Source<T>, progress: &Progress) -> Result<()> {

@@ -8,7 +8,7 @@ use super::{
     Choice, MAX_NEIGHBORS, Model, Options,
     columns::Columns,
     fitting,
-    gaps::allowing_gaps,
+    gaps::{Records, allowing_gaps},
     samples::Samples,
     validation::{self, Neighborhoods, Units},
 };
@@ -28,6 +28,8 @@ pub struct Analysis {
     pub(super) columns: Arc<Columns>,
     order: Arc<Vec<u32>>,
     neighbors: usize,
+    /// Those that its neighbours were picked to suit.
+    pub(super) records: Option<Arc<Records>>,
 }
 
 impl Analysis {
@@ -100,7 +102,12 @@ impl Analysis {
         }
         let longest = sites().map(|j| columns.range(j).len()).max().unwrap_or(1);
         let neighbors = check_neighbors(usize::MAX, longest - 1)?;
-        Ok(Self { columns: Arc::new(Columns::new(columns, |j| j, GRANULE)?), order, neighbors })
+        Ok(Self {
+            columns: Arc::new(Columns::new(columns, |j| j, GRANULE)?),
+            order,
+            neighbors,
+            records: None,
+        })
     }
 
     /// The same pattern on `device`.
@@ -112,7 +119,7 @@ impl Analysis {
 
     /// Fits `T` to samples on this device, one in each row. Unless the options fix λ, it is [chosen](Self::choose) first.
     ///
-    /// A NaN is a gap. A site whose record is short for its neighbours then keeps only those that are nearest to it in the order.
+    /// A NaN is a gap. A site then keeps only the neighbours that share enough samples with it, and first those nearest in the order.
     ///
     /// Samples that are not column-major are copied once, as on a GPU are those whose columns do not start on a pair.
     pub fn fit<T: Real>(&self, samples: &Dense<T>, options: &Options) -> Result<Model> {
@@ -128,21 +135,20 @@ impl Analysis {
         })
     }
 
-    /// The pattern in which each site keeps at most so many neighbours: the last before it in the order.
-    pub(super) fn within(&self, limit: impl Fn(usize) -> usize + Sync) -> Result<Self> {
-        let (all, sites) = (self.columns.rows(), self.num_sites());
-        let size = |site: usize| all.range(site).len().min(limit(site) + 1);
-        if (0..sites).into_par_iter().all(|site| size(site) == all.range(site).len()) {
+    /// The pattern in which each site keeps those of at most `wanted` neighbours that these records bear.
+    pub(super) fn thinned(&self, records: &Arc<Records>, wanted: usize) -> Result<Self> {
+        if self.records.as_ref() == Some(records) && self.neighbors <= wanted {
             return Ok(self.clone());
         }
-        let ranks = invert_permutation(&self.order)?;
-        let columns = Rows::build(sites, sites, size, |site, kept| {
+        let (all, ranks) = (self.columns.rows(), invert_permutation(&self.order)?);
+        let columns = rows_of(self.num_sites(), self.num_sites(), |site| {
             let mut by_rank = all.row(site).to_vec();
             by_rank.sort_unstable_by_key(|&other| Reverse(ranks[other as usize]));
-            kept.copy_from_slice(&by_rank[..kept.len()]);
-            kept.sort_unstable();
+            // No neighbour comes as late as the site itself.
+            Ok(records.column(site as u32, &by_rank[1..], wanted))
         })?;
-        Self::in_order(columns, self.order.clone())?.to(self.device())
+        Self { records: Some(records.clone()), ..Self::in_order(columns, self.order.clone())? }
+            .to(self.device())
     }
 
     /// The number of sites.
@@ -176,8 +182,8 @@ impl Neighborhoods for Analysis {
         Ok(vec![self.neighbors])
     }
 
-    fn analyze(&self, neighbors: usize) -> Result<Analysis> {
-        self.within(|_| neighbors)
+    fn analyze(&self, _: usize) -> Result<Analysis> {
+        Ok(self.clone())
     }
 
     fn columns_of(&self, sites: &[u32], _: usize) -> Result<Rows> {
@@ -189,6 +195,16 @@ impl Neighborhoods for Analysis {
     fn repeats_a_place(&self, _: u32) -> bool {
         false
     }
+}
+
+/// Rows whose lengths are not known before they are made.
+pub(super) fn rows_of(
+    len: usize,
+    width: usize,
+    row: impl Fn(usize) -> Result<Vec<u32>> + Sync + Send,
+) -> Result<Rows> {
+    let rows = (0..len).into_par_iter().map(row).collect::<Result<Vec<_>>>()?;
+    Rows::build(len, width, |k| rows[k].len(), |k, row| row.copy_from_slice(&rows[k]))
 }
 
 /// The most neighbours that one of so many sites can have, if each wants this many.

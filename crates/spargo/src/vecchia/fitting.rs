@@ -38,7 +38,7 @@ pub(super) fn fit(analysis: &Analysis, samples: &Samples, choice: &Choice) -> Re
         return Ok(Model::new(analysis.clone(), regression.weights, means, summary(verdict, Vec::new())));
     };
 
-    let analysis = analysis.within(|site| gaps.records.neighbors(site, analysis.neighbors()))?;
+    let analysis = analysis.thinned(&gaps.records, analysis.neighbors())?;
     check_samples_suffice(&analysis, samples, ridge, options.center)?;
     let Imputed { weights, mut verdict, intercepts, .. } = fit_gaps(&analysis, samples, ridge, options)?;
     let mut weights = weights.into_vec()?;

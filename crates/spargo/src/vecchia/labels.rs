@@ -5,7 +5,7 @@ use crate::{
     Dense, Device, Error, Layout, Real, Result,
     device::host,
     error::require,
-    io::matching::{are_placeholders, places_of},
+    io::matching::{are_placeholders, have_some_in_common, places_of},
 };
 
 /// Names for the sites. A table's are one axis. A grid has several, and its sites are numbered with the last varying fastest.
@@ -83,7 +83,12 @@ fn sites_on(axes: &[Axis]) -> usize {
 /// For each label of the model's axis, its place on the samples'.
 fn places_along(own: &Axis, given: &Axis) -> Result<Vec<usize>> {
     let (len, name) = (own.labels.len(), if own.name.is_empty() { "column" } else { &own.name });
-    let is_unnamed = are_placeholders(&own.labels) || are_placeholders(&given.labels);
+    // A count that shares some labels with the other side is no placeholder: longitudes from 0 are not those from −180.
+    let is_unnamed = match [own, given].map(|axis| are_placeholders(&axis.labels)) {
+        [true, true] if own.name.is_empty() => true,
+        [false, false] => false,
+        _ => !have_some_in_common(&own.labels, &given.labels),
+    };
     let problem = match (places_of(&own.labels, &given.labels), given.labels.len() == len) {
         (Ok(places), true) => return Ok(places),
         (Err(_), true) if is_unnamed => return Ok((0..len).collect()),

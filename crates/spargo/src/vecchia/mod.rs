@@ -42,6 +42,7 @@ mod engine;
 mod file;
 mod filling;
 mod fitting;
+mod folds;
 mod gaps;
 mod labels;
 mod locations;

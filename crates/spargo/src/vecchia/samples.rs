@@ -2,6 +2,8 @@
 
 use std::{ops::Range, sync::Arc};
 
+use rayon::prelude::*;
+
 use super::{
     cuda,
     engine::{Numbers, engine},
@@ -79,15 +81,20 @@ impl<'a> Samples<'a> {
         }
     }
 
-    /// Those sums of squares on the host, or the error for the first site at which one is not finite.
+    /// Those sums of squares, [checked](Self::checked).
     pub fn squares(&self, center: bool) -> Result<Vec<f64>> {
         let [_, squares] = self.moments(center)?;
         self.checked(&squares)
     }
 
+    /// The sites' sums of squares on the host, or the error for the first site at which one is not finite.
     pub fn checked(&self, squares: &Numbers) -> Result<Vec<f64>> {
         let squares = squares.to_vec()?;
-        let Some(site) = squares.iter().position(|square| !square.is_finite()) else { return Ok(squares) };
+        let Some(site) =
+            squares.par_iter().with_min_len(1 << 14).position_first(|square| !square.is_finite())
+        else {
+            return Ok(squares);
+        };
         let range = site * self.stride..site * self.stride + self.count;
         let row = either!(&self.values, values => values.slice(range)?.to_vec()?.iter().position(|x| !x.is_finite()));
         Err(row.map_or_else(too_large, |row| Error::not_finite("the array of samples", row, site)))

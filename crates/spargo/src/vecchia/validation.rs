@@ -2,28 +2,25 @@
 //!
 //! The likelihood is a sum over the columns, so a few hundred of them rank the candidates nearly as all would.
 
-use std::{collections::BTreeMap, f64::consts::TAU};
+use std::sync::Arc;
+
+use rayon::prelude::*;
 
 use super::{
     Analysis, Options,
-    columns::Columns,
-    engine::{Numbers, engine},
     fitting::fit_gaps,
-    gaps::VALUES_PER_NEIGHBOR,
-    options::{Bounds, Ridge},
-    regression::{Regression, Rule},
-    samples::{self, Anomalies, Samples},
+    folds::{FOLDS, Folds},
+    gaps::{Records, VALUES_PER_NEIGHBOR},
+    options::Ridge,
+    samples::{Anomalies, Samples},
     search::Search,
 };
 use crate::{
-    Progress, Result,
+    Result,
     error::require,
     matrix::{Rows, indices::indices_where},
     random::uniform,
 };
-
-/// Each fold is a run of consecutive samples, so that samples which follow each other in time flatter no model.
-const FOLDS: usize = 5;
 
 /// With a ridge of a share ρ, no column of `T` is longer than `1 / √ρ` in the sites' own units. Scaled to a unit diagonal, `T Tᵀ`
 /// then has no eigenvalue below about `ρ / n`. The least share keeps that at so many ε, so that it can be factored.
@@ -40,9 +37,6 @@ const PILOT_SHARE: f64 = 1e-4;
 const FLOPS: usize = 1 << 28;
 const FEWEST_COLUMNS: usize = 128;
 const MOST_COLUMNS: usize = 1024;
-
-/// With this granule, all candidates together need four kernels.
-const GRANULE: usize = 16;
 
 /// What cross-validation chose.
 #[derive(Clone, Debug)]
@@ -83,7 +77,7 @@ pub(super) trait Neighborhoods {
     /// The numbers of neighbours to choose among, in ascending order.
     fn candidates(&self, options: &Options) -> Result<Vec<usize>>;
 
-    /// The pattern with at most so many.
+    /// The pattern, with at most so many neighbours if that is a choice.
     fn analyze(&self, neighbors: usize) -> Result<Analysis>;
 
     /// The columns of some sites, for one of the candidates.
@@ -104,8 +98,12 @@ pub(super) enum Units {
 
 /// The mean of the sums of squares that are not 0, or else 0.
 pub(super) fn mean_of_varying(squares: &[f64]) -> f64 {
-    let varying = squares.iter().filter(|&&square| square > 0.0).count().max(1) as f64;
-    squares.iter().map(|square| square / varying).sum()
+    /// The pieces are fixed, so that the sum has the same bits on any number of threads.
+    const PIECE: usize = 1 << 14;
+    let weight =
+        1.0 / squares.par_iter().with_min_len(PIECE).filter(|&&square| square > 0.0).count().max(1) as f64;
+    let of_piece = |piece: &[f64]| piece.iter().map(|square| weight * square).sum();
+    squares.par_chunks(PIECE).map(of_piece).collect::<Vec<f64>>().iter().sum()
 }
 
 pub(super) fn choose(
@@ -153,7 +151,12 @@ pub(super) fn choose(
     }
 
     let most = neighbors[neighbors.len() - 1];
-    let completed = samples.mask().map(|_| complete(source, samples, options, most)).transpose()?;
+    let completed = samples
+        .gaps
+        .as_ref()
+        .filter(|gaps| gaps.mask.is_some())
+        .map(|gaps| complete(source, samples, &gaps.records, options, most))
+        .transpose()?;
     let size = neighbors[neighbors.len() * 3 / 4] + 1;
     let affordable = (FLOPS / (size * size * (samples.count + size / 3))).clamp(FEWEST_COLUMNS, MOST_COLUMNS);
     let mut folds = Folds::new(source, completed.as_ref().unwrap_or(samples), &squares, options)?;
@@ -161,6 +164,7 @@ pub(super) fn choose(
         spread_sample(&eligible, affordable),
         most.min(COPY_NEIGHBORS),
         &Anomalies::of_all(samples, &means, options.center),
+        &on_host,
     )?;
 
     let mut search = Search::new([neighbors.len(), ridges.len()], |[k, l], done| {
@@ -188,14 +192,13 @@ fn shares(sites: usize) -> impl Iterator<Item = f64> {
 fn complete(
     source: &dyn Neighborhoods,
     samples: &Samples,
+    records: &Arc<Records>,
     options: &Options,
     most: usize,
 ) -> Result<Samples<'static>> {
-    let (records, device) = (samples.gaps.as_ref().map(|gaps| &gaps.records), samples.device());
-    let length = |site| records.map_or(samples.count, |records| records.length(site));
-    let pilot =
-        source.analyze(most.min(PILOT_NEIGHBORS))?.within(|site| length(site) / VALUES_PER_NEIGHBOR)?;
-    Ok(fit_gaps(&pilot.to(device)?, samples, Ridge::Relative(PILOT_SHARE), options)?.completed)
+    let neighbors = most.min(PILOT_NEIGHBORS).min(samples.count / VALUES_PER_NEIGHBOR);
+    let pilot = source.analyze(neighbors)?.thinned(records, neighbors)?.to(samples.device())?;
+    Ok(fit_gaps(&pilot, samples, Ridge::Relative(PILOT_SHARE), options)?.completed)
 }
 
 /// One item from each of at most `count` equal stretches.
@@ -206,80 +209,4 @@ fn spread_sample(items: &[u32], count: usize) -> Vec<u32> {
         stretch[(uniform(0, k as u64) * stretch.len() as f64) as usize]
     };
     (0..count).map(pick).collect()
-}
-
-/// Scores candidates at some of the sites.
-struct Folds<'a> {
-    source: &'a dyn Neighborhoods,
-    folds: Vec<Anomalies<'a>>,
-    squares: &'a Numbers<'a>,
-    bounds: Bounds,
-    sites: Vec<u32>,
-    /// By the number of neighbours.
-    patterns: BTreeMap<usize, Columns>,
-}
-
-impl<'a> Folds<'a> {
-    fn new(
-        source: &'a dyn Neighborhoods,
-        samples: &'a Samples,
-        squares: &'a Numbers,
-        options: &Options,
-    ) -> Result<Self> {
-        let (count, center) = (FOLDS.min(samples.count), options.center);
-        let fold = |k: usize| {
-            let held_out = k * samples.count / count..(k + 1) * samples.count / count;
-            Ok(Anomalies {
-                samples,
-                means: samples::means(samples, held_out.clone(), center)?,
-                center,
-                held_out,
-            })
-        };
-        let (folds, bounds) =
-            ((0..count).map(fold).collect::<Result<_>>()?, options.bounds(samples.sites, samples.device())?);
-        Ok(Self { source, folds, squares, bounds, sites: Vec::new(), patterns: BTreeMap::new() })
-    }
-
-    /// Takes these sites, but not those that repeat the place or the samples of one of so many neighbours.
-    /// Their likelihood would grow without bound as λ falls, and outvote the others'.
-    fn score_at(&mut self, sites: Vec<u32>, neighbors: usize, x: &Anomalies) -> Result<()> {
-        self.sites = sites;
-        let rule = Rule::new(Ridge::Relative(1.0), self.squares, &self.bounds);
-        let copies = Regression::new(x, &self.columns(neighbors)?, &rule, &Progress::default())?.copies()?;
-        let own = self
-            .sites
-            .iter()
-            .zip(copies)
-            .filter(|&(&site, is_copy)| !is_copy && !self.source.repeats_a_place(site));
-        let distinct = Vec::from_iter(own.map(|(&site, _)| site));
-        // The first site alone says nothing about neighbours.
-        if distinct.len() > 1 {
-            self.sites = distinct;
-        }
-        Ok(())
-    }
-
-    fn columns(&self, neighbors: usize) -> Result<Columns> {
-        let (rows, sites) = (self.source.columns_of(&self.sites, neighbors)?, &self.sites);
-        Columns::new(rows, |k| sites[k] as usize, GRANULE)?.to(self.squares.device())
-    }
-
-    /// The mean negative log-likelihood of the observed values, each given a fit to the other folds.
-    fn loss(&mut self, neighbors: usize, ridge: Ridge) -> Result<f64> {
-        if !self.patterns.contains_key(&neighbors) {
-            self.patterns.insert(neighbors, self.columns(neighbors)?);
-        }
-        let (samples, columns) = (self.folds[0].samples, &self.patterns[&neighbors]);
-        let (rule, mut total) = (Rule::new(ridge, self.squares, &self.bounds), 0.0);
-        for fold in &self.folds {
-            let weights = Regression::new(fold, columns, &rule, &Progress::default())?.weights;
-            total += engine(samples.device()).whiten(fold, columns, &weights, None)?.iter().sum::<f64>();
-        }
-        let length = |&site: &u32| {
-            samples.gaps.as_ref().map_or(samples.count, |gaps| gaps.records.length(site as usize))
-        };
-        let loss = total / self.sites.iter().map(length).sum::<usize>() as f64 + TAU.ln() / 2.0;
-        Ok(if loss.is_finite() { loss } else { f64::MAX })
-    }
 }

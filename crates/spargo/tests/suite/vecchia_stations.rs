@@ -18,6 +18,7 @@ crate::tests! {
     Host: names_are_matched_along_each_axis;
     EachDevice: no_unit_changes_the_whitened_samples, repeated_sites_have_no_vote, the_precision_can_be_factored,
         a_mask_is_left_out, a_gappy_site_is_regressed_where_observed, gaps_do_not_bias_the_factor, short_records_do_no_harm,
+        neighbours_share_their_samples, a_dry_gauge_has_no_vote,
         the_score_is_that_of_what_was_observed, gaps_give_the_same_bits;
     Gpu: the_devices_impute_alike;
 }
@@ -162,7 +163,7 @@ fn a_gappy_site_is_regressed_where_observed(device: &Device) -> Result<()> {
         let (model, plain) = (gappy.fit(&analysis, &options)?, observed.fit(&analysis, &options)?);
         let first = |model: &Model| Vec::from_iter(columns(model)[0].iter().map(|entry| entry.1));
         let (own, count) = (first(&model), observed.rows().len() as f64);
-        // Over a quarter as many neighbours as values, it keeps the nearest.
+        // If its values do not bear so many neighbours, it keeps the nearest.
         let plain = if own.len() > bandwidth {
             plain
         } else {
@@ -219,6 +220,38 @@ fn short_records_do_no_harm(device: &Device) -> Result<()> {
     }
     let loss = |model: &Model| model.mean_negative_log_likelihood(&test.on(device)).unwrap();
     assert!(loss(&model) < loss(&full) + 0.1, "{} against {}", loss(&model), loss(&full));
+    Ok(())
+}
+
+/// The even sites closed when the odd ones opened, so nothing shows how the two vary together.
+fn neighbours_share_their_samples(device: &Device) -> Result<()> {
+    let field = Field::random(120, 100, &mut Random(12));
+    let halves = field.map(|sample, site, x| if sample / 60 == site % 2 { x } else { f64::NAN });
+    let options = Options::default();
+    let at_locations = along_a_line(100)?.fit(&halves.on(device), &options.clone().neighbors(4))?;
+    for (model, size) in
+        [(at_locations, 5), (halves.fit(&Analysis::banded(100, 4)?.to(device)?, &options)?, 3)]
+    {
+        let columns = columns(&model);
+        assert!(
+            columns
+                .iter()
+                .enumerate()
+                .all(|(site, column)| column.iter().all(|entry| entry.0 % 2 == site % 2))
+        );
+        assert!(columns.iter().filter(|column| column.len() == size).count() > 85);
+    }
+    Ok(())
+}
+
+fn a_dry_gauge_has_no_vote(device: &Device) -> Result<()> {
+    let (noise, locations) = (Field::random(100, 100, &mut Random(13)), along_a_line(100)?);
+    let smooth = noise.map(|sample, site, x| noise.values[100 * sample + site / 10] + 0.01 * x);
+    let share = |field: &Field| {
+        locations.choose(&field.on(device), &Options::default()).map(|it| it.relative_lambda.unwrap())
+    };
+    let dry = smooth.map(|sample, site, x| if site == 35 { f64::from(sample == 17) } else { x });
+    assert!(share(&dry)? < 4.0 * share(&smooth)? && share(&smooth)? < 1e-3);
     Ok(())
 }
 
@@ -321,6 +354,10 @@ fn names_are_matched_along_each_axis() -> Result<()> {
     {
         assert_eq!(columns(model, &given)?, None::<Vec<usize>>);
     }
+    assert_fails(
+        columns(&named(vec![axis("lon", "0 1 2 3 4 5")])?, &[axis("lon", "-3 -2 -1 0 1 2")]),
+        "the lon \"3\"",
+    );
     assert_fails(named(vec![axis("", "a b")]), "names for 2 sites");
     Ok(())
 }

@@ -56,10 +56,11 @@ fn survey_values<T: Real>(samples: &Samples, given: &[T], center: bool) -> Resul
     }
     let lengths = host::tabulate(sites, |site| if varies(site) { observed[site].length as u32 } else { 0 })?;
     let has_gaps = lengths.iter().any(|&length| length > 0 && (length as usize) < count);
+    let records = Records::new(count, lengths, has_gaps.then_some(&mask))?.into();
     let gaps = Gaps {
         mask: has_gaps.then(|| Vector::from(mask).moved_to(device)).transpose()?,
         moments: [Vector::from(means).moved_to(device)?, Vector::from(squares).moved_to(device)?],
-        records: Records::new(lengths),
+        records,
         unobserved,
     };
     let values = Values::Double(Vector::from(values).moved_to(device)?);

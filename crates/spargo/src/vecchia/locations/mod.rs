@@ -9,7 +9,7 @@ use std::{fmt, sync::Arc};
 use self::{nearest::Finder, tree::Tree};
 use super::{
     Analysis, Choice, Model, Options, Ordering,
-    analysis::check_neighbors,
+    analysis::{check_neighbors, rows_of},
     fitting,
     gaps::{Records, allowing_gaps},
     samples::Samples,
@@ -86,8 +86,8 @@ impl Locations {
 
     /// The same sites, in an order that suits these samples. [`choose`](Self::choose) and [`fit`](Self::fit) do this themselves.
     ///
-    /// A site that is constant or never observed comes last, and neither has nor is a neighbour. With gaps, a short record gets
-    /// fewer neighbours, and in the maximin order it comes after the long ones.
+    /// A site that is constant or never observed comes last, and neither has nor is a neighbour. With gaps, a site's neighbours are
+    /// the nearest that share enough samples with it, and in the maximin order short records come after the long ones.
     pub fn adapted_to<T: Real>(&self, samples: &Dense<T>, options: &Options) -> Result<Self> {
         self.with_samples(samples, options, |adapted, _| Ok(adapted.clone()))
     }
@@ -102,15 +102,15 @@ impl Locations {
             &Samples::new(samples, self.order.len(), samples.device())?,
             options.center,
             |samples| match Records::of(samples, options.center)? {
-                Some(records) if self.records.as_deref() != Some(&records) => {
+                Some(records) if self.records.as_ref() != Some(&records) => {
                     work(&self.for_records(records)?, samples)
                 }
-                _ => work(self, samples),
+                records => work(&Self { records, ..self.clone() }, samples),
             },
         )
     }
 
-    fn for_records(&self, records: Records) -> Result<Self> {
+    fn for_records(&self, records: Arc<Records>) -> Result<Self> {
         let (sites, dimensions) = (self.order.len(), self.finder.tree().dimensions);
         let (is_idle, mut order) = (|site: usize| records.length(site) == 0, self.order.to_vec());
         let tree_of = |listed: &[u32]| {
@@ -129,12 +129,28 @@ impl Locations {
             true => self.finder.clone(),
             false => Finder::new(self.finder.tree().clone(), &invert_permutation(&order)?)?.into(),
         };
-        Ok(Self { finder, order: order.into(), records: Some(records.into()), ..self.clone() })
+        Ok(Self { finder, order: order.into(), records: Some(records), ..self.clone() })
     }
 
     /// How many of the `wanted` neighbours each site gets, if so many come before it.
     fn limits(&self, wanted: usize) -> impl Fn(usize) -> usize + Sync {
-        move |site| self.records.as_ref().map_or(wanted, |records| records.neighbors(site, wanted))
+        move |site| self.records.as_ref().map_or(wanted, |records| records.most_neighbors(site, wanted))
+    }
+
+    /// With gaps, the columns of some sites. One that cannot use its nearest neighbours looks further.
+    fn columns_with_gaps(&self, records: &Records, sites: &[u32], wanted: usize) -> Result<Rows> {
+        /// It looks among this many times as many as it wants.
+        const REACH: usize = 4;
+        const SITES_PER_REPORT: usize = 1 << 10;
+        let tally = self.progress.tally("searching", sites.len());
+        rows_of(sites.len(), self.order.len(), |k| {
+            let (site, most) = (sites[k], records.most_neighbors(sites[k] as usize, wanted));
+            if k.is_multiple_of(SITES_PER_REPORT) {
+                tally.add(SITES_PER_REPORT)?;
+            }
+            let among = |count| records.column(site, &self.finder.nearest(site, count), wanted);
+            Ok(Some(among(most)).filter(|column| column.len() > most).unwrap_or_else(|| among(REACH * most)))
+        })
     }
 
     /// The sites, in their order.
@@ -144,10 +160,16 @@ impl Locations {
 
     /// The pattern, on the host, in which each site has this many of its nearest earlier ones. Ties go to the earliest.
     pub fn analyze(&self, neighbors: usize) -> Result<Analysis> {
-        let columns = self
-            .finder
-            .all_columns(self.limits(check_neighbors(self.order.len(), neighbors)?), &self.progress)?;
-        Analysis::in_order(columns, self.order.clone())
+        let (sites, neighbors) = (self.order.len(), check_neighbors(self.order.len(), neighbors)?);
+        let columns = match self.records.as_ref().filter(|records| records.has_gaps()) {
+            Some(records) => {
+                self.columns_with_gaps(records, &host::tabulate(sites, |site| site as u32)?, neighbors)?
+            }
+            None => self.finder.all_columns(self.limits(neighbors), &self.progress)?,
+        };
+        let mut analysis = Analysis::in_order(columns, self.order.clone())?;
+        analysis.records = self.records.clone();
+        Ok(analysis)
     }
 
     /// Chooses the number of neighbours and λ by cross-validation on the samples' device, unless the options fix them.
@@ -182,12 +204,22 @@ impl Neighborhoods for Locations {
     }
 
     fn columns_of(&self, sites: &[u32], neighbors: usize) -> Result<Rows> {
-        self.finder.columns_of(sites, self.limits(neighbors))
+        match self.records.as_ref().filter(|records| records.has_gaps()) {
+            Some(records) => self.columns_with_gaps(records, sites, neighbors),
+            None => self.finder.columns_of(sites, self.limits(neighbors)),
+        }
     }
 
     fn repeats_a_place(&self, site: u32) -> bool {
         // No coordinate is much above 1, and on the sphere one place can have coordinates that differ by rounding.
-        self.finder.distance_to_earlier(site) <= 16.0 * f64::EPSILON
+        let is_same = |&other: &u32| {
+            self.finder
+                .point(site)
+                .iter()
+                .zip(self.finder.point(other))
+                .all(|(a, b)| (a - b).abs() <= 16.0 * f64::EPSILON)
+        };
+        self.finder.nearest(site, 1).iter().any(is_same)
     }
 }
 

@@ -60,14 +60,14 @@ impl Finder {
         self.tree.point::<0>(self.places[site as usize] as usize)
     }
 
-    /// To the nearest earlier site. For the first it is NaN.
-    pub fn distance_to_earlier(&self, site: u32) -> f64 {
-        let mut found = [Candidate::MAX];
-        in_its_dimensions!(
-            self.tree,
-            Self::search(self, ROOT, self.places[site as usize] as usize, &mut found)
-        );
-        f64::from_bits((found[0] >> 64) as u64).sqrt()
+    /// At most so many earlier sites, from the nearest on.
+    pub fn nearest(&self, site: u32, count: usize) -> Vec<u32> {
+        let place = self.places[site as usize] as usize;
+        let mut found = vec![Candidate::MAX; self.size(place, count) - 1];
+        if !found.is_empty() {
+            in_its_dimensions!(self.tree, Self::search(self, ROOT, place, &mut found));
+        }
+        found.iter().map(|&candidate| self.tree.sites[candidate as u32 as usize]).collect()
     }
 
     /// A row for each of these sites, which lists it and at most `limit(site)` neighbours.
