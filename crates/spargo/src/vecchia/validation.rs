@@ -10,7 +10,7 @@ use super::{
     Analysis, Options,
     fitting::fit_gaps,
     folds::{FOLDS, Folds},
-    gaps::{Records, VALUES_PER_NEIGHBOR},
+    gaps::Records,
     options::Ridge,
     samples::{Anomalies, Samples},
     search::Search,
@@ -32,6 +32,9 @@ const COPY_NEIGHBORS: usize = 31;
 /// Gaps are imputed for the search by a model with at most so many neighbours, and with this share as its ridge.
 const PILOT_NEIGHBORS: usize = 15;
 const PILOT_SHARE: f64 = 1e-4;
+
+/// That model sees all folds. What it overfits is in its draws, and the search would take it for real.
+const PILOT_VALUES_PER_NEIGHBOR: usize = 10;
 
 /// The columns that are scored: as many as this many flops allow for a fit, within these limits.
 const FLOPS: usize = 1 << 28;
@@ -196,7 +199,8 @@ fn complete(
     options: &Options,
     most: usize,
 ) -> Result<Samples<'static>> {
-    let neighbors = most.min(PILOT_NEIGHBORS).min(samples.count / VALUES_PER_NEIGHBOR);
+    let neighbors =
+        most.min(PILOT_NEIGHBORS).min(records.usual_overlap().div_ceil(PILOT_VALUES_PER_NEIGHBOR));
     let pilot = source.analyze(neighbors)?.thinned(records, neighbors)?.to(samples.device())?;
     Ok(fit_gaps(&pilot, samples, Ridge::Relative(PILOT_SHARE), options)?.completed)
 }

@@ -10,7 +10,7 @@ use bytemuck::{Pod, Zeroable};
 
 use std::sync::Arc;
 
-pub(super) use self::records::{Records, VALUES_PER_NEIGHBOR};
+pub(super) use self::records::Records;
 use super::{engine::Numbers, samples::Samples};
 use crate::{Error, Result, Vector, scalar::sealed};
 

@@ -8,7 +8,7 @@ use super::Gap;
 use crate::{Result, device::host, vecchia::samples::Samples};
 
 /// A regression is sound with so many values for each neighbour.
-pub(in crate::vecchia) const VALUES_PER_NEIGHBOR: usize = 4;
+const VALUES_PER_NEIGHBOR: usize = 4;
 
 /// A site that does not vary counts as having no sample.
 #[derive(PartialEq)]
@@ -59,6 +59,11 @@ impl Records {
     /// Whether a site has under half as many values as is usual, so that others should not lean on it.
     pub fn is_short(&self, site: usize) -> bool {
         2 * self.length(site) < self.median
+    }
+
+    /// About how many samples two sites have in common, if their gaps are unrelated.
+    pub fn usual_overlap(&self) -> usize {
+        self.median * self.median / self.samples
     }
 
     /// The number of samples that two sites both have.
