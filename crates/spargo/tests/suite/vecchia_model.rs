@@ -15,7 +15,7 @@ use crate::{
 
 crate::tests! {
     Host: orders_and_neighbours_match_brute_force, the_sphere_has_no_edge, many_sites_at_one_place_are_quick, bad_locations_are_refused,
-        damaged_models_are_refused, the_first_format_is_read;
+        damaged_models_are_refused, the_first_format_is_read, the_second_format_is_read;
     EachDevice: a_model_scores_and_whitens, samples_have_the_models_covariance, gaps_get_their_conditional_means, copies_of_a_site_are_filled,
         a_model_is_saved_whole, validation_scores_what_it_holds_out, validation_follows_the_scale;
 }
@@ -296,6 +296,17 @@ fn the_first_format_is_read() -> Result<()> {
         (7, 0.5, -1.5, &[][..], &[2][..])
     );
     assert!(model.axes().is_empty() && model.unobserved().is_empty() && model.relative_lambda().is_none());
+    Ok(())
+}
+
+/// The file is a fit of four named columns, of which the third is empty. The values are those that NumPy reads from it.
+fn the_second_format_is_read() -> Result<()> {
+    let model = load(include_bytes!("vecchia-2.npz"))?;
+    assert_eq!(columns(&model)[0], [(0, 0.7232591160228818), (1, -0.40984683241296627)]);
+    let mean = model.mean().to_vec()?;
+    assert!(mean[..2] == [2.0, 2.5] && mean[2].is_nan() && mean[3] == 3.0);
+    assert_eq!((model.num_samples(), model.relative_lambda(), model.unobserved()), (5, Some(0.25), &[2][..]));
+    assert_eq!(model.axes()[0].labels, ["Oslo", "Bergen", "Sea", "Tromsø"]);
     Ok(())
 }
 
