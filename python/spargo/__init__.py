@@ -20,6 +20,8 @@ from ._native import VERSION, get_num_threads, set_num_threads
 __version__ = VERSION
 
 __all__ = [
+    "LDL",
+    "Analysis",
     "Cholesky",
     "DenseCholesky",
     "DeviceError",
@@ -36,6 +38,7 @@ __all__ = [
     "SparseCholesky",
     "Vecchia",
     "VecchiaProblem",
+    "analyze",
     "cholesky",
     "devices",
     "edge_softmax",
@@ -44,6 +47,7 @@ __all__ = [
     "gsddmm",
     "gspmm",
     "ilu0",
+    "ldl",
     "peak_memory",
     "read",
     "set_num_threads",
@@ -66,6 +70,7 @@ if TYPE_CHECKING:
     from ._files import read, write
     from ._graph import Graph, edge_softmax, gsddmm, gspmm
     from ._ilu import IncompleteLU, ilu0
+    from ._ldl import LDL, Analysis, analyze, ldl
     from ._problem import VecchiaProblem
     from ._solve import solve
     from ._solver import Report, Solver
@@ -77,8 +82,8 @@ else:
         if name == "gallery":
             return importlib.import_module(".gallery", __name__)
         if name in __all__:
-            parts = "_errors", "_files", "_graph", "_vecchia", "_problem", "_cholesky", "_solver", "_solve", "_ilu"
-            for part in parts:
+            solvers = "_cholesky", "_solver", "_solve", "_ilu", "_ldl"
+            for part in ("_errors", "_files", "_graph", "_vecchia", "_problem", *solvers):
                 if hasattr(module := importlib.import_module(f".{part}", __name__), name):
                     return globals().setdefault(name, getattr(module, name))
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

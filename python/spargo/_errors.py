@@ -37,11 +37,14 @@ class LostPivotError(NotPositiveDefiniteError, SingularMatrixError):
 
 
 class NotConvergedError(LinAlgError):
-    """A solve found no answer that it can vouch for. ``x`` is its best iterate, and ``report`` says how it went."""
+    """A solve found no answer that it can vouch for. ``x`` is its best iterate, and ``report`` says how it went.
 
-    def __init__(self, message: str, x: Any = None, report: Any = None) -> None:
+    ``row`` is that of a pivot that a factorization lost, if any did.
+    """
+
+    def __init__(self, message: str, x: Any = None, report: Any = None, row: int | None = None) -> None:
         super().__init__(message)
-        self.x, self.report = x, report
+        self.x, self.report, self.row = x, report, row
 
 
 class NoSolutionError(NotConvergedError, SingularMatrixError):

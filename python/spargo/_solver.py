@@ -1,6 +1,6 @@
 """The steps of a solve."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Literal, TypedDict, Unpack
@@ -21,7 +21,7 @@ from ._preconditioners import callback
 class Options(TypedDict, total=False):
     """The types of the library's options, for editors and type checkers."""
 
-    method: Literal["auto", "direct", "cholesky", "iterative", "cg", "bicgstab", "gmres", "fgmres"]
+    method: Literal["auto", "direct", "cholesky", "ldl", "iterative", "cg", "bicgstab", "gmres", "fgmres"]
     rtol: float | None
     atol: float
     transpose: bool
@@ -51,7 +51,7 @@ class Report:
     stop: str
     """Why it ended: converged, stagnation, max_iterations, breakdown, indefinite_preconditioner or singular."""
     iterations: float
-    """Those of all methods. BiCGSTAB can end on a half, and with Cholesky each is one solve with the factor."""
+    """Those of all methods. BiCGSTAB can end on a half, and with a complete factor each is one solve with it."""
     relative_residual: float
     """``‖b − Ax‖₂ / ‖b‖₂``, computed anew from x."""
     history: tuple[float, ...] = field(repr=False)
@@ -67,15 +67,45 @@ class Report:
     preconditioner: str | None
     """The one that ran last. A direct solve has none."""
     perturbed_pivots: int
-    """The Cholesky pivots that were lifted, because the matrix is singular."""
+    """The pivots of a complete factor that were lifted, because the matrix is singular."""
     reason: str
     """Why this method ran."""
     notes: tuple[str, ...]
     """What failed on the way and was got round, and why a GPU was not used."""
+    inertia: tuple[int, int, int] | None = None
+    """The positive, negative and zero eigenvalues of a real symmetric or Hermitian matrix that has an LDLᵀ factor."""
+
+
+NativeSolve = Callable[[_native.Array], tuple[_native.Array, dict[str, Any], Exception | None]]
+
+
+class Judged(Inverse):
+    """An inverse whose solves go through the library's driver."""
+
+    report: Report | None = None
+    """That of the last solve."""
+
+    def _judged(self, native_solve: NativeSolve, b: Array) -> Array:
+        """Keeps the report, and raises a failure with its best iterate."""
+        outcomes = []
+
+        def solve(rhs: _native.Array) -> _native.Array:
+            x, fields, failure = native_solve(rhs)
+            outcomes.append((Report(**fields), failure))
+            return x
+
+        x = self._through(solve, b, may_wait=True)
+        report, failure = outcomes.pop()
+        self.report = report
+        if isinstance(failure, NotConvergedError):
+            raise type(failure)(str(failure), x, report, failure.row)
+        if failure:
+            raise failure
+        return x
 
 
 @methods_never_compiled
-class Solver(Inverse):
+class Solver(Judged):
     """A matrix with its factor, for many solves. It takes the options of :func:`solve`, from ``method`` on.
 
     It computes in ``dtype``, by default the matrix's. As a ``LinearOperator`` it is ``A⁻¹``.
@@ -91,9 +121,6 @@ class Solver(Inverse):
     >>> solver.report.converged
     True
     """
-
-    report: Report | None = None
-    """That of the last solve."""
 
     def __init__(
         self, A: Array, *, dtype: DTypeLike | None = None, borrow: bool = False, **options: Unpack[Options]
@@ -141,21 +168,7 @@ class Solver(Inverse):
         if x0 is not None:
             in_parts = is_complex(given(b, "the right-hand side").dtype) and not is_complex(self._type)
             guess = self._view(given(densified(x0), "x0"), in_parts, may_wait=False)
-        outcomes = []
-
-        def solve(rhs: _native.Array) -> _native.Array:
-            x, fields, failure = self._solver.solve(rhs, guess, kind)
-            outcomes.append((Report(**fields), failure))
-            return x
-
-        x = self._through(solve, b, may_wait=True)
-        report, failure = outcomes.pop()
-        self.report = report
-        if isinstance(failure, NotConvergedError):
-            raise type(failure)(str(failure), x, report)
-        if failure:
-            raise failure
-        return x
+        return self._judged(lambda rhs: self._solver.solve(rhs, guess, kind), b)
 
     def _precondition(self, r: _native.Array, adjoint: bool) -> _native.Array:
         return self._solver.solve(r, None, "adjoint" if adjoint else "solution")[0]

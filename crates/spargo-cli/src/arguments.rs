@@ -92,13 +92,22 @@ pub struct Solve {
 pub struct Factor {
     /// A file, or gallery:NAME. An .npy of three dimensions is a batch
     pub matrix: PathBuf,
+    /// cholesky for a positive definite matrix, or ldl for any symmetric or Hermitian one
+    #[arg(long, default_value = "cholesky", ignore_case = true)]
+    pub method: Factorization,
     /// Write the lower triangular factor here, with zeros above. A permuted one needs --permutation too
     #[arg(short, long, value_name = "L")]
     pub output: Option<PathBuf>,
-    /// Write p here, with L Lᴴ = A[p][:, p]. It counts from 0 in .npy, and from 1 in text
+    /// Write the 1 × 1 and 2 × 2 pivots of ldl here, which its L needs
+    #[arg(long, value_name = "D")]
+    pub diagonal: Option<PathBuf>,
+    /// For ldl, what one triangle of a complex matrix stands for, if its diagonal is real
+    #[arg(long, ignore_case = true)]
+    pub symmetry: Option<Symmetry>,
+    /// Write p here, with A[p][:, p] = L Lᴴ or L D Lᴴ. It counts from 0 in .npy, and from 1 in text
     #[arg(long, value_name = "FILE")]
     pub permutation: Option<PathBuf>,
-    /// Lift the pivots that a singular matrix loses in rounding, and count them
+    /// Lift the pivots that a singular matrix loses in rounding, and count them. ldl always does
     #[arg(long)]
     pub regularize: bool,
     /// Only analyze: print the factor's entries and flops, and the memory that it needs
@@ -167,6 +176,18 @@ pub fn one_of<T: FromStr<Err = Error> + Clone + Send + Sync + 'static>(
     PossibleValuesParser::new(names).try_map(|name| name.to_lowercase().parse())
 }
 
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Factorization {
+    Cholesky,
+    Ldl,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Symmetry {
+    Hermitian,
+    Symmetric,
+}
+
 #[derive(Clone, Copy, ValueEnum)]
 pub enum FeatureType {
     F64,
@@ -175,7 +196,7 @@ pub enum FeatureType {
     Bf16,
 }
 
-/// How a sparse Cholesky factorization orders the rows.
+/// How a sparse factorization orders the rows.
 #[derive(Args)]
 pub struct Ordering {
     /// The order of elimination [default: auto]
@@ -186,7 +207,7 @@ pub struct Ordering {
     pub ordering_file: Option<PathBuf>,
     /// The seed of the dissection
     #[arg(long, value_name = "S", default_value_t = 0)]
-    seed: u64,
+    pub seed: u64,
 }
 
 impl Ordering {

@@ -9,10 +9,11 @@ use spargo::{
 };
 
 use crate::{
-    arguments::Factor,
+    arguments::{Factor, Factorization},
     console::Console,
     dense, devices,
     files::{Inputs, Written},
+    indefinite,
     input::{self, Input},
     number::Number,
     plot,
@@ -21,11 +22,15 @@ use crate::{
 };
 
 pub fn run(arguments: &Factor, report: &mut Report, console: &Console) -> Result<()> {
-    arguments.output.iter().try_for_each(|path| io::check_output(path, io::Output::Dense))?;
+    indefinite::check(arguments)?;
+    for path in [&arguments.output, &arguments.diagonal].into_iter().flatten() {
+        io::check_output(path, io::Output::Dense)?;
+    }
     arguments.permutation.iter().try_for_each(|path| io::check_output(path, io::Output::Permutation))?;
     arguments.plot.as_deref().into_iter().try_for_each(plot::check_output)?;
     let outputs = [
         ("the factor", arguments.output.as_deref()),
+        ("the pivots", arguments.diagonal.as_deref()),
         ("the permutation", arguments.permutation.as_deref()),
         ("the plot", arguments.plot.as_deref()),
     ];
@@ -59,6 +64,9 @@ fn factor<T: Number>(
     report: &mut Report,
     console: &Console,
 ) -> Result<()> {
+    if arguments.method == Factorization::Ldl {
+        return indefinite::factor::<T>(input, arguments, options.1, device, started, report, console);
+    }
     if input.is_sparse() || arguments.ordering.is_given() || arguments.plot.is_some() {
         let (base, block_size, was_sparse) =
             (input.index_base(), input.gallery_block_size(), input.is_sparse());

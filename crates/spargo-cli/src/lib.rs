@@ -9,6 +9,7 @@ mod devices;
 mod edges;
 mod factor;
 mod files;
+mod indefinite;
 mod info;
 mod input;
 #[cfg(unix)]

@@ -50,12 +50,7 @@ impl<T: Number> Matrix<T> {
         repeat: usize,
         report: &mut Report,
     ) -> Result<(Analysis, Duration)> {
-        let (n, nnz) = (self.values.shape().0, self.values.nnz());
-        report.fields(json!({ "n": n, "nnz": nnz, "type": T::DTYPE }));
-        report.line(
-            "matrix",
-            format_args!("{}, {}, {}", count_of(n, "unknown"), count_of(nnz, "entry"), T::DTYPE),
-        );
+        describe_matrix(&self.values, report);
         let mut times = Times::default();
         let analysis = loop {
             let analysis = times.run(&Device::cpu(), || Analysis::new(self.values.pattern(), options))?;
@@ -93,6 +88,13 @@ impl<T: Number> Matrix<T> {
             Ok(factor)
         })
     }
+}
+
+pub fn describe_matrix<T: Number>(a: &Bsr<T>, report: &mut Report) {
+    let (n, nnz) = (a.shape().0, a.nnz());
+    report.fields(json!({ "n": n, "nnz": nnz, "type": T::DTYPE }));
+    report
+        .line("matrix", format_args!("{}, {}, {}", count_of(n, "unknown"), count_of(nnz, "entry"), T::DTYPE));
 }
 
 pub fn describe_analysis(analysis: &Analysis, report: &mut Report) {

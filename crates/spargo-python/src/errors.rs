@@ -31,12 +31,13 @@ impl From<Error> for Raised {
                 if is_singular { "LostPivotError" } else { "NotPositiveDefiniteError" },
                 (message, row, matrix),
             ),
-            Error::NotConverged { is_singular, .. } => {
-                own(if is_singular { "NoSolutionError" } else { "NotConvergedError" }, (message,))
-            }
-            Error::SingularPivot { row, .. } | Error::Undetermined { site: row, .. } => {
-                own("SingularMatrixError", (message, row))
-            }
+            Error::NotConverged { is_singular, row, .. } => own(
+                if is_singular { "NoSolutionError" } else { "NotConvergedError" },
+                (message, None::<()>, None::<()>, row),
+            ),
+            Error::SingularPivot { row, .. }
+            | Error::Singular { row, .. }
+            | Error::Undetermined { site: row, .. } => own("SingularMatrixError", (message, row)),
             Error::FactorOverflow { row, .. } => own("FactorizationError", (message, row)),
             Error::DeviceUnavailable(_) | Error::DeviceFault(_) => own("DeviceError", (message,)),
             Error::OutOfMemory { .. } => PyMemoryError::new_err(message),

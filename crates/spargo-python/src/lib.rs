@@ -11,6 +11,7 @@ mod dtype;
 mod errors;
 mod files;
 mod graph;
+mod ldl;
 mod matrix;
 mod options;
 mod problem;
@@ -36,6 +37,7 @@ mod _native {
         dense::{DenseFactor, Halves},
         files::{read, write_dense, write_sparse},
         graph::Graph,
+        ldl::{LdlAnalysis, LdlFactor},
         matrix::Matrix,
         options::settings,
         problem::Problem,

@@ -17,16 +17,16 @@ use crate::{
 
 /// A sparse matrix, a dense one, or a batch.
 #[derive(FromPyObject)]
-enum Operand<'py> {
+pub enum Operand<'py> {
     Sparse(PyRef<'py, Matrix>),
     Dense(PyRef<'py, Array>),
 }
 
 /// The same, for any thread.
 #[derive(Clone)]
-struct Borrowed {
-    pattern: Option<spargo::Pattern>,
-    values: Array,
+pub struct Borrowed {
+    pub pattern: Option<spargo::Pattern>,
+    pub values: Array,
 }
 
 impl From<Operand<'_>> for Borrowed {
@@ -212,12 +212,12 @@ impl Solver {
 }
 
 /// Solutions, which come by columns, in the shape and the place of their right-hand sides.
-fn shaped_like<T: Scalar + Typed>(b: &Array, x: Batch<'static, T>) -> Result<Array> {
+pub fn shaped_like<T: Scalar + Typed>(b: &Array, x: Batch<'static, T>) -> Result<Array> {
     let layout = if x.shape().1 > 1 { Layout::ColumnMajor } else { Layout::RowMajor };
     Array::of(x.into_values(), &b.shape, layout, &b.place)
 }
 
-fn fields<'py>(py: Python<'py>, report: &Report) -> PyResult<Bound<'py, PyDict>> {
+pub fn fields<'py>(py: Python<'py>, report: &Report) -> PyResult<Bound<'py, PyDict>> {
     let history = report.attempts.iter().flat_map(|attempt| &attempt.history).map(|step| step.residual);
     let fields = PyDict::new(py);
     fields.set_item("method", report.method.to_string())?;
@@ -232,6 +232,7 @@ fn fields<'py>(py: Python<'py>, report: &Report) -> PyResult<Bound<'py, PyDict>>
     fields.set_item("backward_error", report.backward_error)?;
     fields.set_item("preconditioner", &report.preconditioner)?;
     fields.set_item("perturbed_pivots", report.perturbed_pivots)?;
+    fields.set_item("inertia", report.inertia.map(|it| (it.positive, it.negative, it.zero)))?;
     fields.set_item("reason", &report.reason)?;
     fields.set_item("notes", PyTuple::new(py, &report.notes)?)?;
     Ok(fields)

@@ -93,6 +93,14 @@ pub enum Error {
         matrix: Option<usize>,
     },
 
+    /// An LDLᵀ factorization has found the matrix singular, or so hard to pivot in that a pivot had to be perturbed.
+    #[error("the matrix is singular to working precision: the pivot in row {row} is lost in rounding")]
+    #[non_exhaustive]
+    Singular {
+        /// The row of the first such pivot.
+        row: usize,
+    },
+
     /// A model's precision matrix is singular to working precision on the sites to fill.
     #[error(
         "the model does not determine the missing site {site} to working precision; fit it with a larger lambda"
@@ -123,6 +131,8 @@ pub enum Error {
         relative_residual: f64,
         /// Whether the matrix was found to be singular to working precision.
         is_singular: bool,
+        /// The row of a pivot that a factorization lost, if any did.
+        row: Option<usize>,
     },
 
     /// The operands of one operation are on different devices.
@@ -196,7 +206,9 @@ impl Error {
             Self::NotTriangular { below, above } => {
                 [below, above].into_iter().for_each(|place| *place = (place.0 + base, place.1 + base));
             }
-            Self::MissingDiagonal { row }
+            Self::NotConverged { row: Some(row), .. }
+            | Self::MissingDiagonal { row }
+            | Self::Singular { row }
             | Self::Undetermined { site: row }
             | Self::SingularPivot { row, .. }
             | Self::NotPositiveDefinite { row, .. }
@@ -219,9 +231,10 @@ impl Error {
                 Self::NotPositiveDefinite { row, is_singular, matrix }
             }
             Self::SingularPivot { row, block_size } => Self::SingularPivot { row, block_size },
+            Self::Singular { row } => Self::Singular { row },
             Self::FactorOverflow { row, precision } => Self::FactorOverflow { row, precision },
-            Self::NotConverged { ref reason, relative_residual, is_singular } => {
-                Self::NotConverged { reason: reason.clone(), relative_residual, is_singular }
+            Self::NotConverged { ref reason, relative_residual, is_singular, row } => {
+                Self::NotConverged { reason: reason.clone(), relative_residual, is_singular, row }
             }
             _ => Self::Invalid(self.to_string()),
         }

@@ -20,3 +20,8 @@ pub use crate::{
 pub fn symmetry_tolerance<T: crate::Scalar>() -> f64 {
     crate::matrix::symmetry::rounding::<T>()
 }
+
+/// Any scalar as a complex number in double precision.
+pub fn widen<T: crate::Scalar>(x: T) -> crate::Complex64 {
+    x.widen()
+}

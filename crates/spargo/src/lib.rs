@@ -12,7 +12,7 @@
 //!
 //! [`solve`] does everything at once, and a [`Solver`] does the same in steps. A [`System`] also takes dense matrices,
 //! and chooses the device. Below them, [`ilu`] and
-//! [`krylov`] give full control, [`cholesky`] and [`dense`] factor sparse and dense matrices,
+//! [`krylov`] give full control, [`cholesky`] and [`dense`] factor definite matrices, [`ldl`] indefinite ones,
 //! [`graph`] passes messages along the edges of a graph, and [`vecchia`] learns a sparse precision matrix from
 //! samples. A sparse solve has three steps:
 //!
@@ -34,7 +34,9 @@ pub mod ilu;
 pub mod internal;
 pub mod io;
 pub mod krylov;
+pub mod ldl;
 mod matrix;
+mod multifrontal;
 mod names;
 mod ordering;
 mod progress;

@@ -5,7 +5,7 @@ use spargo::{Error, Matrix, Method, System};
 
 use crate::{
     arguments::Solve,
-    dense, devices,
+    dense, devices, indefinite,
     number::Number,
     report::{Report, count_of},
     sparse,
@@ -19,7 +19,7 @@ pub fn describe<T: Number>(
 ) {
     describe_matrix(system.matrix(), report);
     devices::announce(system.device(), report);
-    let is_direct = outcome.method == Method::Cholesky;
+    let is_direct = outcome.preconditioner.is_none();
     if let Some(analysis) = system.analysis() {
         sparse::describe_analysis(analysis, report);
     }
@@ -27,7 +27,9 @@ pub fn describe<T: Number>(
         Some(Error::NotPositiveDefinite { row, .. }) => Some(*row),
         _ => None,
     };
-    if is_direct {
+    if let Some(summary) = system.ldl() {
+        indefinite::describe(summary, report);
+    } else if is_direct {
         report
             .fields(json!({ "nearly_singular_row": lost_row, "perturbed_pivots": outcome.perturbed_pivots }));
     }
@@ -54,6 +56,7 @@ pub fn describe<T: Number>(
     outcome.preconditioner.iter().for_each(|name| report.field("preconditioner", name.as_str()));
 
     let how = match &outcome.preconditioner {
+        None if outcome.method == Method::Ldl => "by LDLᵀ factorization".into(),
         None => "by Cholesky factorization".into(),
         Some(name) => {
             format!("by {} in {} iterations, with preconditioner {name}", outcome.method, outcome.iterations)

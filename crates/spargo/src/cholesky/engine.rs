@@ -1,14 +1,6 @@
 //! What each device does for a factor.
 
-use crate::{Result, Vector, dense::View};
-
-/// Which triangular solves to run: with `G = Pᵀ L P`, and then with `Gᴴ`.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Halves {
-    Forward,
-    Backward,
-    Both,
-}
+use crate::{Result, Vector, dense::View, multifrontal::Substitutions};
 
 /// How a factorization ended. Columns are in the supernodes' numbering.
 pub(super) enum Outcome {
@@ -46,19 +38,11 @@ pub(super) trait Engine<T>: Send + Sync {
 
     /// # Safety
     /// `b` is on the engine's device, has the factor's rows, and may be written.
-    unsafe fn solve(&mut self, b: View<T>, halves: Halves) -> Result<()>;
+    unsafe fn solve(&mut self, b: View<T>, substitutions: Substitutions) -> Result<()>;
 
     /// Each supernode's front in its own columns, by columns, one after the other. What is above the diagonal is arbitrary.
     fn panels(&self) -> Result<Vector<'_, T>>;
 
     /// `Σ ln L[j,j]`.
     fn log_diagonal(&self) -> Result<f64>;
-}
-
-/// With the rounding errors carried along (Kahan, 1965), since a million nearly equal terms would all err the same way.
-pub(super) fn sum_of_logarithms(numbers: impl Iterator<Item = f64>) -> f64 {
-    let add = |(sum, lost): (f64, f64), term: f64| {
-        (sum + (term + lost), (term + lost) - ((sum + (term + lost)) - sum))
-    };
-    numbers.map(f64::ln).fold((0.0, 0.0), add).0
 }

@@ -12,7 +12,7 @@ use crate::{
 
 /// `L` in the order of the analysis's permutation, without its zeros.
 pub(super) fn lower<T: Scalar>(analysis: &Analysis, panels: &[T]) -> Result<Csr<'static, T>> {
-    let (supernodes, n) = (analysis.fronts(), analysis.permutation().len());
+    let (supernodes, n) = (&analysis.symbolic().supernodes, analysis.permutation().len());
     let places = gather(&invert_permutation(analysis.permutation())?, &supernodes.order)?;
     let (numbers, owners) = (invert_permutation(&places)?, supernodes.owners()?);
     let column = |j: usize| {

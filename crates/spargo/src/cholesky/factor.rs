@@ -4,8 +4,7 @@ use std::fmt;
 
 use super::{
     Analysis, cpu, cuda,
-    engine::{Engine, Halves, Outcome},
-    entries::asymmetry,
+    engine::{Engine, Outcome},
     export,
     refinement::Refinement,
 };
@@ -17,7 +16,8 @@ use crate::{
     },
     error::require,
     krylov,
-    matrix::Columns,
+    matrix::{Columns, symmetry::asymmetry},
+    multifrontal::Substitutions,
     names::counted,
 };
 
@@ -135,7 +135,7 @@ impl<T: Scalar> Factor<T> {
             (_, none) => none.insert(a.values().to(&self.device)?),
         };
         let (order, outcome) =
-            (&self.analysis.fronts().order, self.engine.factor(values, self.shift, threshold)?);
+            (&self.analysis.symbolic().supernodes.order, self.engine.factor(values, self.shift, threshold)?);
         if !matches!(outcome, Outcome::Factored { .. }) {
             a.check_finite()?;
         }
@@ -215,20 +215,20 @@ impl<T: Scalar> Factor<T> {
 
     /// `B = A⁻¹ B`, with a right-hand side in each column. The first solve with several may allocate a workspace, which is kept.
     pub fn solve_in_place(&mut self, b: &mut Dense<T>) -> Result<()> {
-        self.run(b, Halves::Both)
+        self.run(b, Substitutions::Both)
     }
 
     /// `B = G⁻¹ B`, the first half of a solve. It turns draws from N(0, A) into white noise.
     pub fn solve_forward_in_place(&mut self, b: &mut Dense<T>) -> Result<()> {
-        self.run(b, Halves::Forward)
+        self.run(b, Substitutions::Forward)
     }
 
     /// `B = G⁻ᴴ B`, the second half of a solve. It turns white noise into draws from N(0, A⁻¹).
     pub fn solve_backward_in_place(&mut self, b: &mut Dense<T>) -> Result<()> {
-        self.run(b, Halves::Backward)
+        self.run(b, Substitutions::Backward)
     }
 
-    fn run(&mut self, b: &mut Dense<T>, halves: Halves) -> Result<()> {
+    fn run(&mut self, b: &mut Dense<T>, substitutions: Substitutions) -> Result<()> {
         self.check()?;
         let (rows, n) = (b.shape().0, self.analysis.permutation().len());
         require!(rows == n, "the right-hand side has {}, but needs {n}", counted(rows, "row"));
@@ -239,8 +239,10 @@ impl<T: Scalar> Factor<T> {
         unsafe {
             match &mut self.refinement {
                 _ if b.is_empty() => Ok(()),
-                Some(refinement) if halves == Halves::Both => refinement.solve(&mut *self.engine, b),
-                _ => self.engine.solve(b, halves),
+                Some(refinement) if substitutions == Substitutions::Both => {
+                    refinement.solve(&mut *self.engine, b)
+                }
+                _ => self.engine.solve(b, substitutions),
             }
         }
     }
@@ -274,7 +276,7 @@ fn is_singular<T: Scalar>(
         roots[row as usize] = entry.sqrt();
     }
     // SAFETY: the vector has the factor's rows and device, and is borrowed mutably.
-    let solve = |v: &mut Vector<T>| unsafe { engine.solve(View::by_columns(v, n, 1), Halves::Both) };
+    let solve = |v: &mut Vector<T>| unsafe { engine.solve(View::by_columns(v, n, 1), Substitutions::Both) };
     Ok(are_singular(Columns::single(n), &Vector::from(roots).to(device)?, solve)?[0])
 }
 

@@ -1,11 +1,7 @@
 //! Sparse Cholesky factorization, `A[p][:, p] = L Lᴴ`, by the multifrontal method (Duff and Reid, 1983).
 //!
-//! An [`Analysis`] finds a permutation `p` that keeps `L` sparse, and where the entries of `L` are. Column `j` has the entries of
-//! the permuted matrix's column, and those of each column whose first entry below the diagonal is in row `j`.
-//! Those columns are its children in the elimination tree. Columns with nearly the same rows form a [`Supernode`].
-//!
-//! A [`Factor`] has the values. From the leaves up, each supernode adds its columns of `A` and its children's updates into a dense
-//! *front*. Eliminating its columns there leaves its *panel* of `L`, and the Schur complement is its own *update*.
+//! An [`Analysis`] finds a permutation `p` that keeps `L` sparse, and where the entries of `L` are. Columns with nearly the same rows form a
+//! [`Supernode`]. A [`Factor`] has the values.
 //!
 //! ```
 //! use spargo::{Device, Vector, cholesky, gallery};
@@ -23,17 +19,10 @@ mod analysis;
 mod cpu;
 mod cuda;
 mod engine;
-mod entries;
 mod export;
 mod factor;
-mod levels;
 mod options;
 mod refinement;
-mod supernodes;
-mod tree;
 
-pub use self::{
-    analysis::{Analysis, Supernode},
-    factor::Factor,
-    options::{Options, Ordering},
-};
+pub use self::{analysis::Analysis, factor::Factor, options::Options};
+pub use crate::{multifrontal::Supernode, ordering::Ordering};

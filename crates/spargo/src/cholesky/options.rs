@@ -1,50 +1,29 @@
-use crate::{Layout, Progress, Result, Scalar, error::require, matrix::symmetry, names::named};
+use super::Ordering;
+use crate::{Layout, Progress, Result, Scalar, error::require, matrix::symmetry, multifrontal};
 
 /// Refinement that has not converged by then never will.
 const MAX_REFINEMENT_STEPS: usize = 100;
 
-/// How the rows and columns are permuted before the factorization.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Ordering {
-    /// Dissection, unless AMD is quick to try and saves a tenth of the flops.
-    #[default]
-    Auto,
-    /// Nested dissection, on all threads. It is the best for meshes.
-    Dissection,
-    /// Approximate minimum degree, on one thread. It can be better for small problems and for networks.
-    Amd,
-    /// The matrix's own order.
-    Natural,
-    /// Row `p[k]` of the matrix is eliminated as the `k`-th.
-    Given(Vec<u32>),
-}
-named!(Ordering, "ordering", Auto = "auto", Dissection = "dissection", Amd = "amd", Natural = "natural"; Given = "given");
-
 /// The choices for an [`Analysis`](super::Analysis) and its factors.
 #[derive(Clone, Debug)]
 pub struct Options {
-    pub(crate) ordering: Ordering,
-    pub(crate) seed: u64,
-    pub(crate) relax: bool,
+    pub(crate) symbolic: multifrontal::Options,
+    pub(crate) last: Vec<u32>,
     pub(crate) layout: Layout,
     pub(crate) refinement: usize,
     pub(crate) regularize: bool,
     pub(crate) symmetry_tolerance: Option<f64>,
-    pub(crate) progress: Progress,
 }
 
 impl Default for Options {
     fn default() -> Self {
         Self {
-            ordering: Ordering::Auto,
-            seed: 0,
-            relax: true,
+            symbolic: multifrontal::Options::default(),
+            last: Vec::new(),
             layout: Layout::RowMajor,
             refinement: 0,
             regularize: false,
             symmetry_tolerance: None,
-            progress: Progress::default(),
         }
     }
 }
@@ -52,20 +31,29 @@ impl Default for Options {
 impl Options {
     /// Sets the ordering.
     #[must_use]
-    pub fn ordering(self, ordering: Ordering) -> Self {
-        Self { ordering, ..self }
+    pub fn ordering(mut self, ordering: Ordering) -> Self {
+        self.symbolic.ordering = ordering;
+        self
+    }
+
+    /// Has these unknowns eliminated last, in this order. The factor then ends with that of their Schur complement.
+    #[must_use]
+    pub fn last(self, last: Vec<u32>) -> Self {
+        Self { last, ..self }
     }
 
     /// Sets the seed of the dissection, which is 0 by default. Another gives another permutation, about as good.
     #[must_use]
-    pub fn seed(self, seed: u64) -> Self {
-        Self { seed, ..self }
+    pub fn seed(mut self, seed: u64) -> Self {
+        self.symbolic.seed = seed;
+        self
     }
 
     /// Sets whether supernodes may store a few zeros, so that there are fewer and larger ones. By default they may.
     #[must_use]
-    pub fn relax(self, relax: bool) -> Self {
-        Self { relax, ..self }
+    pub fn relax(mut self, relax: bool) -> Self {
+        self.symbolic.relax = relax;
+        self
     }
 
     /// Sets whether the pattern's rows are the matrix's rows, as by default, or its columns. That matters only for complex values.
@@ -86,7 +74,7 @@ impl Options {
         Self { regularize, ..self }
     }
 
-    /// Sets how far mirrored entries may differ, as a share of the smaller of their diagonal entries. It is √ε by default.
+    /// Sets how far mirrored entries may differ, as a fraction of the smaller of their diagonal entries. It is √ε by default.
     #[must_use]
     pub fn symmetry_tolerance(self, tolerance: f64) -> Self {
         Self { symmetry_tolerance: Some(tolerance), ..self }
@@ -111,7 +99,8 @@ impl Options {
 
     /// Sets the callback that follows the dissection and a factorization on the CPU, and can cancel them. Any thread may call it.
     #[must_use]
-    pub fn progress(self, progress: Progress) -> Self {
-        Self { progress, ..self }
+    pub fn progress(mut self, progress: Progress) -> Self {
+        self.symbolic.progress = progress;
+        self
     }
 }

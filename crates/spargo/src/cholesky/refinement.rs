@@ -2,14 +2,14 @@
 
 use rayon::prelude::*;
 
-use super::{
-    Analysis, cuda,
-    engine::{Engine, Halves},
-    entries::{Entry, Lines},
-};
+use super::{Analysis, cuda, engine::Engine};
 use crate::{
     Device, Result, Scalar, Vector,
     dense::{Region, View},
+    multifrontal::{
+        Substitutions,
+        entries::{Entry, Lines},
+    },
 };
 
 pub(super) struct Refinement<T> {
@@ -28,7 +28,7 @@ impl<T: Scalar> Refinement<T> {
     pub fn new(analysis: &Analysis, steps: usize, device: &Device) -> Result<Self> {
         let pattern = analysis.pattern();
         let Lines { offsets, entries } =
-            Lines::new(pattern, analysis.reading(), |i, j| Some((i as u32, j as u32)))?;
+            Lines::new(pattern, analysis.stored_triangle(), |i, j| Some((i as u32, j as u32)))?;
         Ok(Self {
             steps,
             offsets: Vector::from(offsets).to(device)?,
@@ -51,10 +51,10 @@ impl<T: Scalar> Refinement<T> {
         // SAFETY: by the contract, and the scratch is ours.
         unsafe {
             b.copy_from(x, Region::All)?;
-            engine.solve(x, Halves::Both)?;
+            engine.solve(x, Substitutions::Both)?;
             (0..self.steps).try_for_each(|_| match self.values.device().gpu() {
-                Some(gpu) => cuda::refine(gpu, self, [x, b, r], || engine.solve(r, Halves::Both)),
-                None => self.step_on_host([x, b, r], || engine.solve(r, Halves::Both)),
+                Some(gpu) => cuda::refine(gpu, self, [x, b, r], || engine.solve(r, Substitutions::Both)),
+                None => self.step_on_host([x, b, r], || engine.solve(r, Substitutions::Both)),
             })
         }
     }

@@ -3,7 +3,10 @@
 use rayon::prelude::*;
 
 use super::{batch::require_square, engine::Region, view::View};
-use crate::{Batch, Dense, Device, Error, Result, Scalar, matrix::symmetry};
+use crate::{
+    Batch, Dense, Device, Error, Result, Scalar,
+    matrix::symmetry::{self, Symmetry},
+};
 
 impl<T: Scalar> Batch<'_, T> {
     /// Returns an error with the place of the first NaN or infinity, and calls the batch `operand` in it.
@@ -30,11 +33,16 @@ impl<T: Scalar> Batch<'_, T> {
         Ok(flawed.map(|(matrix, _)| Ok((matrix, self.flaw(matrix)?))))
     }
 
-    /// Whether each matrix is finite, Hermitian to a tolerance, and has a positive diagonal.
-    pub(crate) fn looks_definite(&self, tolerance: f64) -> Result<bool> {
+    /// The symmetry that the first and only matrix has to a tolerance, if any, and whether its diagonal is positive.
+    pub(crate) fn symmetry(&self, tolerance: f64) -> Result<Option<(Symmetry, bool)>> {
         let a = View::of(self)?;
-        Ok(a.diagonals()?.iter().all(|&entry| entry > 0.0)
-            && a.asymmetries(tolerance)?.iter().all(|&first| first == u64::MAX))
+        if a.asymmetries(tolerance)?.iter().all(|&first| first == u64::MAX) {
+            return Ok(Some((Symmetry::Hermitian, a.diagonals()?.iter().all(|&entry| entry > 0.0))));
+        } else if !T::IS_COMPLEX {
+            return Ok(None);
+        }
+        let found = self.matrix(0)?.to_full_csr()?.inspect(Symmetry::Symmetric, tolerance)?;
+        Ok(found.is_mirrored.then_some((Symmetry::Symmetric, false)))
     }
 
     /// The worst that can be said of one matrix.

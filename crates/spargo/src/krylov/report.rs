@@ -81,6 +81,7 @@ impl Report {
         match self.converged() {
             true => Ok(()),
             false => Err(Error::NotConverged {
+                row: None,
                 reason: self.to_string(),
                 relative_residual: self.relative_residual,
                 is_singular: false,

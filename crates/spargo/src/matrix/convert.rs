@@ -6,7 +6,8 @@ use rayon::prelude::*;
 
 use super::{Bsr, Coo, Csr, Dense, Layout, Pattern, Rows, pattern};
 use crate::{
-    Error, Result, Scalar,
+    Error, Result, Scalar, Vector,
+    dense::{Region, View},
     device::{host, threads::SharedSlice},
     error::show,
     scalar::{is_single, modulus},
@@ -180,6 +181,25 @@ impl<T: Scalar> Dense<'_, T> {
             },
         );
         csr.map(Csr)
+    }
+
+    /// All entries, the zeros too, on the same device. Any matrix of this shape then has the same pattern.
+    pub fn to_full_csr(&self) -> Result<Csr<'static, T>> {
+        let (rows, columns) = self.shape();
+        pattern::check_dimensions(rows, columns)?;
+        pattern::check_entry_count(rows * columns)?;
+        let all = Rows::build(
+            rows,
+            columns,
+            |_| columns,
+            |_, row| row.iter_mut().zip(0..).for_each(|(j, next)| *j = next),
+        )?;
+        let values = Vector::for_overwrite(rows * columns, self.device())?;
+        let (given, mut by_rows) =
+            (self.view().into(), Dense::new(self.shape(), Layout::RowMajor, values)?.into());
+        // SAFETY: `by_rows` is ours.
+        unsafe { View::of_mut(&mut by_rows)?.copy_from(View::of(&given)?, Region::All) }?;
+        Csr::new(Pattern::on_host(all, 1).to(self.device())?, by_rows.into_values())
     }
 }
 

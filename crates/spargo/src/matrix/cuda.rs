@@ -4,7 +4,7 @@ use std::ffi::CStr;
 
 use super::{
     Bsr, Rows,
-    symmetry::{self, Symmetry},
+    symmetry::{self, Inspection, Symmetry},
 };
 use crate::{
     Device, Result, Scalar, Vector,
@@ -114,13 +114,14 @@ impl<'a, T: Scalar> Matrix<'a, T> {
     }
 
     /// `a` is this matrix, which is square.
-    pub fn symmetry(&self, a: symmetry::Matrix, tolerance: f64) -> Result<Symmetry> {
+    pub fn inspect(&self, a: symmetry::Matrix, symmetry: Symmetry, tolerance: f64) -> Result<Inspection> {
+        let conjugates = u32::from(symmetry == Symmetry::Hermitian);
         let (flaws, tolerance) =
             (Vector::<u32>::zeros(2, self.values.device())?, T::Real::from_f64(tolerance));
         // SAFETY: the pattern is valid for the values, and each column is also a row.
-        unsafe { self.kernel(c"symmetry")?.launch(self.whole_gpu(), [&a, &tolerance, &flaws]) }?;
+        unsafe { self.kernel(c"symmetry")?.launch(self.whole_gpu(), [&a, &conjugates, &tolerance, &flaws]) }?;
         let flaws = flaws.to_vec()?;
-        Ok(Symmetry { hermitian: flaws[0] == 0, positive_diagonal: flaws[1] == 0 })
+        Ok(Inspection { is_mirrored: flaws[0] == 0, has_positive_diagonal: flaws[1] == 0 })
     }
 }
 

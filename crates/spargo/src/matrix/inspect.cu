@@ -5,13 +5,13 @@ KERNEL(THREADS) first_not_finite(const T* values, u64 len, u64* first) {
         if (!isfinite(values[v])) return void(atomicMin(first, v));
 }
 
-// Sets flaws[0] if the matrix is not Hermitian, and flaws[1] if its diagonal is not positive.
-KERNEL(THREADS) symmetry(Matrix a, Real tolerance, u32* flaws) {
+// Sets flaws[0] if the matrix is not Hermitian, or without `conjugates` not symmetric; and flaws[1] if its diagonal is not positive.
+KERNEL(THREADS) symmetry(Matrix a, u32 conjugates, Real tolerance, u32* flaws) {
     for (u64 row = thread_in_grid(); row < u64(a.block_rows) * B; row += threads_in_grid())
         if (!(real(a.entry(row, row)) > 0)) flaws[1] = 1;
     for (u64 v = thread_in_grid(); v < a.len(); v += threads_in_grid()) {
         u32 i, j;
         a.place_of(v, i, j);
-        if (!is_mirrored(a, i, j, a.values[v], tolerance)) return void(flaws[0] = 1);
+        if (!is_mirrored(a, i, j, a.values[v], tolerance, conjugates)) return void(flaws[0] = 1);
     }
 }

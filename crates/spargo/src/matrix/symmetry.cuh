@@ -23,8 +23,8 @@ struct Matrix {
 };
 
 // As in symmetry.rs.
-template <class Entries> bool is_mirrored(const Entries& a, u32 i, u32 j, T value, Real tolerance) {
-    const T mirror = conj(a.entry(j, i));
+template <class Entries> bool is_mirrored(const Entries& a, u32 i, u32 j, T value, Real tolerance, bool conjugates = true) {
+    const T mirror = conjugates ? conj(a.entry(j, i)) : a.entry(j, i);
     const auto scale = [&] { return min(size(a.entry(i, i)), size(a.entry(j, j))); };
     return value == mirror || size(value - mirror) < tolerance * max(scale(), size(value));
 }

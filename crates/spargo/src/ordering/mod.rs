@@ -1,21 +1,61 @@
-//! Orders of elimination that keep a Cholesky factor sparse.
+//! Orders of elimination that keep a factor sparse.
 
 mod amd;
 mod dissection;
 pub(crate) mod graph;
+pub(crate) mod matching;
 mod nodes;
 mod twins;
 
 use self::graph::Graph;
 pub(crate) use self::{amd::MAX_SIZE as MAX_AMD_SIZE, nodes::Nodes};
-use crate::{Progress, Result};
+use crate::{
+    Progress, Result,
+    matrix::indices::{gather, indices_where},
+    names::named,
+};
 
-/// The vertices in the order of nested dissection.
-pub(crate) fn by_dissection(graph: &Graph, seed: u64, progress: &Progress) -> Result<Vec<u32>> {
-    twins::order_merged(graph, |graph| dissection::order(graph, seed, progress))
+/// How the rows and columns are permuted before the factorization.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Ordering {
+    /// Dissection, unless AMD is quick to try and saves a tenth of the flops.
+    #[default]
+    Auto,
+    /// Nested dissection, on all threads. It is the best for meshes.
+    Dissection,
+    /// Approximate minimum degree, on one thread. It can be better for small problems and for networks.
+    Amd,
+    /// The matrix's own order.
+    Natural,
+    /// Row `p[k]` of the matrix is eliminated as the `k`-th.
+    Given(Vec<u32>),
+}
+named!(Ordering, "ordering", Auto = "auto", Dissection = "dissection", Amd = "amd", Natural = "natural"; Given = "given");
+
+/// The vertices in the order of nested dissection, but for those that are to come `last`.
+pub(crate) fn by_dissection(graph: &Graph, last: &[u32], seed: u64, progress: &Progress) -> Result<Vec<u32>> {
+    ending_with(last, graph, |graph| {
+        twins::order_merged(graph, |graph| dissection::order(graph, seed, progress))
+    })
 }
 
-/// The vertices in the order of approximate minimum degree.
-pub(crate) fn by_amd(graph: &Graph) -> Result<Vec<u32>> {
-    twins::order_merged(graph, amd::order)
+/// The vertices in the order of approximate minimum degree, but for those that are to come `last`.
+pub(crate) fn by_amd(graph: &Graph, last: &[u32]) -> Result<Vec<u32>> {
+    ending_with(last, graph, |graph| twins::order_merged(graph, amd::order))
+}
+
+/// Has `order` order the graph without the vertices in `last`, and appends those.
+fn ending_with(
+    last: &[u32],
+    graph: &Graph,
+    order: impl FnOnce(&Graph) -> Result<Vec<u32>>,
+) -> Result<Vec<u32>> {
+    if last.is_empty() {
+        return order(graph);
+    }
+    let positions = graph.places(last)?;
+    let free = indices_where(graph.len(), |v| positions[v] as usize == last.len())?;
+    let subgraph = graph.induced(&free, |k| graph.weight(free[k]))?;
+    Ok([&gather(&free, &order(&subgraph)?)?, last].concat())
 }

@@ -1,4 +1,4 @@
-//! From a pattern to the graph of `A + Aᵀ`, with one vertex for each run of indistinguishable rows.
+//! From a pattern to the graph of `A + Aᵀ`, with one vertex for each set of rows that are eliminated together.
 
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 
@@ -10,19 +10,21 @@ use crate::{
     device::{host, threads::SharedSlice},
     matrix::{
         Rows, find,
-        indices::{NONE, indices_where},
+        indices::{NONE, gather, indices_where, invert_permutation},
     },
 };
 
-/// Runs of consecutive rows that are coupled to each other and to the same others, as the unknowns of a mesh's node are.
+/// Sets of rows that are eliminated together.
 pub(crate) struct Nodes {
     /// Its lists of neighbours ascend.
     pub graph: Graph,
-    /// The first row of each node, and the number of rows.
-    pub starts: Vec<u32>,
+    /// The matrix's rows in each node.
+    pub rows: Rows,
 }
 
 impl Nodes {
+    /// Runs of consecutive rows that are coupled to each other and to the same others, as the unknowns of a mesh's node are.
+    ///
     /// `may_join(i)` says whether the rows of blocks `i − 1` and `i` may share a node.
     pub fn new(rows: &Rows, block_size: usize, may_join: impl Fn(usize) -> bool + Sync) -> Result<Self> {
         let n = rows.len();
@@ -38,7 +40,42 @@ impl Nodes {
         let mut starts = indices_where(n + 1, |i| !joins[i].load(Relaxed))?;
         let graph = symmetrize(directed_graph(rows, &starts, block_size as u32)?)?;
         starts.iter_mut().for_each(|start| *start *= block_size as u32);
-        Ok(Self { graph, starts })
+        let width = n * block_size;
+        Ok(Self {
+            graph,
+            rows: Rows { width, offsets: starts, columns: host::tabulate(width, |i| i as u32)? },
+        })
+    }
+
+    /// Any partition of the rows. Two groups are neighbours if any of their rows are.
+    pub fn of_groups(rows: &Rows, groups: Rows) -> Result<Self> {
+        let owners = gather(&groups.owners()?, &invert_permutation(&groups.columns)?)?;
+        let members = |v: usize| groups.row(v).iter().map(|&i| rows.row(i as usize));
+        // The neighbours in ascending order, but with repeats and with the group itself.
+        let listed = Rows::build(
+            groups.len(),
+            groups.len(),
+            |v| members(v).map(<[u32]>::len).sum(),
+            |v, listed| {
+                members(v).flatten().enumerate().for_each(|(k, &j)| listed[k] = owners[j as usize]);
+                listed.sort_unstable();
+            },
+        )?;
+        let directed = Graph::from_neighbours(
+            groups.len(),
+            |v| groups.range(v).len() as u32,
+            |v| listed.row(v).chunk_by(u32::eq).map(|run| run[0]).filter(move |&u| u != v as u32),
+        )?;
+        Ok(Self { graph: symmetrize(directed)?, rows: groups })
+    }
+
+    /// Of runs of consecutive rows, those that start at one of these rows.
+    pub fn starting_at(&self, rows: &[u32]) -> Vec<u32> {
+        let starts = &self.rows.offsets;
+        rows.par_iter()
+            .with_min_len(GRAIN)
+            .filter_map(|row| Some(starts.binary_search(row).ok()? as u32))
+            .collect()
     }
 }
 

@@ -1,4 +1,4 @@
-//! A complete factor of either kind, and the direct solve with it.
+//! A complete factor of any kind, and the direct solve with it.
 
 use super::{
     block::Block,
@@ -10,12 +10,14 @@ use crate::{
     Error, Matrix, Result, Scalar, Vector, cholesky,
     dense::{BatchFactor, Failure},
     krylov::Preconditioner,
+    ldl::Decomposition,
     matrix::{Columns, Measures, Residuals},
 };
 
 pub(super) enum Complete<T> {
     Sparse(cholesky::Factor<T>),
     Dense(BatchFactor<'static, T>),
+    Ldl(Box<Decomposition<T>>),
 }
 
 /// How a direct solve went.
@@ -35,11 +37,20 @@ impl Direct {
 }
 
 impl<T: Scalar> Complete<T> {
+    pub fn ldl(&self) -> Option<&Decomposition<T>> {
+        if let Self::Ldl(decomposition) = self { Some(decomposition) } else { None }
+    }
+
+    pub fn ldl_mut(&mut self) -> Option<&mut Decomposition<T>> {
+        if let Self::Ldl(decomposition) = self { Some(decomposition) } else { None }
+    }
+
     pub fn solve_in_place(&mut self, columns: Columns, x: &mut Vector<T>) -> Result<()> {
         let mut x = columns.batch(x.view_mut())?;
         match self {
             Self::Sparse(factor) => factor.solve_in_place(&mut x.into_single()),
             Self::Dense(factors) => factors.solve_in_place(&mut x),
+            Self::Ldl(decomposition) => decomposition.solve_in_place(&mut x.into_single()),
         }
     }
 
@@ -47,6 +58,7 @@ impl<T: Scalar> Complete<T> {
         match self {
             Self::Sparse(factor) => factor.perturbed_pivots(),
             Self::Dense(factors) => factors.perturbed_pivots(),
+            Self::Ldl(decomposition) => decomposition.summary().map_or(0, |summary| summary.perturbed_pivots),
         }
     }
 
@@ -54,6 +66,7 @@ impl<T: Scalar> Complete<T> {
     pub fn avoided_error(&self, matrix: usize, count: usize) -> Option<Error> {
         match self {
             Self::Sparse(factor) => factor.avoided_error(),
+            Self::Ldl(decomposition) => decomposition.avoided_error(),
             Self::Dense(factors) => {
                 Failure::find(factors.regularized(), matrix).map(|failure| failure.error(count))
             }
@@ -79,6 +92,7 @@ impl<T: Scalar> Complete<T> {
     ///
     /// One needs it if it misses the tolerance, if its matrix has one of the [`doubts`](Self::doubts), or if it has a larger residual than a
     /// stable solve leaves. The last happens if the factor is that of one triangle, from which the other differs by up to `asymmetry`.
+    /// LDLᵀ tolerates a growth of its entries, whose errors can sit in a few rows. So each row of its residual must be that of a stable solve.
     pub fn solve(
         &mut self,
         block: &Block<T>,
@@ -94,8 +108,11 @@ impl<T: Scalar> Complete<T> {
 
         let column = |(k, measures): (usize, Measures)| {
             let is_lifted = self.avoided_error(k / shape.width, shape.matrices).is_some();
-            let is_settled = rule.is_met(&measures) && (is_lifted || is_stable(rule, &measures));
             let is_in_doubt = doubts[k / shape.width];
+            if self.ldl().is_some() {
+                return Column::until_stable(rule, measures, is_in_doubt);
+            }
+            let is_settled = rule.is_met(&measures) && (is_lifted || is_stable(rule, &measures));
             let needs_refinement = (is_in_doubt || !is_settled) && is_near(&measures, asymmetry);
             Column::new(measures, needs_refinement, is_in_doubt)
         };

@@ -186,7 +186,17 @@ impl<T: Scalar> Complement<T> {
             factor.solve_in_place(columns, &mut w)?;
             w = self.project(&w)?;
         }
-        quotients(a, &w, residuals)
+        let mut least = quotients(a, &w, residuals)?;
+
+        // In an indefinite matrix, eigenvalues of both signs can cancel in the quotient. They cannot in ‖A w‖, which resolves only ε.
+        if factor.ldl().is_some() {
+            let Measures { residual, magnitude, .. } = residuals.measure(None, &residuals.weights)?[0];
+            let of_norms = ratio(residual.scaled, magnitude.scaled);
+            if of_norms >= GAP * SINGULAR_ROUNDINGS * T::EPSILON {
+                least[0] = least[0].max(of_norms / MIXING);
+            }
+        }
+        Ok(least)
     }
 }
 

@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use super::{
     Method, Options,
+    choice::{Choice, Factorization, Request, triangular},
     complete::Complete,
     iteration::Tools,
     ladder::{Ladder, Rung},
@@ -15,9 +16,10 @@ use crate::{
     ilu,
     krylov::{
         self,
-        Method::{BiCgStab, Cg, Fgmres, Gmres},
+        Method::{BiCgStab, Cg},
         Preconditioner,
     },
+    ldl::{Decomposition, Planner, Symmetry},
     matrix::Storage,
 };
 
@@ -35,23 +37,18 @@ pub struct Setup {
     pub autotune: Option<(Duration, Vec<ilu::Tuned>)>,
 }
 
-/// What to run on one matrix.
-#[derive(Clone)]
-pub(super) struct Choice {
-    pub is_direct: bool,
-    /// The Krylov methods to try in turn, should it come to that.
-    pub methods: Vec<krylov::Method>,
-    pub reason: String,
-}
-
 pub(super) struct Driver<T: Scalar> {
     pub options: Options,
     pub analysis: Option<cholesky::Analysis>,
     pub complete: Option<Complete<T>>,
-    /// Why the last matrix has no complete factor, or one with lifted pivots.
+    /// An LDLᵀ that has its plan but no factor, while another method runs.
+    idle_ldl: Option<Box<Decomposition<T>>>,
+    /// Why the last matrix has no Cholesky factor, or one with lifted pivots.
     pub cholesky_failure: Option<Error>,
-    /// For each matrix that Cholesky was tried on, whether it may be so ill-conditioned that a small residual says too little.
+    /// For each matrix that a factorization was tried on, whether it may be so ill-conditioned that a small residual says too little.
     pub doubts: Vec<bool>,
+    /// Whether a backward stable answer is returned even if it misses the tolerance.
+    pub accepts_stability: bool,
     pub ladder: Ladder<T>,
     pub setup: Setup,
     /// That for the last matrix, once it is ready for solves.
@@ -77,7 +74,9 @@ impl<T: Scalar> Driver<T> {
             options: options.clone(),
             analysis: None,
             complete: None,
+            idle_ldl: None,
             cholesky_failure: None,
+            accepts_stability: false,
             doubts: Vec::new(),
             ladder: Ladder::new(),
             setup: Setup::default(),
@@ -89,10 +88,12 @@ impl<T: Scalar> Driver<T> {
 
     /// Frees all that is on a device.
     pub fn leave_device(&mut self) -> Result<()> {
+        self.put_ldl_aside();
         let mut ladder = Ladder::new();
         ladder.given = self.ladder.given.take();
         *self = Self {
             analysis: self.analysis.take(),
+            idle_ldl: self.idle_ldl.take(),
             setup: self.setup.clone(),
             ladder,
             ..Self::new((0, 0), &self.options)?
@@ -103,7 +104,7 @@ impl<T: Scalar> Driver<T> {
     /// Does the work on a pattern that the method is sure to need.
     pub fn analyze(&mut self, pattern: &Pattern) -> Result<()> {
         match self.options.method {
-            Method::Auto => Ok(()),
+            Method::Auto | Method::Ldl => Ok(()),
             Method::Direct | Method::Cholesky => self.allocate(pattern).map(drop),
             Method::Iterative | Method::Krylov(_) => self.ladder.analyze(pattern, &self.options),
         }
@@ -112,44 +113,14 @@ impl<T: Scalar> Driver<T> {
     /// Chooses the method for a new matrix, wherever that is.
     pub fn choose(&mut self, a: &Matrix<T>) -> Result<Choice> {
         (self.choice, self.setup) = (None, Setup::default());
-        let (method, is_batch) = (self.options.method, matches!(a, Matrix::Batch(_)));
-        let (is_given, asked) = (self.ladder.given.is_some(), format!("the method {method} was asked for"));
-        let direct = |reason: &str| Choice {
-            is_direct: true,
-            methods: vec![Cg, BiCgStab, Gmres],
-            reason: reason.into(),
+        let inertia = self.complete.as_ref().and_then(|complete| complete.ldl()?.summary().ok()?.inertia);
+        let request = Request {
+            method: self.options.method,
+            has_preconditioner: self.ladder.given.is_some(),
+            tolerance: self.options.cholesky.tolerance::<T>(),
+            was_indefinite: inertia.is_some_and(|inertia| inertia.negative > 0),
         };
-        match method {
-            Method::Direct | Method::Cholesky => return Ok(direct(&asked)),
-            Method::Auto if is_batch && !is_given => {
-                return Ok(direct("a batch is solved by Cholesky factorization"));
-            }
-            _ => require!(!is_batch, "a batch is solved only by Cholesky factorization"),
-        }
-        if let Method::Krylov(method) = method {
-            return Ok(Choice { is_direct: false, methods: vec![method], reason: asked });
-        } else if is_given {
-            // It may be unsymmetric, which CG does not allow, or itself an iteration, which GMRES does not.
-            let reason = "a preconditioner was given".into();
-            return Ok(Choice { is_direct: false, methods: vec![BiCgStab, Fgmres], reason });
-        }
-
-        let tolerance = self.options.cholesky.tolerance::<T>();
-        let looks_definite = timed(&mut self.setup.factor, || match a.storage() {
-            Storage::Sparse(a) => a.looks_definite_to(tolerance),
-            Storage::Dense(a) => a.looks_definite(tolerance),
-        })?;
-        let word = if T::IS_COMPLEX { "Hermitian" } else { "symmetric" };
-        let reason = format!(
-            "the matrix is {}{word} with a positive diagonal",
-            if looks_definite { "" } else { "not " }
-        );
-        if looks_definite && method == Method::Auto {
-            return Ok(direct(&reason));
-        }
-        let methods = if looks_definite { vec![Cg, BiCgStab, Gmres] } else { vec![BiCgStab, Gmres] };
-        let reason = if method == Method::Auto { reason } else { format!("{asked}, and {reason}") };
-        Ok(Choice { is_direct: false, methods, reason })
+        timed(&mut self.setup.factor, || Choice::new(a, request))
     }
 
     /// The choice for the last matrix, or an error if its factorization failed.
@@ -170,10 +141,9 @@ impl<T: Scalar> Driver<T> {
         }
         let options = self.options.cholesky.clone().regularize(self.regularizes());
         let analysis = timed(&mut self.setup.analyze, || cholesky::Analysis::new(pattern, &options))?;
-        require!(
-            self.options.method == Method::Auto || analysis.reading().is_whole(),
-            "the matrix is triangular, and so not symmetric: a solve needs the whole matrix, and never takes one triangle for it"
-        );
+        if self.options.method != Method::Auto && !analysis.stored_triangle().is_whole() {
+            return Err(triangular());
+        }
         Ok(self.analysis.insert(analysis).clone())
     }
 
@@ -193,25 +163,26 @@ impl<T: Scalar> Driver<T> {
         (self.choice, self.cholesky_failure, self.sparse_copy) = (None, None, None);
         self.doubts.clear();
         self.ladder.reset();
-        if choice.is_direct {
-            match self.factor_completely(a) {
-                Err(error @ Error::OutOfMemory { .. }) if may_move => return Err(error),
-                Err(error @ (Error::NotPositiveDefinite { .. } | Error::OutOfMemory { .. }))
-                    if self.may_iterate(a) =>
-                {
-                    choice.is_direct = false;
-                    choice.reason = format!(
-                        "Cholesky failed ({}), so an iterative method took over",
-                        self.options.describe(&error)
-                    );
-                    // Rounding makes a pivot negative in a definite matrix too, if that is ill-conditioned enough.
-                    self.doubts = vec![matches!(error, Error::NotPositiveDefinite { .. })];
-                    self.cholesky_failure = Some(error);
-                }
-                factored => factored?,
+        match self.factor_completely(a, &mut choice) {
+            Err(error @ Error::OutOfMemory { .. }) if may_move => return Err(error),
+            Err(error @ (Error::OutOfMemory { .. } | Error::FactorOverflow { .. }))
+                if self.may_iterate(a) =>
+            {
+                let name =
+                    if choice.factorization == Some(Factorization::Cholesky) { "Cholesky" } else { "LDLᵀ" };
+                choice.factorization = None;
+                choice.reason = format!(
+                    "{name} failed ({}), so an iterative method took over",
+                    self.options.describe(&error)
+                );
+                // Rounding makes a pivot negative in a definite matrix too, if that is ill-conditioned enough.
+                self.doubts = vec![self.cholesky_failure.is_some()];
+                self.cholesky_failure.get_or_insert(error);
             }
+            factored => factored?,
         }
-        if !choice.is_direct {
+        if choice.factorization.is_none() {
+            self.put_ldl_aside();
             self.complete = None;
             self.factor_incompletely(a)?;
             // Zeros that are stored on one side alone make an incomplete factor unsymmetric.
@@ -220,8 +191,8 @@ impl<T: Scalar> Driver<T> {
             {
                 choice.methods.remove(0);
             }
-        } else if let Some(error) = &self.cholesky_failure {
-            choice.reason += &format!("; lost pivots were lifted, since {}", self.options.describe(error));
+        } else if let Some(error) = self.lifting(a) {
+            choice.reason += &format!("; lost pivots were lifted, since {}", self.options.describe(&error));
         }
         self.choice = Some(choice);
         Ok(())
@@ -231,7 +202,82 @@ impl<T: Scalar> Driver<T> {
         self.options.method == Method::Auto && !matches!(a, Matrix::Batch(_))
     }
 
-    fn factor_completely(&mut self, a: &Matrix<T>) -> Result<()> {
+    /// If the complete factor of a single matrix has lifted pivots, the error that this avoided.
+    fn lifting(&self, a: &Matrix<T>) -> Option<Error> {
+        self.complete.as_ref()?.avoided_error(0, 1).filter(|_| !matches!(a, Matrix::Batch(_)))
+    }
+
+    /// Makes the factor that was chosen, if any was. LDLᵀ takes over where Cholesky proves indefinite, and the choice then says so.
+    fn factor_completely(&mut self, a: &Matrix<T>, choice: &mut Choice) -> Result<()> {
+        if choice.factorization == Some(Factorization::Cholesky) {
+            let may_pivot = self.options.method != Method::Cholesky && !matches!(a, Matrix::Batch(_));
+            let failure = match self.factor_by_cholesky(a) {
+                Err(error @ Error::NotPositiveDefinite { .. }) if may_pivot => Some(error),
+                factored => factored.map(|()| self.lifting(a))?,
+            };
+            // A pivot that is only just negative gets lifted, which is right only if it stands for a null vector.
+            let is_indefinite =
+                matches!(failure, Some(Error::NotPositiveDefinite { is_singular: false, .. }));
+            let is_usable = self.doubts == [false] || (self.doubts == [true] && !is_indefinite);
+            if let Some(error) = failure.as_ref().filter(|_| may_pivot && !is_usable) {
+                choice.factorization = Some(Factorization::Ldl(Symmetry::Hermitian));
+                choice.reason =
+                    format!("Cholesky failed ({}), so LDLᵀ took over", self.options.describe(error));
+            }
+            self.cholesky_failure = failure;
+        }
+        match choice.factorization {
+            Some(Factorization::Ldl(symmetry)) => self.factor_by_ldl(a, symmetry),
+            _ => Ok(()),
+        }
+    }
+
+    /// Frees an LDLᵀ factor, and keeps its plan for a later matrix.
+    fn put_ldl_aside(&mut self) {
+        if let Some(Complete::Ldl(mut decomposition)) =
+            self.complete.take_if(|complete| complete.ldl().is_some())
+        {
+            decomposition.release();
+            self.idle_ldl = Some(decomposition);
+        }
+    }
+
+    /// The LDLᵀ of this matrix or of an earlier one, with at least its plan. It starts from Cholesky's ordering, if there is one.
+    pub fn plan_ldl(&mut self, a: &Bsr<T>) -> Result<&mut Decomposition<T>> {
+        a.check_finite()?;
+        let decomposition = match (self.complete.take(), self.idle_ldl.take()) {
+            (Some(Complete::Ldl(known)), _) | (_, Some(known)) => known,
+            _ => {
+                let known = self.analysis.as_ref().map(|analysis| analysis.symbolic().clone());
+                let planner = Planner { options: self.options.cholesky.symbolic.clone(), signs: None, known };
+                Box::new(Decomposition::plan(a, planner)?)
+            }
+        };
+        Ok(self.complete.insert(Complete::Ldl(decomposition)).ldl_mut().expect("it was just put there"))
+    }
+
+    fn factor_by_ldl(&mut self, a: &Matrix<T>, symmetry: Symmetry) -> Result<()> {
+        let rows = match a.storage() {
+            Storage::Sparse(a) => a.view(),
+            Storage::Dense(a) => a.matrix(0)?.to_full_csr()?.into(),
+        };
+        let decomposition = self.plan_ldl(&rows)?;
+        let (start, earlier_planning) = (Instant::now(), decomposition.planning);
+        decomposition.factor(&rows, symmetry)?;
+        let planning = std::mem::take(&mut decomposition.planning);
+        self.assess(a)?;
+        self.setup.analyze += planning;
+        self.setup.factor += start.elapsed().saturating_sub(planning - earlier_planning);
+        Ok(())
+    }
+
+    fn assess(&mut self, a: &Matrix<T>) -> Result<()> {
+        self.doubts = self.complete.as_mut().map_or(Ok(Vec::new()), |complete| complete.doubts(a))?;
+        Ok(())
+    }
+
+    fn factor_by_cholesky(&mut self, a: &Matrix<T>) -> Result<()> {
+        self.put_ldl_aside();
         match a.storage() {
             Storage::Sparse(a) => self.allocate(a.pattern())?,
             Storage::Dense(_) if self.complete.is_some() => {}
@@ -239,8 +285,8 @@ impl<T: Scalar> Driver<T> {
                 let cholesky = &self.options.cholesky;
                 let mut options = dense::Options::default()
                     .regularize(self.regularizes())
-                    .progress(cholesky.progress.clone());
-                if !self.may_iterate(a) {
+                    .progress(cholesky.symbolic.progress.clone());
+                if self.options.method == Method::Cholesky || matches!(a, Matrix::Batch(_)) {
                     // Otherwise the choice of the method has checked it.
                     options = options.symmetry_tolerance(cholesky.tolerance::<T>());
                 }
@@ -259,10 +305,9 @@ impl<T: Scalar> Driver<T> {
             (Some(Complete::Dense(factors)), Matrix::Batch(a)) => factors.refactor(a),
             _ => unreachable!("a driver's matrices are all of one kind"),
         })?;
-        if let Some(complete) = &mut self.complete {
-            self.doubts = timed(&mut self.setup.factor, || complete.doubts(a))?;
-            self.cholesky_failure = complete.avoided_error(0, 1).filter(|_| !matches!(a, Matrix::Batch(_)));
-        }
+        let start = Instant::now();
+        self.assess(a)?;
+        self.setup.factor += start.elapsed();
         Ok(())
     }
 

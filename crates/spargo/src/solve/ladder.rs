@@ -14,7 +14,7 @@ const SHIFTS: [f64; 4] = [0.0, 0.01, 0.1, 1.0];
 /// One preconditioner.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Rung {
-    /// The Cholesky factor, which the driver holds.
+    /// The complete factor, which the driver holds.
     Complete,
     /// The caller's own.
     Given,
@@ -157,7 +157,7 @@ impl<T: Scalar> Ladder<T> {
 impl Rung {
     pub fn name(self, options: &Options) -> String {
         match self {
-            Self::Complete => "cholesky".into(),
+            Self::Complete => "the complete factor".into(),
             Self::Given => "given".into(),
             Self::Incomplete(0) => options.incomplete.kind.to_string(),
             Self::Incomplete(level) => format!("{} shifted by {}", options.incomplete.kind, SHIFTS[level]),

@@ -4,6 +4,7 @@
 //! call. A [`System`] keeps a matrix of any kind for it, and also chooses the device.
 
 mod block;
+mod choice;
 mod complete;
 mod conditioning;
 mod driver;
@@ -11,6 +12,7 @@ mod iteration;
 mod ladder;
 mod options;
 mod refinement;
+mod refiner;
 mod report;
 mod rule;
 mod settings;
@@ -18,6 +20,7 @@ mod solver;
 mod system;
 mod verdicts;
 
+pub(crate) use self::refiner::Refiner;
 pub use self::{
     block::Solution,
     driver::Setup,

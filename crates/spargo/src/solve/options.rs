@@ -10,14 +10,17 @@ use crate::{
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Method {
-    /// [`Direct`](Self::Direct) if the matrix [looks definite](crate::Bsr::looks_definite). If not, if it proves indefinite, or if
-    /// the factor does not fit in memory, as [`Iterative`](Self::Iterative).
+    /// [`Direct`](Self::Direct) if the matrix is symmetric or Hermitian. If not, or if the factor does not fit in memory,
+    /// as [`Iterative`](Self::Iterative).
     #[default]
     Auto,
-    /// A factorization, which is Cholesky's. A singular matrix has its lost pivots lifted, so a system that has a solution is solved.
+    /// Cholesky if the matrix [looks definite](crate::Bsr::looks_definite). If not, or if it proves indefinite, [`Ldl`](Self::Ldl).
+    /// A singular matrix has its lost pivots lifted, so a system that has a solution is solved.
     Direct,
     /// A Cholesky factorization, which a singular matrix does not have.
     Cholesky,
+    /// An [LDLᵀ factorization](crate::ldl), of any symmetric or Hermitian matrix.
+    Ldl,
     /// Conjugate gradients if the matrix looks definite, and otherwise BiCGSTAB.
     /// If one breaks down or stagnates, the next takes over from there, and GMRES comes last.
     Iterative,
@@ -37,6 +40,7 @@ impl fmt::Display for Method {
             Self::Auto => f.pad("auto"),
             Self::Direct => f.pad("direct"),
             Self::Cholesky => f.pad("cholesky"),
+            Self::Ldl => f.pad("ldl"),
             Self::Iterative => f.pad("iterative"),
             Self::Krylov(method) => method.fmt(f),
         }
@@ -53,6 +57,7 @@ impl FromStr for Method {
             "auto" => Ok(Self::Auto),
             "direct" => Ok(Self::Direct),
             "cholesky" => Ok(Self::Cholesky),
+            "ldl" => Ok(Self::Ldl),
             "iterative" => Ok(Self::Iterative),
             _ => name.parse().map(Self::Krylov).map_err(unknown),
         }
@@ -110,7 +115,7 @@ impl Options {
         Self { method: method.into(), ..self }
     }
 
-    /// Sets the ordering and the other choices of a Cholesky factorization.
+    /// Sets the ordering and the other choices of a Cholesky factorization. LDLᵀ takes its ordering and symmetry tolerance from these too.
     #[must_use]
     pub fn cholesky(self, cholesky: cholesky::Options) -> Self {
         Self { cholesky, ..self }
@@ -210,8 +215,8 @@ impl Options {
 
     /// Whether something is asked for that only a sparse Cholesky factor has.
     pub(super) fn needs_sparse_factor(&self) -> bool {
-        let cholesky::Options { ordering, seed, refinement, .. } = &self.cholesky;
-        *ordering != cholesky::Ordering::Auto || *seed != 0 || *refinement > 0
+        let cholesky::Options { symbolic, refinement, .. } = &self.cholesky;
+        symbolic.ordering != cholesky::Ordering::Auto || symbolic.seed != 0 || *refinement > 0
     }
 
     /// An error's message, for a sentence of a report.

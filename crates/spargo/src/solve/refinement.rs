@@ -27,6 +27,8 @@ pub(super) struct Column {
     /// Whether the matrix is so ill-conditioned that even an answer that meets the tolerance needs an estimate.
     is_in_doubt: bool,
     is_active: bool,
+    /// Whether it is finished once it meets the tolerance, with each row's residual down to rounding.
+    ends_when_stable: bool,
     /// `‖d‖` of the last step, as it is and relative to `‖x‖`.
     correction: f64,
     relative_correction: f64,
@@ -40,9 +42,16 @@ impl Column {
             error_estimate: None,
             is_in_doubt,
             is_active: needs_refinement,
+            ends_when_stable: false,
             correction: unknown,
             relative_correction: unknown,
         }
+    }
+
+    /// A column that is refined only until it is what a stable solve would have given, unless it is in doubt.
+    pub fn until_stable(rule: Rule, measures: Measures, is_in_doubt: bool) -> Self {
+        let column = Self { ends_when_stable: !is_in_doubt, ..Self::new(measures, true, is_in_doubt) };
+        Self { is_active: !column.is_finished(rule), ..column }
     }
 
     /// The verdict on this column, if it may be returned.
@@ -69,7 +78,9 @@ impl Column {
             self.error_estimate.is_some() && self.relative_correction <= rule.rtol.min(rule.epsilon.sqrt());
         let is_stuck =
             !rule.is_met(&self.measures) && rule.is_limited_by_rounding(&self.measures, STABLE_ROUNDINGS);
+        let is_stable = self.measures.backward_error <= STABLE_ROUNDINGS * rule.epsilon;
         self.relative_correction <= NOISE_ROUNDINGS * rule.epsilon
+            || (self.ends_when_stable && is_stable && rule.is_met(&self.measures))
             || (is_small && (is_stuck || self.is_in_doubt))
     }
 }

@@ -9,6 +9,7 @@ use crate::{
     Error, Result, Scalar,
     dense::Failure,
     krylov::{self, Stop},
+    ldl::Inertia,
     matrix::Measures,
     scalar::is_single,
 };
@@ -21,7 +22,7 @@ pub(super) const UNPROVEN: &str = "refinement could not show two correct digits"
 #[non_exhaustive]
 #[must_use = "the solve may not have converged"]
 pub struct Report {
-    /// [`Method::Cholesky`], or the Krylov method that ran last.
+    /// [`Method::Cholesky`], [`Method::Ldl`], or the Krylov method that ran last.
     pub method: Method,
     /// The preconditioner that ran last, in words. A direct solve has none.
     pub preconditioner: Option<String>,
@@ -33,7 +34,7 @@ pub struct Report {
     pub met_tolerance: bool,
     /// An estimate of `‖x − x_true‖₂ / ‖x‖₂`, for an answer that is returned though it misses the tolerance. It is at most 0.01.
     pub error_estimate: Option<f64>,
-    /// The iterations of all attempts together. With a Cholesky factor, each is one solve with it.
+    /// The iterations of all attempts together. With a complete factor, each is one solve with it.
     pub iterations: f64,
     /// `‖b‖₂`.
     pub rhs_norm: f64,
@@ -45,8 +46,10 @@ pub struct Report {
     pub scaled_residual: f64,
     /// The largest `|b − Ax|ᵢ / (|A||x| + |b|)ᵢ`.
     pub backward_error: f64,
-    /// The pivots of the Cholesky factor that were lifted, because the matrix is singular.
+    /// The pivots of the complete factor that were lifted, because the matrix is singular.
     pub perturbed_pivots: usize,
+    /// That of a real symmetric or Hermitian matrix that has an LDLᵀ factor.
+    pub inertia: Option<Inertia>,
     /// The report of each Krylov method that ran, in order. One that ran with the rows scaled has its own residuals, stretched
     /// to start where `‖b − Ax‖₂` stood.
     pub attempts: Vec<krylov::Report>,
@@ -105,6 +108,7 @@ impl Report {
             scaled_residual: 0.0,
             backward_error: 0.0,
             perturbed_pivots: 0,
+            inertia: None,
             notes: if hardest.has_failed() { Vec::new() } else { hardest.setbacks },
             attempts: hardest.attempts,
             failures: Vec::new(),
@@ -187,14 +191,14 @@ impl Outcome {
     /// The error of a failed solve at this place: its causes, and advice if any applies.
     pub fn error<T: Scalar>(
         &self,
-        of_cholesky: Option<&Error>,
+        of_factorization: Option<&Error>,
         place: Option<String>,
         options: &Options,
     ) -> Error {
         let Measures { rhs, residual, magnitude, .. } = self.measures;
         let rule = Rule::new::<T>(&options.krylov);
         let is_singular = self.verdict == Verdict::Failed(Stop::Singular);
-        let mut causes = Vec::from_iter(of_cholesky.map(|error| options.describe(error)));
+        let mut causes = Vec::from_iter(of_factorization.map(|error| options.describe(error)));
         if is_singular && self.is_in_doubt {
             causes.push(format!("the matrix seems singular, or too ill-conditioned for {}", T::NAME));
         } else if is_singular {
@@ -237,6 +241,10 @@ impl Outcome {
             reason: format!("{place}{}{advice}", causes.join("; ")),
             relative_residual: ratio(residual.plain, rhs.plain),
             is_singular,
+            row: match of_factorization {
+                Some(&(Error::Singular { row } | Error::NotPositiveDefinite { row, .. })) => Some(row),
+                _ => None,
+            },
         }
     }
 

@@ -6,7 +6,7 @@ use super::{Method, Options};
 use crate::{Error, Result, ilu};
 
 pub(super) const METHODS: &[&str] =
-    &["auto", "direct", "cholesky", "iterative", "cg", "bicgstab", "gmres", "fgmres"];
+    &["auto", "direct", "cholesky", "ldl", "iterative", "cg", "bicgstab", "gmres", "fgmres"];
 
 /// An option that has a name.
 #[derive(Debug)]
@@ -86,7 +86,7 @@ impl Setting {
         const ITERATIVE: Option<Method> = Some(Method::Iterative);
         table! {
             "method", Choice(METHODS), ANY,
-                "auto, the default, takes Cholesky for a Hermitian matrix with a positive diagonal, and else iterative: CG, BiCGSTAB and GMRES in turn",
+                "auto, the default, takes Cholesky or LDLᵀ for a symmetric or Hermitian matrix, and else iterative: CG, BiCGSTAB and GMRES in turn",
                 |o, v| o.method = v.parse()?;
             "rtol", Number, ANY,
                 "The tolerance on ‖b − Ax‖ / ‖b‖: by default 1e-8, or 1e-4 in single precision",
@@ -134,12 +134,12 @@ impl Setting {
                 |o, v| o.autotune = v.parse()?;
             "ordering", Choice(&["auto", "dissection", "amd", "natural"]), DIRECT,
                 "The order of elimination, by default auto",
-                |o, v| o.cholesky.ordering = v.parse()?;
+                |o, v| o.cholesky.symbolic.ordering = v.parse()?;
             "seed", Count, DIRECT,
                 "The seed of the dissection, by default 0",
-                |o, v| o.cholesky.seed = v.parse()?;
+                |o, v| o.cholesky.symbolic.seed = v.parse()?;
             "refine", Count, DIRECT,
-                "Steps of iterative refinement within each use of a sparse factor, beside those that the answer needs",
+                "Steps of iterative refinement within each use of a sparse Cholesky factor, beside those that the answer needs",
                 |o, v| o.cholesky.refinement = v.parse()?;
             "regularize", Flag, DIRECT,
                 "Have the method cholesky lift lost pivots, as auto and direct do",

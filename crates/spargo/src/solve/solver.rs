@@ -93,7 +93,7 @@ impl<T: Scalar> Solver<T> {
         self.driver.solve(&Block { a, columns: Columns::single(n), b }, x)
     }
 
-    /// The same from zero, with a right-hand side in each column. With a Cholesky factor they share its passes.
+    /// The same from zero, with a right-hand side in each column. With a complete factor they share its passes.
     pub fn solve_many(&mut self, a: &Bsr<T>, b: &Dense<T>) -> Result<Solution<T>> {
         b.device().expect(a.device(), "the right-hand side")?;
         self.driver.solve_batch(&self.conformed(a)?.into(), &b.view().into(), None)

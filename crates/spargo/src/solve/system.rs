@@ -2,7 +2,9 @@ use std::{fmt, time::Instant};
 
 use super::{
     Options, Setup, Solution,
-    driver::{Choice, Driver},
+    choice::{Choice, Factorization},
+    complete::Complete,
+    driver::Driver,
 };
 use crate::{
     Batch, Device, Error, Layout, Matrix, Placement, Result, Scalar, Vector, cholesky,
@@ -11,6 +13,7 @@ use crate::{
     error::require,
     ilu,
     krylov::Preconditioner,
+    ldl::{self, Symmetry},
     matrix::{Columns, Storage, in_blocks},
 };
 
@@ -69,7 +72,7 @@ impl<'a, T: Scalar> System<'a, T> {
     ) -> Result<Self> {
         let method = options.method;
         require!(
-            !matches!(method, super::Method::Direct | super::Method::Cholesky),
+            !matches!(method, super::Method::Direct | super::Method::Cholesky | super::Method::Ldl),
             "the method {method} takes no preconditioner"
         );
         Self::build(a.into(), options, Some(Box::new(m)))
@@ -105,15 +108,21 @@ impl<'a, T: Scalar> System<'a, T> {
 
     fn factor_on_best_device(&mut self) -> Result<()> {
         let (choice, solves) = (self.driver.choose(&self.matrix)?, self.driver.options.solves);
-        let gains = match self.matrix.storage() {
-            Storage::Dense(a) if choice.is_direct => dense_matrices_gain(a.count(), a.shape().0, solves),
-            Storage::Sparse(a) if choice.is_direct => {
+        let factor_gains =
+            |flops: f64, entries: u64| flops_gain(flops + 4.0 * entries as f64 * solves as f64);
+        let gains = match (self.matrix.storage(), choice.factorization) {
+            (_, None) => iterations_gain(self.matrix.nnz() as f64 * solves as f64),
+            (Storage::Dense(a), _) => dense_matrices_gain(a.count(), a.shape().0, solves),
+            (Storage::Sparse(a), Some(Factorization::Cholesky)) => {
                 let analysis = self.driver.analysis(a.pattern())?;
-                flops_gain(analysis.factor_flops() + 4.0 * analysis.factor_nnz() as f64 * solves as f64)
+                factor_gains(analysis.factor_flops(), analysis.factor_nnz())
             }
-            _ => iterations_gain(self.matrix.nnz() as f64 * solves as f64),
+            (Storage::Sparse(a), Some(Factorization::Ldl(_))) => {
+                let (entries, flops) = self.driver.plan_ldl(a)?.cost();
+                factor_gains(flops, entries)
+            }
         };
-        if gains && !choice.is_direct && Device::cuda_count().is_ok() {
+        if gains && choice.factorization.is_none() && Device::cuda_count().is_ok() {
             self.device_note = self.too_many_levels()?;
         }
         let gpu = self.driver.options.device.candidate().filter(|_| gains && self.device_note.is_none());
@@ -212,7 +221,12 @@ impl<'a, T: Scalar> System<'a, T> {
 
     /// The analysis of the sparse Cholesky factor, if the solves use one.
     pub fn analysis(&self) -> Option<&cholesky::Analysis> {
-        self.driver.analysis.as_ref().filter(|_| self.driver.complete.is_some())
+        self.driver.analysis.as_ref().filter(|_| matches!(self.driver.complete, Some(Complete::Sparse(_))))
+    }
+
+    /// What is known of the LDLᵀ factor, if the solves use one.
+    pub fn ldl(&self) -> Option<&ldl::Summary> {
+        self.driver.complete.as_ref()?.ldl()?.summary().ok()
     }
 
     /// Why the matrix has no Cholesky factor of its own, if one was tried: it is indefinite or singular, or the factor does not fit.
@@ -242,7 +256,7 @@ impl<'a, T: Scalar> System<'a, T> {
         Ok(solution)
     }
 
-    /// The same with `Aᴴ`, as a gradient needs. A Cholesky factor serves for that too; any other is made on first need.
+    /// The same with `Aᴴ`, as a gradient needs. The factor of a Hermitian matrix serves for that too; any other is made on first need.
     ///
     /// `atol` is in the units of the other right-hand sides, so it does not apply, and an `rtol` of 0 stands for the default.
     pub fn solve_adjoint(&mut self, b: &Batch<T>) -> Result<Solution<T>> {
@@ -285,10 +299,14 @@ impl<'a, T: Scalar> System<'a, T> {
     fn with_adjoint<R>(&mut self, work: impl FnOnce(&mut Driver<T>, &Matrix<T>) -> Result<R>) -> Result<R> {
         self.driver.ready_choice()?;
         let a = self.moved.as_ref().unwrap_or(&self.matrix);
+        let is_hermitian =
+            |factor: &Complete<T>| factor.ldl().is_none_or(|ldl| ldl.symmetry() == Symmetry::Hermitian);
         let adjoint = match (self.adjoint.take(), a) {
             (Some(known), _) => known,
             (None, Matrix::Sparse(a)) if a.is_hermitian()? => Adjoint::Itself,
-            _ if self.driver.complete.is_some() => Adjoint::WithSameFactor(adjoint_of(a)?),
+            _ if self.driver.complete.as_ref().is_some_and(is_hermitian) => {
+                Adjoint::WithSameFactor(adjoint_of(a)?)
+            }
             _ => {
                 let options =
                     without_atol(&self.driver.options).transpose(false).device(Placement::WithMatrix);

@@ -1,7 +1,7 @@
 //! The driver's solve: every column gets a verdict, and the hardest one the report.
 
 use super::{
-    Report, Solution,
+    Method, Report, Solution,
     block::Block,
     complete::{Complete, Direct, is_near, is_stable},
     driver::Driver,
@@ -60,6 +60,12 @@ impl<T: Scalar> Driver<T> {
         let mut report = Report::new::<T>(hardest, passes, &choice.reason, &self.options);
         report.perturbed_pivots = self.complete.as_ref().map_or(0, Complete::perturbed_pivots);
         report.error = error.map(Kept);
+        if let Some(decomposition) = self.complete.as_ref().and_then(Complete::ldl) {
+            report.inertia = decomposition.summary()?.inertia;
+            if report.method == Method::Cholesky {
+                report.method = Method::Ldl;
+            }
+        }
         match (&self.complete, a) {
             (Some(Complete::Dense(factors)), Matrix::Batch(_)) => {
                 conclude_batch(factors, columns, &verdicts, x, &mut report)?
@@ -97,10 +103,12 @@ impl<T: Scalar> Driver<T> {
         let can_iterate = !matches!(a, Matrix::Batch(_)) && measures.residual.plain.is_finite();
         let refinement_has_stalled =
             direct.passes > 1 && column.error_estimate.is_none() && !is_stable(rule, &measures);
-        let has_own_factor = self.cholesky_failure.is_none() && is_near(&measures, self.asymmetry());
+        let is_lifted = self.complete.as_ref().is_some_and(|complete| complete.perturbed_pivots() > 0);
+        let has_own_factor = !is_lifted && is_near(&measures, self.asymmetry());
         match column.verdict(rule) {
             _ if can_iterate && refinement_has_stalled && has_own_factor => Step::Polish,
             Some(verdict) => Step::End(verdict, measures),
+            None if self.accepts_stability && is_stable(rule, &measures) => Step::End(Verdict::Met, measures),
             None if can_iterate => Step::Iterate,
             None => Step::End(Verdict::Failed(Stop::Stagnation), measures),
         }
@@ -120,8 +128,10 @@ impl<T: Scalar> Driver<T> {
         } else {
             (columns.width > 1).then(|| format!("right-hand side {column}"))
         };
-        let indefinite =
-            self.cholesky_failure.as_ref().filter(|error| matches!(error, Error::NotPositiveDefinite { .. }));
+        let indefinite = self
+            .cholesky_failure
+            .as_ref()
+            .filter(|error| matches!(error, Error::NotPositiveDefinite { .. }) && self.complete.is_none());
         outcome.error::<T>(avoided.as_ref().or(indefinite), place, &self.options)
     }
 }

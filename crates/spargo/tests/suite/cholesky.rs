@@ -19,7 +19,7 @@ crate::tests! {
     EachDevice: a_factor_by_hand, random_matrices_match_the_textbook, meshes_and_networks_are_solved,
         every_storage_gives_the_same_bits, many_right_hand_sides_are_solved, a_refactor_takes_new_values_and_a_shift,
         refinement_lowers_the_residual, failures_name_their_row, every_unsound_pivot_fails, a_lost_pivot_is_reported,
-        the_bits_are_the_same_every_time, too_much_memory_is_refused;
+        dense_rows_take_little_memory, unknowns_can_be_ordered_last, the_bits_are_the_same_every_time, too_much_memory_is_refused;
     Host: a_factorization_can_be_cancelled;
     Gpu: values_come_from_the_host;
     LargeGpu: huge_matrices_are_factored;
@@ -313,6 +313,37 @@ fn the_bits_are_the_same_every_time(device: &Device) -> Result<()> {
     };
     let first = outcome(1)?;
     assert!(outcome(2)? == first && outcome(7)? == first);
+    Ok(())
+}
+
+/// Very many small fronts wait for one parent. They have all of its rows, or each has some.
+fn dense_rows_take_little_memory(device: &Device) -> Result<()> {
+    let (n, border, random) = (3000, 60, &mut Random(12));
+    for fraction in [1.0, 0.7] {
+        let all = (0..n).flat_map(|i| (n..n + border).map(move |j| (i, j)));
+        let edges = Edges::from_iter(all.filter(|_| random.signed().abs() < fraction));
+        let a = matrix::<f64>(n + border, &edges, random)?;
+        let mut factor = factor(&a, &Options::default(), device)?;
+        let (bytes, entries) =
+            (factor.analysis().memory::<f64>(device)?, factor.analysis().factor_nnz() as usize);
+        assert!(bytes <= if fraction == 1.0 { 3 } else { 5 } * 8 * entries, "{bytes} for {entries}");
+        check(&a, &mut factor)?;
+    }
+    Ok(())
+}
+
+fn unknowns_can_be_ordered_last(device: &Device) -> Result<()> {
+    let (a, last) = (gallery::matrix::<f64>("solid-4")?, vec![100, 7, 8, 191]);
+    for ordering in [Ordering::Auto, Ordering::Dissection, Ordering::Natural] {
+        let mut factor = factor(&a, &Options::default().ordering(ordering).last(last.clone()), device)?;
+        assert!(factor.analysis().permutation().ends_with(&last));
+        check(&a, &mut factor)?;
+    }
+    assert_fails(
+        Analysis::new(a.pattern(), &Options::default().last(vec![3, 3])),
+        "unknown 3 is listed twice",
+    );
+    assert_fails(Analysis::new(a.pattern(), &Options::default().last(vec![192])), "has 192 rows");
     Ok(())
 }
 

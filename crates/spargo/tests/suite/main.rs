@@ -14,7 +14,9 @@ mod graph;
 mod graph_structure;
 mod hermitian;
 mod ilu;
+mod indefinite;
 mod krylov;
+mod ldl;
 mod matrix;
 mod messages;
 mod precise;
@@ -70,6 +72,7 @@ fn main() {
         ("dense", dense::TESTS, true),
         ("analysis", analysis::TESTS, true),
         ("cholesky", cholesky::TESTS, true),
+        ("ldl", ldl::TESTS, true),
         ("graph", graph::TESTS, true),
         ("graph_structure", graph_structure::TESTS, true),
         ("vecchia", vecchia::TESTS, true),

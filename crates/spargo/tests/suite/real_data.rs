@@ -8,7 +8,7 @@ use spargo::{
     ilu,
     io::{self, EdgeList, MatrixFile},
     krylov::Method,
-    vecchia,
+    ldl, vecchia,
 };
 
 use crate::{
@@ -22,7 +22,7 @@ use crate::{
 crate::tests! {
     Host: every_spelling_reads_as_its_reference_says, dissection_fills_about_as_metis_does;
     EachDevice: iterations_match_the_reference, spe9_follows_flows_history, published_solutions_are_found, hard_systems_end_well,
-        definite_matrices_are_factored, others_are_reported, published_graphs_are_aggregated,
+        definite_matrices_are_factored, others_are_reported, indefinite_matrices_are_solved, published_graphs_are_aggregated,
         air_temperatures_have_the_published_likelihoods;
 }
 
@@ -206,6 +206,31 @@ fn others_are_reported(device: &Device) -> Result<()> {
         let a = io::read_sparse::<f64>(file.unwrap().path())?.to(device)?;
         let outcome = cholesky::Analysis::new(a.pattern(), &Default::default())?.factor(&a);
         assert!(matches!(outcome, Err(Error::NotPositiveDefinite { .. })), "{outcome:?}");
+    }
+    Ok(())
+}
+
+fn indefinite_matrices_are_solved(device: &Device) -> Result<()> {
+    fn run<T: Number>(file: MatrixFile, name: &str, device: &Device) -> Result<Option<ldl::Inertia>> {
+        let a = file.into_sparse::<T>()?;
+        let b = reference::product(&a, &hermitian::random::<T>(1, a.shape().0, &mut Random(1)).remove(0));
+        let mut factor = ldl::Factor::new(&*a.to(device)?, &Default::default())?;
+        let (report, by_driver) = solve_with(&a, &b, &Default::default(), device)?;
+        report.check()?;
+        for x in [factor.solve(&upload(&b, device))?.into_vec()?, by_driver] {
+            let error = reference::backward_error(&a, &b, &x);
+            assert!(error <= 1e-14, "{name}: {error:e}");
+        }
+        assert_eq!(report.inertia, factor.summary()?.inertia, "{name}");
+        Ok(report.inertia)
+    }
+    for row in table("indefinite/reference.tsv") {
+        let file = MatrixFile::read(matrix_file("indefinite", &row[0]).unwrap(), &Default::default())?;
+        let run = if file.is_complex() { run::<Complex64> } else { run::<f64> };
+        let inertia = run(file, &row[0], device)?;
+        if let Ok(negative) = row[2].parse() {
+            assert_eq!(inertia.map(|it| (it.negative, it.zero)), Some((negative, 0)), "{}", row[0]);
+        }
     }
     Ok(())
 }

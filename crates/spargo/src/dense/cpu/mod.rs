@@ -20,7 +20,7 @@ use super::{
 use crate::{
     Complex32, Complex64, Progress, Result, Scalar, Vector,
     device::host,
-    matrix::symmetry::is_mirrored,
+    matrix::symmetry::{Symmetry, is_mirrored},
     scalar::{modulus, table_of},
 };
 
@@ -161,7 +161,8 @@ impl<T: Scalar + ComplexField> Engine<T> for Kernels<T> {
             for left in (0..=top).step_by(SQUARE) {
                 for i in top..n.min(top + SQUARE) {
                     let is_sound = |j| {
-                        Scalar::is_finite(entry(i, j)) && is_mirrored(entry, (i, j), entry(i, j), tolerance)
+                        Scalar::is_finite(entry(i, j))
+                            && is_mirrored(entry, (i, j), entry(i, j), Symmetry::Hermitian, tolerance)
                     };
                     let found = (left..(i + 1).min(left + SQUARE)).find(|&j| !is_sound(j));
                     first = found.map_or(first, |j| first.min((i * n + j) as u64));

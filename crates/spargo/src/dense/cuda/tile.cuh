@@ -20,6 +20,12 @@ struct Shared {
 
 static_assert(sizeof(Shared) <= SHARED_BYTES);
 
+// What `Tile::update` does to each piece of its right factor, unless it is given another way: nothing.
+struct Unchanged {
+    void fetch(int) {}
+    void apply(Piece&) const {}
+};
+
 struct Tile {
     Shared& shared;
     View home;
@@ -48,12 +54,17 @@ struct Tile {
     }
 
     // Subtracts left × rightᴴ over their columns from `begin` on. The result does not depend on how a range is split into pieces.
-    void update(const View& left, const View& right, int begin) {
+    template <class Change = Unchanged> void update(const View& left, const View& right, int begin, Change change = {}) {
         Piece a, b;
         const bool is_full = left.rows == TILE && right.rows == TILE;
         const auto pair = [](int k) { return (k & PIECE) * 2; };
-        const auto put = [&](int k) { a.put(shared.other, pair(k), left), b.put(shared.other, pair(k) + PIECE, right); };
+        const auto put = [&](int k) {
+            change.apply(b);
+            a.put(shared.other, pair(k), left);
+            b.put(shared.other, pair(k) + PIECE, right);
+        };
         const auto fetch = [&](int k) {
+            if (k < left.columns) change.fetch(k);
             if (is_full && k + PIECE <= left.columns) a.fetch_full(left, k), b.fetch_full(right, k);
             else if (k < left.columns) a.fetch(left, k), b.fetch(right, k);
         };

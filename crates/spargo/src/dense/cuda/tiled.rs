@@ -51,7 +51,7 @@ fn wide<T: Scalar>(chip: u32) -> (&'static str, usize) {
 }
 
 /// At least the size of `Shared` in tile.cuh.
-fn shared_bytes<T: Scalar>(chip: u32) -> usize {
+pub fn shared_bytes<T: Scalar>(chip: u32) -> usize {
     (side::<T>(chip) + 4) * (side::<T>(chip) + 65) * wide::<T>(chip).1
 }
 

@@ -30,7 +30,7 @@ pub(super) use self::properties::count;
 pub(crate) use self::{
     blas::{Operand, Update},
     compile::{Define, Program},
-    launch::{Address, Grid, Kernel},
+    launch::{Address, Argument, Grid, Kernel},
     memory::Allocation,
     moves::item_of_size,
 };

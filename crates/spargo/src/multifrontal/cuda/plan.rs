@@ -7,10 +7,10 @@ use rayon::prelude::*;
 
 use crate::{
     Result,
-    cholesky::{levels::Levels, supernodes::Supernodes},
     device::{cuda::WARP, host},
     error::require,
     matrix::indices::{gather, invert_permutation},
+    multifrontal::{Supernodes, levels::Levels},
 };
 
 /// The most pivots of a front that one warp eliminates: `BUNCH` in fronts.cuh.
@@ -66,7 +66,7 @@ pub(super) struct Slab {
     first_link: u32,
 }
 
-/// A tile of a front; `Task` in thick.cu.
+/// A tile of a front; `Task` in thick.cuh.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub(super) struct Task {
@@ -74,6 +74,10 @@ pub(super) struct Task {
     i: u16,
     j: u16,
 }
+
+const _: () = assert!(
+    size_of::<Front>() == 40 && size_of::<Link>() == 24 && size_of::<Slab>() == 8 && size_of::<Task>() == 8
+);
 
 /// Where the updates are. It is known before the tables, which a factor that does not fit never needs.
 pub(super) struct Layout {
@@ -104,7 +108,7 @@ pub(super) struct Plan {
     pub pivot_slabs: Vec<u32>,
     pub thin: Vec<u32>,
     pub tasks: Vec<Task>,
-    /// Each level's share of `thin` and of `tasks`.
+    /// Each level's part of `thin` and of `tasks`.
     pub launches: Vec<[Range<usize>; 2]>,
 }
 
@@ -136,30 +140,35 @@ impl Plan {
         }
         pivot_slabs.reverse();
 
-        let places = invert_permutation(listed)?;
+        let numbers = invert_permutation(listed)?;
         let ((slabs, links), (thin, tasks, launches)) = rayon::join(
-            || link(supernodes, listed, &places, &fronts),
+            || link(supernodes, listed, &numbers, &fronts),
             || schedule(&layout.levels, &fronts, side),
         );
-        let owners = gather(&places, &supernodes.owners()?)?;
+        let owners = gather(&numbers, &supernodes.owners()?)?;
         Ok(Self { fronts, slabs, links, owners, pivot_slabs, thin, tasks, launches })
     }
 }
 
 /// A slab's links are in the order of their children's updates, so that those of two slabs can be merged.
-fn link(supernodes: &Supernodes, listed: &[u32], places: &[u32], fronts: &[Front]) -> (Vec<Slab>, Vec<Link>) {
+fn link(
+    supernodes: &Supernodes,
+    listed: &[u32],
+    numbers: &[u32],
+    fronts: &[Front],
+) -> (Vec<Slab>, Vec<Link>) {
     let of_grain = |(grain, listed): (usize, &[u32])| {
         let (mut slabs, mut links, mut own) = (Vec::new(), Vec::new(), Vec::new());
         for (&s, f) in listed.iter().zip(grain * GRAIN..) {
             let (pivots, (pivot_slabs, slab_count)) = (fronts[f].pivots as usize, fronts[f].pieces(WARP));
-            let padded = |place: u32| {
-                place as usize + if (place as usize) < pivots { 0 } else { pivot_slabs * WARP - pivots }
+            let padded = |position: u32| {
+                position as usize + if (position as usize) < pivots { 0 } else { pivot_slabs * WARP - pivots }
             };
             for child in supernodes.children(s as usize) {
-                let (Front { update, first_row, rows, .. }, mut first) = (fronts[places[child] as usize], 0);
+                let (Front { update, first_row, rows, .. }, mut first) = (fronts[numbers[child] as usize], 0);
                 for run in supernodes.relative(child).chunk_by(|&a, &b| padded(a) / WARP == padded(b) / WARP)
                 {
-                    let mask = run.iter().fold(0, |mask, &place| mask | 1 << (padded(place) % WARP));
+                    let mask = run.iter().fold(0, |mask, &position| mask | 1 << (padded(position) % WARP));
                     own.push((padded(run[0]) / WARP, Link { update, first_row, rows, first, mask }));
                     first += run.len() as u32;
                 }

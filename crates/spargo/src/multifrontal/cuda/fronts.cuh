@@ -1,4 +1,4 @@
-// The fronts of a factor, as plan.rs lays them out.
+// The fronts of a factor, as plan.rs lays them out. It needs view.cuh.
 //
 // A front's rows are cut into slabs of 32, which start anew after its pivots. Its panel is stored by columns. Its update is
 // a lower triangle, packed by columns. Nothing is ever added into another front's memory: each front gathers from its
@@ -40,12 +40,13 @@ struct Tree {
     T *panels, *updates;
 
     // Adds what the children bring to this lane's row of one slab, in the columns from `first` on of another.
-    void gather(T (&sums)[BUNCH], u32 row_slab, u32 column_slab, u32 first) const {
+    void extend_add(T (&sums)[BUNCH], u32 row_slab, u32 column_slab, u32 first) const {
         u32 p = slabs[row_slab].first_link, q = slabs[column_slab].first_link;
         const u32 p_end = slabs[row_slab + 1].first_link, q_end = slabs[column_slab + 1].first_link;
         while (p < p_end && q < q_end) {
             const Link down = links[p], across = links[q];
-            p += down.update <= across.update, q += across.update <= down.update;
+            p += down.update <= across.update;
+            q += across.update <= down.update;
             if (down.update != across.update || (across.mask >> first & 0xffff) == 0) continue;
             const u32 i = down.index_of(lane()), wanted = down.has(lane()) ? across.mask >> first : 0;
             u32 j = across.index_of(first);
@@ -59,3 +60,25 @@ struct Tree {
         }
     }
 };
+
+// Which triangle of a matrix's pattern stands for the whole, as in entries.rs.
+struct StoredTriangle {
+    u32 is_upper, is_whole, is_transposed;
+};
+
+// From the matrix's rows to the panels.
+struct Numbering {
+    // The factor's column for each row of the matrix, and the front of each such column.
+    const u32 *__restrict__ numbers, *__restrict__ owners;
+
+    // The panels' entry in a row and a column of the factor, on or below the diagonal.
+    T& entry(const Tree& tree, u32 row, u32 column) const {
+        const Front front = tree.fronts[owners[column]];
+        u32 position = row - front.first_column;
+        if (position >= front.pivots) position = front.pivots + lower_bound(tree.rows + front.first_row, 0, front.rows, row);
+        return tree.panels[front.panel + u64(column - front.first_column) * front.height() + position];
+    }
+};
+
+static_assert(sizeof(Front) == 40 && sizeof(Link) == 24 && sizeof(Slab) == 8);
+static_assert(sizeof(Tree) == 56 && sizeof(StoredTriangle) == 12 && sizeof(Numbering) == 16);

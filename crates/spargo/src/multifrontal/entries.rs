@@ -5,18 +5,18 @@ use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 use rayon::prelude::*;
 
 use crate::{
-    Error, Layout, Pattern, Result, Scalar,
+    Layout, Pattern, Result, Scalar,
     device::{host, threads::SharedSlice},
-    matrix::{Rows, check_entry_count, symmetry},
+    matrix::{Rows, check_entry_count},
 };
 
 /// The rows of blocks that a thread takes at a time.
 const GRAIN: usize = 256;
 
-/// How a pattern stands for a Hermitian matrix; `Reading` in values.cu.
+/// Which triangle of a pattern stands for a Hermitian matrix; `StoredTriangle` in fronts.cuh.
 #[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(C)]
-pub(crate) struct Reading {
+pub(crate) struct StoredTriangle {
     /// 1 if the upper triangle counts, and 0 if the lower.
     is_upper: u32,
     /// 1 if the other triangle is stored too, and must agree.
@@ -25,7 +25,9 @@ pub(crate) struct Reading {
     is_transposed: u32,
 }
 
-impl Reading {
+const _: () = assert!(size_of::<StoredTriangle>() == 12);
+
+impl StoredTriangle {
     pub fn of(pattern: &Pattern, layout: Layout) -> Self {
         let rows = pattern.rows();
         let any = |test: fn(&[u32], u32) -> bool| {
@@ -40,21 +42,26 @@ impl Reading {
         }
     }
 
+    /// Whether the entry `(i, j)` is the mirror image of one that counts.
+    #[inline]
+    pub fn mirrors(self, i: usize, j: usize) -> bool {
+        i != j && (i < j) != (self.is_upper == 1)
+    }
+
+    #[inline]
+    pub fn is_transposed(self) -> bool {
+        self.is_transposed == 1
+    }
+
     pub fn is_whole(self) -> bool {
         self.is_whole == 1
     }
 }
 
-pub(super) fn asymmetry<T: Scalar>(pattern: &Pattern, values: &[T], position: usize) -> Error {
-    let (row, column) = pattern.place(position);
-    let [value, mirror] = [values[position], symmetry::entry(pattern, values, column, row)].map(T::widen);
-    Error::NotHermitian { row, column, value, mirror, matrix: None }
-}
-
 /// An entry in a line of the Hermitian matrix: its index there, and the position of its value.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(transparent)]
-pub(super) struct Entry(u64);
+pub(crate) struct Entry(u64);
 
 impl Entry {
     /// The high word has the index, and below it whether the value is to be conjugated.
@@ -70,15 +77,19 @@ impl Entry {
         Self((index as u64) << 33 | self.0 & ((1 << 33) - 1))
     }
 
+    pub fn position(self) -> usize {
+        self.0 as u32 as usize
+    }
+
     #[inline(always)]
     pub fn value<T: Scalar>(self, values: &[T]) -> T {
-        let value = values[self.0 as u32 as usize];
+        let value = values[self.position()];
         if self.0 >> 32 & 1 == 0 { value } else { value.conj() }
     }
 }
 
 /// Entries, grouped in lines, in each of which they ascend.
-pub(super) struct Lines {
+pub(crate) struct Lines {
     pub offsets: Vec<u32>,
     pub entries: Vec<Entry>,
 }
@@ -87,11 +98,11 @@ impl Lines {
     /// `destination(i, j)` is the line and the index of the entry `(i, j)` of the whole matrix, if it is wanted.
     pub fn new(
         pattern: &Pattern,
-        reading: Reading,
+        stored: StoredTriangle,
         destination: impl Fn(usize, usize) -> Option<(u32, u32)> + Sync,
     ) -> Result<Self> {
         check_entry_count(pattern.nnz())?;
-        let (n, is_transposed) = (pattern.shape().0, reading.is_transposed == 1);
+        let (n, is_transposed) = (pattern.shape().0, stored.is_transposed());
         let for_each = |visit: &(dyn Fn(usize, Entry) + Sync)| {
             (0..pattern.nnz()).into_par_iter().step_by(16 * GRAIN).for_each(|first| {
                 let positions = first..pattern.nnz().min(first + 16 * GRAIN);
@@ -101,7 +112,7 @@ impl Lines {
                             visit(line as usize, Entry::new(index, conjugate, position))
                         })
                     };
-                    if i == j || (i < j) == (reading.is_upper == 1) {
+                    if !stored.mirrors(i, j) {
                         offer(i, j, is_transposed);
                         (i != j).then(|| offer(j, i, !is_transposed));
                     }

@@ -1,7 +1,10 @@
-// The triangular solves, each in one launch, for up to WIDTH right-hand sides.
+// The triangular solves, each in one launch, for up to WIDTH right-hand sides. It needs waiting.cuh and fronts.cuh.
 //
 // A warp takes a slab, and a lane one of its unknowns. It loads each 32 × 32 square of the panel before it waits for the
 // unknowns that the square multiplies; see waiting.cuh. The slabs are dealt out in turn, each after those that it needs.
+//
+// SIGNED is for `Form::Signed` in mod.rs. Each square on the diagonal is then full and inverted, and there are `scales` and `signs`.
+// With TRANSPOSED, the backward solve is with Cᵀ, which is that with Cᴴ between two conjugations.
 
 constexpr int PARTS = sizeof(T) / sizeof(Real);
 
@@ -27,6 +30,8 @@ struct Exchange {
         waiter.await(parts, [&](int e) { return start + e * len + index; });
     }
 };
+
+static_assert(sizeof(Exchange) == 16);
 
 // Calls work(c) for each c below `count`, and for a few more, with c known to the compiler.
 template <class Work> void up_to(u32 count, Work work) {
@@ -112,8 +117,20 @@ template <bool ADJOINT> void substitute(Unknown& x, const Square& diagonal, u32 
     }
 }
 
+// x = (the square) x, over so many columns.
+inline void multiply(Unknown& x, const Square& square, u32 size) {
+    Unknown negated = {};
+    subtract(negated, size, x, [&](u32 c) { return square[c][lane()]; });
+    UNROLL for (int w = 0; w < WIDTH; ++w) x[w] = T{} - negated[w];
+}
+
+// Multiplies by a real number, and conjugates if asked.
+inline void scale(Unknown& x, double factor, bool conjugates) {
+    UNROLL for (T& entry : x) entry = (conjugates ? conj(entry) : entry) * Real(factor);
+}
+
 // The exchange has the n unknowns, and then a number for each row of each front: what it hands to its parent.
-KERNEL(WARP) forward(Tree tree, u32 slabs, View b, Exchange exchange, u32* stalled) {
+KERNEL(WARP) forward(Tree tree, u32 slabs, View b, const double* scales, Exchange exchange, u32* stalled) {
     __shared__ Square diagonal;
     Waiter waiter = {stalled};
     for (u32 task = blockIdx.x; task < slabs; task += gridDim.x) {
@@ -125,8 +142,9 @@ KERNEL(WARP) forward(Tree tree, u32 slabs, View b, Exchange exchange, u32* stall
         const Own own(b, tree.order + panel.first_column + row, has_pivots && is_inside);
         Unknown x, known;
         own.load(x);
-        if (has_pivots) panel.part(slab, slab).load<false>(diagonal, true);
-        const Real reciprocal = own.at ? 1 / real(diagonal[lane()][lane()]) : 0;
+        if (SIGNED && own.at) scale(x, scales[tree.order[panel.first_column + row]], false);
+        if (has_pivots) panel.part(slab, slab).load<false>(diagonal, !SIGNED);
+        const Real reciprocal = !SIGNED && own.at ? 1 / real(diagonal[lane()][lane()]) : 0;
 
         for (u32 p = tree.slabs[task].first_link; p < tree.slabs[task + 1].first_link; ++p) {
             const Link link = tree.links[p];
@@ -141,14 +159,15 @@ KERNEL(WARP) forward(Tree tree, u32 slabs, View b, Exchange exchange, u32* stall
             exchange.receive(waiter, lane() < part.width, panel.first_column + across * WARP + lane(), known);
             subtract(x, part.width, known, [&](u32 c) { return line[c]; });
         }
-        if (has_pivots) substitute<false>(x, diagonal, size, reciprocal);
+        if (has_pivots && SIGNED) multiply(x, diagonal, size);
+        if (has_pivots && !SIGNED) substitute<false>(x, diagonal, size, reciprocal);
         if (is_inside) exchange.send(has_pivots ? panel.first_column + row : u64(b.rows) + panel.first_row + (row - panel.pivots), x);
         own.store(x);
     }
 }
 
 // `listed` has the slabs of pivots, from the root down. The last rows of a front are known first.
-KERNEL(WARP) backward(Tree tree, const u32* __restrict__ listed, u32 slabs, View b, Exchange exchange, u32* stalled) {
+KERNEL(WARP) backward(Tree tree, const u32* __restrict__ listed, u32 slabs, View b, const double* scales, const double* signs, Exchange exchange, u32* stalled) {
     __shared__ Square diagonal, square;
     Waiter waiter = {stalled};
     for (u32 task = blockIdx.x; task < slabs; task += gridDim.x) {
@@ -158,8 +177,10 @@ KERNEL(WARP) backward(Tree tree, const u32* __restrict__ listed, u32 slabs, View
         const Own own(b, tree.order + column, lane() < size);
         Unknown x, known;
         own.load(x);
-        panel.part(slab, slab).load<true>(diagonal, true);
-        const Real reciprocal = own.at ? 1 / real(diagonal[lane()][lane()]) : 0;
+        if (SIGNED && own.at) scale(x, signs[column], TRANSPOSED);
+        const double own_scale = SIGNED && own.at ? scales[tree.order[column]] : 1;
+        panel.part(slab, slab).load<true>(diagonal, !SIGNED);
+        const Real reciprocal = !SIGNED && own.at ? 1 / real(diagonal[lane()][lane()]) : 0;
 
         for (u32 down = panel.slabs() - 1; down > slab; --down) {
             const Part part = panel.part(down, slab);
@@ -171,8 +192,10 @@ KERNEL(WARP) backward(Tree tree, const u32* __restrict__ listed, u32 slabs, View
             exchange.receive(waiter, is_inside, index, known);
             subtract(x, part.height, known, [&](u32 c) { return square[c][lane()]; });
         }
-        substitute<true>(x, diagonal, size, reciprocal);
+        if (SIGNED) multiply(x, diagonal, size);
+        else substitute<true>(x, diagonal, size, reciprocal);
         if (own.at) exchange.send(column, x);
+        if (SIGNED) scale(x, own_scale, TRANSPOSED);
         own.store(x);
     }
 }

@@ -29,8 +29,12 @@ impl Levels {
         &self.0.columns
     }
 
+    pub fn level(&self, level: usize) -> &[u32] {
+        self.0.row(level)
+    }
+
     pub fn iter(&self) -> impl DoubleEndedIterator<Item = &[u32]> + ExactSizeIterator {
-        (0..self.0.len()).map(|level| self.0.row(level))
+        (0..self.0.len()).map(|level| self.level(level))
     }
 
     /// Lays out what each supernode hands to its parent, in an array whose two ends the levels use in turn.

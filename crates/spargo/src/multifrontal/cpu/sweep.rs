@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use super::{Number, Workspace, kernels::Block, narrow, wide};
-use crate::{cholesky::supernodes::Supernodes, device::threads::SharedSlice};
+use super::{Number, Workspace, block::Block, narrow, wide};
+use crate::{device::threads::SharedSlice, multifrontal::Supernodes};
 
 /// The rows of a front's own copy of the unknowns, which [`narrow`] takes in whole vectors.
 pub(super) fn padded_height(supernodes: &Supernodes, s: usize) -> usize {
@@ -16,6 +16,8 @@ pub(super) struct Sweep<'a, T> {
     pub panels: &'a [T],
     pub x: SharedSlice<'a, T>,
     pub width: usize,
+    /// Whether each slab has the inverse of its square on the diagonal.
+    pub is_inverted: bool,
 }
 
 impl<T: Number> Sweep<'_, T> {
@@ -29,10 +31,10 @@ impl<T: Number> Sweep<'_, T> {
         s: usize,
         workspace: Workspace<'a, T>,
     ) -> (Block<'a, T>, &'a mut [T], &'a mut [T]) {
-        let Self { supernodes, panels, x, width } = *self;
+        let Self { supernodes, panels, x, width, .. } = *self;
         let columns = supernodes.columns(s);
         let l = Block::new(&panels[supernodes.panel(s).start..], supernodes.height(s), columns.len());
-        // SAFETY: by the contract.
+        // SAFETY: the unknowns of its columns and its part of the workspace belong to this supernode alone.
         unsafe {
             (
                 l,
@@ -47,9 +49,9 @@ impl<T: Number> Sweep<'_, T> {
     /// # Safety
     /// The fronts' other descendants are done, and no other thread works on them.
     pub unsafe fn forward(&self, fronts: Range<usize>, workspace: Workspace<T>) {
-        let Self { supernodes, width: w, .. } = *self;
+        let Self { supernodes, width: w, is_inverted, .. } = *self;
         for s in fronts {
-            // SAFETY: by the contract.
+            // SAFETY: the front is ours, and its children are done.
             unsafe {
                 let (l, x, front) = self.open(s, workspace);
                 front[..x.len()].copy_from_slice(x);
@@ -57,15 +59,19 @@ impl<T: Number> Sweep<'_, T> {
                 for child in supernodes.children(s) {
                     let sums = &workspace.read(child, supernodes.height(child))
                         [supernodes.columns(child).len() * w..];
-                    let places = supernodes.relative(child).iter().map(|&place| place as usize);
+                    let positions = supernodes.relative(child).iter().map(|&position| position as usize);
                     match w {
-                        1 => places.zip(sums).for_each(|(i, &sum)| front[i] += sum),
-                        _ => places.zip(sums.chunks_exact(w)).for_each(|(i, sums)| {
+                        1 => positions.zip(sums).for_each(|(i, &sum)| front[i] += sum),
+                        _ => positions.zip(sums.chunks_exact(w)).for_each(|(i, sums)| {
                             front[i * w..].iter_mut().zip(sums).for_each(|(to, &sum)| *to += sum)
                         }),
                     }
                 }
-                if w == 1 { narrow::forward(l, x, front) } else { wide::forward(l, x, front, w) }
+                if w == 1 {
+                    narrow::forward(l, is_inverted, x, front)
+                } else {
+                    wide::forward(l, is_inverted, x, front, w)
+                }
             }
         }
     }
@@ -73,21 +79,21 @@ impl<T: Number> Sweep<'_, T> {
     /// # Safety
     /// The fronts' other ancestors are done, and no other thread works on them.
     pub unsafe fn backward(&self, fronts: Range<usize>, workspace: Workspace<T>) {
-        let w = self.width;
+        let Self { width: w, is_inverted, .. } = *self;
         for s in fronts.rev() {
-            // SAFETY: by the contract.
+            // SAFETY: the front is ours, and its ancestors have found the unknowns of its rows.
             unsafe {
                 let (l, x, front) = self.open(s, workspace);
                 let rows = self.supernodes.rows(s).iter().map(|&row| row as usize);
                 if w == 1 {
                     front.fill(T::default());
                     front[x.len()..].iter_mut().zip(rows).for_each(|(to, row)| *to = self.x.read(row));
-                    narrow::backward(l, x, front);
+                    narrow::backward(l, is_inverted, x, front);
                 } else {
                     for (to, row) in front[x.len()..].chunks_exact_mut(w).zip(rows) {
                         to.copy_from_slice(self.x.shared(row * w..(row + 1) * w));
                     }
-                    wide::backward(l, x, front, w);
+                    wide::backward(l, is_inverted, x, front, w);
                 }
             }
         }

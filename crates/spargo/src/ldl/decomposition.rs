@@ -1,0 +1,316 @@
+//! The factorization of a matrix that the caller keeps: factor by the plan, and plan again until the pivots pass.
+
+use std::time::{Duration, Instant};
+
+use super::{
+    Ordering, Parts, Symmetry, cpu, cuda,
+    engine::{Engine, Findings, Limits, Scaled, tune},
+    export,
+    plan::{Delay, Plan, Planner},
+    scaling::equilibrate,
+    zeros::Examination,
+};
+use crate::{
+    Bsr, Complex64, Dense, Error, Result, Scalar, Vector,
+    dense::View,
+    multifrontal::{SLAB, Substitutions, sum_of_logarithms},
+    scalar::{is_single, modulus},
+};
+
+/// The factorizations of one matrix after which no more is delayed, and the pivots that still fail are perturbed.
+const MAX_ATTEMPTS: usize = 24;
+
+/// If more than one pivot in so many fails under the plan of an earlier matrix, that is given up.
+const STALE_PARTS: usize = 200;
+
+/// The growth that is allowed once pivots are lost, since their errors must then be told from a small eigenvalue.
+const STRICT_GROWTH: f64 = 256.0;
+
+/// How many eigenvalues of a real symmetric or Hermitian matrix have each sign.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Inertia {
+    /// Those above zero.
+    pub positive: usize,
+    /// Those below.
+    pub negative: usize,
+    /// Those that are zero to working precision.
+    pub zero: usize,
+}
+
+/// What is known of an LDLᵀ factor.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Summary {
+    /// That of the matrix. A complex symmetric one has none.
+    pub inertia: Option<Inertia>,
+    /// The pivots that were replaced: those that stand for zero eigenvalues, and any that no plan could avoid.
+    pub perturbed_pivots: usize,
+    /// The row of the first such pivot.
+    pub perturbed_row: Option<usize>,
+    /// The ordering that the plan comes from, which is never [`Ordering::Auto`].
+    pub ordering: Ordering,
+    /// The entries of `L`, with the diagonal and without the zeros that supernodes store.
+    pub factor_nnz: u64,
+    /// The sum of the squares of the entries in each column of `L`, which is about the real flops of a factorization.
+    pub factor_flops: f64,
+    /// The supernodes.
+    pub supernodes: usize,
+    /// The plans that have been made since the first matrix. It stays as it is while `refactor` keeps one.
+    pub plans: usize,
+}
+
+pub(crate) struct Decomposition<T> {
+    planner: Planner,
+    plan: Plan,
+    plans: usize,
+    /// Whether the plan was made for the matrix that comes next.
+    is_fresh: bool,
+    /// The scaling of the matrix that the plan was made for, from which each later one's starts.
+    planned_scales: Vector<'static, f64>,
+    scales: Vector<'static, f64>,
+    symmetry: Symmetry,
+    /// It is made for each plan, on the matrix's device.
+    engine: Option<Box<dyn Engine<T>>>,
+    /// The columns of the pivots that are zero to working precision.
+    lost: Vec<usize>,
+    summary: Option<Summary>,
+    /// The time that has gone into plans since this was last taken.
+    pub planning: Duration,
+}
+
+impl<T: Scalar> Decomposition<T> {
+    /// Plans for a finite matrix with both triangles. Nothing is factored, and the device is not yet settled.
+    pub fn plan(a: &Bsr<T>, mut planner: Planner) -> Result<Self> {
+        let start = Instant::now();
+        let (plan, planned_scales) = planner.plan(a)?;
+        Ok(Self {
+            planner,
+            plan,
+            plans: 1,
+            is_fresh: true,
+            planned_scales,
+            scales: Vec::new().into(),
+            symmetry: Symmetry::Hermitian,
+            engine: None,
+            lost: Vec::new(),
+            summary: None,
+            planning: start.elapsed(),
+        })
+    }
+
+    /// The entries of the factor by the current plan, and its flops.
+    pub fn cost(&self) -> (u64, f64) {
+        (self.plan.symbolic.entries, self.plan.symbolic.flops)
+    }
+
+    /// Frees the factor. The plan stays, and the next matrix may be on any device.
+    pub fn release(&mut self) {
+        (self.engine, self.summary) = (None, None);
+    }
+
+    /// Factors a finite matrix of the planned pattern, whose triangles have this symmetry.
+    pub fn factor(&mut self, a: &Bsr<T>, symmetry: Symmetry) -> Result<()> {
+        (self.summary, self.symmetry) = (None, if T::IS_COMPLEX { symmetry } else { Symmetry::Hermitian });
+        self.scales = self.planned_scales.to(a.device())?;
+        if !self.is_fresh {
+            equilibrate(a, &mut self.scales)?;
+        }
+
+        let (findings, is_static) = self.find_pivots(a)?;
+        self.is_fresh = false;
+        if findings.least_pivot.is_nan() {
+            let pivots = self.engine()?.pivots().values.to_vec()?;
+            let column = pivots.iter().position(|pivot| !pivot.is_finite()).unwrap_or_default();
+            return Err(Error::FactorOverflow { row: self.row_of(column), precision: T::NAME });
+        }
+        let perturbed = if is_static {
+            let steps = self.engine()?.pivots().steps()?;
+            Vec::from_iter((0..steps.len()).filter(|&column| steps[column].is_raised()))
+        } else {
+            self.lost.clone()
+        };
+        let negative = findings.negative - self.lift_lost_pivots()?;
+
+        let (symbolic, zero) = (&self.plan.symbolic, self.lost.len());
+        let inertia = Inertia { positive: a.shape().0 - negative - zero, negative, zero };
+        self.summary = Some(Summary {
+            inertia: (self.symmetry == Symmetry::Hermitian).then_some(inertia),
+            perturbed_pivots: perturbed.len(),
+            perturbed_row: perturbed.first().map(|&column| self.row_of(column)),
+            ordering: symbolic.ordering.clone(),
+            factor_nnz: symbolic.entries,
+            factor_flops: symbolic.flops,
+            supernodes: symbolic.supernodes.len(),
+            plans: self.plans,
+        });
+        Ok(())
+    }
+
+    /// Factors until no pivot fails, and finds those that are lost. It also says if static pivoting had to end that.
+    fn find_pivots(&mut self, a: &Bsr<T>) -> Result<(Findings, bool)> {
+        // Refinement makes up for a growth of the entries that costs about a third of the digits.
+        let mut limits = Limits {
+            floor: tune("FLOOR", 1.0) * T::EPSILON,
+            growth: if is_single::<T>() { tune("G32", 1e3) } else { tune("G", 1e6) },
+        };
+        for _ in 0..MAX_ATTEMPTS {
+            let t = Instant::now();
+            let findings = self.eliminate(a, limits)?;
+            if tune("LOG", 0.0) > 0.0 {
+                eprintln!(
+                    "{:?} failures {} raised {} least {:.1e} growth {:.1e} nnz {}",
+                    t.elapsed(),
+                    findings.failures,
+                    findings.raised,
+                    findings.least_pivot,
+                    findings.growth,
+                    self.plan.symbolic.entries
+                );
+            }
+            if findings.failures > 0 {
+                self.plan_again(a, findings.failures)?;
+                continue;
+            }
+            self.lost = self.lost_pivots(a, findings)?;
+            if tune("LOG", 0.0) > 0.0 {
+                eprintln!("{:?} lost {}", t.elapsed(), self.lost.len());
+            }
+            if self.lost.len() == findings.raised || findings.growth <= limits.growth.min(STRICT_GROWTH) {
+                return Ok((findings, false));
+            }
+            limits.growth = STRICT_GROWTH;
+        }
+
+        // Static pivoting (Li and Demmel, 1998): no pivot fails, but small ones are raised so far that refinement can converge.
+        self.lost.clear();
+        Ok((self.eliminate(a, Limits { floor: T::EPSILON.sqrt(), growth: f64::INFINITY })?, true))
+    }
+
+    fn eliminate(&mut self, a: &Bsr<T>, limits: Limits) -> Result<Findings> {
+        let (start, symbolic) = (Instant::now(), &self.plan.symbolic);
+        let engine = match (&mut self.engine, a.device().gpu()) {
+            (Some(engine), _) => engine,
+            (none, Some(gpu)) => none.insert(cuda::engine(symbolic, a.pattern(), gpu)?),
+            (none, None) => none.insert(cpu::engine(symbolic, a.pattern(), &self.planner.options.progress)?),
+        };
+        self.planning += start.elapsed();
+        engine.factor(a, Scaled { scales: &self.scales, symmetry: self.symmetry }, limits)
+    }
+
+    /// Delays the pivots that have failed. The plan of an earlier matrix is made anew instead, if it no longer fits at all.
+    fn plan_again(&mut self, a: &Bsr<T>, failures: usize) -> Result<()> {
+        let start = Instant::now();
+        let is_stale = failures > 1 + a.shape().0 / STALE_PARTS || self.planner.has_outgrown(&self.plan);
+        let delays = self.delays()?;
+        // The old factor goes first, so that the two are never in memory together.
+        self.engine = None;
+        if is_stale && !self.is_fresh {
+            (self.plan, self.planned_scales) = self.planner.plan(a)?;
+            (self.scales, self.is_fresh) = (self.planned_scales.to(a.device())?, true);
+        } else {
+            self.plan = self.planner.delayed(a, &self.plan, &delays)?;
+        }
+        self.plans += 1;
+        self.planning += start.elapsed();
+        Ok(())
+    }
+
+    /// Those that the last factorization asks for, in ascending order.
+    fn delays(&self) -> Result<Vec<Delay>> {
+        let (supernodes, failures) =
+            (&self.plan.symbolic.supernodes, self.engine()?.pivots().failures.to_vec()?);
+        let columns =
+            (0..supernodes.len()).flat_map(|s| supernodes.columns(s).map(move |column| (s, column)));
+        let failed = columns.filter(|&(_, column)| failures[column] != 0);
+        Ok(failed
+            .map(|(s, column)| Delay { column, row: supernodes.row_at(s, failures[column] as u32 as usize) })
+            .collect())
+    }
+
+    fn lost_pivots(&mut self, a: &Bsr<T>, findings: Findings) -> Result<Vec<usize>> {
+        let scaled = Scaled { scales: &self.scales, symmetry: self.symmetry };
+        let engine = self.engine.as_deref_mut().ok_or_else(no_values)?;
+        Examination { a, order: &self.plan.symbolic.supernodes.order, engine, scaled }.lost_pivots(findings)
+    }
+
+    /// Replaces each lost pivot by 1, which holds its unknown nearly still, and returns how many of them were negative.
+    /// The rest of its column is rounding errors, and is cleared.
+    fn lift_lost_pivots(&mut self) -> Result<usize> {
+        if self.lost.is_empty() {
+            return Ok(0);
+        }
+        let (supernodes, engine) =
+            (&self.plan.symbolic.supernodes, self.engine.as_mut().ok_or_else(no_values)?);
+        let (pivots, owners) = (engine.pivots().values.to_vec()?, supernodes.owners()?);
+        let (mut panels, mut signs) = engine.parts_mut()?;
+        let (mut lifted, mut negative) = (signs.to_vec()?, 0);
+        for &column in &self.lost {
+            negative += usize::from(lifted[column] < 0.0);
+            lifted[column] = modulus(pivots[column]);
+            let s = owners[column] as usize;
+            let (j, height) = (column - supernodes.columns(s).start, supernodes.height(s));
+            let slab_end = (j + 1).next_multiple_of(SLAB).min(supernodes.columns(s).len());
+            let start = supernodes.panel(s).start + j * height;
+            panels.slice_mut(start + slab_end..start + height)?.fill_bytes(0)?;
+        }
+        signs.copy_from(&lifted.into()).map(|()| negative)
+    }
+
+    fn engine(&self) -> Result<&dyn Engine<T>> {
+        self.engine.as_deref().ok_or_else(no_values)
+    }
+
+    fn row_of(&self, column: usize) -> usize {
+        self.plan.symbolic.supernodes.order[column] as usize
+    }
+
+    /// That of the last matrix, if its factorization succeeded.
+    pub fn summary(&self) -> Result<&Summary> {
+        self.summary.as_ref().ok_or_else(no_values)
+    }
+
+    pub fn symmetry(&self) -> Symmetry {
+        self.symmetry
+    }
+
+    /// If pivots were perturbed, the error that this avoided.
+    pub fn avoided_error(&self) -> Option<Error> {
+        Some(Error::Singular { row: self.summary.as_ref()?.perturbed_row? })
+    }
+
+    /// One solve with the factor as it is, for each column.
+    pub fn solve_in_place(&mut self, b: &mut Dense<T>) -> Result<()> {
+        self.summary()?;
+        b.device().expect(self.scales.device(), "the right-hand side")?;
+        assert_eq!(b.shape().0, self.scales.len());
+        let (mut b, scaled) = (b.view_mut().into(), Scaled { scales: &self.scales, symmetry: self.symmetry });
+        match (View::of_mut(&mut b)?, &mut self.engine) {
+            // SAFETY: `b` has been checked, and is borrowed mutably.
+            (b, Some(engine)) if !b.is_empty() => unsafe { engine.solve(b, scaled, Substitutions::Both) },
+            _ => Ok(()),
+        }
+    }
+
+    /// The determinant's sign or phase, and the logarithm of its modulus. The congruences within the slabs do not change it.
+    pub fn log_determinant(&self) -> Result<(T, f64)> {
+        self.summary()?;
+        if !self.lost.is_empty() {
+            return Ok((T::default(), f64::NEG_INFINITY));
+        }
+        let (pivots, scales) = (self.engine()?.pivots().values.to_vec()?, self.scales.to_vec()?);
+        let phase: Complex64 = pivots.iter().map(|&pivot| pivot.widen() / modulus(pivot)).product();
+        let logarithm =
+            sum_of_logarithms(pivots.into_iter().map(modulus)) - 2.0 * sum_of_logarithms(scales.into_iter());
+        Ok((T::narrow(phase / phase.norm()), logarithm))
+    }
+
+    pub fn parts(&self) -> Result<Parts<T>> {
+        self.summary()?;
+        let scaled = Scaled { scales: &self.scales, symmetry: self.symmetry };
+        export::parts(&self.plan.symbolic.supernodes, self.engine()?, scaled, &self.lost)
+    }
+}
+
+pub(super) fn no_values() -> Error {
+    Error::Invalid("the factor has no values until a refactor succeeds".into())
+}

@@ -1,0 +1,105 @@
+//! What each device does for a factorization.
+//!
+//! The scaled matrix is factored as `C S Cᴴ`, which is [`Form::Signed`](crate::multifrontal::Form). It is `L D Lᴴ` with each 2 × 2 pivot
+//! made diagonal, and the roots of the pivots taken into `C`. So an update is Cholesky's but for the signs in `S`, which a complex symmetric
+//! matrix does not even need, and no row of a front is ever moved.
+
+use bytemuck::{Pod, Zeroable};
+
+use super::{Symmetry, slab::Step};
+use crate::{Bsr, Device, Result, Scalar, Vector, dense::View, multifrontal::Substitutions};
+
+pub fn tune(name: &str, default: f64) -> f64 {
+    std::env::var(name).map_or(default, |v| v.parse().unwrap())
+}
+
+/// The tests of the pivots, in terms of the scaled matrix; `Limits` in slab.cuh.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(super) struct Limits {
+    /// A pivot that is smaller is raised to this, and nothing more is eliminated with it in its slab.
+    pub floor: f64,
+    /// A pivot fails if an entry of `L` below its slab is larger than this, or adds more to a diagonal entry.
+    /// Such an entry is dropped, so that the failure does not spread.
+    pub growth: f64,
+}
+
+impl Limits {
+    /// The largest `|c|²` in the column of `C` that has a pivot of this modulus.
+    pub fn bound(self, pivot: f64) -> f64 {
+        self.growth * (self.growth * pivot).min(1.0)
+    }
+}
+
+/// What a factorization shows as a whole.
+#[derive(Clone, Copy)]
+pub(super) struct Findings {
+    pub failures: usize,
+    /// The pivots with a negative sign in `S`, and those that were raised to the floor.
+    pub negative: usize,
+    pub raised: usize,
+    /// The least modulus of a pivot. It is NaN if one is not finite.
+    pub least_pivot: f64,
+    /// The largest `|c|²` below the slabs.
+    pub growth: f64,
+}
+
+/// What a factorization leaves for each column, in the order of elimination.
+pub(super) struct Pivots<T> {
+    pub values: Vector<'static, T>,
+    /// Each is a [`Step`].
+    pub steps: Vector<'static, u32>,
+    /// `S⁻¹`.
+    pub signs: Vector<'static, f64>,
+    /// Zero, or the greatest [`failure`] in the column.
+    pub failures: Vector<'static, u64>,
+}
+
+impl<T: Scalar> Pivots<T> {
+    pub fn new(n: usize, device: &Device) -> Result<Self> {
+        Ok(Self {
+            values: Vector::for_overwrite(n, device)?,
+            steps: Vector::for_overwrite(n, device)?,
+            signs: Vector::for_overwrite(n, device)?,
+            failures: Vector::for_overwrite(n, device)?,
+        })
+    }
+
+    pub fn steps(&self) -> Result<Vec<Step>> {
+        Ok(self.steps.to_vec()?.into_iter().map(Step).collect())
+    }
+}
+
+/// An entry `c` that is too large: a score, packed above its row of the front. The highest score in a column names the row to delay it to.
+///
+/// The score is `|c|²` times a hash from 1 to 16. So columns that fail alike choose different rows among their largest.
+pub(super) fn failure(square: f64, row: usize, column: usize) -> u64 {
+    let hash = (row as u32 ^ (column as u32).wrapping_mul(0x9e37_79b9)).wrapping_mul(0x85eb_ca6b) >> 16;
+    let score = square as f32 * (1.0 + hash as f32 * (15.0 / 65536.0));
+    u64::from(score.to_bits() | 1) << 32 | row as u64
+}
+
+/// All that a factorization and its solves read, beside the matrix.
+#[derive(Clone, Copy)]
+pub(super) struct Scaled<'a> {
+    /// By the matrix's rows, on the engine's device.
+    pub scales: &'a Vector<'a, f64>,
+    pub symmetry: Symmetry,
+}
+
+pub(super) trait Engine<T>: Send + Sync {
+    /// Factors a matrix of the planned pattern, which is on the engine's device. This waits.
+    fn factor(&mut self, a: &Bsr<T>, scaled: Scaled, limits: Limits) -> Result<Findings>;
+
+    /// # Safety
+    /// `b` is on the engine's device, has the factor's rows, and may be written.
+    unsafe fn solve(&mut self, b: View<T>, scaled: Scaled, substitutions: Substitutions) -> Result<()>;
+
+    fn pivots(&self) -> &Pivots<T>;
+
+    /// Each supernode's front in its own columns, by columns, one after the other.
+    fn panels(&self) -> Result<Vector<'_, T>>;
+
+    /// The panels and `S⁻¹`, to change them.
+    fn parts_mut(&mut self) -> Result<(Vector<'_, T>, Vector<'_, f64>)>;
+}

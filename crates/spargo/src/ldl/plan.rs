@@ -1,0 +1,152 @@
+//! Making a plan from a matrix's values, and changing it when pivots have failed.
+
+use std::sync::Arc;
+
+use super::{Ordering, pairs, scaling::equilibrate};
+use crate::{
+    Bsr, Device, Result, Scalar, Vector,
+    device::host,
+    matrix::{
+        Rows,
+        indices::{NONE, gather, group_by_key, indices_where, invert_permutation},
+        symmetry,
+    },
+    multifrontal::{self, Symbolic},
+};
+
+/// An order that is known already is kept for new pairs unless they make it this many times as costly.
+const TOLERATED_COST: f64 = 2.0;
+
+/// An order of elimination, in which some unknowns are grouped so that they can be pivots together.
+pub(crate) struct Plan {
+    pub symbolic: Arc<Symbolic>,
+    /// For each unknown, a number that only its group has. It is empty if all are alone.
+    labels: Vec<u32>,
+}
+
+/// An unknown whose pivot has failed, and the later one in whose row it did. Both are columns of the factor.
+#[derive(Clone, Copy)]
+pub(super) struct Delay {
+    pub column: usize,
+    pub row: usize,
+}
+
+/// What plans are made from, beside the matrix.
+#[derive(Clone)]
+pub(crate) struct Planner {
+    pub options: multifrontal::Options,
+    /// The signs that the caller expects of the pivots.
+    pub signs: Option<Vec<i8>>,
+    /// The last order that the ordering gave, for this or for another factorization.
+    pub known: Option<Arc<Symbolic>>,
+}
+
+impl Planner {
+    /// A plan for a finite matrix with both triangles, and the scaling for it on the matrix's device.
+    pub fn plan<T: Scalar>(&mut self, a: &Bsr<T>) -> Result<(Plan, Vector<'static, f64>)> {
+        let mut scales = Vector::from(host::tabulate(a.shape().0, |_| 1.0)?).moved_to(a.device())?;
+        let mut partners = Vec::new();
+        let t = std::time::Instant::now();
+        if equilibrate(a, &mut scales)? {
+            let on_host = if a.block_size() == 1 { a.on_host()? } else { a.regrouped(1)? };
+            if !self.has_expected_signs(&on_host)? {
+                scales = scales.moved_to(&Device::cpu())?;
+                partners = pairs::find(&on_host, &mut scales, &self.options.progress)?;
+                scales = scales.moved_to(a.device())?;
+            }
+        }
+        if super::engine::tune("LOG", 0.0) > 0.0 {
+            eprintln!(
+                "match {:?} pairs {}",
+                t.elapsed(),
+                partners.iter().filter(|&&p| p != NONE).count() / 2
+            );
+        }
+        let has_pairs = partners.iter().any(|&partner| partner != NONE);
+        let plan = if has_pairs { self.with_pairs(a, &partners)? } else { self.without_pairs(a)? };
+        if super::engine::tune("LOG", 0.0) > 0.0 {
+            eprintln!(
+                "planned {:?} nnz {} flops {:.2e} {}",
+                t.elapsed(),
+                plan.symbolic.entries,
+                plan.symbolic.flops,
+                plan.symbolic.ordering
+            );
+        }
+        Ok((plan, scales))
+    }
+
+    /// Whether the diagonal is that of the quasi-definite matrix that was announced. Any order suits such a matrix (Vanderbei, 1995).
+    fn has_expected_signs<T: Scalar>(&self, a: &Bsr<T>) -> Result<bool> {
+        let values = a.values().as_slice()?;
+        let agrees =
+            |(i, &sign)| symmetry::entry(a.pattern(), values, i, i).widen().re * f64::from(sign) > 0.0;
+        Ok(self.signs.as_ref().is_some_and(|signs| signs.iter().enumerate().all(agrees)))
+    }
+
+    fn without_pairs<T: Scalar>(&mut self, a: &Bsr<T>) -> Result<Plan> {
+        let symbolic = match &self.known {
+            Some(known) => known,
+            None => self.known.insert(Arc::new(Symbolic::new(a.pattern(), &self.options, &[])?)),
+        };
+        Ok(Plan { symbolic: symbolic.clone(), labels: Vec::new() })
+    }
+
+    fn with_pairs<T: Scalar>(&mut self, a: &Bsr<T>, partners: &[u32]) -> Result<Plan> {
+        // In an order that is fixed or known, the earlier unknown of each pair is delayed to the later.
+        let is_fixed = matches!(self.options.ordering, Ordering::Natural | Ordering::Given(_))
+            || super::engine::tune("FIXED", 0.0) > 0.0;
+        if is_fixed || self.known.is_some() {
+            let plain = self.without_pairs(a)?;
+            let order = &plain.symbolic.supernodes.order;
+            let numbers = invert_permutation(order)?;
+            let delays = order.iter().enumerate().filter_map(|(column, &unknown)| {
+                let row = *numbers.get(partners[unknown as usize] as usize)? as usize;
+                (column < row).then_some(Delay { column, row })
+            });
+            let plan = self.delayed(a, &plain, &Vec::from_iter(delays))?;
+            if is_fixed || plan.symbolic.flops <= TOLERATED_COST * plain.symbolic.flops {
+                return Ok(plan);
+            }
+        }
+
+        // Otherwise each pair is one vertex of the graph that is ordered.
+        let labels = host::tabulate(partners.len(), |i| partners[i].min(i as u32))?;
+        let symbolic = Arc::new(Symbolic::of_groups(a.pattern(), groups(&labels)?, &self.options)?);
+        self.known = Some(symbolic.clone());
+        Ok(Plan { symbolic, labels })
+    }
+
+    /// The plan in which each unknown of the `delays`, which ascend, has joined the group of its row.
+    pub(super) fn delayed<T: Scalar>(&self, a: &Bsr<T>, plan: &Plan, delays: &[Delay]) -> Result<Plan> {
+        // Each column gets the last column of its group as a key. The later delays go first, since an earlier one may follow them.
+        let order = &plan.symbolic.supernodes.order;
+        let label = |column: usize| plan.labels.get(order[column] as usize).unwrap_or(&order[column]);
+        let mut keys = host::tabulate(order.len(), |column| column as u32)?;
+        for column in (1..order.len()).rev() {
+            if label(column - 1) == label(column) {
+                keys[column - 1] = keys[column];
+            }
+        }
+        delays.iter().rev().for_each(|delay| keys[delay.column] = keys[delay.row]);
+
+        let mut groups = groups(&keys)?;
+        groups.columns = gather(order, &groups.columns)?;
+        let labels = gather(&keys, &invert_permutation(order)?)?;
+        let ordering = plan.symbolic.ordering.clone();
+        let symbolic = Symbolic::of_ordered_groups(a.pattern(), groups, ordering, self.options.relax)?;
+        Ok(Plan { symbolic: Arc::new(symbolic), labels })
+    }
+
+    /// Whether delays have made a plan so costly that a new one is worth making.
+    pub(super) fn has_outgrown(&self, plan: &Plan) -> bool {
+        self.known.as_ref().is_some_and(|known| plan.symbolic.flops > TOLERATED_COST * known.flops)
+    }
+}
+
+/// The items that have each key, for the keys that any has.
+fn groups(keys: &[u32]) -> Result<Rows> {
+    let all = group_by_key(keys)?;
+    let starts = indices_where(all.len() + 1, |key| key == all.len() || !all.range(key).is_empty())?;
+    Ok(Rows { offsets: gather(&all.offsets, &starts)?, ..all })
+}

@@ -1,0 +1,83 @@
+//! Symmetric scaling by powers of two, which rounds nothing, so that each row's largest entry is about 1 (Ruiz, 2001).
+
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use rayon::prelude::*;
+
+use super::cuda;
+use crate::{
+    Bsr, Result, Scalar, Vector,
+    scalar::{is_single, modulus},
+};
+
+/// A diagonal entry of the scaled matrix below this is *weak*: it may be no good as a pivot. It is `WEAK` in values.cu.
+pub(super) const WEAK: f64 = 1.0 / 64.0;
+
+/// Each sweep halves the logarithm of a row's imbalance, so these are enough for any range of numbers.
+const MAX_SWEEPS: usize = 16;
+
+/// The rows that a thread takes at a time.
+const GRAIN: usize = 2048;
+
+/// What a sweep has found; `Sweep` in values.cu.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Sweep {
+    pub has_changed: bool,
+    pub has_weak_diagonal: bool,
+}
+
+/// The largest factor, and the reciprocal of the least. It is the square root of the type's range.
+pub(super) fn largest_scale<T: Scalar>() -> f64 {
+    2f64.powi(if is_single::<T>() { 63 } else { 511 })
+}
+
+/// Adjusts the `scales`, which are on the finite matrix's device, and says whether the scaled matrix has a weak diagonal entry.
+pub(super) fn equilibrate<T: Scalar>(a: &Bsr<T>, scales: &mut Vector<'static, f64>) -> Result<bool> {
+    let (mut next, mut sweep) = (Vector::for_overwrite(scales.len(), a.device())?, Sweep::default());
+    for _ in 0..MAX_SWEEPS {
+        sweep = match a.device().gpu() {
+            Some(gpu) => cuda::sweep(gpu, a, scales, &mut next)?,
+            None => sweep_on_host(a, scales.as_slice()?, next.as_mut_slice()?)?,
+        };
+        if !sweep.has_changed {
+            break;
+        }
+        std::mem::swap(scales, &mut next);
+    }
+    Ok(sweep.has_weak_diagonal)
+}
+
+/// Divides each row's factor by about the root of its largest scaled entry, unless that is from ½ to 2.
+fn sweep_on_host<T: Scalar>(a: &Bsr<T>, scales: &[f64], next: &mut [f64]) -> Result<Sweep> {
+    let (rows, values, b) = (a.pattern().rows(), a.values().as_slice()?, a.block_size());
+    let (has_changed, has_weak_diagonal, limit) =
+        (AtomicBool::new(false), AtomicBool::new(false), largest_scale::<T>());
+    next.par_chunks_mut(GRAIN).enumerate().for_each(|(piece, next)| {
+        let mut sweep = Sweep::default();
+        for (next, i) in next.iter_mut().zip(piece * GRAIN..) {
+            let (block_row, within) = if b == 1 { (i, 0) } else { (i / b, i % b) };
+            let (mut largest, mut diagonal) = (0.0, 0.0);
+            for block in rows.range(block_row) {
+                for c in 0..b {
+                    let j = rows.columns[block] as usize * b + c;
+                    let entry = modulus(values[(block * b + within) * b + c]) * scales[j] * scales[i];
+                    largest = if entry > largest { entry } else { largest };
+                    diagonal = if j == i { entry } else { diagonal };
+                }
+            }
+            *next = (scales[i] * reciprocal_root(largest)).clamp(limit.recip(), limit);
+            sweep.has_changed |= *next != scales[i];
+            sweep.has_weak_diagonal |= diagonal < WEAK && largest > 0.0;
+        }
+        has_changed.fetch_or(sweep.has_changed, Relaxed);
+        has_weak_diagonal.fetch_or(sweep.has_weak_diagonal, Relaxed);
+    });
+    Ok(Sweep { has_changed: has_changed.into_inner(), has_weak_diagonal: has_weak_diagonal.into_inner() })
+}
+
+/// The power of two whose square brings a positive number into `[½, 2)`. For zero it is 1.
+#[inline]
+fn reciprocal_root(x: f64) -> f64 {
+    let exponent = (x.to_bits() >> 52) as i64 - 1023;
+    if x > 0.0 { f64::from_bits(((1023 - (exponent + 1).div_euclid(2)) as u64) << 52) } else { 1.0 }
+}

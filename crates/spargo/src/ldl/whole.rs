@@ -1,0 +1,144 @@
+//! The factor's own copy of its matrix, which refinement needs: both triangles in scalar entries, and the whole diagonal with the shift added.
+
+use rayon::prelude::*;
+
+use super::{Symmetry, cuda};
+use crate::{
+    Bsr, Device, Error, Layout, Pattern, Result, Scalar, Vector,
+    device::threads::SharedSlice,
+    error::require,
+    matrix::{
+        Rows,
+        indices::NONE,
+        symmetry::{self, asymmetry_of},
+    },
+    multifrontal::entries::{Lines, StoredTriangle},
+};
+
+/// The rows that a thread takes at a time.
+const GRAIN: usize = 2048;
+
+/// How the caller's values make the whole matrix.
+pub(super) struct Spreading {
+    /// The caller's pattern, and that of the whole matrix.
+    pub given: Pattern,
+    pub whole: Pattern,
+    pub stored: StoredTriangle,
+    /// For each entry of the whole matrix, the position of its value in the stored triangle, or [`NONE`] on a diagonal that is absent.
+    /// There are none if the two patterns are the same.
+    pub sources: Option<Vector<'static, u32>>,
+}
+
+impl Spreading {
+    /// On the host.
+    pub fn new(given: &Pattern, layout: Layout) -> Result<Self> {
+        let (given, n) = (given.to(&Device::cpu())?, given.shape().0);
+        let stored = StoredTriangle::of(&given, layout);
+        let has_diagonal = || (0..n).into_par_iter().all(|i| given.rows().find(i, i).is_some());
+        if stored.is_whole() && given.block_size() == 1 && has_diagonal() {
+            return Ok(Self { whole: given.clone(), given, stored, sources: None });
+        }
+
+        let lines = Lines::new(&given, stored, |i, j| Some((i as u32, j as u32)))?;
+        let entries = |i: usize| {
+            let line = lines.line(i);
+            let (before, after) = line.split_at(line.partition_point(|entry| entry.index() < i));
+            let absent = after.first().is_none_or(|entry| entry.index() != i).then_some((i as u32, NONE));
+            let [before, after] = [before, after]
+                .map(|part| part.iter().map(|entry| (entry.index() as u32, entry.position() as u32)));
+            before.chain(absent).chain(after)
+        };
+        let table = |field: fn((u32, u32)) -> u32| {
+            Rows::build(
+                n,
+                n,
+                |i| entries(i).count(),
+                |i, row| entries(i).enumerate().for_each(|(k, entry)| row[k] = field(entry)),
+            )
+        };
+        let (whole, sources) =
+            (Pattern::on_host(table(|entry| entry.0)?, 1), table(|entry| entry.1)?.columns);
+        Ok(Self { given, whole, stored, sources: Some(sources.into()) })
+    }
+
+    pub fn to(&self, device: &Device) -> Result<Self> {
+        let whole = self.whole.to(device)?;
+        let sources = self.sources.as_ref().map(|sources| sources.to(device)).transpose()?;
+        Ok(Self { given: self.given.clone(), whole, stored: self.stored, sources })
+    }
+
+    /// The symmetry of a finite matrix of the given pattern, which is the one that was `declared` if any was.
+    pub fn symmetry_of<T: Scalar>(&self, a: &Bsr<T>, declared: Option<Symmetry>) -> Result<Symmetry> {
+        if self.stored.is_whole() {
+            return symmetry_of_whole(a, declared);
+        } else if !T::IS_COMPLEX || declared == Some(Symmetry::Symmetric) {
+            return Ok(Symmetry::Symmetric);
+        }
+        let on_host = a.on_host()?;
+        let (values, tolerance) = (on_host.values().as_slice()?, symmetry::rounding::<T>());
+        let diagonal = |row: usize| symmetry::entry(a.pattern(), values, row, row).widen();
+        let not_real =
+            (0..a.shape().0).find(|&row| diagonal(row).im.abs() > tolerance * diagonal(row).re.abs());
+        match (not_real, declared) {
+            (Some(_), None) => Ok(Symmetry::Symmetric),
+            (Some(row), Some(_)) => Err(Error::NotHermitian {
+                row,
+                column: row,
+                value: diagonal(row),
+                mirror: diagonal(row),
+                matrix: None,
+            }),
+            (None, _) => {
+                require!(
+                    declared.is_some()
+                        || on_host.entries()?.all(|(i, j, value)| i == j || value.widen().im == 0.0),
+                    "one triangle with a real diagonal may stand for a Hermitian or for a complex symmetric matrix; give its symmetry, or both triangles"
+                );
+                Ok(Symmetry::Hermitian)
+            }
+        }
+    }
+
+    /// Fills the whole matrix's values from the caller's. All are on its device, and there is a shift for each row if there is any.
+    pub fn spread<T: Scalar>(
+        &self,
+        given: &Vector<T>,
+        symmetry: Symmetry,
+        shift: Option<&Vector<f64>>,
+        whole: &mut Vector<T>,
+    ) -> Result<()> {
+        if let Some(gpu) = whole.device().gpu() {
+            return cuda::spread(gpu, self, given, symmetry, shift, whole);
+        }
+        let (rows, given) = (self.whole.rows(), given.as_slice()?);
+        let sources = self.sources.as_ref().map(Vector::as_slice).transpose()?;
+        let shift = shift.map(Vector::as_slice).transpose()?;
+        let whole = SharedSlice::new(whole.as_mut_slice()?);
+        (0..rows.len()).into_par_iter().with_min_len(GRAIN).for_each(|i| {
+            // SAFETY: each row writes its own entries.
+            for (entry, k) in unsafe { whole.part(rows.range(i)) }.iter_mut().zip(rows.range(i)) {
+                let j = rows.columns[k] as usize;
+                let value =
+                    given.get(sources.map_or(k, |sources| sources[k] as usize)).copied().unwrap_or_default();
+                let is_turned =
+                    (sources.is_some() && self.stored.mirrors(i, j)) != self.stored.is_transposed();
+                let value = if is_turned { symmetry.mirror(value) } else { value };
+                *entry = shift.filter(|_| i == j).map_or(value, |shift| T::narrow(value.widen() + shift[i]));
+            }
+        });
+        Ok(())
+    }
+}
+
+/// The symmetry of a finite matrix that stores both triangles, or an error with a pair of entries that has none.
+fn symmetry_of_whole<T: Scalar>(a: &Bsr<T>, declared: Option<Symmetry>) -> Result<Symmetry> {
+    let tolerance = symmetry::rounding::<T>();
+    let found = match declared {
+        Some(symmetry) => a.inspect(symmetry, tolerance)?.is_mirrored.then_some(symmetry),
+        None => a.symmetry(tolerance)?.map(|(symmetry, _)| symmetry),
+    };
+    match found {
+        Some(symmetry) => Ok(symmetry),
+        None => Err(asymmetry_of(a, declared.unwrap_or(Symmetry::Hermitian), tolerance)?),
+    }
+}

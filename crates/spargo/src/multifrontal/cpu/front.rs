@@ -1,0 +1,195 @@
+//! Assembling and eliminating one front.
+//!
+//! Large ones are cut into tiles for the threads. The cuts depend on the front's size alone, and so do the bits.
+
+use std::ops::Range;
+
+use rayon::prelude::*;
+
+use super::{
+    Number, Workspace,
+    block::{Block, Target},
+};
+use crate::{
+    device::threads::SharedSlice,
+    multifrontal::{
+        SLAB, Supernodes,
+        entries::{Entry, Lines},
+    },
+};
+
+/// An update is stored in strips of this many columns, each from its diagonal down.
+const STRIP: usize = 256;
+
+/// The rows of a tile.
+pub(crate) const TILE_ROWS: usize = 768;
+
+/// The columns that a thread assembles at a time.
+const GRAIN: usize = 64;
+
+/// The scalars before the strip that starts at column `first`, in an update of so many rows.
+fn strip_offset(rows: usize, first: usize) -> usize {
+    first * (2 * rows + STRIP - first) / 2
+}
+
+pub(super) fn update_len(rows: usize) -> usize {
+    strip_offset(rows, rows - rows % STRIP) + (rows % STRIP).pow(2)
+}
+
+/// Where column `j` of an update is, from its diagonal down.
+fn update_column(rows: usize, j: usize) -> Range<usize> {
+    let first = j - j % STRIP;
+    let start = strip_offset(rows, first) + (j - first) * (rows - first + 1);
+    start..start + rows - j
+}
+
+/// Calls `work` for each piece of a range, on several threads if there are several.
+pub(crate) fn for_each_piece(range: Range<usize>, size: usize, work: impl Fn(Range<usize>) + Sync) {
+    if range.is_empty() {
+        return;
+    } else if range.len() <= size {
+        return work(range);
+    }
+    let end = range.end;
+    range.into_par_iter().step_by(size).with_max_len(1).for_each(|start| work(start..end.min(start + size)));
+}
+
+/// What a factorization does within a front. Columns are numbered as in [`Supernodes`].
+pub(crate) trait Kernel<T>: Sync {
+    /// A panel is halved at a multiple of this many columns, until it has at most [`SLAB`].
+    const ALIGNMENT: usize;
+
+    /// Puts the matrix's entries into column `j` of the panel of supernode `s`, which is zero. Their indices are rows of the front.
+    fn load(&self, s: usize, j: usize, entries: &[Entry], column: &mut [T]);
+
+    /// Replaces up to [`SLAB`] columns of a panel by those of the factor, or returns the first one that has no sound pivot.
+    /// The block starts on the diagonal, in column `first` of the panel.
+    ///
+    /// # Safety
+    /// No other thread works on this front.
+    unsafe fn factor_columns(&self, s: usize, first: usize, block: Block<T>) -> Result<(), usize>;
+
+    /// Takes from the target what eliminating the factor's columns from `first` on takes: `A Bᴴ`, for Cholesky.
+    /// `a` has the target's rows of those columns, and `b` the rows that match the target's columns.
+    ///
+    /// # Safety
+    /// No other thread uses the target, or writes `a` or `b`.
+    unsafe fn subtract_product(&self, first: usize, target: Target<T>, a: Block<T>, b: Block<T>);
+}
+
+pub(super) struct Elimination<'a, T, K> {
+    pub supernodes: &'a Supernodes,
+    pub columns: &'a Lines,
+    pub panels: SharedSlice<'a, T>,
+    pub kernel: &'a K,
+}
+
+impl<T: Number, K: Kernel<T>> Elimination<'_, T, K> {
+    /// Eliminates one front, or returns the first column that has no sound pivot.
+    ///
+    /// # Safety
+    /// The children are done, and no other thread works on this front.
+    pub unsafe fn run(&self, s: usize, workspace: Workspace<T>) -> Result<(), usize> {
+        let Self { supernodes, panels, kernel, .. } = *self;
+        let (columns, m, start) = (supernodes.columns(s), supernodes.height(s), supernodes.panel(s).start);
+        let (k, r) = (columns.len(), m - columns.len());
+
+        // 1. Assemble the panel, [F₁₁; F₂₁], from the matrix and the children's updates.
+        // SAFETY: the front is ours, its children are done, and the threads take disjoint columns.
+        for_each_piece(0..k, GRAIN, |piece| unsafe {
+            let part = panels.part(start + piece.start * m..start + piece.end * m);
+            part.fill(T::default());
+            for (j, column) in piece.clone().zip(part.chunks_exact_mut(m)) {
+                kernel.load(s, j, self.columns.line(columns.start + j), column);
+            }
+            self.extend_add(s, workspace, piece.clone(), part, |j| (j - piece.start) * m + j);
+        });
+
+        // 2. Factor it into [L₁₁; L₂₁].
+        // SAFETY: the front is ours.
+        let panel = Block::new(unsafe { panels.part(supernodes.panel(s)) }, m, k);
+        // SAFETY: as above.
+        unsafe { self.factor_panel(s, 0, panel) }?;
+
+        // 3. Form the update, F₂₂ − L₂₁ L₂₁ᴴ. The product comes first, so that nothing need be cleared.
+        // SAFETY: the front is ours.
+        let update = SharedSlice::new(unsafe { workspace.of(s, update_len(r)) });
+        // SAFETY: the panel and the children's updates are only read, and the threads take disjoint strips.
+        for_each_piece(0..r, STRIP, |strip| unsafe {
+            let (first, offset) = (strip.start, strip_offset(r, strip.start));
+            let part = update.part(offset..offset + (r - first) * strip.len());
+            let block = Block::new(part, r - first, strip.len());
+            self.update_strip(columns.start, block, panel.part(k + first..m, 0..k), true);
+            self.extend_add(s, workspace, k + first..k + strip.end, part, |j| {
+                (j - k - first) * (r - first + 1)
+            });
+        });
+        Ok(())
+    }
+
+    /// Adds the children's updates to some columns of the front. Column `j` has its diagonal entry at `part[diagonal(j)]`.
+    ///
+    /// # Safety
+    /// As for [`run`](Self::run).
+    unsafe fn extend_add(
+        &self,
+        s: usize,
+        workspace: Workspace<T>,
+        columns: Range<usize>,
+        part: &mut [T],
+        diagonal: impl Fn(usize) -> usize,
+    ) {
+        for child in self.supernodes.children(s) {
+            let positions = self.supernodes.relative(child);
+            // SAFETY: the child is done, so its update is only read.
+            let update = unsafe { workspace.read(child, update_len(positions.len())) };
+            let first = positions.partition_point(|&j| (j as usize) < columns.start);
+            for (c, &j) in
+                positions.iter().enumerate().skip(first).take_while(|(_, j)| (**j as usize) < columns.end)
+            {
+                let column =
+                    &mut part[diagonal(j as usize)..][..=(positions[positions.len() - 1] - j) as usize];
+                for (&i, &term) in positions[c..].iter().zip(&update[update_column(positions.len(), c)]) {
+                    // SAFETY: the positions ascend, and the column reaches to the last one.
+                    *unsafe { column.get_unchecked_mut((i - j) as usize) } += term;
+                }
+            }
+        }
+    }
+
+    /// Factors the part of a panel that starts on the diagonal in its column `first`: the left half, and then what remains of the right.
+    ///
+    /// # Safety
+    /// As for [`run`](Self::run).
+    unsafe fn factor_panel(&self, s: usize, first: usize, a: Block<T>) -> Result<(), usize> {
+        let (m, k) = (a.rows, a.columns);
+        // SAFETY: the front is ours, and the threads take disjoint strips of the right half while they read the left.
+        unsafe {
+            if k <= SLAB {
+                return self.kernel.factor_columns(s, first, a);
+            }
+            let half = (k / 2).next_multiple_of(K::ALIGNMENT);
+            self.factor_panel(s, first, a.part(0..m, 0..half))?;
+            for_each_piece(half..k, STRIP, |strip| {
+                let (right, left) = (a.part(strip.start..m, strip.clone()), a.part(strip.start..m, 0..half));
+                self.update_strip(self.supernodes.columns(s).start + first, right, left, false);
+            });
+            self.factor_panel(s, first + half, a.part(half..m, half..k))
+        }
+    }
+
+    /// Updates a strip that starts on the diagonal, given its rows of the factor's columns from `first` on.
+    ///
+    /// # Safety
+    /// No other thread uses the strip, or writes `factor`.
+    unsafe fn update_strip(&self, first: usize, strip: Block<T>, factor: Block<T>, is_new: bool) {
+        let (width, depth) = (strip.columns, factor.columns);
+        for_each_piece(0..strip.rows, TILE_ROWS, |rows| {
+            let target =
+                Target { block: strip.part(rows.clone(), 0..width), is_on_diagonal: rows.start == 0, is_new };
+            let (a, b) = (factor.part(rows, 0..depth), factor.part(0..width, 0..depth));
+            // SAFETY: the threads take disjoint rows of the strip.
+            unsafe { self.kernel.subtract_product(first, target, a, b) };
+        });
+    }
+}

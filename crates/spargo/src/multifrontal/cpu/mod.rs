@@ -1,0 +1,308 @@
+//! The walk over the fronts and the solves, on the CPU.
+
+mod block;
+mod front;
+mod narrow;
+mod schedule;
+mod sweep;
+mod wide;
+mod workspace;
+
+use std::{
+    ops::Range,
+    sync::{
+        Arc, OnceLock,
+        atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed},
+    },
+};
+
+use faer::traits::ComplexField;
+use rayon::prelude::*;
+
+pub(crate) use self::{
+    block::{Block, Target},
+    front::{Kernel, TILE_ROWS, for_each_piece},
+};
+use self::{
+    schedule::{Schedule, Stage},
+    workspace::{Layout, Workspace},
+};
+use super::{
+    Form, Substitutions, Supernodes, Symbolic,
+    entries::{Lines, StoredTriangle},
+};
+use crate::{
+    Pattern, Progress, Result, Scalar,
+    dense::View,
+    device::{
+        host,
+        threads::{SharedSlice, run_tasks},
+    },
+    matrix::indices::invert_permutation,
+    scalar::scaled,
+};
+
+/// The right-hand sides that share one pass over the factor.
+const WIDTH: usize = 32;
+
+/// Fewer are solved sooner one by one.
+const LEAST_WIDTH: usize = 4;
+
+pub(crate) trait Number: Scalar + ComplexField {}
+
+impl<T: Scalar + ComplexField> Number for T {}
+
+/// Runs the inlined `work` with the widest vectors that the processor has.
+macro_rules! vectorized {
+    ($work:expr) => {
+        pulp::Arch::new().dispatch(
+            #[inline(always)]
+            || $work,
+        )
+    };
+}
+pub(crate) use vectorized;
+
+/// About the bytes of [`Fronts`] for a matrix with so many entries in one triangle, and of the analysis's indices, which it reads.
+pub(crate) fn memory<T: Scalar>(symbolic: &Arc<Symbolic>, entries: usize) -> Result<usize> {
+    let supernodes = &symbolic.supernodes;
+    let tables = 72 * supernodes.len() + 8 * (supernodes.all_rows().len() + supernodes.order.len() + entries);
+    Ok(Plan::new(symbolic)?.scalars_len().saturating_mul(size_of::<T>()).saturating_add(tables))
+}
+
+/// What is to be done with a run of fronts, and the workspace for it.
+type Work<'a, T> = &'a (dyn Fn(Range<usize>, Workspace<T>) + Sync);
+
+struct Plan {
+    symbolic: Arc<Symbolic>,
+    schedule: Schedule,
+    /// Of the updates, and of what a solve hands up for each right-hand side.
+    updates: Layout,
+    sums: Layout,
+    /// The threads that take subtrees.
+    workers: usize,
+}
+
+impl Plan {
+    fn new(symbolic: &Arc<Symbolic>) -> Result<Self> {
+        let supernodes = &symbolic.supernodes;
+        let schedule = Schedule::new(supernodes)?;
+        let (updates, sums) = rayon::join(
+            || Layout::new(supernodes, &schedule, |s| front::update_len(supernodes.rows(s).len())),
+            || Layout::new(supernodes, &schedule, |s| sweep::padded_height(supernodes, s)),
+        );
+        let most_runs = schedule.stages.iter().map(|stage| stage.subtrees.len()).max().unwrap_or(0);
+        let workers = rayon::current_num_threads().min(most_runs);
+        Ok(Self { symbolic: symbolic.clone(), schedule, updates: updates?, sums: sums?, workers })
+    }
+
+    /// What a solve needs for each right-hand side: the unknowns, and the sums.
+    fn solve_len(&self) -> usize {
+        self.symbolic.supernodes.order.len() + self.sums.len(self.workers)
+    }
+
+    /// With the zeros that a solve reads past the last panel.
+    fn panels_len(&self) -> usize {
+        self.symbolic.supernodes.panels_len().saturating_add(narrow::LANES)
+    }
+
+    fn scalars_len(&self) -> usize {
+        self.panels_len().saturating_add(self.updates.len(self.workers).max(self.solve_len()))
+    }
+
+    /// Calls `work` for all fronts, each after its children.
+    fn upward<T: Scalar>(&self, workspace: Workspace<T>, work: Work<T>) {
+        for stage in &self.schedule.stages {
+            self.for_each_subtree(stage, workspace, work);
+            stage.levels.clone().for_each(|level| self.for_each_in_level(level, workspace, work));
+        }
+    }
+
+    /// Calls `work` for all fronts, each after its parent.
+    fn downward<T: Scalar>(&self, workspace: Workspace<T>, work: Work<T>) {
+        for stage in self.schedule.stages.iter().rev() {
+            stage.levels.clone().rev().for_each(|level| self.for_each_in_level(level, workspace, work));
+            self.for_each_subtree(stage, workspace, work);
+        }
+    }
+
+    /// Each call gets a stack that no other has meanwhile.
+    fn for_each_subtree<T: Scalar>(&self, stage: &Stage, all: Workspace<T>, work: Work<T>) {
+        let next = AtomicUsize::new(0);
+        run_tasks(self.workers, self.workers, &|worker| {
+            std::iter::from_fn(|| stage.subtrees.get(next.fetch_add(1, Relaxed)))
+                .for_each(|run| work(run.clone(), all.of_worker(worker)));
+        });
+    }
+
+    fn for_each_in_level<T: Scalar>(&self, level: usize, workspace: Workspace<T>, work: Work<T>) {
+        let fronts = self.schedule.top.level(level).par_iter().with_max_len(1);
+        fronts.for_each(|&s| work(s as usize..s as usize + 1, workspace));
+    }
+}
+
+/// The memory of a factor, and the plan for its work.
+pub(crate) struct Fronts<T> {
+    plan: Plan,
+    /// The matrix's entries in each column of the factor, by their rows in its front.
+    columns: Lines,
+    /// The panels, and then the workspace.
+    scalars: Vec<T>,
+    /// For a solve that needs more than that.
+    wide_workspace: Vec<T>,
+}
+
+impl<T: Number> Fronts<T> {
+    /// A factor that does not fit is refused before any of it is touched.
+    pub fn new(symbolic: &Arc<Symbolic>, pattern: &Pattern, stored: StoredTriangle) -> Result<Self> {
+        let (plan, supernodes) = (Plan::new(symbolic)?, &symbolic.supernodes);
+        let scalars = host::zeros(plan.scalars_len())?;
+        let (numbers, owners) = (invert_permutation(&supernodes.order)?, supernodes.owners()?);
+        let in_lower = |i: usize, j: usize| (numbers[i] >= numbers[j]).then_some((numbers[j], numbers[i]));
+        let mut columns = Lines::new(pattern, stored, in_lower)?;
+        columns.change(|j, entries| {
+            for entry in entries {
+                *entry = entry.with_index(supernodes.position_of(owners[j] as usize, entry.index()));
+            }
+        });
+        Ok(Self { plan, columns, scalars, wide_workspace: Vec::new() })
+    }
+
+    pub fn supernodes(&self) -> &Supernodes {
+        &self.plan.symbolic.supernodes
+    }
+
+    /// The matrix's entries in each column of the factor, by their rows in its front.
+    pub fn columns(&self) -> &Lines {
+        &self.columns
+    }
+
+    /// Each supernode's front in its own columns, by columns, one after the other.
+    pub fn panels(&self) -> &[T] {
+        &self.scalars[..self.supernodes().panels_len()]
+    }
+
+    pub fn panels_mut(&mut self) -> &mut [T] {
+        &mut self.scalars[..self.plan.symbolic.supernodes.panels_len()]
+    }
+
+    /// Eliminates every front, or returns the first column for which the kernel finds no sound pivot.
+    /// The kernel is made from the [`supernodes`](Self::supernodes) and the [`columns`](Self::columns).
+    pub fn factor<'a, K: Kernel<T>>(
+        &'a mut self,
+        progress: &Progress,
+        kernel: impl FnOnce(&'a Supernodes, &'a Lines) -> K,
+    ) -> Result<Option<usize>> {
+        let plan @ Plan { symbolic, schedule, .. } = &self.plan;
+        host::expect_products(symbolic.flops)?;
+        let supernodes = &symbolic.supernodes;
+        let (panels, memory) = self.scalars.split_at_mut(plan.panels_len());
+        let (panels, kernel) = (SharedSlice::new(panels), &kernel(supernodes, &self.columns));
+        let elimination = front::Elimination { supernodes, columns: &self.columns, panels, kernel };
+
+        // The fronts after one that fails are skipped. Those before it still run, so that the first failure is always found.
+        let (failure, cancellation, done) =
+            (AtomicUsize::new(usize::MAX), OnceLock::new(), AtomicU64::new(0));
+        plan.upward(Workspace::new(memory, &plan.updates, 1), &|fronts, workspace| {
+            let is_wanted = |&s: &usize| {
+                supernodes.columns(s).start < failure.load(Relaxed) && cancellation.get().is_none()
+            };
+            for s in fronts.clone().take_while(is_wanted) {
+                // SAFETY: the schedule runs each front once, after its children.
+                if let Err(column) = unsafe { elimination.run(s, workspace) } {
+                    failure.fetch_min(column, Relaxed);
+                }
+            }
+            let own: f32 = schedule.fractions[fronts].iter().sum();
+            let fraction = done.fetch_add((own * 1e15) as u64, Relaxed) as f64 / 1e15;
+            if let Err(error) =
+                progress.report("factor", fraction, format_args!("{:.1e} flops", symbolic.flops))
+            {
+                cancellation.get_or_init(|| error);
+            }
+        });
+        cancellation.into_inner().map_or(Ok(()), Err)?;
+        Ok(Some(failure.into_inner()).filter(|&column| column != usize::MAX))
+    }
+
+    /// # Safety
+    /// `b` is on the host, has the factor's rows, and may be written.
+    pub unsafe fn solve(&mut self, b: View<T>, form: Form, substitutions: Substitutions) -> Result<()> {
+        let (plan, n) = (&self.plan, b.rows());
+        let most = if b.columns() < LEAST_WIDTH { 1 } else { WIDTH.min(b.columns()) };
+        let (supernodes, len) = (&plan.symbolic.supernodes, plan.solve_len() * most);
+        let (panels, mut memory) = self.scalars.split_at_mut(plan.panels_len());
+        if memory.len() < len {
+            if self.wide_workspace.len() < len {
+                self.wide_workspace = host::zeros(len)?;
+            }
+            memory = &mut self.wide_workspace;
+        }
+        let (scales, signs, is_transposed) = match form {
+            Form::Triangular => (None, None, false),
+            Form::Signed { scales, signs, is_hermitian } => {
+                (Some(scales.as_slice()?), Some(signs.as_slice()?), !is_hermitian)
+            }
+        };
+        let scale = |value: T, row: usize| scales.map_or(value, |scales| scaled(value, scales[row]));
+        // Cᵀ x = y is Cᴴ conj(x) = conj(y), so the backward solve itself need not know of a transpose.
+        let turn = |value: T| if is_transposed { Scalar::conj(value) } else { value };
+        let (goes_forward, goes_backward) =
+            (substitutions != Substitutions::Backward, substitutions != Substitutions::Forward);
+
+        for first in (0..b.columns()).step_by(most) {
+            let width = most.min(b.columns() - first);
+            let (x, sums) = memory.split_at_mut(n * width);
+            let (b, workspace) =
+                (b.part(0..n, first..first + width), Workspace::new(sums, &plan.sums, width));
+            let is_inverted = signs.is_some();
+            // SAFETY: `b` is the caller's to write. A front goes forward after its children, and backward after its ancestors.
+            unsafe {
+                for_each_unknown(x, b, &supernodes.order, |x, b, row| {
+                    *x = if goes_forward { scale(*b, row) } else { *b }
+                });
+                if goes_forward {
+                    let sweep =
+                        sweep::Sweep { supernodes, panels, x: SharedSlice::new(x), width, is_inverted };
+                    plan.upward(workspace, &|fronts, workspace| sweep.forward(fronts, workspace));
+                }
+                if let Some(signs) = signs.filter(|_| goes_backward) {
+                    let rows = x.par_chunks_mut(width).zip(signs).with_min_len(1 << 14);
+                    rows.for_each(|(row, &sign)| row.iter_mut().for_each(|x| *x = turn(scaled(*x, sign))));
+                }
+                if goes_backward {
+                    let sweep =
+                        sweep::Sweep { supernodes, panels, x: SharedSlice::new(x), width, is_inverted };
+                    plan.downward(workspace, &|fronts, workspace| sweep.backward(fronts, workspace));
+                }
+                for_each_unknown(x, b, &supernodes.order, |x, b, row| {
+                    *b = if goes_backward { scale(turn(*x), row) } else { *x }
+                });
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Pairs `x`, which is stored by rows in the order of elimination, with the caller's `b`, and gives the row of that.
+///
+/// # Safety
+/// `b` is on the host, and may be written.
+unsafe fn for_each_unknown<T: Scalar>(
+    x: &mut [T],
+    b: View<T>,
+    order: &[u32],
+    visit: impl Fn(&mut T, &mut T, usize) + Sync,
+) {
+    // Within a few rows, the columns go one by one: rows that are eliminated together often share a cache line of `b`.
+    const ROWS: usize = 128;
+    let width = b.columns();
+    x.par_chunks_mut(ROWS * width).zip(order.par_chunks(ROWS)).with_min_len(32).for_each(|(x, rows)| {
+        for c in 0..width {
+            for (x, &row) in x.chunks_exact_mut(width).zip(rows) {
+                // SAFETY: `b` may be written, and each row comes once.
+                visit(&mut x[c], unsafe { &mut *b.at(0, row as usize, c) }, row as usize);
+            }
+        }
+    });
+}

@@ -1,0 +1,285 @@
+//! The walk over the fronts on a GPU, in two launches for each level of the tree, and each triangular solve in one.
+
+mod plan;
+
+use std::{ffi::CStr, ops::Range, sync::Arc};
+
+use bytemuck::{Pod, Zeroable};
+
+use self::plan::{Layout, Plan, Task};
+use super::{Form, SLAB, Substitutions, Supernodes, Symbolic};
+use crate::{
+    Device, Result, Scalar, Vector,
+    dense::{View, tiled},
+    device::{
+        Indices,
+        cuda::{Address, Argument, Define, Gpu, Grid, Kernel, PENDING_BYTE, Program, WARP},
+    },
+    matrix::indices::invert_permutation,
+    scalar::sealed::Scalar as _,
+};
+
+const _: () = assert!(SLAB == WARP);
+
+pub(crate) const WAITING: &str = include_str!("../../device/cuda/waiting.cuh");
+
+/// What any kernel over fronts needs.
+pub(crate) const FRONTS: &str =
+    concat!(include_str!("../../dense/cuda/view.cuh"), include_str!("fronts.cuh"));
+
+/// What a kernel for thin fronts needs after that, and one for the tiles of the others.
+pub(crate) const THIN_FRONTS: &str = include_str!("thin.cuh");
+pub(crate) const THICK_FRONTS: &str = include_str!("thick.cuh");
+
+static SOLVE: Program = Program { name: "supernodal", files: &[WAITING, FRONTS, include_str!("solve.cu")] };
+
+/// The threads in a block of a kernel for thin fronts, or over values.
+pub(crate) const THREADS: usize = 128;
+
+/// The real right-hand sides that share one pass over the factor.
+const WIDTH: usize = 8;
+
+fn solve_defines<T: Scalar>(width: usize, is_signed: bool, is_transposed: bool) -> [Define; 5] {
+    [
+        Define::Type("T", T::CUDA),
+        Define::Type("Real", T::Real::CUDA),
+        Define::Int("WIDTH", width),
+        Define::Int("SIGNED", is_signed.into()),
+        Define::Int("TRANSPOSED", is_transposed.into()),
+    ]
+}
+
+fn width<T: Scalar>() -> usize {
+    WIDTH / (1 + usize::from(T::IS_COMPLEX))
+}
+
+/// `Tree` in fronts.cuh.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(crate) struct Tree {
+    fronts: Address,
+    slabs: Address,
+    links: Address,
+    rows: Address,
+    order: Address,
+    panels: Address,
+    updates: Address,
+}
+
+/// `Numbering` in fronts.cuh.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(crate) struct Numbering {
+    numbers: Address,
+    owners: Address,
+}
+
+/// `Exchange` in solve.cu.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Exchange {
+    start: Address,
+    len: u64,
+}
+
+const _: () = assert!(size_of::<Tree>() == 56 && size_of::<Numbering>() == 16 && size_of::<Exchange>() == 16);
+
+/// The scalars that a solve exchanges for each right-hand side: the unknowns twice, and the fronts' rows.
+fn exchange_len(supernodes: &Supernodes) -> usize {
+    2 * supernodes.order.len() + supernodes.all_rows().len()
+}
+
+fn scalars_len(supernodes: &Supernodes, layout: &Layout) -> usize {
+    supernodes.panels_len().saturating_add(layout.len.max(exchange_len(supernodes)))
+}
+
+/// About the bytes of [`Fronts`]. A front has some 160 of tables.
+pub(crate) fn memory<T: Scalar>(symbolic: &Symbolic) -> Result<usize> {
+    let supernodes = &symbolic.supernodes;
+    let tables = 160 * supernodes.len() + 4 * supernodes.all_rows().len() + 12 * supernodes.order.len();
+    Ok(scalars_len(supernodes, &Layout::new(supernodes)?)
+        .saturating_mul(size_of::<T>())
+        .saturating_add(tables))
+}
+
+/// The memory of a factor, and the plan for its work.
+pub(crate) struct Fronts<T> {
+    pub gpu: &'static Gpu,
+    symbolic: Arc<Symbolic>,
+    pub tree: Tree,
+    pub numbering: Numbering,
+    /// What those two point to.
+    _tables: [Indices; 7],
+    pivot_slabs: Indices,
+    thin: Indices,
+    tasks: Indices,
+    launches: Vec<[Range<usize>; 2]>,
+    /// The slabs of all fronts.
+    pub slabs: usize,
+    /// The panels, and then the updates, whose memory the solves use too.
+    scalars: Vector<'static, T>,
+    /// For a solve that needs more than that.
+    wide_exchange: Option<Vector<'static, T>>,
+    /// For each slab, the columns in which it is finished; then a ticket for each level.
+    counters: Indices,
+}
+
+impl<T: Scalar> Fronts<T> {
+    /// A factor that does not fit is refused before its tables are made.
+    pub fn new(symbolic: &Arc<Symbolic>, gpu: &'static Gpu) -> Result<Self> {
+        fn upload<Record: Pod>(table: &[Record], device: &Device) -> Result<Indices> {
+            Vector::from(bytemuck::cast_slice(table)).to(device)
+        }
+        let (supernodes, device) = (&symbolic.supernodes, &Device::from(gpu));
+        let layout = Layout::new(supernodes)?;
+        let scalars = Vector::for_overwrite(scalars_len(supernodes, &layout), device)?;
+        let plan = Plan::new(supernodes, &layout, tiled::side::<T>(gpu.acts_as_chip))?;
+        let tables = [
+            upload(&plan.fronts, device)?,
+            upload(&plan.slabs, device)?,
+            upload(&plan.links, device)?,
+            upload(supernodes.all_rows(), device)?,
+            upload(&supernodes.order, device)?,
+            upload(&invert_permutation(&supernodes.order)?, device)?,
+            upload(&plan.owners, device)?,
+        ];
+        let [fronts, slabs, links, rows, order, numbers, owners] = tables.each_ref().map(Address::of);
+        let panels = Address::of(&scalars);
+        let updates = panels.add::<T>(supernodes.panels_len());
+        let slab_count = plan.slabs.len() - 1;
+        Ok(Self {
+            gpu,
+            symbolic: symbolic.clone(),
+            tree: Tree { fronts, slabs, links, rows, order, panels, updates },
+            numbering: Numbering { numbers, owners },
+            _tables: tables,
+            pivot_slabs: upload(&plan.pivot_slabs, device)?,
+            thin: upload(&plan.thin, device)?,
+            tasks: upload(&plan.tasks, device)?,
+            slabs: slab_count,
+            counters: Vector::for_overwrite(slab_count + plan.launches.len(), device)?,
+            launches: plan.launches,
+            scalars,
+            wide_exchange: None,
+        })
+    }
+
+    pub fn supernodes(&self) -> &Supernodes {
+        &self.symbolic.supernodes
+    }
+
+    /// Each supernode's front in its own columns, by columns, one after the other.
+    pub fn panels(&self) -> Result<Vector<'_, T>> {
+        self.scalars.slice(0..self.supernodes().panels_len())
+    }
+
+    pub fn panels_mut(&mut self) -> Result<Vector<'_, T>> {
+        self.scalars.slice_mut(0..self.symbolic.supernodes.panels_len())
+    }
+
+    /// Eliminates every front. `thin` is asked for its kernel only if there are thin fronts.
+    ///
+    /// # Safety
+    /// The panels hold the matrix. The kernels take the parameters that thin.cuh and thick.cuh state, the last of which is `pivoting`.
+    pub unsafe fn eliminate(
+        &mut self,
+        thin: impl FnOnce() -> Result<Kernel>,
+        thick: Kernel,
+        pivoting: &dyn Argument,
+    ) -> Result<()> {
+        self.counters.fill_bytes(0)?;
+        let (gpu, finished) = (self.gpu, Address::of(&self.counters));
+        let thin = (!self.thin.is_empty()).then(thin).transpose()?;
+        for (level, [fronts, tasks]) in self.launches.iter().enumerate() {
+            if let Some(thin) = thin {
+                let listed = Address::of(&self.thin).add::<u32>(fronts.start);
+                let grid = Grid::one_each(WARP * fronts.len(), THREADS);
+                // SAFETY: the plan lists fronts whose children are in earlier launches.
+                unsafe { thin.launch(grid, [&self.tree, &listed, &(fronts.len() as u32), pivoting]) }?;
+            }
+            let listed = Address::of(&self.tasks).add::<Task>(tasks.start);
+            let board = tiled::Board::new(gpu, finished.add::<u32>(self.slabs + level));
+            let grid = tiled::grid::<T>(gpu, true, tasks.len());
+            // SAFETY: as above, and each tile is listed after those that it waits for.
+            unsafe {
+                thick.launch(grid, [&self.tree, &listed, &(tasks.len() as u32), &board, &finished, pivoting])
+            }?;
+        }
+        Ok(())
+    }
+
+    /// A kernel of the solves, and as many warps as can run at once.
+    fn sweep(&self, name: &CStr, defines: &[Define], tasks: usize) -> Result<(Kernel, Grid)> {
+        let kernel = self.gpu.kernel(&SOLVE, defines, name)?;
+        Ok((kernel, Grid { blocks: tasks.min(kernel.resident_blocks(WARP)?), threads: WARP }))
+    }
+
+    /// Room for so many scalars, which are all pending.
+    fn exchange(&mut self, len: usize) -> Result<Address> {
+        let (panels, device) = (self.supernodes().panels_len(), self.gpu.into());
+        let mut room = match &mut self.wide_exchange {
+            _ if panels + len <= self.scalars.len() => self.scalars.slice_mut(panels..panels + len)?,
+            Some(wide) => wide.view_mut(),
+            none => none.insert(Vector::for_overwrite(len, &device)?).view_mut(),
+        };
+        room.fill_bytes(PENDING_BYTE).map(|()| Address::of(&room))
+    }
+
+    /// # Safety
+    /// `b` is on this GPU, has the factor's rows, and may be written. So are and have the vectors of `form`.
+    pub unsafe fn solve(&mut self, b: View<T>, form: Form, substitutions: Substitutions) -> Result<()> {
+        let (n, len) = (b.rows(), exchange_len(self.supernodes()));
+        let width = if b.columns() == 1 { 1 } else { width::<T>() };
+        let (defines, scales, signs) = match form {
+            Form::Triangular => (solve_defines::<T>(width, false, false), Address::NULL, Address::NULL),
+            Form::Signed { scales, signs, is_hermitian } => {
+                (solve_defines::<T>(width, true, !is_hermitian), Address::of(scales), Address::of(signs))
+            }
+        };
+        let (forward, forward_grid) = self.sweep(c"forward", &defines, self.slabs)?;
+        let (backward, backward_grid) = self.sweep(c"backward", &defines, self.pivot_slabs.len())?;
+        for first in (0..b.columns()).step_by(width) {
+            let b = b.part(0..n, first..b.columns().min(first + width)).raw;
+            let start = self.exchange(width * len)?;
+            // The backward solve has the first n numbers of each part of the exchange, and the forward one the others.
+            let exchange = |skipped| Exchange { start: start.add::<T::Real>(skipped), len: len as u64 };
+            let (tree, listed, stalled) = (&self.tree, &self.pivot_slabs, self.gpu.stall_flag());
+            if substitutions != Substitutions::Backward {
+                let slabs = self.slabs as u32;
+                // SAFETY: the plan numbers each slab after those that it waits for, and `b` may be written.
+                unsafe {
+                    forward.launch_together(forward_grid, [tree, &slabs, &b, &scales, &exchange(n), &stalled])
+                }?;
+            }
+            if substitutions != Substitutions::Forward {
+                let slabs = listed.len() as u32;
+                // SAFETY: as above, for the list of slabs of pivots.
+                unsafe {
+                    backward.launch_together(
+                        backward_grid,
+                        [tree, listed, &slabs, &b, &scales, &signs, &exchange(0), &stalled],
+                    )
+                }?;
+            }
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::device::cuda::{compile_for_every_chip, each_type};
+
+    #[test]
+    #[ignore = "needs NVRTC"]
+    fn every_variant_compiles() {
+        fn wide<T: Scalar>(is_signed: bool) -> [Define; 5] {
+            solve_defines::<T>(width::<T>(), is_signed, is_signed && T::IS_COMPLEX)
+        }
+        for is_signed in [false, true] {
+            let variants = [each_type!(solve_defines(1, is_signed, false)), each_type!(wide(is_signed))];
+            compile_for_every_chip(&SOLVE, variants.as_flattened(), &["forward", "backward"]);
+        }
+    }
+}

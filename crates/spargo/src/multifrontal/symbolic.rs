@@ -1,0 +1,161 @@
+//! The symbolic analysis: from a pattern to an order of elimination and its supernodes.
+
+use super::{SLAB, supernodes::Supernodes, tree::Tree};
+use crate::{
+    Pattern, Progress, Result,
+    device::host,
+    error::require,
+    matrix::{Rows, indices::checked_inverse},
+    ordering::{self, Nodes, Ordering, graph::Graph},
+};
+
+/// AMD orders a graph with this many ends of edges in some milliseconds.
+const SMALL: usize = 200_000;
+
+/// On a graph with hubs, AMD takes some nanoseconds for each entry of the factor. So this many take a second or two.
+const MODEST_FILL: u64 = 500_000_000;
+
+/// About what the orderings take for each stored block and each row.
+const ORDERING_BYTES: usize = 48;
+
+/// Dissection gives the bushier tree, so AMD must leave less than this fraction of its flops.
+const AMD_MARGIN: f64 = 0.9;
+
+/// The choices that every factorization has.
+#[derive(Clone, Debug)]
+pub(crate) struct Options {
+    pub ordering: Ordering,
+    pub seed: u64,
+    /// Whether supernodes may store explicit zeros.
+    pub relax: bool,
+    pub progress: Progress,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self { ordering: Ordering::Auto, seed: 0, relax: true, progress: Progress::default() }
+    }
+}
+
+/// It does not depend on the values, their type, the device or the number of threads.
+pub(crate) struct Symbolic {
+    /// The one that was used, which is never [`Ordering::Auto`].
+    pub ordering: Ordering,
+    /// The permutation, if the caller fixed all or part of it. The supernodes' order then differs, but has the same tree and so the same factor.
+    fixed: Option<Vec<u32>>,
+    pub supernodes: Supernodes,
+    /// The entries of a triangular factor, with the diagonal and without the supernodes' explicit zeros.
+    pub entries: u64,
+    /// The sum of the squares of the entries in each of its columns.
+    pub flops: f64,
+}
+
+impl Symbolic {
+    /// Analyzes the pattern of `A + Aᵀ` for a square `A`, with the unknowns in `last` at the end and in that order.
+    pub fn new(pattern: &Pattern, options: &Options, last: &[u32]) -> Result<Self> {
+        let n = pattern.shape().0;
+        host::expect_to_need(ORDERING_BYTES * (pattern.columns().len() + n))?;
+        let is_last = marked(last, n)?;
+        let ending_with_last = |order: &[u32]| {
+            Vec::from_iter(order.iter().filter(|&&row| !is_last[row as usize]).chain(last).copied())
+        };
+        let nodes = match &options.ordering {
+            Ordering::Given(permutation) => {
+                checked_inverse(permutation, n, 0, 0)?;
+                return Self::in_order(pattern, ending_with_last(permutation), options);
+            }
+            Ordering::Natural => {
+                return Self::in_order(pattern, ending_with_last(&host::tabulate(n, |i| i as u32)?), options);
+            }
+            _ if last.is_empty() => Nodes::new(pattern.rows(), pattern.block_size(), |_| true)?,
+            _ => Nodes::new(&*pattern.scalar_rows()?, 1, |i| !is_last[i - 1] && !is_last[i])?,
+        };
+        let (tree, ordering) = order(&nodes.graph, &nodes.starting_at(last), options)?;
+        let mut symbolic = Self::of_tree(&tree, &nodes, ordering, options.relax, None)?;
+        symbolic.fixed = (!last.is_empty()).then(|| ending_with_last(&symbolic.supernodes.order));
+        Ok(symbolic)
+    }
+
+    /// Keeps a valid permutation exactly.
+    fn in_order(pattern: &Pattern, permutation: Vec<u32>, options: &Options) -> Result<Self> {
+        let positions = checked_inverse(&permutation, permutation.len(), 0, 0)?;
+        let nodes = match permutation.is_sorted() {
+            true => Nodes::new(pattern.rows(), pattern.block_size(), |_| true)?,
+            false => Nodes::new(&*pattern.scalar_rows()?, 1, |i| positions[i] == positions[i - 1] + 1)?,
+        };
+        let tree = Tree::new(&nodes.graph, &nodes.starting_at(&permutation))?;
+        let symbolic = Self::of_tree(&tree, &nodes, options.ordering.clone(), options.relax, None)?;
+        Ok(Self { fixed: Some(permutation), ..symbolic })
+    }
+
+    /// Orders groups of unknowns. Those of a group are consecutive in one supernode, and where possible in one slab.
+    pub fn of_groups(pattern: &Pattern, groups: Rows, options: &Options) -> Result<Self> {
+        let nodes = Self::contract(pattern, groups)?;
+        let (tree, ordering) = order(&nodes.graph, &[], options)?;
+        Self::of_tree(&tree, &nodes, ordering, options.relax, Some(SLAB))
+    }
+
+    /// The same for groups that are in their order of elimination already, which `ordering` has led to.
+    pub fn of_ordered_groups(
+        pattern: &Pattern,
+        groups: Rows,
+        ordering: Ordering,
+        relax: bool,
+    ) -> Result<Self> {
+        let nodes = Self::contract(pattern, groups)?;
+        let tree = Tree::new(&nodes.graph, &host::tabulate(nodes.graph.len(), |v| v as u32)?)?;
+        Self::of_tree(&tree, &nodes, ordering, relax, Some(SLAB))
+    }
+
+    fn contract(pattern: &Pattern, groups: Rows) -> Result<Nodes> {
+        host::expect_to_need(ORDERING_BYTES * (pattern.nnz() + pattern.shape().0))?;
+        Nodes::of_groups(&*pattern.scalar_rows()?, groups)
+    }
+
+    fn of_tree(
+        tree: &Tree,
+        nodes: &Nodes,
+        ordering: Ordering,
+        relax: bool,
+        slab: Option<usize>,
+    ) -> Result<Self> {
+        let supernodes = Supernodes::new(tree, &nodes.rows, relax, slab)?;
+        Ok(Self { ordering, fixed: None, supernodes, entries: tree.entries, flops: tree.flops })
+    }
+
+    /// Row `k` of a triangular factor belongs to row `permutation()[k]` of the matrix.
+    pub fn permutation(&self) -> &[u32] {
+        self.fixed.as_deref().unwrap_or(&self.supernodes.order)
+    }
+}
+
+/// Whether each of `n` unknowns is in a caller's list of those to order last.
+fn marked(last: &[u32], n: usize) -> Result<Vec<bool>> {
+    let mut is_last = host::zeros::<bool>(n)?;
+    for &row in last {
+        require!((row as usize) < n, "unknown {row} is to be ordered last, but the matrix has {n} rows");
+        require!(!is_last[row as usize], "unknown {row} is listed twice among those to order last");
+        is_last[row as usize] = true;
+    }
+    Ok(is_last)
+}
+
+/// The tree of AMD or of dissection, as the options say or as `Auto` prefers, and which that is.
+fn order(graph: &Graph, last: &[u32], options: &Options) -> Result<(Tree, Ordering)> {
+    let by_amd = || Ok((Tree::new(graph, &ordering::by_amd(graph, last)?)?, Ordering::Amd));
+    if options.ordering == Ordering::Amd {
+        return by_amd();
+    }
+    let dissected =
+        Tree::new(graph, &ordering::by_dissection(graph, last, options.seed, &options.progress)?)?;
+    let ends = graph.ends.len();
+    let is_network =
+        || ends <= ordering::MAX_AMD_SIZE / 2 && dissected.entries <= MODEST_FILL && graph.has_hubs();
+    if options.ordering == Ordering::Auto && (graph.len() + ends <= SMALL || is_network()) {
+        let other = by_amd()?;
+        if other.0.flops < AMD_MARGIN * dissected.flops {
+            return Ok(other);
+        }
+    }
+    Ok((dissected, Ordering::Dissection))
+}

@@ -1,0 +1,128 @@
+//! Which method suits a matrix.
+
+use super::Method;
+use crate::{
+    Error, Matrix, Result, Scalar,
+    error::require,
+    krylov::{
+        self,
+        Method::{BiCgStab, Cg, Fgmres, Gmres},
+    },
+    matrix::{
+        Storage,
+        symmetry::{Symmetry, asymmetry_of},
+    },
+};
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Factorization {
+    Cholesky,
+    Ldl(Symmetry),
+}
+
+/// What to run on one matrix.
+#[derive(Clone)]
+pub(super) struct Choice {
+    /// There is none for an iterative solve.
+    pub factorization: Option<Factorization>,
+    /// The Krylov methods to try in turn, should it come to that.
+    pub methods: Vec<krylov::Method>,
+    pub reason: String,
+}
+
+/// What a choice depends on, beside the matrix.
+pub(super) struct Request {
+    pub method: Method,
+    pub has_preconditioner: bool,
+    /// How far mirrored entries may differ.
+    pub tolerance: f64,
+    /// Whether the matrix before this one had negative eigenvalues. Cholesky is then not tried again.
+    pub was_indefinite: bool,
+}
+
+pub(super) fn triangular() -> Error {
+    Error::Invalid(
+        "the matrix is triangular, and so not symmetric: a solve needs the whole matrix, and never takes one triangle for it".into(),
+    )
+}
+
+impl Choice {
+    pub fn direct(factorization: Factorization, reason: &str) -> Self {
+        let methods = if factorization == Factorization::Cholesky {
+            vec![Cg, BiCgStab, Gmres]
+        } else {
+            vec![BiCgStab, Gmres]
+        };
+        Self { factorization: Some(factorization), methods, reason: reason.into() }
+    }
+
+    fn iterative(methods: &[krylov::Method], reason: &str) -> Self {
+        Self { factorization: None, methods: methods.into(), reason: reason.into() }
+    }
+
+    /// For a matrix on any device.
+    pub fn new<T: Scalar>(a: &Matrix<T>, request: Request) -> Result<Self> {
+        let Request { method, has_preconditioner, tolerance, was_indefinite } = request;
+        let (is_batch, asked) = (matches!(a, Matrix::Batch(_)), format!("the method {method} was asked for"));
+        match method {
+            Method::Cholesky => return Ok(Self::direct(Factorization::Cholesky, &asked)),
+            Method::Auto | Method::Direct if is_batch && !has_preconditioner => {
+                return Ok(Self::direct(
+                    Factorization::Cholesky,
+                    "a batch is solved by Cholesky factorization",
+                ));
+            }
+            _ => require!(!is_batch, "a batch is solved only by Cholesky factorization"),
+        }
+        if let Method::Krylov(method) = method {
+            return Ok(Self::iterative(&[method], &asked));
+        } else if has_preconditioner {
+            // It may be unsymmetric, which CG does not allow, or itself an iteration, which GMRES does not.
+            return Ok(Self::iterative(&[BiCgStab, Fgmres], "a preconditioner was given"));
+        }
+
+        let found = match a.storage() {
+            Storage::Sparse(a) => a.symmetry(tolerance)?,
+            Storage::Dense(a) => a.symmetry(tolerance)?,
+        };
+        let word = if T::IS_COMPLEX { "Hermitian" } else { "symmetric" };
+        let what = match found {
+            Some((Symmetry::Symmetric, _)) => "complex symmetric".into(),
+            Some((_, true)) => format!("{word} with a positive diagonal"),
+            Some((_, false)) => format!("{word}, and its diagonal is not positive"),
+            None => format!("not {word}"),
+        };
+        let reason = if method == Method::Auto {
+            format!("the matrix is {what}")
+        } else {
+            format!("{asked}, and the matrix is {what}")
+        };
+        let looks_definite = found == Some((Symmetry::Hermitian, true));
+        Ok(match (method, found) {
+            (Method::Iterative, _) if looks_definite => Self::iterative(&[Cg, BiCgStab, Gmres], &reason),
+            (Method::Iterative, _) | (Method::Auto, None) => Self::iterative(&[BiCgStab, Gmres], &reason),
+            (_, None) => return Err(unsymmetric(a, tolerance)?),
+            (Method::Ldl, Some((symmetry, _))) => Self::direct(Factorization::Ldl(symmetry), &asked),
+            (_, Some((symmetry, _))) if !looks_definite => {
+                Self::direct(Factorization::Ldl(symmetry), &reason)
+            }
+            _ if was_indefinite => Self::direct(
+                Factorization::Ldl(Symmetry::Hermitian),
+                &format!("{reason}, but the last one was indefinite"),
+            ),
+            _ => Self::direct(Factorization::Cholesky, &reason),
+        })
+    }
+}
+
+/// Why a matrix that has no symmetry cannot be factored.
+fn unsymmetric<T: Scalar>(a: &Matrix<T>, tolerance: f64) -> Result<Error> {
+    match a.storage() {
+        Storage::Sparse(a) if a.check_finite().and_then(|()| a.is_triangular())? => Ok(triangular()),
+        Storage::Sparse(a) => asymmetry_of(a, Symmetry::Hermitian, tolerance),
+        Storage::Dense(a) => {
+            let first = a.flaws(tolerance)?.next().expect("a matrix with no symmetry is not Hermitian");
+            first.map(|(_, flaw)| flaw)
+        }
+    }
+}

@@ -1,0 +1,153 @@
+"""Times LDLᵀ beside its peers, and prints spargo-bench's JSON lines: indefinite.py cpu|cuda CASE...
+
+A case is a name of systems.py, or a Matrix Market file. Every side gets the upper triangle, and b is A times white
+noise. On the CPU the peers are PARDISO, from the libmkl_rt of this Python's environment, and python-mumps. On a GPU
+they are the times of cuDSS 1.0 that were recorded on an H100.
+"""
+
+import ctypes
+import json
+import platform
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import scipy.io
+import scipy.sparse as sp
+from systems import Matrix, system
+
+import spargo
+
+RUNS = 3
+
+# The backward error that counts as a solution.
+ACCURATE = 1e-14
+
+
+@dataclass
+class Times:
+    """In milliseconds. `whole` is the analysis, a factorization and a solve."""
+
+    name: str
+    whole: float
+    factor: float
+    solve: float
+    error: float
+
+
+def least_ms(work: Callable[[], object], wait: Callable[[], object] = lambda: None) -> float:
+    times = []
+    for _ in range(RUNS):
+        wait()
+        started = time.perf_counter()
+        work()
+        wait()
+        times.append(1e3 * (time.perf_counter() - started))
+    return min(times)
+
+
+def backward_error(a: Matrix, b: Any, x: Any) -> float:
+    """‖b − Ax‖ / (‖A‖ ‖x‖ + ‖b‖) in the maximum norm."""
+    return float(abs(b - a @ x).max() / (abs(a).sum(1).max() * abs(x).max() + abs(b).max()))
+
+
+def upper_with_diagonal(a: Matrix) -> Matrix:
+    upper, rows = sp.triu(a, format="coo"), np.arange(a.shape[0], dtype=np.int32)
+    return sp.csr_array((np.r_[upper.data, 0 * rows], (np.r_[upper.row, rows], np.r_[upper.col, rows])))
+
+
+def ours(a: Matrix, b: Any, device: str) -> tuple[Times, dict[str, float]]:
+    upper = upper_with_diagonal(a)
+    matrix, rhs = (upper.data, upper.indices, upper.indptr), b
+    wait: Callable[[], object] = lambda: None  # noqa: E731
+    if device == "cuda":
+        import torch
+
+        matrix, rhs = tuple(torch.from_numpy(x).cuda() for x in matrix), torch.from_numpy(b).cuda()
+        wait = torch.cuda.synchronize
+    whole = least_ms(lambda: spargo.ldl(matrix, hermitian=False).solve(rhs), wait)
+    if device == "cuda":
+        spargo.peak_memory(device, reset=True)
+    factor = spargo.ldl(matrix, hermitian=False)
+    x = factor.solve(rhs)
+    figures = {"plans": float(factor.plans), "entries": float(factor.nnz)}
+    if device == "cuda":
+        x, figures["memory_ratio"] = x.cpu().numpy(), spargo.peak_memory(device) / (factor.nnz * b.itemsize)
+    refactor, solve = least_ms(lambda: factor.refactor(matrix), wait), least_ms(lambda: factor.solve(rhs), wait)
+    return Times("spargo", whole, refactor, solve, backward_error(a, b, x)), figures
+
+
+def pardiso(a: Matrix, b: Any) -> Times:
+    """With its matching and scaling, and its threaded dissection."""
+    mkl, upper = ctypes.CDLL(str(Path(sys.prefix, "lib/libmkl_rt.so"))), upper_with_diagonal(a)
+    state, options, x = np.zeros(64, np.int64), np.zeros(64, np.int32), np.zeros_like(b)
+    one, kind, n = (ctypes.byref(ctypes.c_int(k)) for k in (1, 6 if np.iscomplexobj(b) else -2, len(b)))
+    arrays = [it.ctypes for it in (upper.data, upper.indptr, upper.indices)]
+    mkl.pardisoinit(state.ctypes, kind, options.ctypes)
+    options[[1, 10, 12, 34]] = 3, 1, 1, 1
+
+    def run(*phases: int) -> None:
+        for phase in phases:
+            code, quiet, status = (ctypes.c_int(k) for k in (phase, 0, 0))
+            head = state.ctypes, one, one, kind, ctypes.byref(code), n
+            tail = None, one, options.ctypes, ctypes.byref(quiet), b.ctypes, x.ctypes, ctypes.byref(status)
+            mkl.pardiso(*head, *arrays, *tail)
+            if status.value:
+                raise RuntimeError(f"PARDISO's phase {phase} failed with {status.value}")
+
+    whole = least_ms(lambda: run(11, 22, 33, -1))
+    run(11)
+    times = Times("PARDISO", whole, least_ms(lambda: run(22)), least_ms(lambda: run(33)), backward_error(a, b, x))
+    run(-1)
+    return times
+
+
+def mumps(a: Matrix, b: Any) -> Times:
+    from mumps import Context
+
+    entries = sp.triu(a, format="coo")
+
+    def factored() -> Any:
+        context = Context()
+        context.set_matrix(entries, symmetric=True)
+        context.analyze()
+        context.factor(reuse_analysis=True)
+        return context
+
+    whole, context = least_ms(lambda: factored().solve(b)), factored()
+    factor, solve = least_ms(lambda: context.factor(reuse_analysis=True)), least_ms(lambda: context.solve(b))
+    return Times("MUMPS", whole, factor, solve, backward_error(a, b, context.solve(b)))
+
+
+def cudss(case: str) -> list[Times]:
+    """Its default setting if that is accurate, and otherwise that with two steps of refinement."""
+    lines = Path(__file__).with_name("cudss-h100.jsonl").read_text().splitlines()
+    rows = [row for row in map(json.loads, lines) if row["case"] == case]
+    chosen = [row for row in rows if row["error"] <= ACCURATE][:1] or rows[-1:]
+    phases = [(row["analyze_ms"], row["factor_ms"], row["solve_ms"], row["error"]) for row in chosen]
+    return [Times("cuDSS", analyze + factor + solve, factor, solve, error) for analyze, factor, solve, error in phases]
+
+
+def compare(name: str, device: str) -> None:
+    case = Path(name).name.split(".mtx")[0]
+    a = sp.csr_array(scipy.io.mmread(name)) * 1.0 if ".mtx" in name else system(name)
+    b = a @ np.random.default_rng(1).standard_normal(a.shape[0])
+    times, figures = ours(a, b, device)
+    peers = cudss(case) if device == "cuda" else [pardiso(a, b), mumps(a, b)]
+    hardware = sys.modules["torch"].cuda.get_device_name() if device == "cuda" else platform.machine()
+    for phase in ("whole", "factor", "solve"):
+        record: dict[str, Any] = {"hardware": hardware, "device": device, "threads": spargo.get_num_threads()}
+        record |= {"case": case, "phase": phase, "ms": getattr(times, phase), "error": times.error, **figures}
+        for peer in sorted(peers, key=lambda peer: getattr(peer, phase))[:1]:
+            record |= {"peer": peer.name, "peer_ms": getattr(peer, phase), "peer_error": peer.error}
+        rounded = {key: float(f"{it:.4g}") if isinstance(it, float) else it for key, it in record.items()}
+        print(json.dumps(rounded), flush=True)
+
+
+if __name__ == "__main__":
+    for argument in sys.argv[2:]:
+        compare(argument, sys.argv[1])
