@@ -22,7 +22,7 @@ def test_the_docstrings_are_right():
     assert sum(result.attempted for result in results) > 40 and not any(result.failed for result in results)
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/ldl.md"])
 def test_the_snippets_run(page):
     pytest.importorskip("torch")
     snippets = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
@@ -30,7 +30,7 @@ def test_the_snippets_run(page):
     exec("".join(snippets), {})
 
 
-@pytest.mark.parametrize("name", ["newton", "markov_field", "vecchia", "vecchia_ipopt"])
+@pytest.mark.parametrize("name", ["newton", "interior_point", "modes", "markov_field", "vecchia", "vecchia_ipopt"])
 def test_an_example_meets_its_own_assertion(name):
     if name == "vecchia_ipopt":
         pytest.importorskip("cyipopt")

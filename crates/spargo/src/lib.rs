@@ -67,6 +67,7 @@ pub use self::{
 #[doc = include_str!("../../../docs/iterative.md")]
 #[doc = include_str!("../../../docs/dense.md")]
 #[doc = include_str!("../../../docs/sparse-cholesky.md")]
+#[doc = include_str!("../../../docs/ldl.md")]
 #[doc = include_str!("../../../docs/graphs.md")]
 #[doc = include_str!("../../../docs/vecchia.md")]
 struct Manual;

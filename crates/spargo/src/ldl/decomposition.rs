@@ -3,10 +3,10 @@
 use std::time::{Duration, Instant};
 
 use super::{
-    Ordering, Parts, Symmetry, cpu, cuda,
-    engine::{Engine, Findings, Limits, Scaled, tune},
+    Ordering, Parts, Symmetry, cpu, cuda, delays,
+    engine::{Engine, Findings, Limits, Scaled, allowed_growth},
     export,
-    plan::{Delay, Plan, Planner},
+    plan::{Plan, Planner},
     scaling::equilibrate,
     zeros::Examination,
 };
@@ -14,7 +14,7 @@ use crate::{
     Bsr, Complex64, Dense, Error, Result, Scalar, Vector,
     dense::View,
     multifrontal::{SLAB, Substitutions, sum_of_logarithms},
-    scalar::{is_single, modulus},
+    scalar::modulus,
 };
 
 /// The factorizations of one matrix after which no more is delayed, and the pivots that still fail are perturbed.
@@ -148,33 +148,14 @@ impl<T: Scalar> Decomposition<T> {
 
     /// Factors until no pivot fails, and finds those that are lost. It also says if static pivoting had to end that.
     fn find_pivots(&mut self, a: &Bsr<T>) -> Result<(Findings, bool)> {
-        // Refinement makes up for a growth of the entries that costs about a third of the digits.
-        let mut limits = Limits {
-            floor: tune("FLOOR", 1.0) * T::EPSILON,
-            growth: if is_single::<T>() { tune("G32", 1e3) } else { tune("G", 1e6) },
-        };
-        for _ in 0..MAX_ATTEMPTS {
-            let t = Instant::now();
+        let mut limits = Limits { floor: T::EPSILON, growth: allowed_growth::<T>() };
+        for round in 0..MAX_ATTEMPTS {
             let findings = self.eliminate(a, limits)?;
-            if tune("LOG", 0.0) > 0.0 {
-                eprintln!(
-                    "{:?} failures {} raised {} least {:.1e} growth {:.1e} nnz {}",
-                    t.elapsed(),
-                    findings.failures,
-                    findings.raised,
-                    findings.least_pivot,
-                    findings.growth,
-                    self.plan.symbolic.entries
-                );
-            }
             if findings.failures > 0 {
-                self.plan_again(a, findings.failures)?;
+                self.plan_again(a, findings.failures, limits, round)?;
                 continue;
             }
             self.lost = self.lost_pivots(a, findings)?;
-            if tune("LOG", 0.0) > 0.0 {
-                eprintln!("{:?} lost {}", t.elapsed(), self.lost.len());
-            }
             if self.lost.len() == findings.raised || findings.growth <= limits.growth.min(STRICT_GROWTH) {
                 return Ok((findings, false));
             }
@@ -198,10 +179,10 @@ impl<T: Scalar> Decomposition<T> {
     }
 
     /// Delays the pivots that have failed. The plan of an earlier matrix is made anew instead, if it no longer fits at all.
-    fn plan_again(&mut self, a: &Bsr<T>, failures: usize) -> Result<()> {
+    fn plan_again(&mut self, a: &Bsr<T>, failures: usize, limits: Limits, round: usize) -> Result<()> {
         let start = Instant::now();
         let is_stale = failures > 1 + a.shape().0 / STALE_PARTS || self.planner.has_outgrown(&self.plan);
-        let delays = self.delays()?;
+        let delays = delays::choose(&self.plan.symbolic, self.engine()?.pivots(), limits, round)?;
         // The old factor goes first, so that the two are never in memory together.
         self.engine = None;
         if is_stale && !self.is_fresh {
@@ -213,18 +194,6 @@ impl<T: Scalar> Decomposition<T> {
         self.plans += 1;
         self.planning += start.elapsed();
         Ok(())
-    }
-
-    /// Those that the last factorization asks for, in ascending order.
-    fn delays(&self) -> Result<Vec<Delay>> {
-        let (supernodes, failures) =
-            (&self.plan.symbolic.supernodes, self.engine()?.pivots().failures.to_vec()?);
-        let columns =
-            (0..supernodes.len()).flat_map(|s| supernodes.columns(s).map(move |column| (s, column)));
-        let failed = columns.filter(|&(_, column)| failures[column] != 0);
-        Ok(failed
-            .map(|(s, column)| Delay { column, row: supernodes.row_at(s, failures[column] as u32 as usize) })
-            .collect())
     }
 
     fn lost_pivots(&mut self, a: &Bsr<T>, findings: Findings) -> Result<Vec<usize>> {

@@ -7,10 +7,13 @@
 use bytemuck::{Pod, Zeroable};
 
 use super::{Symmetry, slab::Step};
-use crate::{Bsr, Device, Result, Scalar, Vector, dense::View, multifrontal::Substitutions};
+use crate::{
+    Bsr, Device, Result, Scalar, Vector, dense::View, multifrontal::Substitutions, scalar::is_single,
+};
 
-pub fn tune(name: &str, default: f64) -> f64 {
-    std::env::var(name).map_or(default, |v| v.parse().unwrap())
+/// The usual [`Limits::growth`]. It costs about a third of the digits, which refinement makes up for.
+pub(super) fn allowed_growth<T: Scalar>() -> f64 {
+    if is_single::<T>() { 1e3 } else { 1e6 }
 }
 
 /// The tests of the pivots, in terms of the scaled matrix; `Limits` in slab.cuh.

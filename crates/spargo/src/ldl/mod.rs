@@ -24,6 +24,7 @@ mod analysis;
 mod cpu;
 mod cuda;
 mod decomposition;
+mod delays;
 mod engine;
 mod export;
 mod factor;

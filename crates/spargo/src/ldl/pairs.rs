@@ -2,7 +2,7 @@
 
 use rayon::prelude::*;
 
-use super::scaling::{WEAK, equilibrate, largest_scale};
+use super::scaling::{equilibrate, largest_scale, weak_below};
 use crate::{
     Bsr, Progress, Result, Scalar, Vector,
     device::{host, threads::SharedSlice},
@@ -33,16 +33,15 @@ pub(super) fn find<T: Scalar>(
     let matching = Matching::symmetric(rows, &moduli, progress)?;
 
     // 2. Take over its scaling.
-    let most = crate::ldl::engine::tune("DUAL", 1000.0);
-    let weak = crate::ldl::engine::tune("WEAK", WEAK);
     let limit = largest_scale::<T>();
     old.par_iter_mut().enumerate().for_each(|(i, scale)| {
-        *scale =
-            (*scale * matching.log_scale(i).clamp(-most, most).floor().exp2()).clamp(limit.recip(), limit);
+        *scale = (*scale * matching.log_scale(i).floor().exp2()).clamp(limit.recip(), limit);
     });
     equilibrate(a, scales)?;
     let scales = scales.as_slice()?;
     let diagonal = host::tabulate(n, |i| rows.find(i, i).map_or(0.0, |k| scaled(scales, i, k)))?;
+    let weak = weak_below::<T>();
+    let is_weak = |i: usize| diagonal[i] < weak;
 
     // 3. The matching leads from each unknown to a neighbour, in paths and cycles. Split those, the paths from their starts.
     let (mut partners, mut is_seen, mut chain) =
@@ -61,7 +60,7 @@ pub(super) fn find<T: Scalar>(
                 (0..chain.len()).max_by(|&k, &l| diagonal[chain[k]].total_cmp(&diagonal[chain[l]]));
             chain.rotate_left(strongest.map_or(0, |k| k + 1));
         }
-        for &[i, j] in chain.as_chunks().0.iter().filter(|&&[i, j]| diagonal[i].min(diagonal[j]) < weak) {
+        for &[i, j] in chain.as_chunks().0.iter().filter(|pair| pair.iter().any(|&i| is_weak(i))) {
             (partners[i], partners[j]) = (j as u32, i as u32);
         }
     }

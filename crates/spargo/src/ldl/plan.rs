@@ -11,7 +11,7 @@ use crate::{
         indices::{NONE, gather, group_by_key, indices_where, invert_permutation},
         symmetry,
     },
-    multifrontal::{self, Symbolic},
+    multifrontal::{self, Aim, SLAB, Symbolic},
 };
 
 /// An order that is known already is kept for new pairs unless they make it this many times as costly.
@@ -24,11 +24,12 @@ pub(crate) struct Plan {
     labels: Vec<u32>,
 }
 
-/// An unknown whose pivot has failed, and the later one in whose row it did. Both are columns of the factor.
+/// A column of the factor that is to be eliminated later.
 #[derive(Clone, Copy)]
 pub(super) struct Delay {
     pub column: usize,
-    pub row: usize,
+    /// The later column that it is to join. Without one, it goes to the very end.
+    pub row: Option<usize>,
 }
 
 /// What plans are made from, beside the matrix.
@@ -44,9 +45,9 @@ pub(crate) struct Planner {
 impl Planner {
     /// A plan for a finite matrix with both triangles, and the scaling for it on the matrix's device.
     pub fn plan<T: Scalar>(&mut self, a: &Bsr<T>) -> Result<(Plan, Vector<'static, f64>)> {
+        self.options.aim = if a.device().gpu().is_some() { Aim::ShallowTree } else { Aim::FirstSolution };
         let mut scales = Vector::from(host::tabulate(a.shape().0, |_| 1.0)?).moved_to(a.device())?;
         let mut partners = Vec::new();
-        let t = std::time::Instant::now();
         if equilibrate(a, &mut scales)? {
             let on_host = if a.block_size() == 1 { a.on_host()? } else { a.regrouped(1)? };
             if !self.has_expected_signs(&on_host)? {
@@ -55,24 +56,8 @@ impl Planner {
                 scales = scales.moved_to(a.device())?;
             }
         }
-        if super::engine::tune("LOG", 0.0) > 0.0 {
-            eprintln!(
-                "match {:?} pairs {}",
-                t.elapsed(),
-                partners.iter().filter(|&&p| p != NONE).count() / 2
-            );
-        }
         let has_pairs = partners.iter().any(|&partner| partner != NONE);
         let plan = if has_pairs { self.with_pairs(a, &partners)? } else { self.without_pairs(a)? };
-        if super::engine::tune("LOG", 0.0) > 0.0 {
-            eprintln!(
-                "planned {:?} nnz {} flops {:.2e} {}",
-                t.elapsed(),
-                plan.symbolic.entries,
-                plan.symbolic.flops,
-                plan.symbolic.ordering
-            );
-        }
         Ok((plan, scales))
     }
 
@@ -94,15 +79,14 @@ impl Planner {
 
     fn with_pairs<T: Scalar>(&mut self, a: &Bsr<T>, partners: &[u32]) -> Result<Plan> {
         // In an order that is fixed or known, the earlier unknown of each pair is delayed to the later.
-        let is_fixed = matches!(self.options.ordering, Ordering::Natural | Ordering::Given(_))
-            || super::engine::tune("FIXED", 0.0) > 0.0;
+        let is_fixed = matches!(self.options.ordering, Ordering::Natural | Ordering::Given(_));
         if is_fixed || self.known.is_some() {
             let plain = self.without_pairs(a)?;
             let order = &plain.symbolic.supernodes.order;
             let numbers = invert_permutation(order)?;
             let delays = order.iter().enumerate().filter_map(|(column, &unknown)| {
                 let row = *numbers.get(partners[unknown as usize] as usize)? as usize;
-                (column < row).then_some(Delay { column, row })
+                (column < row).then_some(Delay { column, row: Some(row) })
             });
             let plan = self.delayed(a, &plain, &Vec::from_iter(delays))?;
             if is_fixed || plan.symbolic.flops <= TOLERATED_COST * plain.symbolic.flops {
@@ -117,7 +101,7 @@ impl Planner {
         Ok(Plan { symbolic, labels })
     }
 
-    /// The plan in which each unknown of the `delays`, which ascend, has joined the group of its row.
+    /// The plan in which each unknown of the `delays`, which ascend, has moved.
     pub(super) fn delayed<T: Scalar>(&self, a: &Bsr<T>, plan: &Plan, delays: &[Delay]) -> Result<Plan> {
         // Each column gets the last column of its group as a key. The later delays go first, since an earlier one may follow them.
         let order = &plan.symbolic.supernodes.order;
@@ -128,10 +112,19 @@ impl Planner {
                 keys[column - 1] = keys[column];
             }
         }
-        delays.iter().rev().for_each(|delay| keys[delay.column] = keys[delay.row]);
+        let (mut is_delayed, mut at_the_end) = (host::zeros::<bool>(order.len())?, 0);
+        for &Delay { column, row } in delays.iter().rev() {
+            // Those at the end form groups that fit into a slab.
+            keys[column] = row.map_or((order.len() + at_the_end / SLAB) as u32, |row| keys[row]);
+            at_the_end += usize::from(row.is_none());
+            is_delayed[column] = true;
+        }
 
-        let mut groups = groups(&keys)?;
-        groups.columns = gather(order, &groups.columns)?;
+        // Within a group, the newcomers are last.
+        let mut columns = indices_where(order.len(), |column| !is_delayed[column])?;
+        columns.extend(delays.iter().map(|delay| delay.column as u32));
+        let mut groups = groups(&gather(&keys, &columns)?)?;
+        groups.columns = gather(order, &gather(&columns, &groups.columns)?)?;
         let labels = gather(&keys, &invert_permutation(order)?)?;
         let ordering = plan.symbolic.ordering.clone();
         let symbolic = Symbolic::of_ordered_groups(a.pattern(), groups, ordering, self.options.relax)?;

@@ -4,14 +4,11 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use rayon::prelude::*;
 
-use super::cuda;
+use super::{cuda, engine::allowed_growth};
 use crate::{
     Bsr, Result, Scalar, Vector,
     scalar::{is_single, modulus},
 };
-
-/// A diagonal entry of the scaled matrix below this is *weak*: it may be no good as a pivot. It is `WEAK` in values.cu.
-pub(super) const WEAK: f64 = 1.0 / 64.0;
 
 /// Each sweep halves the logarithm of a row's imbalance, so these are enough for any range of numbers.
 const MAX_SWEEPS: usize = 16;
@@ -24,6 +21,11 @@ const GRAIN: usize = 2048;
 pub(super) struct Sweep {
     pub has_changed: bool,
     pub has_weak_diagonal: bool,
+}
+
+/// A diagonal entry of the scaled matrix below this is *weak*: two such pivots in a row could use up the growth that is allowed.
+pub(super) fn weak_below<T: Scalar>() -> f64 {
+    allowed_growth::<T>().sqrt().recip()
 }
 
 /// The largest factor, and the reciprocal of the least. It is the square root of the type's range.
@@ -50,8 +52,8 @@ pub(super) fn equilibrate<T: Scalar>(a: &Bsr<T>, scales: &mut Vector<'static, f6
 /// Divides each row's factor by about the root of its largest scaled entry, unless that is from ½ to 2.
 fn sweep_on_host<T: Scalar>(a: &Bsr<T>, scales: &[f64], next: &mut [f64]) -> Result<Sweep> {
     let (rows, values, b) = (a.pattern().rows(), a.values().as_slice()?, a.block_size());
-    let (has_changed, has_weak_diagonal, limit) =
-        (AtomicBool::new(false), AtomicBool::new(false), largest_scale::<T>());
+    let (has_changed, has_weak_diagonal) = (AtomicBool::new(false), AtomicBool::new(false));
+    let (limit, weak) = (largest_scale::<T>(), weak_below::<T>());
     next.par_chunks_mut(GRAIN).enumerate().for_each(|(piece, next)| {
         let mut sweep = Sweep::default();
         for (next, i) in next.iter_mut().zip(piece * GRAIN..) {
@@ -67,7 +69,7 @@ fn sweep_on_host<T: Scalar>(a: &Bsr<T>, scales: &[f64], next: &mut [f64]) -> Res
             }
             *next = (scales[i] * reciprocal_root(largest)).clamp(limit.recip(), limit);
             sweep.has_changed |= *next != scales[i];
-            sweep.has_weak_diagonal |= diagonal < WEAK && largest > 0.0;
+            sweep.has_weak_diagonal |= diagonal < weak && largest > 0.0;
         }
         has_changed.fetch_or(sweep.has_changed, Relaxed);
         has_weak_diagonal.fetch_or(sweep.has_weak_diagonal, Relaxed);

@@ -45,9 +45,6 @@ impl<T: Scalar> Examination<'_, '_, T> {
         let mut lost = Vec::from_iter((0..steps.len()).filter(|&j| steps[j].is_raised()));
         let mut suspects = self.suspects(rounding)?;
         suspects.retain(|&j| !steps[j].is_raised());
-        if super::engine::tune("LOG", 0.0) > 0.0 {
-            eprintln!("suspects {} raised {}", suspects.len(), lost.len());
-        }
         if !suspects.is_empty() {
             lost.extend(self.confirmed(&suspects)?);
             lost.sort_unstable();

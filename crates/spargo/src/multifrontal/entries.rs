@@ -103,29 +103,30 @@ impl Lines {
     ) -> Result<Self> {
         check_entry_count(pattern.nnz())?;
         let (n, is_transposed) = (pattern.shape().0, stored.is_transposed());
-        let for_each = |visit: &(dyn Fn(usize, Entry) + Sync)| {
-            (0..pattern.nnz()).into_par_iter().step_by(16 * GRAIN).for_each(|first| {
-                let positions = first..pattern.nnz().min(first + 16 * GRAIN);
-                for ((i, j), position) in pattern.places(positions.clone()).zip(positions) {
-                    let offer = |i, j, conjugate| {
-                        destination(i, j).inspect(|&(line, index)| {
-                            visit(line as usize, Entry::new(index, conjugate, position))
-                        })
-                    };
-                    if !stored.mirrors(i, j) {
-                        offer(i, j, is_transposed);
-                        (i != j).then(|| offer(j, i, !is_transposed));
-                    }
-                }
-            });
+        let offer = |i, j, conjugate, position| {
+            destination(i, j).map(|(line, index)| (line as usize, Entry::new(index, conjugate, position)))
+        };
+        // A value that counts stands for its own entry, and for the mirror image of that.
+        let wanted = |i, j, position| match stored.mirrors(i, j) {
+            true => [None, None],
+            false => [
+                offer(i, j, is_transposed, position),
+                offer(j, i, !is_transposed, position).filter(|_| i != j),
+            ],
         };
         let counts = host::zeros::<AtomicU32>(n)?;
-        for_each(&|line, _| _ = counts[line].fetch_add(1, Relaxed));
+        for_each_value(pattern, |i, j, position| {
+            for (line, _) in wanted(i, j, position).into_iter().flatten() {
+                counts[line].fetch_add(1, Relaxed);
+            }
+        });
         let offsets = Rows::offsets(n, |line| counts[line].load(Relaxed) as usize)?;
         let entries = host::zeros::<AtomicU64>(offsets[n] as usize)?;
-        for_each(&|line, entry| {
-            entries[(offsets[line + 1] - counts[line].fetch_sub(1, Relaxed)) as usize]
-                .store(entry.0, Relaxed);
+        for_each_value(pattern, |i, j, position| {
+            for (line, entry) in wanted(i, j, position).into_iter().flatten() {
+                entries[(offsets[line + 1] - counts[line].fetch_sub(1, Relaxed)) as usize]
+                    .store(entry.0, Relaxed);
+            }
         });
         let entries = entries.into_iter().map(|entry| Entry(entry.into_inner())).collect();
         let mut lines = Self { offsets, entries };
@@ -152,4 +153,19 @@ impl Lines {
             change(line, unsafe { entries.part(ends[0] as usize..ends[1] as usize) });
         });
     }
+}
+
+/// Calls `visit` in parallel with the row, the column and the position of each stored scalar.
+fn for_each_value(pattern: &Pattern, visit: impl Fn(usize, usize, usize) + Sync) {
+    let (rows, b) = (pattern.rows(), pattern.block_size());
+    (0..rows.len()).into_par_iter().with_min_len(GRAIN).for_each(|row| {
+        for block in rows.range(row) {
+            let column = rows.columns[block] as usize;
+            if b == 1 {
+                visit(row, column, block);
+            } else {
+                (0..b * b).for_each(|k| visit(row * b + k / b, column * b + k % b, block * b * b + k));
+            }
+        }
+    });
 }

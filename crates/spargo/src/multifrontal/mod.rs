@@ -23,7 +23,7 @@ mod tree;
 pub use self::supernodes::Supernode;
 pub(crate) use self::{
     supernodes::Supernodes,
-    symbolic::{Options, Symbolic},
+    symbolic::{Aim, Options, Symbolic},
 };
 use crate::Vector;
 

@@ -12,6 +12,12 @@ use crate::{
 /// AMD orders a graph with this many ends of edges in some milliseconds.
 const SMALL: usize = 200_000;
 
+/// It orders one with this many in about a millisecond.
+const TINY: usize = 32_000;
+
+/// A mesh has a higher mean degree than this. Even a honeycomb has 3.
+const NETWORK_DEGREE: f64 = 2.8;
+
 /// On a graph with hubs, AMD takes some nanoseconds for each entry of the factor. So this many take a second or two.
 const MODEST_FILL: u64 = 500_000_000;
 
@@ -21,10 +27,25 @@ const ORDERING_BYTES: usize = 48;
 /// Dissection gives the bushier tree, so AMD must leave less than this fraction of its flops.
 const AMD_MARGIN: f64 = 0.9;
 
+/// Dissection takes about as long as this many flops of a factorization, for each vertex and each end of an edge.
+const DISSECTION_FLOPS: f64 = 2000.0;
+
+/// What [`Ordering::Auto`] is after in a small graph.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Aim {
+    /// The cheaper factorization, so both orderings are tried.
+    LeastFlops,
+    /// The least time on the CPU. If AMD's factorization is sooner done than a dissection, none is tried.
+    FirstSolution,
+    /// The least time on a GPU, which is that for the tree's levels. AMD can leave a chain of thousands, so it is not tried.
+    ShallowTree,
+}
+
 /// The choices that every factorization has.
 #[derive(Clone, Debug)]
 pub(crate) struct Options {
     pub ordering: Ordering,
+    pub aim: Aim,
     pub seed: u64,
     /// Whether supernodes may store explicit zeros.
     pub relax: bool,
@@ -33,7 +54,13 @@ pub(crate) struct Options {
 
 impl Default for Options {
     fn default() -> Self {
-        Self { ordering: Ordering::Auto, seed: 0, relax: true, progress: Progress::default() }
+        Self {
+            ordering: Ordering::Auto,
+            aim: Aim::LeastFlops,
+            seed: 0,
+            relax: true,
+            progress: Progress::default(),
+        }
     }
 }
 
@@ -140,22 +167,42 @@ fn marked(last: &[u32], n: usize) -> Result<Vec<bool>> {
     Ok(is_last)
 }
 
+/// Whether AMD is quick, and may well make a dissection needless. On a mesh it takes a third as long as that, and all in vain.
+fn amd_is_promising(graph: &Graph) -> bool {
+    let size = graph.len() + graph.ends.len();
+    let is_network = || graph.has_hubs() || (graph.ends.len() as f64) < NETWORK_DEGREE * graph.len() as f64;
+    size <= TINY || (size <= 2 * SMALL && is_network())
+}
+
 /// The tree of AMD or of dissection, as the options say or as `Auto` prefers, and which that is.
 fn order(graph: &Graph, last: &[u32], options: &Options) -> Result<(Tree, Ordering)> {
-    let by_amd = || Ok((Tree::new(graph, &ordering::by_amd(graph, last)?)?, Ordering::Amd));
-    if options.ordering == Ordering::Amd {
-        return by_amd();
-    }
-    let dissected =
-        Tree::new(graph, &ordering::by_dissection(graph, last, options.seed, &options.progress)?)?;
-    let ends = graph.ends.len();
-    let is_network =
-        || ends <= ordering::MAX_AMD_SIZE / 2 && dissected.entries <= MODEST_FILL && graph.has_hubs();
-    if options.ordering == Ordering::Auto && (graph.len() + ends <= SMALL || is_network()) {
-        let other = by_amd()?;
-        if other.0.flops < AMD_MARGIN * dissected.flops {
-            return Ok(other);
+    let by_amd = || Tree::new(graph, &ordering::by_amd(graph, last)?);
+    let by_dissection =
+        || Tree::new(graph, &ordering::by_dissection(graph, last, options.seed, &options.progress)?);
+    let size = graph.len() + graph.ends.len();
+    let is_small = size <= SMALL;
+    let (dissected, other) = match (&options.ordering, options.aim) {
+        (Ordering::Amd, _) => return Ok((by_amd()?, Ordering::Amd)),
+        (Ordering::Auto, Aim::FirstSolution) if amd_is_promising(graph) => {
+            let tree = by_amd()?;
+            if tree.flops <= DISSECTION_FLOPS * size as f64 {
+                return Ok((tree, Ordering::Amd));
+            }
+            (by_dissection()?, Some(tree))
         }
-    }
-    Ok((dissected, Ordering::Dissection))
+        (Ordering::Auto, Aim::LeastFlops) if is_small => {
+            let (dissected, other) = rayon::join(by_dissection, by_amd);
+            (dissected?, Some(other?))
+        }
+        (ordering, _) => {
+            let dissected = by_dissection()?;
+            let is_quick = graph.ends.len() <= ordering::MAX_AMD_SIZE / 2 && dissected.entries <= MODEST_FILL;
+            let tries_amd = *ordering == Ordering::Auto && !is_small && is_quick && graph.has_hubs();
+            (dissected, tries_amd.then(by_amd).transpose()?)
+        }
+    };
+    Ok(match other.filter(|other| other.flops < AMD_MARGIN * dissected.flops) {
+        Some(other) => (other, Ordering::Amd),
+        None => (dissected, Ordering::Dissection),
+    })
 }

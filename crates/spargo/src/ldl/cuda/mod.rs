@@ -7,7 +7,7 @@ use bytemuck::{Pod, Zeroable};
 use super::{
     Symmetry,
     engine::{Engine, Findings, Limits, Pivots, Scaled},
-    scaling::{Sweep, largest_scale},
+    scaling::{Sweep, largest_scale, weak_below},
     whole::Spreading,
 };
 use crate::{
@@ -77,10 +77,9 @@ pub(super) fn sweep<T: Scalar>(
 ) -> Result<Sweep> {
     let (matrix, found) = (Matrix::new(a.pattern(), a.values()), Vector::<u32>::zeros(2, a.device())?);
     let grid = Grid::one_each(GROUP * a.shape().0, THREADS);
+    let (limit, weak) = (largest_scale::<T>(), weak_below::<T>());
     // SAFETY: the matrix is square, so each of its rows and columns has a scale.
-    unsafe {
-        over_values::<T>(gpu, c"sweep")?.launch(grid, [&matrix, scales, &largest_scale::<T>(), next, &found])
-    }?;
+    unsafe { over_values::<T>(gpu, c"sweep")?.launch(grid, [&matrix, scales, &limit, &weak, next, &found]) }?;
     let found = found.to_vec()?;
     Ok(Sweep { has_changed: found[0] != 0, has_weak_diagonal: found[1] != 0 })
 }

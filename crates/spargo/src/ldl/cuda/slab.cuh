@@ -47,7 +47,13 @@ template <class R> Complex<R> reciprocal_root_of(Complex<R> z) {
 
 // The lane whose magnitude is the largest, among those that compete. Magnitudes that agree to 18 bits count as equal.
 inline u32 largest_lane(bool competes, float size) {
-    return max_over_lanes(competes ? (__float_as_uint(size) & ~(WARP - 1)) | lane() : 0) % WARP;
+    const u32 key = competes ? (__float_as_uint(size) & ~(WARP - 1)) | lane() : 0;
+#if __CUDA_ARCH__ >= 800
+    // One instruction in place of five shuffles, on the chain from each pivot to the next.
+    return __reduce_max_sync(ALL_LANES, key) % WARP;
+#else
+    return max_over_lanes(key) % WARP;
+#endif
 }
 
 // A square in shared memory, by columns that are STRIDE apart, with room for a multiple of 8. One warp works on it, a lane on each row.

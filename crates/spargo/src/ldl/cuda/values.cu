@@ -1,8 +1,5 @@
 // Passes over the matrix's values and the pivots. It needs fronts.cuh and symmetry.cuh.
 
-// As in scaling.rs.
-constexpr double WEAK = 1.0 / 64;
-
 // The lanes that share a row of the matrix.
 constexpr u32 GROUP = 8;
 
@@ -20,8 +17,8 @@ struct Findings {
 
 static_assert(sizeof(Sweep) == 8 && sizeof(Findings) == 24);
 
-// Divides each row's factor by about the root of its largest scaled entry, unless that is from ½ to 2.
-KERNEL(THREADS) sweep(Matrix a, const double* scales, double limit, double* next, Sweep* found) {
+// Divides each row's factor by about the root of its largest scaled entry, unless that is from ½ to 2. scaling.rs has the two bounds.
+KERNEL(THREADS) sweep(Matrix a, const double* scales, double limit, double weak, double* next, Sweep* found) {
     const u64 i = thread_in_grid() / GROUP;
     const bool is_inside = i < u64(a.block_rows) * a.b;
     double largest = 0, diagonal = 0;
@@ -45,7 +42,7 @@ KERNEL(THREADS) sweep(Matrix a, const double* scales, double limit, double* next
     const double factor = largest > 0 ? __hiloint2double((1023 - ((exponent + 1) >> 1)) << 20, 0) : 1;
     next[i] = min(max(scales[i] * factor, 1 / limit), limit);
     if (next[i] != scales[i]) found->has_changed = 1;
-    if (diagonal < WEAK && largest > 0) found->has_weak_diagonal = 1;
+    if (diagonal < weak && largest > 0) found->has_weak_diagonal = 1;
 }
 
 // Thread v fills position v of the whole matrix, whose values are `whole`. There may be no sources, and no shift.
