@@ -117,7 +117,7 @@ class LDL(Judged):
 
     @property
     def perturbed_pivots(self) -> int:
-        """The pivots that were replaced: those that stand for zero eigenvalues, and any that no plan could avoid."""
+        """The pivots that were replaced, since they stand for zero eigenvalues."""
         return self._factor.counts()[0]
 
     @property

@@ -5,7 +5,7 @@ from typing import Literal
 from . import _native
 from ._arrays import Array, Unpicklable, given, real_type
 from ._compiler import methods_never_compiled
-from ._vecchia import Vecchia, analyze
+from ._vecchia import Vecchia, analyze_pattern
 
 
 @methods_never_compiled
@@ -43,7 +43,7 @@ class VecchiaProblem(Unpicklable):
         self._estimator = Vecchia(
             lam=lam, center=center, min_diagonal=min_diagonal, max_diagonal=max_diagonal, device=device
         )
-        self._problem = _native.Problem(X.view(real_type(X), "A"), analyze(pattern), self._estimator._settings(X, []))
+        self._problem = _native.Problem(X.view(real_type(X), "A"), analyze_pattern(pattern), self._estimator._settings(X, []))
         self._home = X.home
         self.n, self.m, self.lam = self._problem.figures
 

@@ -148,7 +148,7 @@ class Vecchia(Transformer):
         elif kind == "pattern":
             if isinstance(source, Vecchia) and source._fitted.model.match_sites(axes) is not None:
                 raise ValueError("the samples' columns must be in the order of the model that gives the pattern")
-            model = settings.fit(view, axes, analyze(source))
+            model = settings.fit(view, axes, analyze_pattern(source))
         else:
             model = settings.fit(view, axes, _native.Analysis.banded(samples.shape[1], count(source, "bandwidth")))
         return self._holding(model, samples.home, form.for_draws())
@@ -321,7 +321,7 @@ def check_not_split(kind: str, source: Array, shape: tuple[int, ...]) -> None:
         )
 
 
-def analyze(pattern: Array) -> _native.Analysis:
+def analyze_pattern(pattern: Array) -> _native.Analysis:
     if isinstance(pattern, Vecchia):
         return pattern._fitted.model.analysis
     matrix = sparse(pattern)

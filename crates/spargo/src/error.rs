@@ -93,7 +93,7 @@ pub enum Error {
         matrix: Option<usize>,
     },
 
-    /// An LDLᵀ factorization has found the matrix singular, or so hard to pivot in that a pivot had to be perturbed.
+    /// An LDLᵀ factorization has found the matrix singular.
     #[error("the matrix is singular to working precision: the pivot in row {row} is lost in rounding")]
     #[non_exhaustive]
     Singular {

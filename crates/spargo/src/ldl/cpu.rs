@@ -235,11 +235,7 @@ impl<T: Number> Kernel<T> for Ldl<'_, T> {
     fn load(&self, s: usize, j: usize, entries: &[Entry], column: &mut [T]) {
         let own_scale = self.scales[self.supernodes.columns(s).start + j];
         for entry in entries {
-            let value = if self.symmetry == Symmetry::Hermitian {
-                entry.value(self.values)
-            } else {
-                self.values[entry.position()]
-            };
+            let value = self.symmetry.value_of(*entry, self.values);
             column[entry.index()] =
                 scaled(value, self.scales[self.supernodes.row_at(s, entry.index())] * own_scale);
         }

@@ -6,6 +6,7 @@ use super::{
     Ordering, Parts, Symmetry, cpu, cuda, delays,
     engine::{Engine, Findings, Limits, Scaled, allowed_growth},
     export,
+    null_space::NullSpace,
     plan::{Plan, Planner},
     scaling::equilibrate,
     zeros::Examination,
@@ -17,8 +18,8 @@ use crate::{
     scalar::modulus,
 };
 
-/// The factorizations of one matrix after which no more is delayed, and the pivots that still fail are perturbed.
-const MAX_ATTEMPTS: usize = 24;
+/// The factorizations of one matrix after which delays are given up for threshold pivoting.
+const MAX_ATTEMPTS: usize = 5;
 
 /// If more than one pivot in so many fails under the plan of an earlier matrix, that is given up.
 const STALE_PARTS: usize = 200;
@@ -43,7 +44,7 @@ pub struct Inertia {
 pub struct Summary {
     /// That of the matrix. A complex symmetric one has none.
     pub inertia: Option<Inertia>,
-    /// The pivots that were replaced: those that stand for zero eigenvalues, and any that no plan could avoid.
+    /// The pivots that were replaced, since they stand for zero eigenvalues.
     pub perturbed_pivots: usize,
     /// The row of the first such pivot.
     pub perturbed_row: Option<usize>,
@@ -116,27 +117,21 @@ impl<T: Scalar> Decomposition<T> {
             equilibrate(a, &mut self.scales)?;
         }
 
-        let (findings, is_static) = self.find_pivots(a)?;
+        let findings = self.find_pivots(a)?;
         self.is_fresh = false;
         if findings.least_pivot.is_nan() {
             let pivots = self.engine()?.pivots().values.to_vec()?;
             let column = pivots.iter().position(|pivot| !pivot.is_finite()).unwrap_or_default();
             return Err(Error::FactorOverflow { row: self.row_of(column), precision: T::NAME });
         }
-        let perturbed = if is_static {
-            let steps = self.engine()?.pivots().steps()?;
-            Vec::from_iter((0..steps.len()).filter(|&column| steps[column].is_raised()))
-        } else {
-            self.lost.clone()
-        };
         let negative = findings.negative - self.lift_lost_pivots()?;
 
         let (symbolic, zero) = (&self.plan.symbolic, self.lost.len());
         let inertia = Inertia { positive: a.shape().0 - negative - zero, negative, zero };
         self.summary = Some(Summary {
             inertia: (self.symmetry == Symmetry::Hermitian).then_some(inertia),
-            perturbed_pivots: perturbed.len(),
-            perturbed_row: perturbed.first().map(|&column| self.row_of(column)),
+            perturbed_pivots: zero,
+            perturbed_row: self.lost.first().map(|&column| self.row_of(column)),
             ordering: symbolic.ordering.clone(),
             factor_nnz: symbolic.entries,
             factor_flops: symbolic.flops,
@@ -146,25 +141,33 @@ impl<T: Scalar> Decomposition<T> {
         Ok(())
     }
 
-    /// Factors until no pivot fails, and finds those that are lost. It also says if static pivoting had to end that.
-    fn find_pivots(&mut self, a: &Bsr<T>) -> Result<(Findings, bool)> {
+    /// Factors until no pivot fails, and finds those that are lost.
+    fn find_pivots(&mut self, a: &Bsr<T>) -> Result<Findings> {
         let mut limits = Limits { floor: T::EPSILON, growth: allowed_growth::<T>() };
-        for round in 0..MAX_ATTEMPTS {
+        for attempt in 1..=MAX_ATTEMPTS {
             let findings = self.eliminate(a, limits)?;
-            if findings.failures > 0 {
-                self.plan_again(a, findings.failures, limits, round)?;
-                continue;
+            if findings.failures == 0 {
+                self.lost = self.lost_pivots(a, findings)?;
+                if self.lost.len() == findings.raised || findings.growth <= limits.growth.min(STRICT_GROWTH) {
+                    return Ok(findings);
+                }
+                limits.growth = STRICT_GROWTH;
+            } else if attempt < MAX_ATTEMPTS {
+                self.replan(|this| this.plan_with_delays(a, findings.failures, limits))?;
             }
-            self.lost = self.lost_pivots(a, findings)?;
-            if self.lost.len() == findings.raised || findings.growth <= limits.growth.min(STRICT_GROWTH) {
-                return Ok((findings, false));
-            }
-            limits.growth = STRICT_GROWTH;
         }
 
-        // Static pivoting (Li and Demmel, 1998): no pivot fails, but small ones are raised so far that refinement can converge.
-        self.lost.clear();
-        Ok((self.eliminate(a, Limits { floor: T::EPSILON.sqrt(), growth: f64::INFINITY })?, true))
+        // The growth under this plan is about the least that the matrix allows, so it fails only where no digit would be left.
+        self.replan(|this| {
+            this.engine = None;
+            this.planner.by_threshold_pivoting(a, Scaled { scales: &this.scales, symmetry: this.symmetry })
+        })?;
+        let findings = self.eliminate(a, Limits { growth: allowed_growth::<T>().powi(2), ..limits })?;
+        if let Some(column) = self.engine()?.pivots().failures.to_vec()?.iter().position(|&it| it != 0) {
+            return Err(Error::Singular { row: self.row_of(column) });
+        }
+        self.lost = self.lost_pivots(a, findings)?;
+        Ok(findings)
     }
 
     fn eliminate(&mut self, a: &Bsr<T>, limits: Limits) -> Result<Findings> {
@@ -178,22 +181,26 @@ impl<T: Scalar> Decomposition<T> {
         engine.factor(a, Scaled { scales: &self.scales, symmetry: self.symmetry }, limits)
     }
 
-    /// Delays the pivots that have failed. The plan of an earlier matrix is made anew instead, if it no longer fits at all.
-    fn plan_again(&mut self, a: &Bsr<T>, failures: usize, limits: Limits, round: usize) -> Result<()> {
+    /// `make` frees the old factor first, so that the two are never in memory together.
+    fn replan(&mut self, make: impl FnOnce(&mut Self) -> Result<Plan>) -> Result<()> {
         let start = Instant::now();
-        let is_stale = failures > 1 + a.shape().0 / STALE_PARTS || self.planner.has_outgrown(&self.plan);
-        let delays = delays::choose(&self.plan.symbolic, self.engine()?.pivots(), limits, round)?;
-        // The old factor goes first, so that the two are never in memory together.
-        self.engine = None;
-        if is_stale && !self.is_fresh {
-            (self.plan, self.planned_scales) = self.planner.plan(a)?;
-            (self.scales, self.is_fresh) = (self.planned_scales.to(a.device())?, true);
-        } else {
-            self.plan = self.planner.delayed(a, &self.plan, &delays)?;
-        }
+        self.plan = make(self)?;
         self.plans += 1;
         self.planning += start.elapsed();
         Ok(())
+    }
+
+    /// Delays the pivots that have failed. The plan of an earlier matrix is made anew instead, if it no longer fits at all.
+    fn plan_with_delays(&mut self, a: &Bsr<T>, failures: usize, limits: Limits) -> Result<Plan> {
+        let is_stale = failures > 1 + a.shape().0 / STALE_PARTS || self.planner.has_outgrown(&self.plan);
+        let delays = delays::choose(&self.plan.symbolic, self.engine()?.pivots(), limits)?;
+        self.engine = None;
+        if self.is_fresh || !is_stale {
+            return self.planner.delayed(a, &self.plan, &delays);
+        }
+        let (plan, scales) = self.planner.plan(a)?;
+        (self.scales, self.planned_scales, self.is_fresh) = (scales.to(a.device())?, scales, true);
+        Ok(plan)
     }
 
     fn lost_pivots(&mut self, a: &Bsr<T>, findings: Findings) -> Result<Vec<usize>> {
@@ -258,6 +265,14 @@ impl<T: Scalar> Decomposition<T> {
             (b, Some(engine)) if !b.is_empty() => unsafe { engine.solve(b, scaled, Substitutions::Both) },
             _ => Ok(()),
         }
+    }
+
+    /// Takes from a residual, which is on the factor's device, the part that no solution can remove.
+    pub fn remove_null_part(&mut self, residual: &mut Vector<T>) -> Result<()> {
+        let lifted = &Vec::from_iter(self.lost.iter().map(|&column| self.row_of(column) as u32));
+        let scaled = Scaled { scales: &self.scales, symmetry: self.symmetry };
+        NullSpace { engine: self.engine.as_deref_mut().ok_or_else(no_values)?, scaled, lifted }
+            .remove_from(residual)
     }
 
     /// The determinant's sign or phase, and the logarithm of its modulus. The congruences within the slabs do not change it.

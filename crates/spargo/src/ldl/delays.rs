@@ -15,21 +15,14 @@ use crate::{
     scalar::modulus,
 };
 
-/// The rounds after which going to the end is worth any fill.
-const PATIENCE: usize = 2;
-
-/// Until then, it may add one entry for so many of the factor.
+/// Going to the end may add one entry for so many of the factor.
 const ENTRIES_PER_ADDED: u64 = 4;
 
-/// The most unknowns that go to the end in one round.
-const MOST_AT_THE_END: usize = 8 * SLAB;
-
-/// The delays that a factorization asks for, in ascending order. It is this round of those for one matrix.
+/// The delays that a factorization asks for, in ascending order.
 pub(super) fn choose<T: Scalar>(
     symbolic: &Symbolic,
     pivots: &Pivots<T>,
     limits: Limits,
-    round: usize,
 ) -> Result<Vec<Delay>> {
     let (supernodes, failures) = (&symbolic.supernodes, pivots.failures.to_vec()?);
     let owners = supernodes.owners()?;
@@ -47,15 +40,8 @@ pub(super) fn choose<T: Scalar>(
     }
     let added: u64 = failed.iter().map(|&column| paths[owners[column] as usize]).sum();
     let is_cheap = failed.len() <= SLAB && added * ENTRIES_PER_ADDED <= symbolic.entries;
-    if !is_cheap && (round < PATIENCE || failed.len() > MOST_AT_THE_END) {
+    if !is_cheap {
         return Ok(failed.into_iter().map(to_its_row).collect());
-    }
-    if failed.len() > SLAB {
-        // Those in a root are near the end already, and what they lack is the right company in their slab.
-        let is_in_root = |column: usize| supernodes.rows(owners[column] as usize).is_empty();
-        let delay =
-            |column| if is_in_root(column) { to_its_row(column) } else { Delay { column, row: None } };
-        return Ok(failed.into_iter().map(delay).collect());
     }
 
     // A tiny pivot may have passed only because the row of a failed unknown was absent, so it goes along if there is room.

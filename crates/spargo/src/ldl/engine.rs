@@ -8,7 +8,10 @@ use bytemuck::{Pod, Zeroable};
 
 use super::{Symmetry, slab::Step};
 use crate::{
-    Bsr, Device, Result, Scalar, Vector, dense::View, multifrontal::Substitutions, scalar::is_single,
+    Bsr, Device, Result, Scalar, Vector,
+    dense::View,
+    multifrontal::{Substitutions, entries::Entry},
+    scalar::is_single,
 };
 
 /// The usual [`Limits::growth`]. It costs about a third of the digits, which refinement makes up for.
@@ -90,7 +93,15 @@ pub(super) struct Scaled<'a> {
     pub symmetry: Symmetry,
 }
 
-pub(super) trait Engine<T>: Send + Sync {
+impl Symmetry {
+    /// What an entry of a line stands for. One that mirrors a stored value is its conjugate only in a Hermitian matrix.
+    #[inline(always)]
+    pub(super) fn value_of<T: Scalar>(self, entry: Entry, values: &[T]) -> T {
+        if self == Self::Hermitian { entry.value(values) } else { values[entry.position()] }
+    }
+}
+
+pub(super) trait Engine<T: Scalar>: Send + Sync {
     /// Factors a matrix of the planned pattern, which is on the engine's device. This waits.
     fn factor(&mut self, a: &Bsr<T>, scaled: Scaled, limits: Limits) -> Result<Findings>;
 
@@ -105,4 +116,17 @@ pub(super) trait Engine<T>: Send + Sync {
 
     /// The panels and `S⁻¹`, to change them.
     fn parts_mut(&mut self) -> Result<(Vector<'_, T>, Vector<'_, f64>)>;
+
+    /// One half of a solve for some columns, whose result stays on the engine's device.
+    fn half_solve(
+        &mut self,
+        columns: Vec<T>,
+        scaled: Scaled,
+        half: Substitutions,
+    ) -> Result<Vector<'static, T>> {
+        let (n, x) = (scaled.scales.len(), Vector::from(columns).moved_to(scaled.scales.device())?);
+        // SAFETY: `x` is ours, on the engine's device, and has whole columns.
+        unsafe { self.solve(View::by_columns(&x, n, x.len() / n), scaled, half) }?;
+        Ok(x)
+    }
 }

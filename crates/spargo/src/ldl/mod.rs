@@ -19,6 +19,7 @@
 //! 1. The matrix is scaled. Where its diagonal is weak, a weighted matching pairs the unknowns, and each pair is ordered as one.
 //! 2. A front's pivots are chosen freely within each slab of 32 columns. One *fails* if it makes an entry below the slab too large.
 //! 3. Each unknown that failed is *delayed* to the row of such an entry, which makes a new plan. That is kept for the next matrix.
+//! 4. If a few such plans do not settle, threshold pivoting on the host finds one that does.
 
 mod analysis;
 mod cpu;
@@ -28,11 +29,13 @@ mod delays;
 mod engine;
 mod export;
 mod factor;
+mod null_space;
 mod options;
 mod pairs;
 mod plan;
 mod scaling;
 mod slab;
+mod threshold;
 mod whole;
 mod zeros;
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Ordering, pairs, scaling::equilibrate};
+use super::{Ordering, engine::Scaled, pairs, scaling::equilibrate, threshold};
 use crate::{
     Bsr, Device, Result, Scalar, Vector,
     device::host,
@@ -11,7 +11,7 @@ use crate::{
         indices::{NONE, gather, group_by_key, indices_where, invert_permutation},
         symmetry,
     },
-    multifrontal::{self, Aim, SLAB, Symbolic},
+    multifrontal::{self, Aim, Slabs, Symbolic},
 };
 
 /// An order that is known already is kept for new pairs unless they make it this many times as costly.
@@ -112,11 +112,9 @@ impl Planner {
                 keys[column - 1] = keys[column];
             }
         }
-        let (mut is_delayed, mut at_the_end) = (host::zeros::<bool>(order.len())?, 0);
+        let mut is_delayed = host::zeros::<bool>(order.len())?;
         for &Delay { column, row } in delays.iter().rev() {
-            // Those at the end form groups that fit into a slab.
-            keys[column] = row.map_or((order.len() + at_the_end / SLAB) as u32, |row| keys[row]);
-            at_the_end += usize::from(row.is_none());
+            keys[column] = row.map_or(order.len() as u32, |row| keys[row]);
             is_delayed[column] = true;
         }
 
@@ -126,14 +124,31 @@ impl Planner {
         let mut groups = groups(&gather(&keys, &columns)?)?;
         groups.columns = gather(order, &gather(&columns, &groups.columns)?)?;
         let labels = gather(&keys, &invert_permutation(order)?)?;
-        let ordering = plan.symbolic.ordering.clone();
-        let symbolic = Symbolic::of_ordered_groups(a.pattern(), groups, ordering, self.options.relax)?;
+        self.in_order(a, groups, labels, Slabs::Aligned)
+    }
+
+    /// The plan that threshold pivoting leads to, from the last order that the ordering gave.
+    pub(super) fn by_threshold_pivoting<T: Scalar>(&self, a: &Bsr<T>, scaled: Scaled) -> Result<Plan> {
+        let (start, scales) = (&self.ordered().supernodes, &scaled.scales.to(&Device::cpu())?);
+        let pivots =
+            threshold::pivots(&a.on_host()?, Scaled { scales, ..scaled }, start, &self.options.progress)?;
+        let labels = gather(&pivots.owners()?, &invert_permutation(&pivots.columns)?)?;
+        self.in_order(a, pivots, labels, Slabs::Exact)
+    }
+
+    fn in_order<T: Scalar>(&self, a: &Bsr<T>, groups: Rows, labels: Vec<u32>, slabs: Slabs) -> Result<Plan> {
+        let ordering = self.ordered().ordering.clone();
+        let symbolic = Symbolic::of_ordered_groups(a.pattern(), groups, ordering, self.options.relax, slabs)?;
         Ok(Plan { symbolic: Arc::new(symbolic), labels })
+    }
+
+    fn ordered(&self) -> &Symbolic {
+        self.known.as_ref().expect("every plan starts from an ordering")
     }
 
     /// Whether delays have made a plan so costly that a new one is worth making.
     pub(super) fn has_outgrown(&self, plan: &Plan) -> bool {
-        self.known.as_ref().is_some_and(|known| plan.symbolic.flops > TOLERATED_COST * known.flops)
+        plan.symbolic.flops > TOLERATED_COST * self.ordered().flops
     }
 }
 

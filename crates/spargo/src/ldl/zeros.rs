@@ -5,11 +5,8 @@
 
 use super::engine::{Engine, Findings, Scaled};
 use crate::{
-    Bsr, Matrix, Result, Scalar, Vector,
-    dense::{
-        View,
-        pivots::{SINGULAR_ROUNDINGS, suspect_ratio},
-    },
+    Bsr, Matrix, Result, Scalar,
+    dense::pivots::{SINGULAR_ROUNDINGS, suspect_ratio},
     device::host,
     matrix::{Columns, Residuals},
     multifrontal::Substitutions,
@@ -59,7 +56,10 @@ impl<T: Scalar> Examination<'_, '_, T> {
         // Its entries have the variance 1, once the solve has scaled them.
         let noise =
             |k: usize| scaled(T::ONE, (random::uniform(0, k as u64) - 0.5) * 12f64.sqrt() / scales[k % n]);
-        let solved = self.solve(host::tabulate(PROBES * n, noise)?, Substitutions::Forward)?.into_vec()?;
+        let solved = self
+            .engine
+            .half_solve(host::tabulate(PROBES * n, noise)?, self.scaled, Substitutions::Forward)?
+            .into_vec()?;
         let variance = |j: usize| {
             let entries = solved[self.order[j] as usize..].iter().step_by(n);
             entries.map(|&entry| modulus(entry).powi(2)).sum::<f64>() / PROBES as f64
@@ -77,7 +77,7 @@ impl<T: Scalar> Examination<'_, '_, T> {
         let sign = |position: usize| if random::bits(1, position as u64) & 1 == 0 { T::ONE } else { -T::ONE };
         let mut g = host::zeros(width * n)?;
         positions.iter().for_each(|&position| g[position] = sign(position));
-        let v = self.solve(g, Substitutions::Backward)?;
+        let v = self.engine.half_solve(g, self.scaled, Substitutions::Backward)?;
 
         // −A v in twice the precision, and the change of A v that moves vᴴ A v the most.
         let mut residuals = Residuals::new(Columns { matrices: 1, width, rows: n }, v.device())?;
@@ -93,7 +93,7 @@ impl<T: Scalar> Examination<'_, '_, T> {
         let mut both = residuals.values.into_vec()?;
         both.extend(v.into_vec()?.into_iter().zip(residuals.magnitudes.into_vec()?).map(worst_change));
 
-        let solved = self.solve(both, Substitutions::Forward)?.into_vec()?;
+        let solved = self.engine.half_solve(both, self.scaled, Substitutions::Forward)?.into_vec()?;
         let (negated, changes) = solved.split_at(width * n);
         let is_sound =
             |position: usize| modulus(negated[position] + sign(position)) + modulus(changes[position]) < 0.5;
@@ -103,13 +103,5 @@ impl<T: Scalar> Examination<'_, '_, T> {
             .filter(|&(_, position)| !is_sound(position))
             .map(|(&j, _)| j)
             .collect())
-    }
-
-    /// One half of a solve for some columns, whose result stays on the matrix's device.
-    fn solve(&mut self, columns: Vec<T>, substitutions: Substitutions) -> Result<Vector<'static, T>> {
-        let (n, x) = (self.order.len(), Vector::from(columns).moved_to(self.a.device())?);
-        // SAFETY: `x` is ours, on the engine's device, and has whole columns.
-        unsafe { self.engine.solve(View::by_columns(&x, n, x.len() / n), self.scaled, substitutions) }?;
-        Ok(x)
     }
 }

@@ -1,6 +1,6 @@
 //! Which vertices of the elimination tree share a supernode, and their order within it.
 
-use super::tree::Tree;
+use super::{SLAB, tree::Tree};
 use crate::{Result, device::host, matrix::indices::NONE};
 
 /// Starting a front costs about as much as working on this many zeros.
@@ -12,16 +12,32 @@ const ENTRIES_PER_ZERO: u64 = 16;
 /// Siblings are merged up to this many columns, which is enough to share the cost of their update.
 const SIBLING_COLUMNS: u32 = 16;
 
+/// What is done for a vertex whose columns would be in two slabs.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Slabs {
+    Ignored,
+    /// Where possible, other vertices [make room](align).
+    Aligned,
+    /// It starts another supernode, so that the order of the pivots stays exactly as good as it was.
+    Exact,
+}
+
 /// Returns the supernode of each vertex, and the last vertex of each supernode.
 ///
 /// From the leaves up, a group of columns joins its parent's if that stores no zeros or, when relaxed, few (Ashcraft and Grimes, 1989).
 /// Each of its columns then gains the parent's front, less the rows it had. Failing that, it may join a sibling that has the same rows,
 /// as all the unknowns have that are coupled only to some dense rows.
-pub(super) fn amalgamate(tree: &Tree, relax: bool) -> Result<(Vec<u32>, Vec<u32>)> {
+pub(super) fn amalgamate(tree: &Tree, relax: bool, slabs: Slabs) -> Result<(Vec<u32>, Vec<u32>)> {
     let n = tree.order.len();
     let mut widths = host::tabulate(n, |j| tree.graph.weights[j])?;
     let mut zeros = host::zeros::<u64>(n)?;
     let mut joined = host::tabulate(n, |_| NONE)?;
+    // For the vertices that have joined each one, a bit for each offset in a slab that is within one of them.
+    let mut inner_offsets = host::zeros::<u32>(if slabs == Slabs::Exact { n } else { 0 })?;
+    let with_own = |inner: u32, vertex: usize, width: u32| {
+        let weight = tree.graph.weights[vertex];
+        inner | (u32::MAX >> (SLAB as u32).saturating_sub(weight) & !1).rotate_left(width - weight)
+    };
     for j in 0..n {
         let parent = tree.parents[j] as usize;
         if parent >= n {
@@ -39,10 +55,21 @@ pub(super) fn amalgamate(tree: &Tree, relax: bool) -> Result<(Vec<u32>, Vec<u32>
             let added = u64::from(widths[j]) * u64::from(gained_rows);
             let all_zeros = zeros[j] + zeros[target] + added;
             let panel = width * (width + 1) / 2 + width * below;
-            if added == 0 || relax && all_zeros <= FREE_ZEROS + panel / ENTRIES_PER_ZERO {
-                (widths[target], zeros[target], joined[j]) = (width as u32, all_zeros, target as u32);
-                break;
+            if added > 0 && !(relax && all_zeros <= FREE_ZEROS + panel / ENTRIES_PER_ZERO) {
+                continue;
             }
+            if slabs == Slabs::Exact {
+                // The group goes between those that have joined already and the target's own columns.
+                let offset = widths[target] - tree.graph.weights[target];
+                let inner =
+                    inner_offsets[target] | with_own(inner_offsets[j], j, widths[j]).rotate_left(offset);
+                if with_own(inner, target, width as u32) & 1 == 1 {
+                    continue;
+                }
+                inner_offsets[target] = inner;
+            }
+            (widths[target], zeros[target], joined[j]) = (width as u32, all_zeros, target as u32);
+            break;
         }
     }
 

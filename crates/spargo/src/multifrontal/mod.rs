@@ -22,6 +22,7 @@ mod tree;
 
 pub use self::supernodes::Supernode;
 pub(crate) use self::{
+    amalgamation::Slabs,
     supernodes::Supernodes,
     symbolic::{Aim, Options, Symbolic},
 };

@@ -5,8 +5,9 @@ use std::{fmt, ops::Range};
 use rayon::prelude::*;
 
 use super::{
+    SLAB,
     accumulators::{self, Accumulators},
-    amalgamation::{align, amalgamate},
+    amalgamation::{Slabs, align, amalgamate},
     tree::{Tree, in_dependent_order},
 };
 use crate::{
@@ -44,16 +45,15 @@ pub(crate) struct Supernodes {
 }
 
 impl Supernodes {
-    /// Vertex `v` of the graph that was ordered stands for the rows `nodes.row(v)`. Given the size of a `slab`, vertices are
-    /// [aligned](align) to that.
-    pub(super) fn new(tree: &Tree, nodes: &Rows, relax: bool, slab: Option<usize>) -> Result<Self> {
+    /// Vertex `v` of the graph that was ordered stands for the rows `nodes.row(v)`.
+    pub(super) fn new(tree: &Tree, nodes: &Rows, relax: bool, slabs: Slabs) -> Result<Self> {
         // 1. The vertices of each supernode.
-        let (owners, tops) = amalgamate(tree, relax)?;
+        let (owners, tops) = amalgamate(tree, relax, slabs)?;
         let mut members = group_by_key(&owners)?;
-        if let Some(slab) = slab {
+        if slabs == Slabs::Aligned {
             for s in 0..members.len() {
                 let range = members.range(s);
-                align(&mut members.columns[range], |j| tree.graph.weight(j) as usize, slab);
+                align(&mut members.columns[range], |j| tree.graph.weight(j) as usize, SLAB);
             }
         }
 
@@ -81,7 +81,7 @@ impl Supernodes {
                 .iter()
                 .flat_map(|&j| numbers[j as usize]..numbers[j as usize] + tree.graph.weight(j));
             spelled_out.enumerate().for_each(|(k, row)| rows[k] = row);
-            if slab.is_some() {
+            if slabs == Slabs::Aligned {
                 rows.sort_unstable();
             }
         })?;

@@ -1,6 +1,6 @@
 //! The symbolic analysis: from a pattern to an order of elimination and its supernodes.
 
-use super::{SLAB, supernodes::Supernodes, tree::Tree};
+use super::{Slabs, supernodes::Supernodes, tree::Tree};
 use crate::{
     Pattern, Progress, Result,
     device::host,
@@ -98,7 +98,7 @@ impl Symbolic {
             _ => Nodes::new(&*pattern.scalar_rows()?, 1, |i| !is_last[i - 1] && !is_last[i])?,
         };
         let (tree, ordering) = order(&nodes.graph, &nodes.starting_at(last), options)?;
-        let mut symbolic = Self::of_tree(&tree, &nodes, ordering, options.relax, None)?;
+        let mut symbolic = Self::of_tree(&tree, &nodes, ordering, options.relax, Slabs::Ignored)?;
         symbolic.fixed = (!last.is_empty()).then(|| ending_with_last(&symbolic.supernodes.order));
         Ok(symbolic)
     }
@@ -111,7 +111,7 @@ impl Symbolic {
             false => Nodes::new(&*pattern.scalar_rows()?, 1, |i| positions[i] == positions[i - 1] + 1)?,
         };
         let tree = Tree::new(&nodes.graph, &nodes.starting_at(&permutation))?;
-        let symbolic = Self::of_tree(&tree, &nodes, options.ordering.clone(), options.relax, None)?;
+        let symbolic = Self::of_tree(&tree, &nodes, options.ordering.clone(), options.relax, Slabs::Ignored)?;
         Ok(Self { fixed: Some(permutation), ..symbolic })
     }
 
@@ -119,7 +119,7 @@ impl Symbolic {
     pub fn of_groups(pattern: &Pattern, groups: Rows, options: &Options) -> Result<Self> {
         let nodes = Self::contract(pattern, groups)?;
         let (tree, ordering) = order(&nodes.graph, &[], options)?;
-        Self::of_tree(&tree, &nodes, ordering, options.relax, Some(SLAB))
+        Self::of_tree(&tree, &nodes, ordering, options.relax, Slabs::Aligned)
     }
 
     /// The same for groups that are in their order of elimination already, which `ordering` has led to.
@@ -128,10 +128,11 @@ impl Symbolic {
         groups: Rows,
         ordering: Ordering,
         relax: bool,
+        slabs: Slabs,
     ) -> Result<Self> {
         let nodes = Self::contract(pattern, groups)?;
         let tree = Tree::new(&nodes.graph, &host::tabulate(nodes.graph.len(), |v| v as u32)?)?;
-        Self::of_tree(&tree, &nodes, ordering, relax, Some(SLAB))
+        Self::of_tree(&tree, &nodes, ordering, relax, slabs)
     }
 
     fn contract(pattern: &Pattern, groups: Rows) -> Result<Nodes> {
@@ -139,14 +140,8 @@ impl Symbolic {
         Nodes::of_groups(&*pattern.scalar_rows()?, groups)
     }
 
-    fn of_tree(
-        tree: &Tree,
-        nodes: &Nodes,
-        ordering: Ordering,
-        relax: bool,
-        slab: Option<usize>,
-    ) -> Result<Self> {
-        let supernodes = Supernodes::new(tree, &nodes.rows, relax, slab)?;
+    fn of_tree(tree: &Tree, nodes: &Nodes, ordering: Ordering, relax: bool, slabs: Slabs) -> Result<Self> {
+        let supernodes = Supernodes::new(tree, &nodes.rows, relax, slabs)?;
         Ok(Self { ordering, fixed: None, supernodes, entries: tree.entries, flops: tree.flops })
     }
 

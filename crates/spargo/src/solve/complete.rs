@@ -118,7 +118,15 @@ impl<T: Scalar> Complete<T> {
         };
         let mut columns =
             Vec::from_iter(residuals.compute(a, x, Some(b))?.into_iter().enumerate().map(column));
-        let correct = |r: &mut Vector<T>| self.solve_in_place(shape, r).map(|()| None);
+        let has_null_space = self.perturbed_pivots() > 0 && doubts == [false];
+        let correct = |r: &mut Vector<T>| {
+            if let Some(decomposition) = self.ldl_mut().filter(|_| has_null_space) {
+                for first in (0..r.len()).step_by(shape.rows) {
+                    decomposition.remove_null_part(&mut r.slice_mut(first..first + shape.rows)?)?;
+                }
+            }
+            self.solve_in_place(shape, r).map(|()| None)
+        };
         let steps = refine(block, x, &mut residuals, &mut columns, rule, correct)?;
 
         // A lifted pivot holds its unknown still, so small corrections then prove nothing.

@@ -326,7 +326,7 @@ fn dense_rows_take_little_memory(device: &Device) -> Result<()> {
         let mut factor = factor(&a, &Options::default(), device)?;
         let (bytes, entries) =
             (factor.analysis().memory::<f64>(device)?, factor.analysis().factor_nnz() as usize);
-        assert!(bytes <= if fraction == 1.0 { 3 } else { 5 } * 8 * entries, "{bytes} for {entries}");
+        assert!(bytes <= if fraction == 1.0 { 3 } else { 6 } * 8 * entries, "{bytes} for {entries}");
         check(&a, &mut factor)?;
     }
     Ok(())

@@ -18,6 +18,7 @@ use crate::{
 crate::tests! {
     EachDevice: factors_by_hand, real_matrices_match_their_eigenvalues, hermitian_matrices_match_their_eigenvalues,
         complex_symmetric_matrices_are_factored, units_change_nothing, a_mesh_has_its_known_inertia,
+        a_mesh_without_a_diagonal_has_its_known_inertia, a_null_space_costs_no_accuracy,
         every_storage_gives_the_same_answer, many_right_hand_sides_are_solved, a_refactor_keeps_a_good_plan,
         a_shift_and_signs_serve_an_optimiser, a_singular_system_is_solved_or_refused, a_solve_takes_ldl_by_itself,
         bad_input_is_named, the_bits_are_the_same_every_time, too_much_memory_is_refused;
@@ -184,6 +185,35 @@ fn a_mesh_has_its_known_inertia(device: &Device) -> Result<()> {
         (run::<Complex32>, Symmetry::Symmetric),
     ];
     concurrently(checks, |(check, symmetry)| check(symmetry, device))
+}
+
+/// Every other leading block of this matrix is singular, so delays alone do not settle. The side is also the count of its zero modes.
+fn a_mesh_without_a_diagonal_has_its_known_inertia(device: &Device) -> Result<()> {
+    let mesh = gallery::matrix::<f64>("plane-24")?;
+    for (diagonal, positive, negative) in [(1e-9, 300, 276), (-1e-12, 276, 300), (0.0, 276, 276)] {
+        let a = changed(&mesh, |i, j, _| if i == j { diagonal } else { -1.0 });
+        let mut factor = factor(&a, device)?;
+        assert_eq!(factor.inertia()?, Inertia { positive, negative, zero: 576 - positive - negative });
+        assert!(roundings(&a, &mut factor)? <= 10.0);
+    }
+    Ok(())
+}
+
+/// The rounding of b adds up along the constant vector, and must not all end in one row.
+fn a_null_space_costs_no_accuracy(device: &Device) -> Result<()> {
+    fn run<T: Number>(unit: Complex64, device: &Device) -> Result<()> {
+        let mesh = gallery::matrix::<f64>("plane-60")?;
+        let degree = |i: usize| 4 - [i / 60, i % 60].into_iter().filter(|k| k % 59 == 0).count();
+        let values =
+            mesh.entries()?.map(|(i, j, _)| T::round(unit * if i == j { degree(i) as f64 } else { -1.0 }));
+        let a = Bsr::new(mesh.pattern().clone(), Vec::from_iter(values))?;
+        let mut factor = factor(&a, device)?;
+        assert_eq!(factor.summary()?.perturbed_pivots, 1);
+        assert!(roundings(&a, &mut factor)? <= 2.0);
+        Ok(())
+    }
+    run::<f64>(-Complex64::ONE, device)?;
+    run::<Complex64>(Complex64::new(1.0, 2.0), device)
 }
 
 fn every_storage_gives_the_same_answer(device: &Device) -> Result<()> {

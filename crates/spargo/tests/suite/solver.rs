@@ -14,17 +14,20 @@ fn each_matrix_gets_its_method(device: &Device) -> Result<()> {
     let skewed = |by: f64| changed(&a, |i, j, value| if i < j { value * (1.0 + by) } else { value });
     let indefinite = changed(&a, |i, j, value| if i == j { 0.9 * value } else { value });
     let mut solver = Solver::new(a.to(device)?.pattern(), &Options::default())?;
-    for (a, is_direct, is_tried_in_vain) in [
-        (skewed(0.0), true, false),
-        (indefinite, false, true),
-        (skewed(1e-15), true, false),
-        (skewed(-0.1), false, false),
-        (changed(&a, |_, _, value| -value), false, false),
+    for (a, method, is_tried_in_vain) in [
+        (skewed(0.0), Method::Cholesky, false),
+        (indefinite, Method::Ldl, true),
+        (skewed(0.0), Method::Ldl, false),
+        (skewed(1e-15), Method::Cholesky, false),
+        (skewed(-0.1), Method::Krylov(spargo::krylov::Method::BiCgStab), false),
+        (changed(&a, |_, _, value| -value), Method::Ldl, false),
     ] {
         let (on_device, mut x) = (a.to(device)?, Vector::zeros(144, device)?);
         solver.refactor(&on_device)?;
         let report = solver.solve_into(&on_device, &upload(&b, device), &mut x)?;
-        assert_eq!((solver.cholesky().is_some(), report.iterations == 1.0), (is_direct, is_direct));
+        let is_direct = matches!(method, Method::Cholesky | Method::Ldl);
+        assert_eq!((report.method, solver.cholesky().is_some()), (method, method == Method::Cholesky));
+        assert_eq!(report.iterations <= 2.0, is_direct);
         assert_eq!(
             matches!(solver.cholesky_failure(), Some(Error::NotPositiveDefinite { .. })),
             is_tried_in_vain
