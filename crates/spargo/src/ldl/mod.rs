@@ -35,16 +35,17 @@ mod pairs;
 mod plan;
 mod scaling;
 mod slab;
+mod summary;
 mod threshold;
 mod whole;
 mod zeros;
 
 pub use self::{
     analysis::Analysis,
-    decomposition::{Inertia, Summary},
     export::Parts,
     factor::Factor,
     options::Options,
+    summary::{Inertia, Summary},
 };
 pub(crate) use self::{decomposition::Decomposition, plan::Planner};
 pub use crate::{matrix::symmetry::Symmetry, ordering::Ordering};

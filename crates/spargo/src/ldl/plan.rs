@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Ordering, engine::Scaled, pairs, scaling::equilibrate, threshold};
+use super::{Ordering, engine::Scaled, pairs, scaling::plain_scales, threshold};
 use crate::{
     Bsr, Device, Result, Scalar, Vector,
     device::host,
@@ -18,6 +18,7 @@ use crate::{
 const TOLERATED_COST: f64 = 2.0;
 
 /// An order of elimination, in which some unknowns are grouped so that they can be pivots together.
+#[derive(Clone)]
 pub(crate) struct Plan {
     pub symbolic: Arc<Symbolic>,
     /// For each unknown, a number that only its group has. It is empty if all are alone.
@@ -46,9 +47,9 @@ impl Planner {
     /// A plan for a finite matrix with both triangles, and the scaling for it on the matrix's device.
     pub fn plan<T: Scalar>(&mut self, a: &Bsr<T>) -> Result<(Plan, Vector<'static, f64>)> {
         self.options.aim = if a.device().gpu().is_some() { Aim::ShallowTree } else { Aim::FirstSolution };
-        let mut scales = Vector::from(host::tabulate(a.shape().0, |_| 1.0)?).moved_to(a.device())?;
+        let (mut scales, has_weak_diagonal) = plain_scales(a)?;
         let mut partners = Vec::new();
-        if equilibrate(a, &mut scales)? {
+        if has_weak_diagonal {
             let on_host = if a.block_size() == 1 { a.on_host()? } else { a.regrouped(1)? };
             if !self.has_expected_signs(&on_host)? {
                 scales = scales.moved_to(&Device::cpu())?;

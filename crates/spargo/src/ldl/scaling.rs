@@ -7,6 +7,7 @@ use rayon::prelude::*;
 use super::{cuda, engine::allowed_growth};
 use crate::{
     Bsr, Result, Scalar, Vector,
+    device::host,
     scalar::{is_single, modulus},
 };
 
@@ -31,6 +32,18 @@ pub(super) fn weak_below<T: Scalar>() -> f64 {
 /// The largest factor, and the reciprocal of the least. It is the square root of the type's range.
 pub(super) fn largest_scale<T: Scalar>() -> f64 {
     2f64.powi(if is_single::<T>() { 63 } else { 511 })
+}
+
+/// The equilibration of a finite matrix as it was given, on its device, and whether that leaves a weak diagonal entry.
+pub(super) fn plain_scales<T: Scalar>(a: &Bsr<T>) -> Result<(Vector<'static, f64>, bool)> {
+    let mut scales = Vector::from(host::tabulate(a.shape().0, |_| 1.0)?).moved_to(a.device())?;
+    equilibrate(a, &mut scales).map(|has_weak_diagonal| (scales, has_weak_diagonal))
+}
+
+/// Whether two scalings are so near that they resolve about the same eigenvalues.
+pub(super) fn are_alike(first: &Vector<f64>, second: &Vector<f64>) -> Result<bool> {
+    const FACTOR: f64 = 16.0;
+    Ok(first.to_vec()?.into_iter().zip(second.to_vec()?).all(|(x, y)| x.max(y) <= FACTOR * x.min(y)))
 }
 
 /// Adjusts the `scales`, which are on the finite matrix's device, and says whether the scaled matrix has a weak diagonal entry.

@@ -56,7 +56,9 @@ impl Rows {
     /// The position of an entry.
     #[inline]
     pub fn find(&self, row: usize, column: usize) -> Option<usize> {
-        find(self.row(row), column as u32).map(|within| self.offsets[row] as usize + within)
+        let is_full = self.range(row).len() == self.width && column < self.width;
+        let within = if is_full { column } else { find(self.row(row), column as u32)? };
+        Some(self.offsets[row] as usize + within)
     }
 
     /// The row of the entry at a position.

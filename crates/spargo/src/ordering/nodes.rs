@@ -159,7 +159,8 @@ fn for_each_unmirrored(graph: &Graph, visit: impl Fn(u32, u32) + Sync) {
                     graph.prefetch(graph.ends[edge + AHEAD]);
                 }
                 let u = graph.ends[edge];
-                if is_triangle || graph.neighbours(u).binary_search(&v).is_err() {
+                let has_all = || graph.degree(u) + 1 == graph.len();
+                if is_triangle || (!has_all() && graph.neighbours(u).binary_search(&v).is_err()) {
                     visit(v, u);
                 }
             }

@@ -51,7 +51,8 @@ pub(super) fn are_ill_conditioned<T: Scalar>(a: &Matrix<T>, factor: &mut Complet
 pub(super) fn have_null_spaces<T: Scalar>(a: &Matrix<T>, factor: &mut Complete<T>) -> Result<Vec<bool>> {
     let mut residuals = Residuals::new(one_column_each(a), a.device())?;
     let null = lifted_directions(a, factor, 0, &mut residuals)?;
-    let mut least = quotients(a, &null, &mut residuals)?;
+    let scales = factor.ldl().map(|decomposition| decomposition.scales().to_vec()).transpose()?;
+    let mut least = quotients_beside(scales.as_deref(), a, &null, &mut residuals)?;
     let is_exact_zero = |least: f64| least <= GAP * T::EPSILON * T::EPSILON;
     if least.iter().all(|&least| is_exact_zero(least)) {
         return Ok(vec![true; least.len()]);
@@ -62,7 +63,9 @@ pub(super) fn have_null_spaces<T: Scalar>(a: &Matrix<T>, factor: &mut Complete<T
     let second = lifted_directions(a, factor, 1, &mut residuals)?;
     let beyond = complement.project(&second)?;
     let (whole, remaining) = (columns.norms(&second)?, columns.norms(&beyond)?);
-    for (matrix, quotient) in quotients(a, &beyond, &mut residuals)?.into_iter().enumerate() {
+    for (matrix, quotient) in
+        quotients_beside(scales.as_deref(), a, &beyond, &mut residuals)?.into_iter().enumerate()
+    {
         if remaining[matrix] * GAP > whole[matrix] {
             least[matrix] = least[matrix].max(quotient);
         }
@@ -113,13 +116,26 @@ pub(super) fn quotients<T: Scalar>(
     v: &Vector<T>,
     residuals: &mut Residuals<T>,
 ) -> Result<Vec<f64>> {
+    quotients_beside(None, a, v, residuals)
+}
+
+/// The same, given the `scales` that bring a single indefinite matrix's rows to about 1. The denominator is then at least the square of the
+/// scaled `v`. For a null vector within a block of zeros, as of redundant constraints, it would otherwise be mere rounding errors.
+fn quotients_beside<T: Scalar>(
+    scales: Option<&[f64]>,
+    a: &Matrix<T>,
+    v: &Vector<T>,
+    residuals: &mut Residuals<T>,
+) -> Result<Vec<f64>> {
     residuals.compute(a, v, None)?;
     let (v, products, magnitudes) = (v.to_vec()?, residuals.values.to_vec()?, residuals.magnitudes.to_vec()?);
     let n = a.shape().0;
     let quotient = |matrix: usize| {
         let rows = matrix * n..(matrix + 1) * n;
         let energy: Complex64 = rows.clone().map(|i| v[i].widen().conj() * products[i].widen()).sum();
-        ratio(energy.norm(), rows.map(|i| modulus(v[i]) * magnitudes[i]).sum())
+        let size: f64 = rows.map(|i| modulus(v[i]) * magnitudes[i]).sum();
+        let square = v.iter().zip(scales.unwrap_or_default()).map(|(&v, scale)| (modulus(v) / scale).powi(2));
+        ratio(energy.norm(), size.max(square.sum()))
     };
     Ok((0..a.count()).map(quotient).collect())
 }

@@ -187,13 +187,19 @@ fn a_mesh_has_its_known_inertia(device: &Device) -> Result<()> {
     concurrently(checks, |(check, symmetry)| check(symmetry, device))
 }
 
-/// Every other leading block of this matrix is singular, so delays alone do not settle. The side is also the count of its zero modes.
+/// Every other leading block of this matrix is singular, so delays alone do not settle. Its side is the count of its zero modes.
+/// With an odd side, a matching needs one diagonal entry, and scales half of the others down to their squares.
 fn a_mesh_without_a_diagonal_has_its_known_inertia(device: &Device) -> Result<()> {
-    let mesh = gallery::matrix::<f64>("plane-24")?;
-    for (diagonal, positive, negative) in [(1e-9, 300, 276), (-1e-12, 276, 300), (0.0, 276, 276)] {
+    for (side, diagonal) in [(24, 1e-9), (24, -1e-12), (24, 0.0), (17, 1e-8), (19, -1e-10)] {
+        let mesh = gallery::matrix::<f64>(&format!("plane-{side}"))?;
+        let [positive, negative] = [diagonal > 0.0, diagonal < 0.0]
+            .map(|has_modes| side * (side - 1) / 2 + side * usize::from(has_modes));
         let a = changed(&mesh, |i, j, _| if i == j { diagonal } else { -1.0 });
         let mut factor = factor(&a, device)?;
-        assert_eq!(factor.inertia()?, Inertia { positive, negative, zero: 576 - positive - negative });
+        assert_eq!(
+            factor.inertia()?,
+            Inertia { positive, negative, zero: side * side - positive - negative }
+        );
         assert!(roundings(&a, &mut factor)? <= 10.0);
     }
     Ok(())

@@ -1,15 +1,16 @@
-//! The factorization of a matrix that the caller keeps: factor by the plan, and plan again until the pivots pass.
+//! The factorization of a matrix that the caller keeps, with its plan and its scaling.
+
+mod attempts;
 
 use std::time::{Duration, Instant};
 
 use super::{
-    Ordering, Parts, Symmetry, cpu, cuda, delays,
-    engine::{Engine, Findings, Limits, Scaled, allowed_growth},
+    Inertia, Parts, Summary, Symmetry,
+    engine::{Engine, Scaled},
     export,
     null_space::NullSpace,
     plan::{Plan, Planner},
     scaling::equilibrate,
-    zeros::Examination,
 };
 use crate::{
     Bsr, Complex64, Dense, Error, Result, Scalar, Vector,
@@ -17,48 +18,6 @@ use crate::{
     multifrontal::{SLAB, Substitutions, sum_of_logarithms},
     scalar::modulus,
 };
-
-/// The factorizations of one matrix after which delays are given up for threshold pivoting.
-const MAX_ATTEMPTS: usize = 5;
-
-/// If more than one pivot in so many fails under the plan of an earlier matrix, that is given up.
-const STALE_PARTS: usize = 200;
-
-/// The growth that is allowed once pivots are lost, since their errors must then be told from a small eigenvalue.
-const STRICT_GROWTH: f64 = 256.0;
-
-/// How many eigenvalues of a real symmetric or Hermitian matrix have each sign.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Inertia {
-    /// Those above zero.
-    pub positive: usize,
-    /// Those below.
-    pub negative: usize,
-    /// Those that are zero to working precision.
-    pub zero: usize,
-}
-
-/// What is known of an LDLᵀ factor.
-#[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
-pub struct Summary {
-    /// That of the matrix. A complex symmetric one has none.
-    pub inertia: Option<Inertia>,
-    /// The pivots that were replaced, since they stand for zero eigenvalues.
-    pub perturbed_pivots: usize,
-    /// The row of the first such pivot.
-    pub perturbed_row: Option<usize>,
-    /// The ordering that the plan comes from, which is never [`Ordering::Auto`].
-    pub ordering: Ordering,
-    /// The entries of `L`, with the diagonal and without the zeros that supernodes store.
-    pub factor_nnz: u64,
-    /// The sum of the squares of the entries in each column of `L`, which is about the real flops of a factorization.
-    pub factor_flops: f64,
-    /// The supernodes.
-    pub supernodes: usize,
-    /// The plans that have been made since the first matrix. It stays as it is while `refactor` keeps one.
-    pub plans: usize,
-}
 
 pub(crate) struct Decomposition<T> {
     planner: Planner,
@@ -117,7 +76,7 @@ impl<T: Scalar> Decomposition<T> {
             equilibrate(a, &mut self.scales)?;
         }
 
-        let findings = self.find_pivots(a)?;
+        let findings = self.factor_until_settled(a)?;
         self.is_fresh = false;
         if findings.least_pivot.is_nan() {
             let pivots = self.engine()?.pivots().values.to_vec()?;
@@ -139,74 +98,6 @@ impl<T: Scalar> Decomposition<T> {
             plans: self.plans,
         });
         Ok(())
-    }
-
-    /// Factors until no pivot fails, and finds those that are lost.
-    fn find_pivots(&mut self, a: &Bsr<T>) -> Result<Findings> {
-        let mut limits = Limits { floor: T::EPSILON, growth: allowed_growth::<T>() };
-        for attempt in 1..=MAX_ATTEMPTS {
-            let findings = self.eliminate(a, limits)?;
-            if findings.failures == 0 {
-                self.lost = self.lost_pivots(a, findings)?;
-                if self.lost.len() == findings.raised || findings.growth <= limits.growth.min(STRICT_GROWTH) {
-                    return Ok(findings);
-                }
-                limits.growth = STRICT_GROWTH;
-            } else if attempt < MAX_ATTEMPTS {
-                self.replan(|this| this.plan_with_delays(a, findings.failures, limits))?;
-            }
-        }
-
-        // The growth under this plan is about the least that the matrix allows, so it fails only where no digit would be left.
-        self.replan(|this| {
-            this.engine = None;
-            this.planner.by_threshold_pivoting(a, Scaled { scales: &this.scales, symmetry: this.symmetry })
-        })?;
-        let findings = self.eliminate(a, Limits { growth: allowed_growth::<T>().powi(2), ..limits })?;
-        if let Some(column) = self.engine()?.pivots().failures.to_vec()?.iter().position(|&it| it != 0) {
-            return Err(Error::Singular { row: self.row_of(column) });
-        }
-        self.lost = self.lost_pivots(a, findings)?;
-        Ok(findings)
-    }
-
-    fn eliminate(&mut self, a: &Bsr<T>, limits: Limits) -> Result<Findings> {
-        let (start, symbolic) = (Instant::now(), &self.plan.symbolic);
-        let engine = match (&mut self.engine, a.device().gpu()) {
-            (Some(engine), _) => engine,
-            (none, Some(gpu)) => none.insert(cuda::engine(symbolic, a.pattern(), gpu)?),
-            (none, None) => none.insert(cpu::engine(symbolic, a.pattern(), &self.planner.options.progress)?),
-        };
-        self.planning += start.elapsed();
-        engine.factor(a, Scaled { scales: &self.scales, symmetry: self.symmetry }, limits)
-    }
-
-    /// `make` frees the old factor first, so that the two are never in memory together.
-    fn replan(&mut self, make: impl FnOnce(&mut Self) -> Result<Plan>) -> Result<()> {
-        let start = Instant::now();
-        self.plan = make(self)?;
-        self.plans += 1;
-        self.planning += start.elapsed();
-        Ok(())
-    }
-
-    /// Delays the pivots that have failed. The plan of an earlier matrix is made anew instead, if it no longer fits at all.
-    fn plan_with_delays(&mut self, a: &Bsr<T>, failures: usize, limits: Limits) -> Result<Plan> {
-        let is_stale = failures > 1 + a.shape().0 / STALE_PARTS || self.planner.has_outgrown(&self.plan);
-        let delays = delays::choose(&self.plan.symbolic, self.engine()?.pivots(), limits)?;
-        self.engine = None;
-        if self.is_fresh || !is_stale {
-            return self.planner.delayed(a, &self.plan, &delays);
-        }
-        let (plan, scales) = self.planner.plan(a)?;
-        (self.scales, self.planned_scales, self.is_fresh) = (scales.to(a.device())?, scales, true);
-        Ok(plan)
-    }
-
-    fn lost_pivots(&mut self, a: &Bsr<T>, findings: Findings) -> Result<Vec<usize>> {
-        let scaled = Scaled { scales: &self.scales, symmetry: self.symmetry };
-        let engine = self.engine.as_deref_mut().ok_or_else(no_values)?;
-        Examination { a, order: &self.plan.symbolic.supernodes.order, engine, scaled }.lost_pivots(findings)
     }
 
     /// Replaces each lost pivot by 1, which holds its unknown nearly still, and returns how many of them were negative.
@@ -243,6 +134,11 @@ impl<T: Scalar> Decomposition<T> {
     /// That of the last matrix, if its factorization succeeded.
     pub fn summary(&self) -> Result<&Summary> {
         self.summary.as_ref().ok_or_else(no_values)
+    }
+
+    /// The factors that bring the last matrix's rows and columns to about 1.
+    pub fn scales(&self) -> &Vector<'static, f64> {
+        &self.scales
     }
 
     pub fn symmetry(&self) -> Symmetry {
