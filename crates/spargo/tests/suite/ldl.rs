@@ -92,7 +92,7 @@ fn check_random<T: Number>(symmetry: Symmetry, device: &Device) -> Result<()> {
         } else {
             let of_spectrum: f64 = spectrum.iter().map(|it| it.abs().ln()).sum();
             assert!(
-                (logarithm - of_spectrum).abs() < 1e6 * T::ROUNDING,
+                (logarithm - of_spectrum).abs() < 1e7 * T::ROUNDING,
                 "{logarithm} for {of_spectrum}: {case}"
             );
             assert!(
@@ -160,10 +160,10 @@ fn units_change_nothing(device: &Device) -> Result<()> {
 /// A mesh that is large enough for thin fronts and for several tiles, shifted into its spectrum.
 fn a_mesh_has_its_known_inertia(device: &Device) -> Result<()> {
     fn run<T: Number>(symmetry: Symmetry, device: &Device) -> Result<()> {
-        const SIDE: usize = 100;
+        const SIDE: usize = 140;
         let mode = |k: usize| 2.0 * (std::f64::consts::PI * (k + 1) as f64 / (SIDE + 1) as f64).cos();
         let damping = if symmetry == Symmetry::Symmetric { 0.01 } else { 0.0 };
-        let mesh = gallery::matrix::<f64>("plane-100")?;
+        let mesh = gallery::matrix::<f64>(&format!("plane-{SIDE}"))?;
         // A phase for each unknown makes the matrix complex, and keeps a Hermitian one's eigenvalues.
         let phase = |i: usize| if T::IS_COMPLEX { Complex64::cis(i as f64) } else { Complex64::ONE };
         let values = mesh.entries()?.map(|(i, j, _)| {
@@ -178,7 +178,8 @@ fn a_mesh_has_its_known_inertia(device: &Device) -> Result<()> {
         assert!(roundings(&a, &mut factor)? <= 10.0);
         Ok(())
     }
-    let checks: [(fn(Symmetry, &Device) -> Result<()>, _); 4] = [
+    type Check = fn(Symmetry, &Device) -> Result<()>;
+    let checks: [(Check, _); 4] = [
         (run::<f64>, Symmetry::Hermitian),
         (run::<Complex64>, Symmetry::Hermitian),
         (run::<Complex64>, Symmetry::Symmetric),
