@@ -62,7 +62,8 @@ def upper_with_diagonal(a: Matrix) -> Matrix:
 
 def ours(a: Matrix, b: Any, device: str) -> tuple[Times, dict[str, float]]:
     upper = upper_with_diagonal(a)
-    matrix, rhs = (upper.data, upper.indices, upper.indptr), b
+    matrix: tuple[Any, ...] = (upper.data, upper.indices, upper.indptr)
+    rhs = b
     wait: Callable[[], object] = lambda: None  # noqa: E731
     if device == "cuda":
         import torch

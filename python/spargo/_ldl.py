@@ -33,7 +33,7 @@ class Inertia(NamedTuple):
 
 
 class _Operands:
-    """Converts the matrices of one factor or analysis to the kind of the first: dense, or compressed rows or columns."""
+    """Converts a factor's or an analysis's matrices to the kind of the first: dense, or compressed rows or columns."""
 
     def __init__(self, A: Array, layout: str) -> None:
         self.layout = layout

@@ -43,7 +43,8 @@ class VecchiaProblem(Unpicklable):
         self._estimator = Vecchia(
             lam=lam, center=center, min_diagonal=min_diagonal, max_diagonal=max_diagonal, device=device
         )
-        self._problem = _native.Problem(X.view(real_type(X), "A"), analyze_pattern(pattern), self._estimator._settings(X, []))
+        samples, analysis = X.view(real_type(X), "A"), analyze_pattern(pattern)
+        self._problem = _native.Problem(samples, analysis, self._estimator._settings(X, []))
         self._home = X.home
         self.n, self.m, self.lam = self._problem.figures
 

@@ -39,7 +39,11 @@ struct OnCpu<T> {
 
 impl<T: Number> OnCpu<T> {
     fn boxed(analysis: &Analysis) -> Result<Box<dyn Engine<T>>> {
-        let fronts = Fronts::new(analysis.symbolic(), analysis.pattern(), analysis.stored_triangle())?;
+        let fronts = Fronts::new(analysis.symbolic(), |numbers| {
+            let in_lower =
+                |i: usize, j: usize| (numbers[i] >= numbers[j]).then_some((numbers[j], numbers[i]));
+            Lines::new(analysis.pattern(), analysis.stored_triangle(), in_lower)
+        })?;
         Ok(Box::new(Self { analysis: analysis.clone(), fronts }))
     }
 }

@@ -17,14 +17,14 @@ use super::{
     slab::{Slab, Step, sign},
 };
 use crate::{
-    Bsr, Complex32, Complex64, Device, Layout, Pattern, Progress, Result, Scalar, Vector,
+    Bsr, Complex32, Complex64, Device, Pattern, Progress, Result, Scalar, Vector,
     dense::View,
     device::threads::SharedSlice,
     matrix::indices::gather,
     multifrontal::{
         Form, SLAB, Substitutions, Supernodes, Symbolic,
         cpu::{Block, Fronts, Kernel, Number, TILE_ROWS, Target, for_each_piece, vectorized},
-        entries::{Entry, StoredTriangle},
+        entries::{Entry, Lines},
     },
     scalar::{modulus, scaled, table_of},
 };
@@ -55,7 +55,8 @@ struct OnCpu<T> {
 
 impl<T: Number> OnCpu<T> {
     fn boxed(symbolic: &Arc<Symbolic>, pattern: &Pattern, progress: &Progress) -> Result<Box<dyn Engine<T>>> {
-        let fronts = Fronts::new(symbolic, pattern, StoredTriangle::of(pattern, Layout::RowMajor))?;
+        let fronts =
+            Fronts::new(symbolic, |numbers| Lines::from_rows(pattern, &symbolic.supernodes.order, numbers))?;
         let pivots = Pivots::new(pattern.shape().0, &Device::cpu())?;
         Ok(Box::new(Self { fronts, pivots, progress: progress.clone() }))
     }

@@ -64,22 +64,18 @@ pub(super) fn equilibrate<T: Scalar>(a: &Bsr<T>, scales: &mut Vector<'static, f6
 
 /// Divides each row's factor by about the root of its largest scaled entry, unless that is from ½ to 2.
 fn sweep_on_host<T: Scalar>(a: &Bsr<T>, scales: &[f64], next: &mut [f64]) -> Result<Sweep> {
-    let (rows, values, b) = (a.pattern().rows(), a.values().as_slice()?, a.block_size());
+    let (pattern, values) = (a.pattern(), a.values().as_slice()?);
     let (has_changed, has_weak_diagonal) = (AtomicBool::new(false), AtomicBool::new(false));
     let (limit, weak) = (largest_scale::<T>(), weak_below::<T>());
     next.par_chunks_mut(GRAIN).enumerate().for_each(|(piece, next)| {
         let mut sweep = Sweep::default();
         for (next, i) in next.iter_mut().zip(piece * GRAIN..) {
-            let (block_row, within) = if b == 1 { (i, 0) } else { (i / b, i % b) };
             let (mut largest, mut diagonal) = (0.0, 0.0);
-            for block in rows.range(block_row) {
-                for c in 0..b {
-                    let j = rows.columns[block] as usize * b + c;
-                    let entry = modulus(values[(block * b + within) * b + c]) * scales[j] * scales[i];
-                    largest = if entry > largest { entry } else { largest };
-                    diagonal = if j == i { entry } else { diagonal };
-                }
-            }
+            pattern.for_each_in_row(i, |j, position| {
+                let entry = modulus(values[position]) * scales[j] * scales[i];
+                largest = if entry > largest { entry } else { largest };
+                diagonal = if j == i { entry } else { diagonal };
+            });
             *next = (scales[i] * reciprocal_root(largest)).clamp(limit.recip(), limit);
             sweep.has_changed |= *next != scales[i];
             sweep.has_weak_diagonal |= diagonal < weak && largest > 0.0;

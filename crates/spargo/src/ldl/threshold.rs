@@ -8,17 +8,13 @@ use rayon::prelude::*;
 
 use super::{Symmetry, engine::Scaled};
 use crate::{
-    Bsr, Complex32, Complex64, Layout, Progress, Result, Scalar,
+    Bsr, Complex32, Complex64, Progress, Result, Scalar,
     device::host,
     matrix::{
         Rows,
         indices::{gather, invert_permutation},
     },
-    multifrontal::{
-        Supernodes,
-        cpu::Number,
-        entries::{Lines, StoredTriangle},
-    },
+    multifrontal::{Supernodes, cpu::Number, entries::Lines},
     scalar::{modulus, quotient, scaled, table_of},
 };
 
@@ -57,8 +53,7 @@ fn find<T: Number>(
     // Unknowns go by their columns in the supernodes.
     let (order, n, values) = (&supernodes.order, a.shape().0, a.values().as_slice()?);
     let (numbers, scales) = (invert_permutation(order)?, gather(scales.as_slice()?, order)?);
-    let in_lower = |i: usize, j: usize| (numbers[i] >= numbers[j]).then_some((numbers[j], numbers[i]));
-    let lower = Lines::new(a.pattern(), StoredTriangle::of(a.pattern(), Layout::RowMajor), in_lower)?;
+    let lower = Lines::from_rows(a.pattern(), order, &numbers)?;
 
     let mut pivots = Rows { width: n, offsets: vec![0], columns: host::room(n)? };
     let (mut stack, mut positions) = (Vec::<Front<T>>::new(), host::zeros::<usize>(n)?);

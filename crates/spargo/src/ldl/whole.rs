@@ -5,14 +5,14 @@ use rayon::prelude::*;
 use super::{Symmetry, cuda};
 use crate::{
     Bsr, Device, Error, Layout, Pattern, Result, Scalar, Vector,
-    device::threads::SharedSlice,
+    device::{host, threads::SharedSlice},
     error::require,
     matrix::{
-        Rows,
+        Rows, check_entry_count,
         indices::NONE,
         symmetry::{self, asymmetry_of},
     },
-    multifrontal::entries::{Lines, StoredTriangle},
+    multifrontal::entries::StoredTriangle,
 };
 
 /// The rows that a thread takes at a time.
@@ -39,26 +39,18 @@ impl Spreading {
             return Ok(Self { whole: given.clone(), given, stored, sources: None });
         }
 
-        let lines = Lines::new(&given, stored, |i, j| Some((i as u32, j as u32)))?;
-        let entries = |i: usize| {
-            let line = lines.line(i);
-            let (before, after) = line.split_at(line.partition_point(|entry| entry.index() < i));
-            let absent = after.first().is_none_or(|entry| entry.index() != i).then_some((i as u32, NONE));
-            let [before, after] = [before, after]
-                .map(|part| part.iter().map(|entry| (entry.index() as u32, entry.position() as u32)));
-            before.chain(absent).chain(after)
-        };
-        let table = |field: fn((u32, u32)) -> u32| {
-            Rows::build(
-                n,
-                n,
-                |i| entries(i).count(),
-                |i, row| entries(i).enumerate().for_each(|(k, entry)| row[k] = field(entry)),
-            )
-        };
-        let (whole, sources) =
-            (Pattern::on_host(table(|entry| entry.0)?, 1), table(|entry| entry.1)?.columns);
-        Ok(Self { given, whole, stored, sources: Some(sources.into()) })
+        check_entry_count(given.nnz())?;
+        // Count each row's entries, and then deal them out.
+        let mut lengths = host::zeros::<u32>(n)?;
+        for_each_entry(&given, stored, |i, _, _| lengths[i] += 1);
+        let mut rows = Rows::with_lengths(n, n, |i| lengths[i] as usize)?;
+        let (mut sources, mut next) = (host::zeros(rows.columns.len())?, lengths);
+        next.copy_from_slice(&rows.offsets[..n]);
+        for_each_entry(&given, stored, |i, j, source| {
+            (rows.columns[next[i] as usize], sources[next[i] as usize]) = (j as u32, source);
+            next[i] += 1;
+        });
+        Ok(Self { given, whole: Pattern::on_host(rows, 1), stored, sources: Some(sources.into()) })
     }
 
     pub fn to(&self, device: &Device) -> Result<Self> {
@@ -127,6 +119,29 @@ impl Spreading {
             }
         });
         Ok(())
+    }
+}
+
+/// Calls `visit` with the row, the column and the source of each entry of the whole matrix. The columns of each row come in ascending order.
+fn for_each_entry(given: &Pattern, stored: StoredTriangle, mut visit: impl FnMut(usize, usize, u32)) {
+    for i in 0..given.shape().0 {
+        let mut lacks_diagonal = true;
+        given.for_each_in_row(i, |j, position| {
+            if stored.mirrors(i, j) {
+                return;
+            }
+            if j > i && lacks_diagonal {
+                visit(i, i, NONE);
+            }
+            lacks_diagonal &= j < i;
+            visit(i, j, position as u32);
+            if j != i {
+                visit(j, i, position as u32);
+            }
+        });
+        if lacks_diagonal {
+            visit(i, i, NONE);
+        }
     }
 }
 

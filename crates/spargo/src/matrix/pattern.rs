@@ -309,6 +309,22 @@ impl Pattern {
         })
     }
 
+    /// Calls `visit` with the column and the position of each scalar in a row of scalars, from left to right.
+    #[inline(always)]
+    pub(crate) fn for_each_in_row(&self, i: usize, mut visit: impl FnMut(usize, usize)) {
+        let (rows, b) = (&*self.host, self.block_size);
+        if b == 1 {
+            return rows
+                .row(i)
+                .iter()
+                .zip(rows.range(i))
+                .for_each(|(&j, position)| visit(j as usize, position));
+        }
+        for block in rows.range(i / b) {
+            (0..b).for_each(|c| visit(rows.columns[block] as usize * b + c, (block * b + i % b) * b + c));
+        }
+    }
+
     pub(crate) fn place(&self, position: usize) -> (usize, usize) {
         self.places(position..position + 1).next().expect("the range has one position")
     }

@@ -10,7 +10,7 @@ use crate::{
     matrix::{Rows, check_entry_count},
 };
 
-/// The rows of blocks that a thread takes at a time.
+/// The rows that a thread takes at a time.
 const GRAIN: usize = 256;
 
 /// Which triangle of a pattern stands for a Hermitian matrix; `StoredTriangle` in fronts.cuh.
@@ -134,6 +134,30 @@ impl Lines {
         Ok(lines)
     }
 
+    /// The columns of the lower triangle of a matrix that stores both, in which row `order[k]` has the number `k`.
+    ///
+    /// Each is read off its row, which needs no scattering. So which of two mirrored values counts depends on the order.
+    pub fn from_rows(pattern: &Pattern, order: &[u32], numbers: &[u32]) -> Result<Self> {
+        check_entry_count(pattern.nnz())?;
+        let offsets = Rows::offsets(order.len(), |k| {
+            let mut count = 0;
+            pattern.for_each_in_row(order[k] as usize, |j, _| count += usize::from(numbers[j] as usize >= k));
+            count
+        })?;
+        let mut lines = Self { entries: host::zeros(offsets[order.len()] as usize)?, offsets };
+        lines.change(|k, line| {
+            let mut filled = 0;
+            pattern.for_each_in_row(order[k] as usize, |j, position| {
+                if numbers[j] as usize >= k {
+                    line[filled] = Entry::new(numbers[j], true, position);
+                    filled += 1;
+                }
+            });
+            line.sort_unstable();
+        });
+        Ok(lines)
+    }
+
     pub fn line(&self, line: usize) -> &[Entry] {
         &self.entries[self.offsets[line] as usize..self.offsets[line + 1] as usize]
     }
@@ -157,15 +181,6 @@ impl Lines {
 
 /// Calls `visit` in parallel with the row, the column and the position of each stored scalar.
 fn for_each_value(pattern: &Pattern, visit: impl Fn(usize, usize, usize) + Sync) {
-    let (rows, b) = (pattern.rows(), pattern.block_size());
-    (0..rows.len()).into_par_iter().with_min_len(GRAIN).for_each(|row| {
-        for block in rows.range(row) {
-            let column = rows.columns[block] as usize;
-            if b == 1 {
-                visit(row, column, block);
-            } else {
-                (0..b * b).for_each(|k| visit(row * b + k / b, column * b + k % b, block * b * b + k));
-            }
-        }
-    });
+    let rows = (0..pattern.shape().0).into_par_iter().with_min_len(GRAIN);
+    rows.for_each(|i| pattern.for_each_in_row(i, |j, position| visit(i, j, position)));
 }

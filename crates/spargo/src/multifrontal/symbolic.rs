@@ -21,6 +21,9 @@ const NETWORK_DEGREE: f64 = 2.8;
 /// On a graph with hubs, AMD takes some nanoseconds for each entry of the factor. So this many take a second or two.
 const MODEST_FILL: u64 = 500_000_000;
 
+/// A factor with fewer than this many times the matrix's entries leaves AMD nothing to gain.
+const LEAST_FILL: f64 = 1.05;
+
 /// About what the orderings take for each stored block and each row.
 const ORDERING_BYTES: usize = 48;
 
@@ -192,7 +195,10 @@ fn order(graph: &Graph, last: &[u32], options: &Options) -> Result<(Tree, Orderi
         (ordering, _) => {
             let dissected = by_dissection()?;
             let is_quick = graph.ends.len() <= ordering::MAX_AMD_SIZE / 2 && dissected.entries <= MODEST_FILL;
-            let tries_amd = *ordering == Ordering::Auto && !is_small && is_quick && graph.has_hubs();
+            let has_fill =
+                dissected.entries as f64 > LEAST_FILL * (graph.len() + graph.ends.len() / 2) as f64;
+            let tries_amd =
+                *ordering == Ordering::Auto && !is_small && is_quick && has_fill && graph.has_hubs();
             (dissected, tries_amd.then(by_amd).transpose()?)
         }
     };

@@ -206,7 +206,7 @@ fn a_mesh_without_a_diagonal_has_its_known_inertia(device: &Device) -> Result<()
     Ok(())
 }
 
-/// The rounding of b adds up along the constant vector, and must not all end in one row.
+/// Rounding errors in b add up along the constant vector. In one row, these would be about a thousand roundings.
 fn a_null_space_costs_no_accuracy(device: &Device) -> Result<()> {
     fn run<T: Number>(unit: Complex64, device: &Device) -> Result<()> {
         let mesh = gallery::matrix::<f64>("plane-60")?;
@@ -216,7 +216,10 @@ fn a_null_space_costs_no_accuracy(device: &Device) -> Result<()> {
         let a = Bsr::new(mesh.pattern().clone(), Vec::from_iter(values))?;
         let mut factor = factor(&a, device)?;
         assert_eq!(factor.summary()?.perturbed_pivots, 1);
-        assert!(roundings(&a, &mut factor)? <= 2.0);
+        let exact = reference::product(&a, &noise(3600, 1));
+        let b = Vec::from_iter(exact.iter().map(|entry| T::round(entry.wide() + 8.0 * T::ROUNDING)));
+        let error = reference::backward_error(&a, &b, &solve(&mut factor, &b)?) / T::ROUNDING;
+        assert!(error <= 8.0, "{error} roundings");
         Ok(())
     }
     run::<f64>(-Complex64::ONE, device)?;

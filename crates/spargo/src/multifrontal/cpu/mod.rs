@@ -27,12 +27,9 @@ use self::{
     schedule::{Schedule, Stage},
     workspace::{Layout, Workspace},
 };
-use super::{
-    Form, Substitutions, Supernodes, Symbolic,
-    entries::{Lines, StoredTriangle},
-};
+use super::{Form, Substitutions, Supernodes, Symbolic, entries::Lines};
 use crate::{
-    Pattern, Progress, Result, Scalar,
+    Progress, Result, Scalar,
     dense::View,
     device::{
         host,
@@ -154,12 +151,12 @@ pub(crate) struct Fronts<T> {
 
 impl<T: Number> Fronts<T> {
     /// A factor that does not fit is refused before any of it is touched.
-    pub fn new(symbolic: &Arc<Symbolic>, pattern: &Pattern, stored: StoredTriangle) -> Result<Self> {
+    ///
+    /// `lower` gives the columns of the matrix's lower triangle in the order of elimination, from each row's number in that.
+    pub fn new(symbolic: &Arc<Symbolic>, lower: impl FnOnce(&[u32]) -> Result<Lines>) -> Result<Self> {
         let (plan, supernodes) = (Plan::new(symbolic)?, &symbolic.supernodes);
         let scalars = host::zeros(plan.scalars_len())?;
-        let (numbers, owners) = (invert_permutation(&supernodes.order)?, supernodes.owners()?);
-        let in_lower = |i: usize, j: usize| (numbers[i] >= numbers[j]).then_some((numbers[j], numbers[i]));
-        let mut columns = Lines::new(pattern, stored, in_lower)?;
+        let (mut columns, owners) = (lower(&invert_permutation(&supernodes.order)?)?, supernodes.owners()?);
         columns.change(|j, entries| {
             for entry in entries {
                 *entry = entry.with_index(supernodes.position_of(owners[j] as usize, entry.index()));
