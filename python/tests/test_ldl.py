@@ -51,6 +51,13 @@ def test_a_factor_is_an_operator_and_a_preconditioner(device, hermitian):
         assert_close((near.T if transpose else near) @ x, b)
 
 
+@pytest.mark.parametrize("dtype", ["float64", "complex128"])
+def test_one_triangle_may_fill_diagonal_blocks(dtype):
+    A, b = dominant(4, dtype).toarray() - 3 * np.eye(4), random(4, dtype)
+    f = spargo.ldl(sp.bsr_array(np.tril(A), blocksize=(4, 4)), hermitian=True)
+    assert_close(f.solve(b), np.linalg.solve(A, b))
+
+
 def test_one_analysis_serves_many_factors(kind):
     pattern = saddle_point()
     pattern.data[:] = np.nan
@@ -97,6 +104,7 @@ def test_the_gradient_goes_through_the_factor(torch_kind, hermitian):
         (sp.csr_array([[1, 1j], [0, 1]]), {}, ValueError, "Hermitian or for a complex symmetric"),
         (np.eye(2), {"shift": 1j}, TypeError, "must be real"),
         (np.eye(2), {"shift": np.ones(3)}, ValueError, "3 entries"),
+        (np.eye(2, dtype="float32"), {"shift": 1e300}, ValueError, "shift 1e300 in row 0 does not fit"),
         (np.eye(2), {"signs": [1, 0.5]}, ValueError, "sign 1"),
     ],
 )

@@ -93,7 +93,7 @@ pub enum Error {
         matrix: Option<usize>,
     },
 
-    /// An LDLᵀ factorization has found the matrix singular.
+    /// An LDLᵀ factorization has found the matrix singular, or no order of pivots in which it is not.
     #[error("the matrix is singular to working precision: the pivot in row {row} is lost in rounding")]
     #[non_exhaustive]
     Singular {

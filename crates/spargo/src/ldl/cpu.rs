@@ -14,7 +14,7 @@ use faer::{Accum, MatMut, MatRef, Par, linalg::matmul::matmul, prelude::Reborrow
 use super::{
     Symmetry,
     engine::{Engine, Findings, Limits, Pivots, Scaled, failure},
-    slab::{Slab, Step, sign},
+    slab::{Slab, sign},
 };
 use crate::{
     Bsr, Complex32, Complex64, Device, Pattern, Progress, Result, Scalar, Vector,
@@ -91,7 +91,6 @@ impl<T: Number> Engine<T> for OnCpu<T> {
         Ok(Findings {
             failures: failures.iter().filter(|&&failure| failure != 0).count(),
             negative: signs.iter().filter(|&&sign| sign < 0.0).count(),
-            raised: steps.iter().filter(|&&step| Step(step).is_raised()).count(),
             least_pivot: if pivots.iter().all(|&pivot| Scalar::is_finite(pivot)) { least } else { f64::NAN },
             growth: f64::from_bits(growth.load(Relaxed)),
         })

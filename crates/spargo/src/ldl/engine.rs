@@ -4,13 +4,15 @@
 //! made diagonal, and the roots of the pivots taken into `C`. So an update is Cholesky's but for the signs in `S`, which a complex symmetric
 //! matrix does not even need, and no row of a front is ever moved.
 
+use std::ops::Range;
+
 use bytemuck::{Pod, Zeroable};
 
 use super::{Symmetry, slab::Step};
 use crate::{
     Bsr, Device, Result, Scalar, Vector,
     dense::View,
-    multifrontal::{Substitutions, entries::Entry},
+    multifrontal::{SLAB, Substitutions, Supernodes, entries::Entry},
     scalar::is_single,
 };
 
@@ -41,9 +43,8 @@ impl Limits {
 #[derive(Clone, Copy)]
 pub(super) struct Findings {
     pub failures: usize,
-    /// The pivots with a negative sign in `S`, and those that were raised to the floor.
+    /// The pivots with a negative sign in `S`.
     pub negative: usize,
-    pub raised: usize,
     /// The least modulus of a pivot. It is NaN if one is not finite.
     pub least_pivot: f64,
     /// The largest `|c|²` below the slabs.
@@ -101,6 +102,13 @@ impl Symmetry {
     }
 }
 
+/// Where a column of the factor is among the panels, from below its slab on.
+pub(super) fn below_slab(supernodes: &Supernodes, s: usize, column: usize) -> Range<usize> {
+    let (j, height) = (column - supernodes.columns(s).start, supernodes.height(s));
+    let start = supernodes.panel(s).start + j * height;
+    start + (j + 1).next_multiple_of(SLAB).min(supernodes.columns(s).len())..start + height
+}
+
 pub(super) trait Engine<T: Scalar>: Send + Sync {
     /// Factors a matrix of the planned pattern, which is on the engine's device. This waits.
     fn factor(&mut self, a: &Bsr<T>, scaled: Scaled, limits: Limits) -> Result<Findings>;
@@ -117,16 +125,16 @@ pub(super) trait Engine<T: Scalar>: Send + Sync {
     /// The panels and `S⁻¹`, to change them.
     fn parts_mut(&mut self) -> Result<(Vector<'_, T>, Vector<'_, f64>)>;
 
-    /// One half of a solve for some columns, whose result stays on the engine's device.
-    fn half_solve(
+    /// A solve, or one half of it, for some columns. The result stays on the engine's device.
+    fn solved(
         &mut self,
         columns: Vec<T>,
         scaled: Scaled,
-        half: Substitutions,
+        substitutions: Substitutions,
     ) -> Result<Vector<'static, T>> {
         let (n, x) = (scaled.scales.len(), Vector::from(columns).moved_to(scaled.scales.device())?);
         // SAFETY: `x` is ours, on the engine's device, and has whole columns.
-        unsafe { self.solve(View::by_columns(&x, n, x.len() / n), scaled, half) }?;
+        unsafe { self.solve(View::by_columns(&x, n, x.len() / n), scaled, substitutions) }?;
         Ok(x)
     }
 }

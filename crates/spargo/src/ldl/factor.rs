@@ -97,9 +97,10 @@ impl<T: Scalar> Factor<T> {
             return self.take(&a.on_pattern(&self.spreading.given)?);
         }
         a.check_finite()?;
+        let is_hermitian = !T::IS_COMPLEX || self.declared == Some(Symmetry::Hermitian);
         let symmetry = match self.spreading.symmetry_of(a, self.declared) {
             // A pattern of diagonal blocks does not show that only one triangle is filled.
-            Err(_) if !T::IS_COMPLEX && a.pattern().is_block_diagonal() && a.is_triangular()? => {
+            Err(_) if is_hermitian && a.pattern().is_block_diagonal() && a.is_triangular()? => {
                 return self.take(&a.mirrored()?);
             }
             symmetry => symmetry?,
@@ -126,6 +127,13 @@ impl<T: Scalar> Factor<T> {
         );
         if let Some(row) = shift.iter().position(|shift| !shift.is_finite()) {
             return Err(Error::not_finite("the shift", row, None));
+        }
+        if let Some(row) = shift.iter().position(|&shift| !T::narrow(shift.into()).is_finite()) {
+            return Err(Error::Invalid(format!(
+                "the shift {:e} in row {row} does not fit {}",
+                shift[row],
+                T::NAME
+            )));
         }
         let for_each_row =
             || Vector::from(host::tabulate(n, |i| shift[i % shift.len()])?).moved_to(self.whole.device());

@@ -1,14 +1,17 @@
-//! The part of a residual that no solution of a singular system can remove.
-//!
-//! The rounding errors in a right-hand side have a component along each null vector. A factor with lifted pivots leaves all of that in
-//! the rows of those pivots, where it is up to `√n` roundings. With the component taken from the residual, each row keeps about one.
+//! The null space that a factor's lifted pivots stand for.
 
 use super::engine::{Engine, Scaled};
 use crate::{
-    Complex64, Result, Scalar, Vector,
+    Bsr, Complex64, Matrix, Result, Scalar, Vector,
+    dense::pivots::SINGULAR_ROUNDINGS,
+    matrix::{Columns, Residuals},
     multifrontal::Substitutions,
+    random,
     scalar::{modulus, scaled},
 };
+
+/// The steps in which a null vector may shed the errors of the factorization.
+const REFINEMENTS: usize = 2;
 
 /// Conjugate gradients are exact for so many null vectors, and gain on more.
 const MAX_STEPS: usize = 8;
@@ -21,11 +24,44 @@ pub(super) struct NullSpace<'a, 'e, T> {
     pub engine: &'e mut dyn Engine<T>,
     pub scaled: Scaled<'a>,
     /// The matrix's rows whose pivots were lifted.
-    pub lifted: &'a [u32],
+    pub lifted: Vec<u32>,
 }
 
 impl<T: Scalar> NullSpace<'_, '_, T> {
+    /// Whether a random one of these vectors is null to working precision, for the matrix under the `plain` scaling.
+    pub fn is_genuine(&mut self, a: &Bsr<T>, plain: &[f64]) -> Result<bool> {
+        let (n, scales) = (plain.len(), self.scaled.scales.to_vec()?);
+        let mut start = vec![T::default(); n];
+        for &row in &self.lifted {
+            start[row as usize] = scaled(T::ONE, 1.0 + random::uniform(2, row.into()));
+        }
+        let unscaled = self.product(&start, &scales)?.into_iter().zip(&scales);
+        let mut v = Vec::from_iter(unscaled.map(|(entry, &scale)| scaled(self.turned(entry), scale)));
+
+        let mut residuals = Residuals::new(Columns::single(n), a.device())?;
+        for step in 0..=REFINEMENTS {
+            if step > 0 {
+                let correction =
+                    self.engine.solved(residuals.values.to_vec()?, self.scaled, Substitutions::Both)?;
+                v.iter_mut().zip(correction.into_vec()?).for_each(|(entry, change)| *entry += change);
+            }
+            residuals.compute(&Matrix::Sparse(a.view()), &Vector::from(&v[..]).to(a.device())?, None)?;
+            let product =
+                residuals.values.to_vec()?.into_iter().zip(plain).map(|(r, scale)| modulus(r) * scale);
+            let vector = v.iter().zip(plain).map(|(&v, scale)| modulus(v) / scale);
+            let add_square = |sum: f64, entry: f64| sum + entry * entry;
+            let quotient = (product.fold(0.0, add_square) / vector.fold(0.0, add_square)).sqrt();
+            if quotient <= SINGULAR_ROUNDINGS * T::EPSILON * (n as f64).sqrt() {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
     /// Takes from a residual its orthogonal projection `z` on the null space. That solves `N Nᴴ z = N Nᴴ r`, by conjugate gradients.
+    ///
+    /// The rounding errors in a right-hand side have a component along each null vector. The factor leaves all of that in the lifted rows,
+    /// where it is up to `√n` roundings. With the component taken from the residual, each row keeps about one.
     pub fn remove_from(&mut self, residual: &mut Vector<T>) -> Result<()> {
         let scales = self.scaled.scales.to_vec()?;
         let mut rest =
@@ -52,22 +88,23 @@ impl<T: Scalar> NullSpace<'_, '_, T> {
         }
     }
 
+    /// `N` has the null vectors on the left. Those on the right of a complex symmetric matrix are their conjugates.
+    fn turned(&self, entry: T) -> T {
+        self.scaled.symmetry.mirror(entry).conj()
+    }
+
     /// `N Nᴴ v`. The forward solve leaves `Nᴴ v` in the lifted rows, and the backward one spreads it.
-    ///
-    /// The null vectors on the left of a complex symmetric matrix are the conjugates of those on its right.
     fn product(&mut self, v: &[T], scales: &[f64]) -> Result<Vec<T>> {
-        let symmetry = self.scaled.symmetry;
-        let turned = |entry: T| symmetry.mirror(entry).conj();
         let unscaled = v.iter().zip(scales).map(|(&entry, &scale)| scaled(entry, scale.recip()));
         let solved =
-            self.engine.half_solve(unscaled.collect(), self.scaled, Substitutions::Forward)?.into_vec()?;
+            self.engine.solved(unscaled.collect(), self.scaled, Substitutions::Forward)?.into_vec()?;
         let mut kept = vec![T::default(); v.len()];
-        self.lifted.iter().for_each(|&row| kept[row as usize] = turned(solved[row as usize]));
-        let spread = self.engine.half_solve(kept, self.scaled, Substitutions::Backward)?.into_vec()?;
+        self.lifted.iter().for_each(|&row| kept[row as usize] = self.turned(solved[row as usize]));
+        let spread = self.engine.solved(kept, self.scaled, Substitutions::Backward)?.into_vec()?;
         Ok(spread
             .into_iter()
             .zip(scales)
-            .map(|(entry, &scale)| scaled(turned(entry), scale.recip()))
+            .map(|(entry, &scale)| scaled(self.turned(entry), scale.recip()))
             .collect())
     }
 }

@@ -149,7 +149,12 @@ impl Planner {
 
     /// Whether delays have made a plan so costly that a new one is worth making.
     pub(super) fn has_outgrown(&self, plan: &Plan) -> bool {
-        plan.symbolic.flops > TOLERATED_COST * self.ordered().flops
+        self.added_cost(plan) > TOLERATED_COST
+    }
+
+    /// The factor by which delays have multiplied a plan's flops.
+    pub(super) fn added_cost(&self, plan: &Plan) -> f64 {
+        plan.symbolic.flops / self.ordered().flops
     }
 }
 

@@ -17,28 +17,27 @@ use crate::{
 
 crate::tests! {
     EachDevice: factors_by_hand, real_matrices_match_their_eigenvalues, hermitian_matrices_match_their_eigenvalues,
-        complex_symmetric_matrices_are_factored, units_change_nothing, a_mesh_has_its_known_inertia,
-        a_mesh_without_a_diagonal_has_its_known_inertia, a_null_space_costs_no_accuracy,
+        complex_symmetric_matrices_are_factored, units_change_nothing,
         every_storage_gives_the_same_answer, many_right_hand_sides_are_solved, a_refactor_keeps_a_good_plan,
         a_shift_and_signs_serve_an_optimiser, a_singular_system_is_solved_or_refused, a_solve_takes_ldl_by_itself,
         bad_input_is_named, the_bits_are_the_same_every_time, too_much_memory_is_refused;
     Host: a_factorization_can_be_cancelled;
 }
 
-fn factor<T: Number>(a: &Bsr<T>, device: &Device) -> Result<Factor<T>> {
+pub fn factor<T: Number>(a: &Bsr<T>, device: &Device) -> Result<Factor<T>> {
     Factor::new(&a.to(device)?, &Options::default())
 }
 
-fn noise<T: Number>(n: usize, seed: u64) -> Vec<T> {
+pub fn noise<T: Number>(n: usize, seed: u64) -> Vec<T> {
     hermitian::random(1, n, &mut Random(seed)).remove(0)
 }
 
-fn solve<T: Number>(factor: &mut Factor<T>, b: &[T]) -> Result<Vec<T>> {
+pub fn solve<T: Number>(factor: &mut Factor<T>, b: &[T]) -> Result<Vec<T>> {
     factor.solve(&upload(b, factor.device()))?.into_vec()
 }
 
 /// The backward error for a right-hand side that has a solution, in roundings.
-fn roundings<T: Number>(a: &Bsr<T>, factor: &mut Factor<T>) -> Result<f64> {
+pub fn roundings<T: Number>(a: &Bsr<T>, factor: &mut Factor<T>) -> Result<f64> {
     let b = reference::product(a, &noise(a.shape().0, 1));
     Ok(reference::backward_error(a, &b, &solve(factor, &b)?) / T::ROUNDING)
 }
@@ -155,75 +154,6 @@ fn units_change_nothing(device: &Device) -> Result<()> {
         assert_eq!(factor(&a, device)?.summary()?.inertia, expected, "{kind:?}");
     }
     Ok(())
-}
-
-/// A mesh that is large enough for thin fronts and for several tiles, shifted into its spectrum.
-fn a_mesh_has_its_known_inertia(device: &Device) -> Result<()> {
-    fn run<T: Number>(symmetry: Symmetry, device: &Device) -> Result<()> {
-        const SIDE: usize = 140;
-        let mode = |k: usize| 2.0 * (std::f64::consts::PI * (k + 1) as f64 / (SIDE + 1) as f64).cos();
-        let damping = if symmetry == Symmetry::Symmetric { 0.01 } else { 0.0 };
-        let mesh = gallery::matrix::<f64>(&format!("plane-{SIDE}"))?;
-        // A phase for each unknown makes the matrix complex, and keeps a Hermitian one's eigenvalues.
-        let phase = |i: usize| if T::IS_COMPLEX { Complex64::cis(i as f64) } else { Complex64::ONE };
-        let values = mesh.entries()?.map(|(i, j, _)| {
-            let value = if i == j { Complex64::new(1.3, damping) } else { -Complex64::ONE };
-            T::round(value * (phase(i) * mirror(phase(j), symmetry)))
-        });
-        let a = Bsr::new(mesh.pattern().clone(), Vec::from_iter(values))?;
-        let mut factor = factor(&a, device)?;
-        let negative = (0..SIDE * SIDE).filter(|k| mode(k / SIDE) + mode(k % SIDE) > 1.3).count();
-        let expected = Inertia { positive: SIDE * SIDE - negative, negative, zero: 0 };
-        assert_eq!(factor.summary()?.inertia, (symmetry == Symmetry::Hermitian).then_some(expected));
-        assert!(roundings(&a, &mut factor)? <= 10.0);
-        Ok(())
-    }
-    type Check = fn(Symmetry, &Device) -> Result<()>;
-    let checks: [(Check, _); 4] = [
-        (run::<f64>, Symmetry::Hermitian),
-        (run::<Complex64>, Symmetry::Hermitian),
-        (run::<Complex64>, Symmetry::Symmetric),
-        (run::<Complex32>, Symmetry::Symmetric),
-    ];
-    concurrently(checks, |(check, symmetry)| check(symmetry, device))
-}
-
-/// Every other leading block of this matrix is singular, so delays alone do not settle. Its side is the count of its zero modes.
-/// With an odd side, a matching needs one diagonal entry, and scales half of the others down to their squares.
-fn a_mesh_without_a_diagonal_has_its_known_inertia(device: &Device) -> Result<()> {
-    for (side, diagonal) in [(24, 1e-9), (24, -1e-12), (24, 0.0), (17, 1e-8), (19, -1e-10)] {
-        let mesh = gallery::matrix::<f64>(&format!("plane-{side}"))?;
-        let [positive, negative] = [diagonal > 0.0, diagonal < 0.0]
-            .map(|has_modes| side * (side - 1) / 2 + side * usize::from(has_modes));
-        let a = changed(&mesh, |i, j, _| if i == j { diagonal } else { -1.0 });
-        let mut factor = factor(&a, device)?;
-        assert_eq!(
-            factor.inertia()?,
-            Inertia { positive, negative, zero: side * side - positive - negative }
-        );
-        assert!(roundings(&a, &mut factor)? <= 10.0);
-    }
-    Ok(())
-}
-
-/// Rounding errors in b add up along the constant vector. In one row, these would be about a thousand roundings.
-fn a_null_space_costs_no_accuracy(device: &Device) -> Result<()> {
-    fn run<T: Number>(unit: Complex64, device: &Device) -> Result<()> {
-        let mesh = gallery::matrix::<f64>("plane-60")?;
-        let degree = |i: usize| 4 - [i / 60, i % 60].into_iter().filter(|k| k % 59 == 0).count();
-        let values =
-            mesh.entries()?.map(|(i, j, _)| T::round(unit * if i == j { degree(i) as f64 } else { -1.0 }));
-        let a = Bsr::new(mesh.pattern().clone(), Vec::from_iter(values))?;
-        let mut factor = factor(&a, device)?;
-        assert_eq!(factor.summary()?.perturbed_pivots, 1);
-        let exact = reference::product(&a, &noise(3600, 1));
-        let b = Vec::from_iter(exact.iter().map(|entry| T::round(entry.wide() + 8.0 * T::ROUNDING)));
-        let error = reference::backward_error(&a, &b, &solve(&mut factor, &b)?) / T::ROUNDING;
-        assert!(error <= 8.0, "{error} roundings");
-        Ok(())
-    }
-    run::<f64>(-Complex64::ONE, device)?;
-    run::<Complex64>(Complex64::new(1.0, 2.0), device)
 }
 
 fn every_storage_gives_the_same_answer(device: &Device) -> Result<()> {

@@ -15,6 +15,7 @@ mod graph_structure;
 mod hermitian;
 mod ilu;
 mod indefinite;
+mod inertia;
 mod krylov;
 mod ldl;
 mod matrix;
@@ -73,6 +74,7 @@ fn main() {
         ("analysis", analysis::TESTS, true),
         ("cholesky", cholesky::TESTS, true),
         ("ldl", ldl::TESTS, true),
+        ("inertia", inertia::TESTS, true),
         ("graph", graph::TESTS, true),
         ("graph_structure", graph_structure::TESTS, true),
         ("vecchia", vecchia::TESTS, true),

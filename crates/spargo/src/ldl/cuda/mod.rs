@@ -38,8 +38,8 @@ static THICK: Program = Program {
 const GROUP: usize = 8;
 
 /// The 32-bit words of `Findings` in values.cu, and where the growth is among them.
-const FINDINGS: usize = 6;
-const GROWTH: usize = 4;
+const FINDINGS: usize = 5;
+const GROWTH: usize = 3;
 
 /// `Pivoting` in slab.cuh.
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -176,17 +176,15 @@ impl<T: Scalar> Engine<T> for OnGpu<T> {
         let grid = Grid { blocks: n.div_ceil(THREADS).min(4 * gpu.multiprocessors), threads: THREADS };
         // SAFETY: the arrays have an element for each column.
         unsafe {
-            over_values::<T>(gpu, c"inspect")?
-                .launch(grid, [&(n as u32), values, steps, signs, failures, findings])
+            over_values::<T>(gpu, c"inspect")?.launch(grid, [&(n as u32), values, signs, failures, findings])
         }?;
         let mut found = [0; FINDINGS];
         Vector::from(&mut found[..]).copy_from(findings)?;
-        let [failures, negative, raised, is_not_finite, growth, least_pivot] = found;
+        let [failures, negative, is_not_finite, growth, least_pivot] = found;
         let least_pivot = if n == 0 { f32::INFINITY } else { f32::from_bits(!least_pivot) };
         Ok(Findings {
             failures: failures as usize,
             negative: negative as usize,
-            raised: raised as usize,
             least_pivot: if is_not_finite == 0 { least_pivot.into() } else { f64::NAN },
             growth: f32::from_bits(growth).into(),
         })

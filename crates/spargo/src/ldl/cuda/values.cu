@@ -10,12 +10,12 @@ struct Sweep {
 
 // Each starts as zero, and only grows.
 struct Findings {
-    u32 failures, negative, raised, is_not_finite;
+    u32 failures, negative, is_not_finite;
     // The bits of the largest |c|² as an f32, and the complement of those of the least pivot.
     u32 growth, least_pivot;
 };
 
-static_assert(sizeof(Sweep) == 8 && sizeof(Findings) == 24);
+static_assert(sizeof(Sweep) == 8 && sizeof(Findings) == 20);
 
 // Divides each row's factor by about the root of its largest scaled entry, unless that is from ½ to 2. scaling.rs has the two bounds.
 KERNEL(THREADS) sweep(Matrix a, const double* scales, double limit, double weak, double* next, Sweep* found) {
@@ -72,23 +72,19 @@ KERNEL(THREADS) scatter(Tree tree, Numbering numbering, Matrix a, StoredTriangle
 }
 
 // Sums up the pivots. A thread strides over the columns.
-KERNEL(THREADS) inspect(u32 n, const T* pivots, const u32* steps, const double* signs, const u64* failures, Findings* findings) {
-    constexpr u32 IS_RAISED = 2 * WARP;
-    u32 failed = 0, negative = 0, raised = 0, least = 0;
+KERNEL(THREADS) inspect(u32 n, const T* pivots, const double* signs, const u64* failures, Findings* findings) {
+    u32 failed = 0, negative = 0, least = 0;
     for (u64 j = thread_in_grid(); j < n; j += threads_in_grid()) {
         failed += failures[j] != 0;
         negative += signs[j] < 0;
-        raised += (steps[j] & IS_RAISED) != 0;
         least = max(least, ~__float_as_uint(modulus(pivots[j])));
         if (!isfinite(pivots[j])) findings->is_not_finite = 1;
     }
     failed = sum_over_lanes(failed);
     negative = sum_over_lanes(negative);
-    raised = sum_over_lanes(raised);
     least = max_over_lanes(least);
     if (lane() != 0) return;
     atomicAdd(&findings->failures, failed);
     atomicAdd(&findings->negative, negative);
-    atomicAdd(&findings->raised, raised);
     atomicMax(&findings->least_pivot, least);
 }

@@ -10,12 +10,15 @@ use crate::{
         engine::{Findings, Limits, Scaled, allowed_growth},
         plan::Plan,
         scaling::{are_alike, plain_scales},
-        zeros::Examination,
+        zeros::{Examination, Lost},
     },
 };
 
 /// The factorizations of one matrix after which delays are given up for threshold pivoting.
 const MAX_ATTEMPTS: usize = 5;
+
+/// They are given up too once they have multiplied the flops by this.
+const RUNAWAY_COST: f64 = 16.0;
 
 /// If more than one pivot in so many fails under the plan of an earlier matrix, that is given up.
 const STALE_PARTS: usize = 200;
@@ -23,13 +26,24 @@ const STALE_PARTS: usize = 200;
 /// The growth that is allowed once pivots are lost, since their errors must then be told from a small eigenvalue.
 const STRICT_GROWTH: f64 = 256.0;
 
+/// What a factor whose pivots have passed says of its matrix's zero eigenvalues.
+#[derive(Clone, Copy, PartialEq)]
+enum Zeros {
+    /// There are none, or the lifted pivots have shown themselves to be those.
+    Proven,
+    /// The lifted pivots are lost in this factorization, but perhaps only in this one.
+    Unproven,
+    /// Some pivots are lost that stand for no null vector, and need another order.
+    Hidden,
+}
+
 impl<T: Scalar> Decomposition<T> {
-    /// Leaves a factor whose pivots have passed, and the list of those that are lost.
+    /// Leaves a factor whose pivots have passed, and in which those that are lost are listed and lifted.
     ///
-    /// A matching's scaling can push a small eigenvalue down into rounding. So pivots count as lost only if a plain scaling loses as many.
+    /// A matching's scaling can push a small eigenvalue down into rounding. So without a proof, the plain scaling must lose as many pivots.
     pub(super) fn factor_until_settled(&mut self, a: &Bsr<T>) -> Result<Findings> {
-        let findings = self.find_pivots(a)?;
-        if self.lost.is_empty() {
+        let (findings, zeros) = self.find_pivots(a)?;
+        if zeros == Zeros::Proven {
             return Ok(findings);
         }
         let (plain, _) = plain_scales(a)?;
@@ -40,28 +54,36 @@ impl<T: Scalar> Decomposition<T> {
         let (lost, plan, scales) =
             (self.lost.len(), self.plan.clone(), mem::replace(&mut self.scales, plain));
         self.is_fresh = true;
-        let findings = self.find_pivots(a)?;
+        let (findings, _) = self.find_pivots(a)?;
         if self.lost.len() <= lost {
             self.planned_scales = self.scales.to(a.device())?;
             return Ok(findings);
         }
         (self.plan, self.scales, self.engine) = (plan, scales, None);
-        self.find_pivots(a)
+        Ok(self.find_pivots(a)?.0)
     }
 
-    /// Factors until no pivot fails, and finds those that are lost.
-    fn find_pivots(&mut self, a: &Bsr<T>) -> Result<Findings> {
+    /// The same under the current scaling.
+    fn find_pivots(&mut self, a: &Bsr<T>) -> Result<(Findings, Zeros)> {
         let mut limits = Limits { floor: T::EPSILON, growth: allowed_growth::<T>() };
         for attempt in 1..=MAX_ATTEMPTS {
-            let findings = self.eliminate(a, limits)?;
-            if findings.failures == 0 {
-                self.lost = self.lost_pivots(a, findings)?;
-                if self.lost.len() == findings.raised || findings.growth <= limits.growth.min(STRICT_GROWTH) {
-                    return Ok(findings);
+            let mut findings = self.eliminate(a, limits)?;
+            if findings.failures > 0 {
+                if attempt == MAX_ATTEMPTS {
+                    break;
                 }
-                limits.growth = STRICT_GROWTH;
-            } else if attempt < MAX_ATTEMPTS {
                 self.replan(|this| this.plan_with_delays(a, findings.failures, limits))?;
+                if self.planner.added_cost(&self.plan) > RUNAWAY_COST {
+                    break;
+                }
+                continue;
+            }
+            match self.settle_zeros(a, &mut findings, false)? {
+                Zeros::Hidden => break,
+                Zeros::Unproven if findings.growth > limits.growth.min(STRICT_GROWTH) => {
+                    limits.growth = STRICT_GROWTH
+                }
+                zeros => return Ok((findings, zeros)),
             }
         }
 
@@ -70,12 +92,42 @@ impl<T: Scalar> Decomposition<T> {
             this.engine = None;
             this.planner.by_threshold_pivoting(a, Scaled { scales: &this.scales, symmetry: this.symmetry })
         })?;
-        let findings = self.eliminate(a, Limits { growth: allowed_growth::<T>().powi(2), ..limits })?;
+        let mut findings = self.eliminate(a, Limits { growth: allowed_growth::<T>().powi(2), ..limits })?;
         if let Some(column) = self.engine()?.pivots().failures.to_vec()?.iter().position(|&it| it != 0) {
             return Err(Error::Singular { row: self.row_of(column) });
         }
-        self.lost = self.lost_pivots(a, findings)?;
-        Ok(findings)
+        let is_stable = findings.growth <= allowed_growth::<T>();
+        match self.settle_zeros(a, &mut findings, is_stable)? {
+            Zeros::Hidden => Err(Error::Singular { row: self.row_of(self.lost[0]) }),
+            zeros => Ok((findings, zeros)),
+        }
+    }
+
+    /// Lists and lifts the pivots that stand for zero eigenvalues. If the order is as good as any, the other lost ones keep their signs.
+    fn settle_zeros(&mut self, a: &Bsr<T>, findings: &mut Findings, is_best_order: bool) -> Result<Zeros> {
+        let scaled = Scaled { scales: &self.scales, symmetry: self.symmetry };
+        let (supernodes, engine) =
+            (&self.plan.symbolic.supernodes, self.engine.as_deref_mut().ok_or_else(no_values)?);
+        let Lost { negligible, others } =
+            Examination { a, supernodes, engine, scaled }.lost_pivots(*findings)?;
+
+        let needs_other_order = !others.is_empty() && !is_best_order;
+        let count = negligible.len() + others.len();
+        self.lost = if needs_other_order { others } else { negligible };
+        // The test of a single null vector is a proof by itself. Among several, one can mask another that is none.
+        if needs_other_order && count > 1 {
+            return Ok(Zeros::Hidden);
+        }
+        if self.lost.is_empty() {
+            return Ok(Zeros::Proven);
+        }
+        findings.negative -= self.lift_lost_pivots()?;
+        let plain = plain_scales(a)?.0.into_vec()?;
+        Ok(match self.null_space()?.is_genuine(a, &plain)? {
+            true => Zeros::Proven,
+            false if needs_other_order => Zeros::Hidden,
+            false => Zeros::Unproven,
+        })
     }
 
     fn eliminate(&mut self, a: &Bsr<T>, limits: Limits) -> Result<Findings> {
@@ -109,11 +161,5 @@ impl<T: Scalar> Decomposition<T> {
         let (plan, scales) = self.planner.plan(a)?;
         (self.scales, self.planned_scales, self.is_fresh) = (scales.to(a.device())?, scales, true);
         Ok(plan)
-    }
-
-    fn lost_pivots(&mut self, a: &Bsr<T>, findings: Findings) -> Result<Vec<usize>> {
-        let scaled = Scaled { scales: &self.scales, symmetry: self.symmetry };
-        let engine = self.engine.as_deref_mut().ok_or_else(no_values)?;
-        Examination { a, order: &self.plan.symbolic.supernodes.order, engine, scaled }.lost_pivots(findings)
     }
 }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use super::{
     Inertia, Parts, Summary, Symmetry,
-    engine::{Engine, Scaled},
+    engine::{Engine, Scaled, below_slab},
     export,
     null_space::NullSpace,
     plan::{Plan, Planner},
@@ -15,7 +15,7 @@ use super::{
 use crate::{
     Bsr, Complex64, Dense, Error, Result, Scalar, Vector,
     dense::View,
-    multifrontal::{SLAB, Substitutions, sum_of_logarithms},
+    multifrontal::{Substitutions, sum_of_logarithms},
     scalar::modulus,
 };
 
@@ -83,9 +83,8 @@ impl<T: Scalar> Decomposition<T> {
             let column = pivots.iter().position(|pivot| !pivot.is_finite()).unwrap_or_default();
             return Err(Error::FactorOverflow { row: self.row_of(column), precision: T::NAME });
         }
-        let negative = findings.negative - self.lift_lost_pivots()?;
 
-        let (symbolic, zero) = (&self.plan.symbolic, self.lost.len());
+        let (symbolic, negative, zero) = (&self.plan.symbolic, findings.negative, self.lost.len());
         let inertia = Inertia { positive: a.shape().0 - negative - zero, negative, zero };
         self.summary = Some(Summary {
             inertia: (self.symmetry == Symmetry::Hermitian).then_some(inertia),
@@ -103,9 +102,6 @@ impl<T: Scalar> Decomposition<T> {
     /// Replaces each lost pivot by 1, which holds its unknown nearly still, and returns how many of them were negative.
     /// The rest of its column is rounding errors, and is cleared.
     fn lift_lost_pivots(&mut self) -> Result<usize> {
-        if self.lost.is_empty() {
-            return Ok(0);
-        }
         let (supernodes, engine) =
             (&self.plan.symbolic.supernodes, self.engine.as_mut().ok_or_else(no_values)?);
         let (pivots, owners) = (engine.pivots().values.to_vec()?, supernodes.owners()?);
@@ -114,11 +110,7 @@ impl<T: Scalar> Decomposition<T> {
         for &column in &self.lost {
             negative += usize::from(lifted[column] < 0.0);
             lifted[column] = modulus(pivots[column]);
-            let s = owners[column] as usize;
-            let (j, height) = (column - supernodes.columns(s).start, supernodes.height(s));
-            let slab_end = (j + 1).next_multiple_of(SLAB).min(supernodes.columns(s).len());
-            let start = supernodes.panel(s).start + j * height;
-            panels.slice_mut(start + slab_end..start + height)?.fill_bytes(0)?;
+            panels.slice_mut(below_slab(supernodes, owners[column] as usize, column))?.fill_bytes(0)?;
         }
         signs.copy_from(&lifted.into()).map(|()| negative)
     }
@@ -163,12 +155,15 @@ impl<T: Scalar> Decomposition<T> {
         }
     }
 
+    fn null_space(&mut self) -> Result<NullSpace<'_, '_, T>> {
+        let lifted = self.lost.iter().map(|&column| self.row_of(column) as u32).collect();
+        let scaled = Scaled { scales: &self.scales, symmetry: self.symmetry };
+        Ok(NullSpace { engine: self.engine.as_deref_mut().ok_or_else(no_values)?, scaled, lifted })
+    }
+
     /// Takes from a residual, which is on the factor's device, the part that no solution can remove.
     pub fn remove_null_part(&mut self, residual: &mut Vector<T>) -> Result<()> {
-        let lifted = &Vec::from_iter(self.lost.iter().map(|&column| self.row_of(column) as u32));
-        let scaled = Scaled { scales: &self.scales, symmetry: self.symmetry };
-        NullSpace { engine: self.engine.as_deref_mut().ok_or_else(no_values)?, scaled, lifted }
-            .remove_from(residual)
+        self.null_space()?.remove_from(residual)
     }
 
     /// The determinant's sign or phase, and the logarithm of its modulus. The congruences within the slabs do not change it.

@@ -1,0 +1,124 @@
+//! LDLᵀ on matrices whose spectrum is known, and that are hard to pivot in or singular.
+
+use spargo::{
+    Bsr, Complex32, Complex64, Device, Result, gallery,
+    ldl::{Inertia, Symmetry},
+};
+
+use crate::{
+    hermitian::{Number, tabulate},
+    indefinite::{compressed, mirror},
+    ldl::{factor, noise, roundings, solve},
+    reference,
+    support::*,
+};
+
+crate::tests! {
+    EachDevice: a_mesh_has_its_known_inertia, a_mesh_without_a_diagonal_has_its_known_inertia, a_null_space_costs_no_accuracy,
+        edge_states_are_no_zero_eigenvalues, single_precision_finds_the_rank;
+}
+
+/// A mesh that is large enough for thin fronts and for several tiles, shifted into its spectrum.
+fn a_mesh_has_its_known_inertia(device: &Device) -> Result<()> {
+    fn run<T: Number>(symmetry: Symmetry, device: &Device) -> Result<()> {
+        const SIDE: usize = 140;
+        let mode = |k: usize| 2.0 * (std::f64::consts::PI * (k + 1) as f64 / (SIDE + 1) as f64).cos();
+        let damping = if symmetry == Symmetry::Symmetric { 0.01 } else { 0.0 };
+        let mesh = gallery::matrix::<f64>(&format!("plane-{SIDE}"))?;
+        // A phase for each unknown makes the matrix complex, and keeps a Hermitian one's eigenvalues.
+        let phase = |i: usize| if T::IS_COMPLEX { Complex64::cis(i as f64) } else { Complex64::ONE };
+        let values = mesh.entries()?.map(|(i, j, _)| {
+            let value = if i == j { Complex64::new(1.3, damping) } else { -Complex64::ONE };
+            T::round(value * (phase(i) * mirror(phase(j), symmetry)))
+        });
+        let a = Bsr::new(mesh.pattern().clone(), Vec::from_iter(values))?;
+        let mut factor = factor(&a, device)?;
+        let negative = (0..SIDE * SIDE).filter(|k| mode(k / SIDE) + mode(k % SIDE) > 1.3).count();
+        let expected = Inertia { positive: SIDE * SIDE - negative, negative, zero: 0 };
+        assert_eq!(factor.summary()?.inertia, (symmetry == Symmetry::Hermitian).then_some(expected));
+        assert!(roundings(&a, &mut factor)? <= 10.0);
+        Ok(())
+    }
+    type Check = fn(Symmetry, &Device) -> Result<()>;
+    let checks: [(Check, _); 4] = [
+        (run::<f64>, Symmetry::Hermitian),
+        (run::<Complex64>, Symmetry::Hermitian),
+        (run::<Complex64>, Symmetry::Symmetric),
+        (run::<Complex32>, Symmetry::Symmetric),
+    ];
+    concurrently(checks, |(check, symmetry)| check(symmetry, device))
+}
+
+/// Every other leading block of this matrix is singular, so delays alone do not settle. Its side is the count of its zero modes.
+/// With an odd side, a matching needs one diagonal entry, and scales half of the others down to their squares.
+fn a_mesh_without_a_diagonal_has_its_known_inertia(device: &Device) -> Result<()> {
+    for (side, diagonal) in [(24, 1e-9), (24, -1e-12), (24, 0.0), (17, 1e-8), (19, -1e-10)] {
+        let mesh = gallery::matrix::<f64>(&format!("plane-{side}"))?;
+        let [positive, negative] = [diagonal > 0.0, diagonal < 0.0]
+            .map(|has_modes| side * (side - 1) / 2 + side * usize::from(has_modes));
+        let a = changed(&mesh, |i, j, _| if i == j { diagonal } else { -1.0 });
+        let mut factor = factor(&a, device)?;
+        assert_eq!(
+            factor.inertia()?,
+            Inertia { positive, negative, zero: side * side - positive - negative }
+        );
+        assert!(roundings(&a, &mut factor)? <= 10.0);
+    }
+    Ok(())
+}
+
+/// Rounding errors in b add up along the constant vector. In one row, these would be about a thousand roundings.
+fn a_null_space_costs_no_accuracy(device: &Device) -> Result<()> {
+    fn run<T: Number>(unit: Complex64, device: &Device) -> Result<()> {
+        let mesh = gallery::matrix::<f64>("plane-60")?;
+        let degree = |i: usize| 4 - [i / 60, i % 60].into_iter().filter(|k| k % 59 == 0).count();
+        let values =
+            mesh.entries()?.map(|(i, j, _)| T::round(unit * if i == j { degree(i) as f64 } else { -1.0 }));
+        let a = Bsr::new(mesh.pattern().clone(), Vec::from_iter(values))?;
+        let mut factor = factor(&a, device)?;
+        assert_eq!(factor.summary()?.perturbed_pivots, 1);
+        let exact = reference::product(&a, &noise(3600, 1));
+        let b = Vec::from_iter(exact.iter().map(|entry| T::round(entry.wide() + 8.0 * T::ROUNDING)));
+        let error = reference::backward_error(&a, &b, &solve(&mut factor, &b)?) / T::ROUNDING;
+        assert!(error <= 8.0, "{error} roundings");
+        Ok(())
+    }
+    run::<f64>(-Complex64::ONE, device)?;
+    run::<Complex64>(Complex64::new(1.0, 2.0), device)
+}
+
+/// Hofstadter's lattice, with a third of a flux quantum in each cell. Its eigenvalues come in pairs ±λ, and none is below 8 × 10⁻⁴.
+/// But its parts have states at their edges whose eigenvalues are exponentially small.
+fn edge_states_are_no_zero_eigenvalues(device: &Device) -> Result<()> {
+    let mesh = gallery::matrix::<f64>("plane-100")?;
+    for shift in [0.0, 1e-10] {
+        let values = mesh.entries()?.map(|(i, j, _)| match i.abs_diff(j) {
+            0 => shift.into(),
+            1 => Complex64::cis(std::f64::consts::TAU / 3.0 * (i / 100) as f64 * (j as f64 - i as f64)),
+            _ => Complex64::ONE,
+        });
+        let a = Bsr::new(mesh.pattern().clone(), Vec::from_iter(values))?;
+        let mut factor = factor(&a, device)?;
+        assert_eq!(factor.inertia()?, Inertia { positive: 5000, negative: 5000, zero: 0 });
+        // SuperLU's, for which a shift so small changes no digit.
+        assert!((factor.log_determinant()?.1 - 54.9306).abs() < 1e-4);
+        assert!(roundings(&a, &mut factor)? <= 10.0);
+    }
+    Ok(())
+}
+
+/// `B S Bᵀ` has the inertia of `S`. Its leading blocks are ill-conditioned, so some sound pivots look lost.
+fn single_precision_finds_the_rank(device: &Device) -> Result<()> {
+    let random = &mut Random(11);
+    for _ in 0..5 {
+        let b = tabulate(150, 75, |_, _| random.below(7) as f32 - 3.0);
+        let entry = |i: usize, j: usize| {
+            (0..75).map(|k| b[i][k] * b[j][k] * if k < 40 { 1.0 } else { -1.0 }).sum::<f32>()
+        };
+        let a = compressed(&tabulate(150, 150, entry))?;
+        let mut factor = factor(&a, device)?;
+        assert_eq!(factor.inertia()?, Inertia { positive: 40, negative: 35, zero: 75 });
+        assert!(roundings(&a, &mut factor)? <= 40.0);
+    }
+    Ok(())
+}
