@@ -7,7 +7,7 @@ they are the times of cuDSS 1.0 that were recorded on an H100.
 
 import ctypes
 import json
-import platform
+import re
 import sys
 import time
 from collections.abc import Callable
@@ -133,13 +133,17 @@ def cudss(case: str) -> list[Times]:
     return [Times("cuDSS", analyze + factor + solve, factor, solve, error) for analyze, factor, solve, error in phases]
 
 
+def processor() -> str:
+    return str(re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())[0])
+
+
 def compare(name: str, device: str) -> None:
     case = Path(name).name.split(".mtx")[0]
     a = sp.csr_array(scipy.io.mmread(name)) * 1.0 if ".mtx" in name else system(name)
     b = a @ np.random.default_rng(1).standard_normal(a.shape[0])
     times, figures = ours(a, b, device)
     peers = cudss(case) if device == "cuda" else [pardiso(a, b), mumps(a, b)]
-    hardware = sys.modules["torch"].cuda.get_device_name() if device == "cuda" else platform.machine()
+    hardware = sys.modules["torch"].cuda.get_device_name() if device == "cuda" else processor()
     for phase in ("whole", "factor", "solve"):
         record: dict[str, Any] = {"hardware": hardware, "device": device, "threads": spargo.get_num_threads()}
         record |= {"case": case, "phase": phase, "ms": getattr(times, phase), "error": times.error, **figures}

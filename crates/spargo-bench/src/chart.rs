@@ -1,5 +1,7 @@
 //! The chart of speed-ups, as SVG: a row for each kind of work, and a dot for each case on a logarithmic axis.
 
+use std::collections::BTreeSet;
+
 use anyhow::{Result, ensure};
 
 use crate::record::Record;
@@ -96,7 +98,8 @@ pub fn draw(records: impl Fn(&str) -> Result<Vec<Record>>) -> Result<String> {
             ensure!(!cases.is_empty(), "{results} has no {phase} beside a peer");
             y += ROW_HEIGHT;
             body += &text(10.0, y, "", work);
-            body += &text(PEER_COLUMN as f64, y, "fill='#666'", &cases[0].0);
+            let peers = BTreeSet::from_iter(cases.iter().map(|case| &*case.0));
+            body += &text(PEER_COLUMN as f64, y, "fill='#666'", &Vec::from_iter(peers).join(" or "));
             let is_extreme =
                 |it: f64| cases.iter().all(|case| case.1 <= it) || cases.iter().all(|case| case.1 >= it);
             body.extend(cases.iter().map(|case| dot(case.1, is_extreme(case.1), y)));

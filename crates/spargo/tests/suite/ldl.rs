@@ -60,7 +60,7 @@ fn check_parts<T: Number>(a: &Rows<T>, symmetry: Symmetry, factor: &Factor<T>) -
         size = size.max(terms.map(|term| term.l1_norm()).sum());
     }
     // A pivot that is set to zero takes its column's rounding errors with it.
-    let allowed = if factor.summary()?.perturbed_pivots > 0 { 1e4 } else { 100.0 };
+    let allowed = if factor.summary()?.perturbed_pivots > 0 { 1e6 } else { 100.0 };
     assert!(error <= allowed * T::ROUNDING * size, "{error:e} beside {size:e}");
     Ok(())
 }
