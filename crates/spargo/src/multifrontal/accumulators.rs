@@ -10,7 +10,7 @@ use crate::{Result, device::host};
 const FRONTS_PER_BATCH: usize = 4;
 
 /// A batch may also take one part in so many of the memory that the panels below the parent take anyway.
-const PANEL_PARTS: usize = 4;
+const PANEL_PARTS: usize = 16;
 
 /// No batch need have fewer entries.
 const LEAST_BATCH: usize = 1 << 16;

@@ -29,13 +29,13 @@ pub(crate) enum Slabs {
 /// as all the unknowns have that are coupled only to some dense rows.
 pub(super) fn amalgamate(tree: &Tree, relax: bool, slabs: Slabs) -> Result<(Vec<u32>, Vec<u32>)> {
     let n = tree.order.len();
-    let mut widths = host::tabulate(n, |j| tree.graph.weights[j])?;
+    let mut widths = host::tabulate(n, |j| tree.weights[j])?;
     let mut zeros = host::zeros::<u64>(n)?;
     let mut joined = host::tabulate(n, |_| NONE)?;
     // For the vertices that have joined each one, a bit for each offset in a slab that is within one of them.
     let mut inner_offsets = host::zeros::<u32>(if slabs == Slabs::Exact { n } else { 0 })?;
     let with_own = |inner: u32, vertex: usize, width: u32| {
-        let weight = tree.graph.weights[vertex];
+        let weight = tree.weights[vertex];
         inner | (u32::MAX >> (SLAB as u32).saturating_sub(weight) & !1).rotate_left(width - weight)
     };
     for j in 0..n {
@@ -44,7 +44,7 @@ pub(super) fn amalgamate(tree: &Tree, relax: bool, slabs: Slabs) -> Result<(Vec<
             continue;
         }
         // A child's rows are among those of its parent's column, so two children that have them all have the same.
-        let has_all_rows = |child| tree.below(child) == tree.graph.weights[parent] + tree.below(parent);
+        let has_all_rows = |child| tree.below(child) == tree.weights[parent] + tree.below(parent);
         let sibling = Some(j + 1).filter(|&next| {
             let is_narrow = widths[j] + widths[next] <= SIBLING_COLUMNS;
             tree.parents[next] == tree.parents[j] && has_all_rows(j) && has_all_rows(next) && is_narrow
@@ -60,7 +60,7 @@ pub(super) fn amalgamate(tree: &Tree, relax: bool, slabs: Slabs) -> Result<(Vec<
             }
             if slabs == Slabs::Exact {
                 // The group goes between those that have joined already and the target's own columns.
-                let offset = widths[target] - tree.graph.weights[target];
+                let offset = widths[target] - tree.weights[target];
                 let inner =
                     inner_offsets[target] | with_own(inner_offsets[j], j, widths[j]).rotate_left(offset);
                 if with_own(inner, target, width as u32) & 1 == 1 {

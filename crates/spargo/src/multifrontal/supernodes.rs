@@ -53,7 +53,7 @@ impl Supernodes {
         if slabs == Slabs::Aligned {
             for s in 0..members.len() {
                 let range = members.range(s);
-                align(&mut members.columns[range], |j| tree.graph.weight(j) as usize, SLAB);
+                align(&mut members.columns[range], |j| tree.weights[j as usize] as usize, SLAB);
             }
         }
 
@@ -79,7 +79,7 @@ impl Supernodes {
             let vertices = &vertices[supernodes.row_starts[s]..][..lengths[s] as usize];
             let spelled_out = vertices
                 .iter()
-                .flat_map(|&j| numbers[j as usize]..numbers[j as usize] + tree.graph.weight(j));
+                .flat_map(|&j| numbers[j as usize]..numbers[j as usize] + tree.weights[j as usize]);
             spelled_out.enumerate().for_each(|(k, row)| rows[k] = row);
             if slabs == Slabs::Aligned {
                 rows.sort_unstable();
@@ -258,7 +258,7 @@ impl Supernodes {
                 members
                     .row(s)
                     .iter()
-                    .for_each(|&j| union.extend(tree.graph.neighbours(j).iter().filter(|&&i| i > top)));
+                    .for_each(|&j| union.extend(tree.neighbours(j as usize).filter(|&i| i > top)));
                 for child in self.children(s) {
                     // SAFETY: a child is done, and only its parent reads it.
                     let rows = unsafe { &lists.part(self.row_range(child))[..counts.read(child) as usize] };

@@ -15,8 +15,13 @@ use crate::{
 pub(super) struct Tree {
     /// The vertex in each place.
     pub order: Vec<u32>,
-    /// With its vertices numbered by their places.
-    pub graph: Graph,
+    /// The weight of the vertex in each place.
+    pub weights: Vec<u32>,
+    /// It keeps the numbers of the order that was given, and not the places. Where there is little fill, a renumbered copy would set the peak of the memory.
+    graph: Graph,
+    /// The place of each vertex of that graph, and its vertex in each place.
+    moves: Vec<u32>,
+    origins: Vec<u32>,
     /// The first row below the diagonal in each column of the factor, or [`NONE`].
     pub parents: Vec<u32>,
     /// The weight of each column of the factor, with its diagonal.
@@ -36,18 +41,35 @@ impl Tree {
         let parents = host::tabulate(order.len(), |j| {
             moves.get(parents[origins[j] as usize] as usize).map_or(NONE, |&p| p)
         })?;
-        let graph = graph.select(&origins, |v| graph.weight(v), |u| moves[u as usize])?;
-        let counts = column_counts(&graph, &parents)?;
-        let nodes = counts.par_iter().zip(&graph.weights).with_min_len(GRAIN);
+        let (order, weights) = (gather(order, &origins)?, gather(&graph.weights[..order.len()], &origins)?);
+        let tree = Self {
+            order,
+            weights,
+            graph,
+            moves,
+            origins,
+            parents,
+            counts: Vec::new(),
+            entries: 0,
+            flops: 0.0,
+        };
+        let counts = column_counts(&tree)?;
+        let nodes = counts.par_iter().zip(&tree.weights).with_min_len(GRAIN);
         let (entries, flops) = nodes
             .map(|(&count, &weight)| sums(count.into(), weight.into()))
             .reduce(|| (0, 0), |a, b| (a.0 + b.0, a.1 + b.1));
-        Ok(Self { order: gather(order, &origins)?, graph, parents, counts, entries, flops: flops as f64 })
+        Ok(Self { counts, entries, flops: flops as f64, ..tree })
+    }
+
+    /// The places of the neighbours of the vertex in place `j`.
+    #[inline]
+    pub fn neighbours(&self, j: usize) -> impl Iterator<Item = u32> {
+        self.graph.neighbours(self.origins[j]).iter().map(|&u| self.moves[u as usize])
     }
 
     /// The weight of a column below its own vertex.
     pub fn below(&self, j: usize) -> u32 {
-        self.counts[j] - self.graph.weights[j]
+        self.counts[j] - self.weights[j]
     }
 }
 
@@ -61,8 +83,8 @@ fn sums(count: u64, columns: u64) -> (u64, u128) {
 /// Put the row's weight on each `jₖ`, take it off at the common ancestor of each `jₖ` and `jₖ₊₁`, and at the parent
 /// of `i`. Then a subtree's sum is that weight just if its root is in the union (Gilbert, Ng and Peyton, 1994).
 /// The rows are independent, since ancestors are found along heavy paths and not by merging sets.
-fn column_counts(graph: &Graph, parents: &[u32]) -> Result<Vec<u32>> {
-    let n = graph.len();
+fn column_counts(tree: &Tree) -> Result<Vec<u32>> {
+    let (n, Tree { parents, weights, .. }) = (tree.order.len(), tree);
     // The largest child comes last, so a heavy path is a run of consecutive places.
     let mut summits = host::zeros::<u32>(n)?;
     (0..n)
@@ -78,9 +100,9 @@ fn column_counts(graph: &Graph, parents: &[u32]) -> Result<Vec<u32>> {
     let changes = host::zeros::<AtomicU32>(n)?;
     (0..n).into_par_iter().with_min_len(GRAIN).for_each_init(Vec::<u32>::new, |row, i| {
         row.clear();
-        row.extend(graph.neighbours(i as u32).iter().filter(|&&j| j < i as u32));
+        row.extend(tree.neighbours(i).filter(|&j| j < i as u32));
         row.sort_unstable();
-        let weight = graph.weights[i];
+        let weight = weights[i];
         changes[row.first().map_or(i, |&j| j as usize)].fetch_add(weight, Relaxed);
         for pair in row.windows(2) {
             let ancestor = common_ancestor(pair[0], pair[1]);
@@ -92,7 +114,7 @@ fn column_counts(graph: &Graph, parents: &[u32]) -> Result<Vec<u32>> {
     });
     let mut counts: Vec<u32> = changes.into_iter().map(AtomicU32::into_inner).collect();
     for (j, &parent) in parents.iter().enumerate().filter(|(_, parent)| **parent != NONE) {
-        counts[parent as usize] = counts[parent as usize].wrapping_add(counts[j] - graph.weights[j]);
+        counts[parent as usize] = counts[parent as usize].wrapping_add(counts[j] - weights[j]);
     }
     Ok(counts)
 }
