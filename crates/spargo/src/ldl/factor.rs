@@ -174,7 +174,7 @@ impl<T: Scalar> Factor<T> {
 
     /// `L`, `D` and the permutation, on the host.
     pub fn parts(&self) -> Result<Parts<T>> {
-        self.decomposition()?.parts()
+        self.decomposition()?.parts(&self.whole)
     }
 
     /// `A⁻¹ b`, refined to a backward error of a few ε. With a singular matrix it is one solution, or an error if there is none.

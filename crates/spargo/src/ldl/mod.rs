@@ -26,6 +26,7 @@ mod cpu;
 mod cuda;
 mod decomposition;
 mod delays;
+mod dependents;
 mod engine;
 mod export;
 mod factor;

@@ -128,13 +128,17 @@ impl Planner {
         self.in_order(a, groups, labels, Slabs::Aligned)
     }
 
-    /// The plan that threshold pivoting leads to, from the last order that the ordering gave.
-    pub(super) fn by_threshold_pivoting<T: Scalar>(&self, a: &Bsr<T>, scaled: Scaled) -> Result<Plan> {
+    /// The plan that threshold pivoting leads to, from the last order that the ordering gave, and the dependents that it leaves out.
+    pub(super) fn by_threshold_pivoting<T: Scalar>(
+        &self,
+        a: &Bsr<T>,
+        scaled: Scaled,
+    ) -> Result<(Plan, Vec<u32>)> {
         let (start, scales) = (&self.ordered().supernodes, &scaled.scales.to(&Device::cpu())?);
-        let pivots =
-            threshold::pivots(&a.on_host()?, Scaled { scales, ..scaled }, start, &self.options.progress)?;
+        let threshold::Order { pivots, dependents } =
+            threshold::order(&a.on_host()?, Scaled { scales, ..scaled }, start, &self.options.progress)?;
         let labels = gather(&pivots.owners()?, &invert_permutation(&pivots.columns)?)?;
-        self.in_order(a, pivots, labels, Slabs::Exact)
+        Ok((self.in_order(a, pivots, labels, Slabs::Exact)?, dependents))
     }
 
     fn in_order<T: Scalar>(&self, a: &Bsr<T>, groups: Rows, labels: Vec<u32>, slabs: Slabs) -> Result<Plan> {

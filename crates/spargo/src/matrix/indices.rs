@@ -79,6 +79,13 @@ pub(crate) fn indices_where(len: usize, keep: impl Fn(usize) -> bool + Sync) -> 
     Ok(kept)
 }
 
+/// Whether each of `len` items is among the `listed` ones.
+pub(crate) fn mask(listed: &[u32], len: usize) -> Result<Vec<bool>> {
+    let mut is_listed = host::zeros(len)?;
+    listed.iter().for_each(|&item| is_listed[item as usize] = true);
+    Ok(is_listed)
+}
+
 /// For each of `len` items, its place in a list of distinct ones, or else the list's length.
 pub(crate) fn places_in(listed: &[u32], len: usize) -> Result<Vec<u32>> {
     let places = host::tabulate(len, |_| AtomicU32::new(listed.len() as u32))?;

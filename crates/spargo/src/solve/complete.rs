@@ -122,7 +122,7 @@ impl<T: Scalar> Complete<T> {
         let correct = |r: &mut Vector<T>| {
             if let Some(decomposition) = self.ldl_mut().filter(|_| has_null_space) {
                 for first in (0..r.len()).step_by(shape.rows) {
-                    decomposition.remove_null_part(&mut r.slice_mut(first..first + shape.rows)?)?;
+                    decomposition.remove_null_part(a, &mut r.slice_mut(first..first + shape.rows)?)?;
                 }
             }
             self.solve_in_place(shape, r).map(|()| None)

@@ -25,15 +25,18 @@ pub enum Kind {
     RedundantConstraints,
     /// A mesh with whole numbers, in which many pivots cancel exactly.
     ShiftedMesh,
+    /// A saddle point with a few dense constraints, most of whose unknowns are in no other and have no curvature.
+    FreeUnknowns,
 }
 
-pub const KINDS: [Kind; 6] = [
+pub const KINDS: [Kind; 7] = [
     Kind::Dense,
     Kind::Hollow,
     Kind::SaddlePoint,
     Kind::LowRankHessian,
     Kind::RedundantConstraints,
     Kind::ShiftedMesh,
+    Kind::FreeUnknowns,
 ];
 
 pub fn mirror(value: Complex64, symmetry: Symmetry) -> Complex64 {
@@ -71,6 +74,14 @@ pub fn matrix<T: Number>(kind: Kind, n: usize, symmetry: Symmetry, random: &mut 
             for i in (primal + 2..n).step_by(5).filter(|_| kind == Kind::RedundantConstraints) {
                 let multiple = (i % 2) as f64;
                 lower[i] = (0..n).map(|j| lower[i - 1][j] + lower[i - 2][j] * multiple).collect();
+            }
+        }
+        Kind::FreeUnknowns => {
+            let (primal, dense) = (n - n / 8 - 1, 1 + random.below(3));
+            (0..primal).step_by(4).for_each(|i| lower[i][i] = number(random));
+            for i in primal..n {
+                let entries = if i + dense >= n { 2 * primal } else { 3 };
+                (0..entries).for_each(|_| lower[i][random.below(primal)] = number(random));
             }
         }
         Kind::ShiftedMesh => {

@@ -1,7 +1,7 @@
 //! LDLᵀ on matrices whose spectrum is known, and that are hard to pivot in or singular.
 
 use spargo::{
-    Bsr, Complex32, Complex64, Device, Result, gallery,
+    Bsr, Complex32, Complex64, Coo, Device, Error, Result, gallery,
     ldl::{Inertia, Symmetry},
 };
 
@@ -15,7 +15,7 @@ use crate::{
 
 crate::tests! {
     EachDevice: a_mesh_has_its_known_inertia, a_mesh_without_a_diagonal_has_its_known_inertia, a_null_space_costs_no_accuracy,
-        edge_states_are_no_zero_eigenvalues, single_precision_finds_the_rank;
+        edge_states_are_no_zero_eigenvalues, single_precision_finds_the_rank, free_unknowns_form_no_dense_block;
 }
 
 /// A mesh that is large enough for thin fronts and for several tiles, shifted into its spectrum.
@@ -121,4 +121,39 @@ fn single_precision_finds_the_rank(device: &Device) -> Result<()> {
         assert!(roundings(&a, &mut factor)? <= 40.0);
     }
     Ok(())
+}
+
+/// `[H Bᵀ; B 0]` with a few dense constraints, where `H` is 1 for some unknowns and 0 for the rest. Those all wait for the constraints.
+fn free_unknowns_form_no_dense_block(device: &Device) -> Result<()> {
+    fn run<T: Number>(curved: usize, symmetry: Symmetry, device: &Device) -> Result<()> {
+        let (primal, constraints) = (8000, 4);
+        let mut a = Coo::new((primal + constraints, primal + constraints))?;
+        (0..curved).try_for_each(|i| a.push(i, i, T::round(Complex64::ONE)))?;
+        for (k, value) in noise::<T>(constraints * primal, 3).into_iter().enumerate() {
+            a.push(primal + k / primal, k % primal, value)?;
+            a.push(k % primal, primal + k / primal, T::round(mirror(value.wide(), symmetry)))?;
+        }
+        let a = a.into_csr()?;
+        let mut factor = factor(&a, device)?;
+        let expected = Inertia {
+            positive: curved + constraints,
+            negative: constraints,
+            zero: primal - curved - constraints,
+        };
+        let summary = factor.summary()?;
+        assert_eq!(summary.inertia, (symmetry == Symmetry::Hermitian).then_some(expected));
+        assert_eq!(summary.perturbed_pivots, expected.zero);
+        assert!(summary.factor_nnz < 2 * a.nnz() as u64, "{summary:?}");
+        // A dependent's row of L can fill the width of the root.
+        let exported = factor.parts()?.lower.nnz();
+        assert!(exported < 10 * a.nnz(), "{exported}");
+        assert!(roundings(&a, &mut factor)? <= 10.0);
+        let refused = solve(&mut factor, &noise(primal + constraints, 4));
+        assert!(matches!(refused, Err(Error::NotConverged { is_singular: true, .. })), "{refused:?}");
+        Ok(())
+    }
+    run::<f64>(0, Symmetry::Hermitian, device)?;
+    run::<f32>(3000, Symmetry::Hermitian, device)?;
+    run::<Complex64>(3000, Symmetry::Hermitian, device)?;
+    run::<Complex64>(100, Symmetry::Symmetric, device)
 }

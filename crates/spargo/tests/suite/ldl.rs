@@ -67,8 +67,8 @@ fn check_parts<T: Number>(a: &Rows<T>, symmetry: Symmetry, factor: &Factor<T>) -
 
 /// Every kind of matrix at sizes on both sides of a slab and of a tile. `SPARGO_TRIALS` asks for more rounds.
 fn check_random<T: Number>(symmetry: Symmetry, device: &Device) -> Result<()> {
-    let rounds =
-        std::env::var("SPARGO_TRIALS").map_or(1, |trials| trials.parse::<usize>().unwrap().div_ceil(36));
+    let rounds = std::env::var("SPARGO_TRIALS")
+        .map_or(1, |trials| trials.parse::<usize>().unwrap().div_ceil(6 * KINDS.len()));
     let (random, mut compared) = (&mut Random(T::ROUNDING.to_bits() + u64::from(T::IS_COMPLEX)), 0);
     for (kind, n) in
         (0..rounds).flat_map(|_| KINDS).flat_map(|kind| [4, 17, 33, 70, 100, 150].map(|n| (kind, n)))

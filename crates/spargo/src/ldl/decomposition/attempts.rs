@@ -4,9 +4,9 @@ use std::{mem, time::Instant};
 
 use super::{Decomposition, no_values};
 use crate::{
-    Bsr, Error, Result, Scalar,
+    Bsr, Error, Matrix, Result, Scalar,
     ldl::{
-        cpu, cuda, delays,
+        cpu, cuda, delays, dependents,
         engine::{Findings, Limits, Scaled, allowed_growth},
         plan::Plan,
         scaling::{are_alike, plain_scales},
@@ -65,6 +65,7 @@ impl<T: Scalar> Decomposition<T> {
 
     /// The same under the current scaling.
     fn find_pivots(&mut self, a: &Bsr<T>) -> Result<(Findings, Zeros)> {
+        self.dependents.clear();
         let mut limits = Limits { floor: T::EPSILON, growth: allowed_growth::<T>() };
         for attempt in 1..=MAX_ATTEMPTS {
             let mut findings = self.eliminate(a, limits)?;
@@ -78,7 +79,7 @@ impl<T: Scalar> Decomposition<T> {
                 }
                 continue;
             }
-            match self.settle_zeros(a, &mut findings, false)? {
+            match self.settle_zeros(a, a, &mut findings, false)? {
                 Zeros::Hidden => break,
                 Zeros::Unproven if findings.growth > limits.growth.min(STRICT_GROWTH) => {
                     limits.growth = STRICT_GROWTH
@@ -90,26 +91,39 @@ impl<T: Scalar> Decomposition<T> {
         // The growth under this plan is about the least that the matrix allows, so it fails only where no digit would be left.
         self.replan(|this| {
             this.engine = None;
-            this.planner.by_threshold_pivoting(a, Scaled { scales: &this.scales, symmetry: this.symmetry })
+            let scaled = Scaled { scales: &this.scales, symmetry: this.symmetry };
+            let (plan, dependents) = this.planner.by_threshold_pivoting(a, scaled)?;
+            this.dependents = dependents;
+            Ok(plan)
         })?;
-        let mut findings = self.eliminate(a, Limits { growth: allowed_growth::<T>().powi(2), ..limits })?;
+        let factored = dependents::left_out(a, &self.dependents)?;
+        let mut findings =
+            self.eliminate(&factored, Limits { growth: allowed_growth::<T>().powi(2), ..limits })?;
         if let Some(column) = self.engine()?.pivots().failures.to_vec()?.iter().position(|&it| it != 0) {
             return Err(Error::Singular { row: self.row_of(column) });
         }
         let is_stable = findings.growth <= allowed_growth::<T>();
-        match self.settle_zeros(a, &mut findings, is_stable)? {
+        match self.settle_zeros(a, &factored, &mut findings, is_stable)? {
             Zeros::Hidden => Err(Error::Singular { row: self.row_of(self.lost[0]) }),
             zeros => Ok((findings, zeros)),
         }
     }
 
     /// Lists and lifts the pivots that stand for zero eigenvalues. If the order is as good as any, the other lost ones keep their signs.
-    fn settle_zeros(&mut self, a: &Bsr<T>, findings: &mut Findings, is_best_order: bool) -> Result<Zeros> {
+    ///
+    /// The matrix that was `factored` is `a` without its dependents.
+    fn settle_zeros(
+        &mut self,
+        a: &Bsr<T>,
+        factored: &Bsr<T>,
+        findings: &mut Findings,
+        is_best_order: bool,
+    ) -> Result<Zeros> {
         let scaled = Scaled { scales: &self.scales, symmetry: self.symmetry };
         let (supernodes, engine) =
             (&self.plan.symbolic.supernodes, self.engine.as_deref_mut().ok_or_else(no_values)?);
         let Lost { negligible, others } =
-            Examination { a, supernodes, engine, scaled }.lost_pivots(*findings)?;
+            Examination { a: factored, supernodes, engine, scaled }.lost_pivots(*findings)?;
 
         let needs_other_order = !others.is_empty() && !is_best_order;
         let count = negligible.len() + others.len();
@@ -123,7 +137,7 @@ impl<T: Scalar> Decomposition<T> {
         }
         findings.negative -= self.lift_lost_pivots()?;
         let plain = plain_scales(a)?.0.into_vec()?;
-        Ok(match self.null_space()?.is_genuine(a, &plain)? {
+        Ok(match self.null_space(&Matrix::Sparse(a.view()))?.is_genuine(&plain)? {
             true => Zeros::Proven,
             false if needs_other_order => Zeros::Hidden,
             false => Zeros::Unproven,

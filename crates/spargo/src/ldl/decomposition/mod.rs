@@ -5,7 +5,7 @@ mod attempts;
 use std::time::{Duration, Instant};
 
 use super::{
-    Inertia, Parts, Summary, Symmetry,
+    Inertia, Parts, Summary, Symmetry, dependents,
     engine::{Engine, Scaled, below_slab},
     export,
     null_space::NullSpace,
@@ -13,8 +13,9 @@ use super::{
     scaling::equilibrate,
 };
 use crate::{
-    Bsr, Complex64, Dense, Error, Result, Scalar, Vector,
+    Bsr, Complex64, Dense, Error, Matrix, Result, Scalar, Vector,
     dense::View,
+    matrix::indices::mask,
     multifrontal::{Substitutions, sum_of_logarithms},
     scalar::modulus,
 };
@@ -33,6 +34,8 @@ pub(crate) struct Decomposition<T> {
     engine: Option<Box<dyn Engine<T>>>,
     /// The columns of the pivots that are zero to working precision.
     lost: Vec<usize>,
+    /// The rows that were left out of the last matrix. Their pivots are among the lost ones.
+    dependents: Vec<u32>,
     summary: Option<Summary>,
     /// The time that has gone into plans since this was last taken.
     pub planning: Duration,
@@ -53,6 +56,7 @@ impl<T: Scalar> Decomposition<T> {
             symmetry: Symmetry::Hermitian,
             engine: None,
             lost: Vec::new(),
+            dependents: Vec::new(),
             summary: None,
             planning: start.elapsed(),
         })
@@ -100,16 +104,18 @@ impl<T: Scalar> Decomposition<T> {
     }
 
     /// Replaces each lost pivot by 1, which holds its unknown nearly still, and returns how many of them were negative.
-    /// The rest of its column is rounding errors, and is cleared.
+    /// The rest of its column is rounding errors, and is cleared. A dependent's pivot becomes infinite, since its unknown must be zero.
     fn lift_lost_pivots(&mut self) -> Result<usize> {
         let (supernodes, engine) =
             (&self.plan.symbolic.supernodes, self.engine.as_mut().ok_or_else(no_values)?);
         let (pivots, owners) = (engine.pivots().values.to_vec()?, supernodes.owners()?);
+        let is_dependent = mask(&self.dependents, pivots.len())?;
         let (mut panels, mut signs) = engine.parts_mut()?;
         let (mut lifted, mut negative) = (signs.to_vec()?, 0);
         for &column in &self.lost {
             negative += usize::from(lifted[column] < 0.0);
-            lifted[column] = modulus(pivots[column]);
+            lifted[column] =
+                if is_dependent[supernodes.order[column] as usize] { 0.0 } else { modulus(pivots[column]) };
             panels.slice_mut(below_slab(supernodes, owners[column] as usize, column))?.fill_bytes(0)?;
         }
         signs.copy_from(&lifted.into()).map(|()| negative)
@@ -155,15 +161,22 @@ impl<T: Scalar> Decomposition<T> {
         }
     }
 
-    fn null_space(&mut self) -> Result<NullSpace<'_, '_, T>> {
-        let lifted = self.lost.iter().map(|&column| self.row_of(column) as u32).collect();
+    fn lost_rows(&self) -> Vec<u32> {
+        self.lost.iter().map(|&column| self.row_of(column) as u32).collect()
+    }
+
+    /// Here and below, `a` is the last matrix.
+    fn null_space<'a>(&'a mut self, a: &'a Matrix<T>) -> Result<NullSpace<'a, 'a, T>> {
+        let (mut lifted, is_dependent) = (self.lost_rows(), mask(&self.dependents, a.shape().0)?);
+        lifted.retain(|&row| !is_dependent[row as usize]);
         let scaled = Scaled { scales: &self.scales, symmetry: self.symmetry };
-        Ok(NullSpace { engine: self.engine.as_deref_mut().ok_or_else(no_values)?, scaled, lifted })
+        let engine = self.engine.as_deref_mut().ok_or_else(no_values)?;
+        Ok(NullSpace { a, engine, scaled, lifted, dependents: &self.dependents })
     }
 
     /// Takes from a residual, which is on the factor's device, the part that no solution can remove.
-    pub fn remove_null_part(&mut self, residual: &mut Vector<T>) -> Result<()> {
-        self.null_space()?.remove_from(residual)
+    pub fn remove_null_part(&mut self, a: &Matrix<T>, residual: &mut Vector<T>) -> Result<()> {
+        self.null_space(a)?.remove_from(residual)
     }
 
     /// The determinant's sign or phase, and the logarithm of its modulus. The congruences within the slabs do not change it.
@@ -179,10 +192,14 @@ impl<T: Scalar> Decomposition<T> {
         Ok((T::narrow(phase / phase.norm()), logarithm))
     }
 
-    pub fn parts(&self) -> Result<Parts<T>> {
+    pub fn parts(&self, a: &Bsr<T>) -> Result<Parts<T>> {
         self.summary()?;
         let scaled = Scaled { scales: &self.scales, symmetry: self.symmetry };
-        export::parts(&self.plan.symbolic.supernodes, self.engine()?, scaled, &self.lost)
+        let parts = export::parts(&self.plan.symbolic.supernodes, self.engine()?, scaled, &self.lost)?;
+        if self.dependents.is_empty() {
+            return Ok(parts);
+        }
+        dependents::completed(parts, &a.on_host()?, self.symmetry, &self.dependents, &self.lost_rows())
     }
 }
 

@@ -1,28 +1,17 @@
-//! An order of pivots that is sure to be stable, for a matrix on which delays do not settle.
-//!
-//! This is threshold pivoting (Duff and Reid, 1983). It eliminates on the host, and keeps nothing but the order. A front takes each
-//! 1 × 1 or 2 × 2 pivot that keeps the entries of `L` small, and hands the unknowns that have none to its parent. A root always has one.
-//!
-//! Small entries are not enough: along a chain they multiply, until `L⁻¹` is huge and a leading block nearly singular. The devices pivot
-//! in their own order within a slab, and would then fail. So the rows of `L⁻¹` are kept small too (Bollhöfer and Saad, 2006), as solves
-//! with random vectors estimate them.
+//! A front that takes whichever of its pivots are stable, and keeps the rest for its parent.
 
 use std::array::from_fn;
 
 use faer::{Accum, MatMut, MatRef, Par, linalg::matmul::matmul};
 use rayon::prelude::*;
 
-use super::{Symmetry, engine::Scaled};
 use crate::{
-    Bsr, Complex32, Complex64, Progress, Result, Scalar,
+    Result, Scalar,
     device::host,
-    matrix::{
-        Rows,
-        indices::{gather, invert_permutation},
-    },
-    multifrontal::{Supernodes, cpu::Number, entries::Lines},
+    ldl::Symmetry,
+    multifrontal::cpu::Number,
     random,
-    scalar::{modulus, quotient, scaled, table_of},
+    scalar::{modulus, quotient, scaled},
 };
 
 /// No entry of `L` is larger than this.
@@ -31,11 +20,11 @@ const LARGEST_MULTIPLE: f64 = 10.0;
 /// An entry that is larger than 1 may add at most this much to the norm of a row of `L⁻¹`.
 const LARGEST_INVERSE: f64 = 30.0;
 
-/// A root always has a pivot whose entries of `L` are at most 2.
-const ALWAYS_POSSIBLE: f64 = 2.001;
-
 /// The random vectors.
 const PROBES: usize = 4;
+
+/// An entry of a front is lost in rounding within so many ε, times the norms of its row and its column of `L⁻¹`.
+const NOISE_ROUNDINGS: f64 = 16.0;
 
 /// The pivots whose updates are applied to a front together.
 const BLOCK: usize = 64;
@@ -43,93 +32,10 @@ const BLOCK: usize = 64;
 /// The columns that a thread updates at a time.
 const GRAIN: usize = 256;
 
-type Find<T> = fn(&Bsr<T>, Scaled, &Supernodes, &Progress) -> Result<Rows>;
-
-static F32: Find<f32> = find;
-static F64: Find<f64> = find;
-static C32: Find<Complex32> = find;
-static C64: Find<Complex64> = find;
-
-/// The one or two unknowns of each pivot, in their order. The matrix and its scales are on the host.
-pub(super) fn pivots<T: Scalar>(
-    a: &Bsr<T>,
-    scaled: Scaled,
-    supernodes: &Supernodes,
-    progress: &Progress,
-) -> Result<Rows> {
-    table_of::<Find<T>>(&[&F32, &F64, &C32, &C64])(a, scaled, supernodes, progress)
-}
-
-fn find<T: Number>(
-    a: &Bsr<T>,
-    Scaled { scales, symmetry }: Scaled,
-    supernodes: &Supernodes,
-    progress: &Progress,
-) -> Result<Rows> {
-    // Unknowns go by their columns in the supernodes.
-    let (order, n, values) = (&supernodes.order, a.shape().0, a.values().as_slice()?);
-    let (numbers, scales) = (invert_permutation(order)?, gather(scales.as_slice()?, order)?);
-    let lower = Lines::from_rows(a.pattern(), order, &numbers)?;
-
-    let mut pivots = Rows { width: n, offsets: vec![0], columns: host::room(n)? };
-    let (mut stack, mut positions) = (Vec::<Front<T>>::new(), host::zeros::<usize>(n)?);
-    for s in 0..supernodes.len() {
-        // 1. The front has the children's delayed unknowns, its own, and its rows.
-        let children = stack.split_off(stack.len() - supernodes.children(s).count());
-        let delayed = children.iter().flat_map(|child| &child.unknowns[..child.candidates]);
-        let mut unknowns = Vec::from_iter(delayed.copied().chain(supernodes.columns(s)));
-        let candidates = unknowns.len();
-        unknowns.extend(supernodes.rows(s).iter().map(|&row| row as usize));
-        unknowns.iter().enumerate().for_each(|(position, &unknown)| positions[unknown] = position);
-        let mut front = Front::new(unknowns, candidates, symmetry)?;
-
-        // 2. Assemble it.
-        for j in supernodes.columns(s) {
-            let noise = |k: usize| (random::uniform(k as u64, j as u64) - 0.5) * 12f64.sqrt();
-            front.probes[positions[j]] = from_fn(|k| scaled(T::ONE, noise(k)));
-            for entry in lower.line(j) {
-                let i = entry.index();
-                let value = scaled(symmetry.value_of(*entry, values), scales[i] * scales[j]);
-                *front.at(positions[j], positions[i]) = symmetry.mirror(value);
-                *front.at(positions[i], positions[j]) = value;
-            }
-        }
-        for child in children {
-            for (probes, &i) in child.probes.iter().zip(&child.unknowns) {
-                (0..PROBES).for_each(|k| front.probes[positions[i]][k] += probes[k]);
-            }
-            for (column, &j) in child.entries.chunks(child.unknowns.len().max(1)).zip(&child.unknowns) {
-                for (&value, &i) in column.iter().zip(&child.unknowns) {
-                    *front.at(positions[i], positions[j]) += value;
-                }
-            }
-        }
-
-        // 3. Eliminate what can be.
-        let mut record = |unknowns: &[usize]| {
-            pivots.columns.extend(unknowns.iter().map(|&unknown| order[unknown]));
-            pivots.offsets.push(pivots.columns.len() as u32);
-            let done = pivots.columns.len();
-            progress.report("pivoting", done as f64 / n as f64, format_args!("{done} of {n} unknowns"))
-        };
-        let is_root = supernodes.rows(s).is_empty();
-        while front.eliminate_some(1.0, &mut record)?
-            || (is_root && front.eliminate_some(ALWAYS_POSSIBLE, &mut record)?)
-        {}
-        if is_root {
-            // Only an overflow leaves a root without pivots, which the factorization will report.
-            front.unknowns.chunks(1).try_for_each(record)?;
-        } else {
-            stack.push(front);
-        }
-    }
-    Ok(pivots)
-}
-
 /// A whole square, by columns. Its first unknowns are the `candidates` for pivots, whose columns are fully summed.
-struct Front<T> {
-    unknowns: Vec<usize>,
-    candidates: usize,
+pub(super) struct Front<T> {
+    pub unknowns: Vec<usize>,
+    pub candidates: usize,
     entries: Vec<T>,
     /// For each unknown, its entry of `L⁻¹ g` so far, for each random `g`.
     probes: Vec<[T; PROBES]>,
@@ -141,7 +47,7 @@ struct Front<T> {
 }
 
 impl<T: Number> Front<T> {
-    fn new(unknowns: Vec<usize>, candidates: usize, symmetry: Symmetry) -> Result<Self> {
+    pub fn new(unknowns: Vec<usize>, candidates: usize, symmetry: Symmetry) -> Result<Self> {
         let (entries, is_eliminated) = (host::zeros(unknowns.len().pow(2))?, vec![false; unknowns.len()]);
         let (multiples, mirrored_columns) = Default::default();
         let probes = vec![[T::default(); PROBES]; unknowns.len()];
@@ -161,10 +67,54 @@ impl<T: Number> Front<T> {
         &mut self.entries[j * self.unknowns.len() + i]
     }
 
+    pub fn set_with_mirror(&mut self, i: usize, j: usize, value: T) {
+        *self.at(j, i) = self.symmetry.mirror(value);
+        *self.at(i, j) = value;
+    }
+
+    /// Gives the unknown at `p` its entries of the random vectors, which have mean 0 and variance 1.
+    pub fn start_probes(&mut self, p: usize) {
+        let noise = |k: usize| (random::uniform(k as u64, self.unknowns[p] as u64) - 0.5) * 12f64.sqrt();
+        self.probes[p] = from_fn(|k| scaled(T::ONE, noise(k)));
+    }
+
+    /// Adds what a child has left, given the position of each unknown in this front.
+    pub fn extend_add(&mut self, child: &Self, positions: &[usize]) {
+        for (probes, &i) in child.probes.iter().zip(&child.unknowns) {
+            (0..PROBES).for_each(|k| self.probes[positions[i]][k] += probes[k]);
+        }
+        for (column, &j) in child.entries.chunks(child.unknowns.len().max(1)).zip(&child.unknowns) {
+            for (&value, &i) in column.iter().zip(&child.unknowns) {
+                *self.at(positions[i], positions[j]) += value;
+            }
+        }
+    }
+
+    /// The unknowns that are no candidates, with their entries in column `j`. No update may be pending.
+    pub fn below_candidates(&self, j: usize) -> impl Iterator<Item = (usize, T)> {
+        let column = self.entries[j * self.unknowns.len()..].iter().copied();
+        self.unknowns.iter().copied().zip(column).skip(self.candidates)
+    }
+
+    /// The estimate of the norm of a row of `L⁻¹`.
+    fn inverse_norm(&self, p: usize) -> f64 {
+        (self.probes[p].iter().map(|&y| modulus(y).powi(2)).sum::<f64>() / PROBES as f64).sqrt()
+    }
+
+    /// The candidates that have nothing but rounding errors in the candidates' rows. No update may be pending.
+    pub fn uncoupled(&self) -> Vec<usize> {
+        let norms = Vec::from_iter((0..self.candidates).map(|p| self.inverse_norm(p).max(1.0)));
+        let is_uncoupled = |&j: &usize| {
+            let mut entries = self.entries[j * self.unknowns.len()..].iter().zip(&norms);
+            entries.all(|(&entry, norm)| modulus(entry) <= NOISE_ROUNDINGS * T::EPSILON * norm * norms[j])
+        };
+        (0..self.candidates).filter(is_uncoupled).collect()
+    }
+
     /// Tries the candidates in turn, until a block of pivots is found. Returns whether there was any.
     ///
     /// Multiples up to `harmless` pass, whatever they do to `L⁻¹`.
-    fn eliminate_some(
+    pub fn eliminate_some(
         &mut self,
         harmless: f64,
         record: &mut impl FnMut(&[usize]) -> Result<()>,
@@ -229,8 +179,7 @@ impl<T: Number> Front<T> {
 
     /// Whether row `p` may be taken so many times from the others. It is false of the NaNs that a zero pivot gives.
     fn are_small(&self, p: usize, multiples: &[T], harmless: f64) -> bool {
-        let mean_square = self.probes[p].iter().map(|&y| modulus(y).powi(2)).sum::<f64>() / PROBES as f64;
-        let bound = (LARGEST_INVERSE / mean_square.sqrt()).min(LARGEST_MULTIPLE).max(harmless);
+        let bound = (LARGEST_INVERSE / self.inverse_norm(p)).min(LARGEST_MULTIPLE).max(harmless);
         multiples.iter().all(|&multiple| modulus(multiple) <= bound)
     }
 
@@ -259,10 +208,11 @@ impl<T: Number> Front<T> {
     }
 
     /// The front of the positions that are `kept`, with the pending update applied.
-    fn schur_complement(&self, kept: &[usize]) -> Result<Self> {
+    pub fn schur_complement(&self, kept: &[usize]) -> Result<Self> {
         let (len, rank) = (kept.len(), self.multiples.len());
         let unknowns = kept.iter().map(|&i| self.unknowns[i]).collect();
-        let mut rest = Self::new(unknowns, self.candidates - rank, self.symmetry)?;
+        let candidates = kept.iter().filter(|&&i| i < self.candidates).count();
+        let mut rest = Self::new(unknowns, candidates, self.symmetry)?;
         rest.probes = kept.iter().map(|&i| self.probes[i]).collect();
         let [left, right] = [&self.multiples, &self.mirrored_columns]
             .map(|columns| Vec::from_iter(columns.iter().flat_map(|column| kept.iter().map(|&i| column[i]))));
