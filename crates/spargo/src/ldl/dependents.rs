@@ -4,7 +4,7 @@
 //! But of any number of columns that have entries in only `m` rows, at most `m` are independent. The others are *dependents*: each stands
 //! for a zero eigenvalue, and the matrix without them has the same rank. A solve leaves their unknowns at zero.
 
-use std::collections::BTreeMap;
+use std::{cmp::Reverse, collections::BinaryHeap, mem};
 
 use super::{Parts, Symmetry};
 use crate::{
@@ -85,15 +85,15 @@ pub(super) fn completed<T: Scalar>(
 
     // 2. For each dependent, find `y = l D` by a substitution that visits only the entries which are there.
     let (values, is_sound) = (a.values().as_slice()?, |k: usize| !is_lost[permutation[k] as usize]);
+    let mut rest = SparseAccumulator { values: host::zeros(n)?, occupied: BinaryHeap::new() };
     for &row in dependents {
-        let mut rest = BTreeMap::<usize, T>::new();
-        a.pattern().for_each_in_row(row as usize, |j, at| _ = rest.insert(positions[j] as usize, values[at]));
-        while let Some((j, y)) = rest.pop_first() {
+        a.pattern().for_each_in_row(row as usize, |j, at| rest.add(positions[j], values[at]));
+        while let Some((j, y)) = rest.take_first() {
             if y == T::default() || !is_sound(j) {
                 continue;
             }
             for at in upper.range(j).skip(1) {
-                *rest.entry(upper.columns[at] as usize).or_default() -= y * upper_values[at];
+                rest.add(upper.columns[at], -y * upper_values[at]);
             }
             if blocks.partner(j).is_none_or(is_sound) {
                 for (k, multiple) in blocks.divide(y, j).filter(|&(_, multiple)| multiple != T::default()) {
@@ -103,6 +103,27 @@ pub(super) fn completed<T: Scalar>(
         }
     }
     Ok(Parts { permutation, lower: lower.into_csr()?, diagonal })
+}
+
+/// A dense vector, with a heap of the places where it may not be zero.
+struct SparseAccumulator<T> {
+    values: Vec<T>,
+    occupied: BinaryHeap<Reverse<u32>>,
+}
+
+impl<T: Scalar> SparseAccumulator<T> {
+    fn add(&mut self, place: u32, term: T) {
+        if self.values[place as usize] == T::default() {
+            self.occupied.push(Reverse(place));
+        }
+        self.values[place as usize] += term;
+    }
+
+    fn take_first(&mut self) -> Option<(usize, T)> {
+        self.occupied
+            .pop()
+            .map(|Reverse(place)| (place as usize, mem::take(&mut self.values[place as usize])))
+    }
 }
 
 /// The arrays of `D`.

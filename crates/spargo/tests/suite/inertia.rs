@@ -15,7 +15,8 @@ use crate::{
 
 crate::tests! {
     EachDevice: a_mesh_has_its_known_inertia, a_mesh_without_a_diagonal_has_its_known_inertia, a_null_space_costs_no_accuracy,
-        edge_states_are_no_zero_eigenvalues, single_precision_finds_the_rank, free_unknowns_form_no_dense_block;
+        edge_states_are_no_zero_eigenvalues, single_precision_finds_the_rank, free_unknowns_form_no_dense_block,
+        rounding_errors_make_no_pivot;
 }
 
 /// A mesh that is large enough for thin fronts and for several tiles, shifted into its spectrum.
@@ -156,4 +157,20 @@ fn free_unknowns_form_no_dense_block(device: &Device) -> Result<()> {
     run::<f32>(3000, Symmetry::Hermitian, device)?;
     run::<Complex64>(3000, Symmetry::Hermitian, device)?;
     run::<Complex64>(100, Symmetry::Symmetric, device)
+}
+
+/// `[0 Bᵀ; B G]` for a few hubs with many leaves. Once a hub is eliminated, its other leaves have parallel columns, and meet in a square
+/// of rounding errors. In about one such matrix of fifty, the multiples of that square as a 2 × 2 pivot cancel to zero.
+fn rounding_errors_make_no_pivot(device: &Device) -> Result<()> {
+    let (leaves, hubs, random) = (300, 12, &mut Random(5));
+    for _ in 0..200 {
+        let mut a = Coo::new((leaves + hubs, leaves + hubs))?;
+        for _ in 0..2 * (leaves + hubs) {
+            let (hub, other) = (leaves + random.below(hubs), random.below(leaves + hubs));
+            a.push(hub.max(other), hub.min(other), random.signed())?;
+        }
+        let inertia = factor(&a.into_csr()?, device)?.inertia()?;
+        assert_eq!(inertia, Inertia { positive: hubs, negative: hubs, zero: leaves - hubs });
+    }
+    Ok(())
 }

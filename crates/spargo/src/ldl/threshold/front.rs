@@ -153,18 +153,30 @@ impl<T: Number> Front<T> {
             return Some((q, None));
         }
 
-        // The multiples are the two columns times the inverse of their square.
+        self.pivot_together([p, q], [&of_p, &of_q], harmless).then_some((p, Some(q)))
+    }
+
+    /// Eliminates a 2 × 2 pivot if that is stable. The multiples are its two columns times the inverse of its square.
+    ///
+    /// The test adds the moduli of each multiple's two terms. Their sum itself can cancel exactly, even if the square is only rounding errors.
+    fn pivot_together(&mut self, [p, q]: [usize; 2], [of_p, of_q]: [&[T]; 2], harmless: f64) -> bool {
         let reciprocal = quotient(T::ONE, of_p[p] * of_q[q] - of_p[q] * of_q[p]);
-        let combined = |for_p: T, for_q: T| {
-            Vec::from_iter(of_p.iter().zip(&of_q).map(|(&x, &y)| (x * for_p + y * for_q) * reciprocal))
+        let inverse =
+            [[of_q[q], -of_p[q]], [-of_q[p], of_p[p]]].map(|column| column.map(|it| it * reciprocal));
+        let terms = |[for_p, for_q]: [T; 2]| {
+            (0..of_p.len()).map(move |i| {
+                if i == p || i == q { [T::default(); 2] } else { [of_p[i] * for_p, of_q[i] * for_q] }
+            })
         };
-        let (mut for_p, mut for_q) = (combined(of_q[q], -of_p[q]), combined(-of_q[p], of_p[p]));
-        [for_p[p], for_p[q], for_q[p], for_q[q]] = [T::default(); 4];
-        (self.are_small(p, &for_p, harmless) && self.are_small(q, &for_q, harmless)).then(|| {
-            self.eliminate(p, &of_p, for_p);
-            self.eliminate(q, &of_q, for_q);
-            (p, Some(q))
-        })
+        let is_stable = [p, q].into_iter().zip(inverse).all(|(pivot, weights)| {
+            let bound = self.largest_multiple(pivot, harmless);
+            terms(weights).all(|[x, y]| modulus(x) + modulus(y) <= bound)
+        });
+        if is_stable {
+            self.eliminate(p, of_p, terms(inverse[0]).map(|[x, y]| x + y).collect());
+            self.eliminate(q, of_q, terms(inverse[1]).map(|[x, y]| x + y).collect());
+        }
+        is_stable
     }
 
     /// Eliminates a 1 × 1 pivot if that is stable. So is a column that has nothing but rounding errors, and it updates nothing.
@@ -173,14 +185,14 @@ impl<T: Number> Front<T> {
         let reciprocal = if is_null { T::default() } else { quotient(T::ONE, column[p]) };
         let mut multiples = Vec::from_iter(column.iter().map(|&entry| entry * reciprocal));
         multiples[p] = T::default();
-        let is_stable = Scalar::is_finite(reciprocal) && self.are_small(p, &multiples, harmless);
+        let bound = self.largest_multiple(p, harmless);
+        let is_stable = Scalar::is_finite(reciprocal) && multiples.iter().all(|&it| modulus(it) <= bound);
         is_stable.then(|| self.eliminate(p, column, multiples)).is_some()
     }
 
-    /// Whether row `p` may be taken so many times from the others. It is false of the NaNs that a zero pivot gives.
-    fn are_small(&self, p: usize, multiples: &[T], harmless: f64) -> bool {
-        let bound = (LARGEST_INVERSE / self.inverse_norm(p)).min(LARGEST_MULTIPLE).max(harmless);
-        multiples.iter().all(|&multiple| modulus(multiple) <= bound)
+    /// How many times row `p` may be taken from another. The NaNs that a zero pivot gives are never within this.
+    fn largest_multiple(&self, p: usize, harmless: f64) -> f64 {
+        (LARGEST_INVERSE / self.inverse_norm(p)).min(LARGEST_MULTIPLE).max(harmless)
     }
 
     fn eliminate(&mut self, p: usize, column: &[T], multiples: Vec<T>) {
