@@ -12,8 +12,10 @@ use super::{
 };
 use crate::{
     Complex64, Coo, Csr, Result, Scalar,
+    device::host,
     matrix::indices::{gather, invert_permutation},
     multifrontal::{SLAB, Supernodes},
+    scalar::modulus,
 };
 
 /// A factorization `A[p][:, p] = L D Lᴴ`, on the host. For a complex symmetric matrix it is `L D Lᵀ`.
@@ -26,6 +28,20 @@ pub struct Parts<T> {
     pub lower: Csr<'static, T>,
     /// `D`, with blocks of 1 × 1 and 2 × 2. A pivot that is zero to working precision is left out.
     pub diagonal: Csr<'static, T>,
+}
+
+impl<T: Scalar> Parts<T> {
+    /// About the largest entry of `|L| |D| |Lᴴ|` under a scaling of the matrix's rows. The error of `L D Lᴴ` is that many roundings.
+    pub(super) fn growth(&self, scales: &[f64]) -> Result<f64> {
+        let scales = gather(scales, &self.permutation)?;
+        // |x| |y| ≤ (|x|² + |y|²) / 2, so each row of D may be summed onto its diagonal.
+        let (mut weights, mut sums) = (host::zeros::<f64>(scales.len())?, host::zeros::<f64>(scales.len())?);
+        self.diagonal.entries()?.for_each(|(i, j, d)| weights[i] += modulus(d) * scales[i] * scales[j]);
+        for (i, j, l) in self.lower.entries()? {
+            sums[i] += (modulus(l) * scales[i] / scales[j]).powi(2) * weights[j];
+        }
+        Ok(sums.into_iter().fold(0.0, f64::max))
+    }
 }
 
 pub(super) fn parts<T: Scalar>(

@@ -7,7 +7,7 @@ use spargo::{
 
 use crate::{
     hermitian::{Number, tabulate},
-    indefinite::{compressed, mirror},
+    indefinite::{compressed, mirror, rows_of},
     ldl::{factor, noise, roundings, solve},
     reference,
     support::*,
@@ -16,7 +16,7 @@ use crate::{
 crate::tests! {
     EachDevice: a_mesh_has_its_known_inertia, a_mesh_without_a_diagonal_has_its_known_inertia, a_null_space_costs_no_accuracy,
         edge_states_are_no_zero_eigenvalues, single_precision_finds_the_rank, free_unknowns_form_no_dense_block,
-        rounding_errors_make_no_pivot;
+        rounding_errors_make_no_pivot, tiny_diagonals_leave_the_parts_accurate;
 }
 
 /// A mesh that is large enough for thin fronts and for several tiles, shifted into its spectrum.
@@ -169,8 +169,31 @@ fn rounding_errors_make_no_pivot(device: &Device) -> Result<()> {
             let (hub, other) = (leaves + random.below(hubs), random.below(leaves + hubs));
             a.push(hub.max(other), hub.min(other), random.signed())?;
         }
-        let inertia = factor(&a.into_csr()?, device)?.inertia()?;
+        let inertia = factor(&*a.into_csr()?, device)?.inertia()?;
         assert_eq!(inertia, Inertia { positive: hubs, negative: hubs, zero: leaves - hubs });
+    }
+    Ok(())
+}
+
+/// `[H Bᵀ; B 0]` with dense constraints, where half of `H`'s diagonal is tiny and the rest absent. The matching scales the constraints far down,
+/// so that the tiny pivots pass. In the matrix's own units they would leave an error of 10⁻³ in `L D Lᵀ`.
+fn tiny_diagonals_leave_the_parts_accurate(device: &Device) -> Result<()> {
+    let (primal, n, random) = (100, 103, &mut Random(7));
+    let lower = tabulate(n, primal, |i, j| match i < primal {
+        true if i == j && i % 2 == 0 => 1e-12,
+        true => 0.0,
+        false => random.signed(),
+    });
+    let a = tabulate(n, n, |i, j| lower[i.max(j)].get(i.min(j)).copied().unwrap_or_default());
+    let factor = factor(&*compressed(&a)?, device)?;
+    assert_eq!(factor.inertia()?, Inertia { positive: 53, negative: 3, zero: 47 });
+
+    let parts = factor.parts()?;
+    let (l, p) = (rows_of(&parts.lower)?, &parts.permutation);
+    let d = Vec::from_iter(parts.diagonal.entries()?);
+    for (i, j) in (0..n).flat_map(|i| (0..n).map(move |j| (i, j))) {
+        let product: f64 = d.iter().map(|&(k, m, pivot)| l[i][k].re * pivot * l[j][m].re).sum();
+        assert!((product - a[p[i] as usize][p[j] as usize]).abs() < 1e-12, "{product} at ({i}, {j})");
     }
     Ok(())
 }

@@ -4,7 +4,7 @@ use std::{mem, time::Instant};
 
 use super::{Decomposition, no_values};
 use crate::{
-    Bsr, Error, Matrix, Result, Scalar,
+    Bsr, Error, Matrix, Result, Scalar, Vector,
     ldl::{
         cpu, cuda, delays, dependents,
         engine::{Findings, Limits, Scaled, allowed_growth},
@@ -87,8 +87,18 @@ impl<T: Scalar> Decomposition<T> {
                 zeros => return Ok((findings, zeros)),
             }
         }
+        self.find_pivots_by_threshold(a)
+    }
 
-        // The growth under this plan is about the least that the matrix allows, so it fails only where no digit would be left.
+    /// A new factor of `a`, which is on the host, with about the least growth that is possible under these `scales`.
+    pub(super) fn most_stable(&self, a: &Bsr<T>, scales: Vector<'static, f64>) -> Result<Self> {
+        let mut new = Self::unfactored(self.planner.clone(), self.plan.clone(), scales.to(a.device())?);
+        (new.scales, new.symmetry) = (scales, self.symmetry);
+        new.find_pivots_by_threshold(a).map(|_| new)
+    }
+
+    /// The growth under this plan is about the least that the matrix allows, so it fails only where no digit would be left.
+    fn find_pivots_by_threshold(&mut self, a: &Bsr<T>) -> Result<(Findings, Zeros)> {
         self.replan(|this| {
             this.engine = None;
             let scaled = Scaled { scales: &this.scales, symmetry: this.symmetry };
@@ -97,8 +107,8 @@ impl<T: Scalar> Decomposition<T> {
             Ok(plan)
         })?;
         let factored = dependents::left_out(a, &self.dependents)?;
-        let mut findings =
-            self.eliminate(&factored, Limits { growth: allowed_growth::<T>().powi(2), ..limits })?;
+        let limits = Limits { floor: T::EPSILON, growth: allowed_growth::<T>().powi(2) };
+        let mut findings = self.eliminate(&factored, limits)?;
         if let Some(column) = self.engine()?.pivots().failures.to_vec()?.iter().position(|&it| it != 0) {
             return Err(Error::Singular { row: self.row_of(column) });
         }

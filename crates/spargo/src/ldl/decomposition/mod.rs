@@ -10,7 +10,7 @@ use super::{
     export,
     null_space::NullSpace,
     plan::{Plan, Planner},
-    scaling::equilibrate,
+    scaling::{equilibrate, plain_scales},
 };
 use crate::{
     Bsr, Complex64, Dense, Error, Matrix, Result, Scalar, Vector,
@@ -46,7 +46,12 @@ impl<T: Scalar> Decomposition<T> {
     pub fn plan(a: &Bsr<T>, mut planner: Planner) -> Result<Self> {
         let start = Instant::now();
         let (plan, planned_scales) = planner.plan(a)?;
-        Ok(Self {
+        let unfactored = Self::unfactored(planner, plan, planned_scales);
+        Ok(Self { planning: start.elapsed(), ..unfactored })
+    }
+
+    fn unfactored(planner: Planner, plan: Plan, planned_scales: Vector<'static, f64>) -> Self {
+        Self {
             planner,
             plan,
             plans: 1,
@@ -58,8 +63,8 @@ impl<T: Scalar> Decomposition<T> {
             lost: Vec::new(),
             dependents: Vec::new(),
             summary: None,
-            planning: start.elapsed(),
-        })
+            planning: Duration::ZERO,
+        }
     }
 
     /// The entries of the factor by the current plan, and its flops.
@@ -192,14 +197,27 @@ impl<T: Scalar> Decomposition<T> {
         Ok((T::narrow(phase / phase.norm()), logarithm))
     }
 
+    /// A matching's scaling can hide a growth that is large in the matrix's own units. Solves are refined, but the parts are not.
+    /// So where their product could lose half of the digits of `a`, they come from another factorization, under the plain scaling.
     pub fn parts(&self, a: &Bsr<T>) -> Result<Parts<T>> {
         self.summary()?;
+        let a = a.on_host()?;
+        let (parts, (plain, _)) = (self.own_parts(&a)?, plain_scales(&a)?);
+        if parts.growth(plain.as_slice()?)? <= T::EPSILON.sqrt().recip() {
+            return Ok(parts);
+        }
+        drop(parts);
+        self.most_stable(&a, plain)?.own_parts(&a)
+    }
+
+    /// The matrix is on the host.
+    fn own_parts(&self, a: &Bsr<T>) -> Result<Parts<T>> {
         let scaled = Scaled { scales: &self.scales, symmetry: self.symmetry };
         let parts = export::parts(&self.plan.symbolic.supernodes, self.engine()?, scaled, &self.lost)?;
         if self.dependents.is_empty() {
             return Ok(parts);
         }
-        dependents::completed(parts, &a.on_host()?, self.symmetry, &self.dependents, &self.lost_rows())
+        dependents::completed(parts, a, self.symmetry, &self.dependents, &self.lost_rows())
     }
 }
 
