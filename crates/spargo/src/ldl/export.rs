@@ -11,11 +11,11 @@ use super::{
     slab::Step,
 };
 use crate::{
-    Complex64, Coo, Csr, Result, Scalar,
+    Bsr, Complex64, Coo, Csr, Result, Scalar,
     device::host,
     matrix::indices::{gather, invert_permutation},
     multifrontal::{SLAB, Supernodes},
-    scalar::modulus,
+    random,
 };
 
 /// A factorization `A[p][:, p] = L D Lᴴ`, on the host. For a complex symmetric matrix it is `L D Lᵀ`.
@@ -31,17 +31,32 @@ pub struct Parts<T> {
 }
 
 impl<T: Scalar> Parts<T> {
-    /// About the largest entry of `|L| |D| |Lᴴ|` under a scaling of the matrix's rows. The error of `L D Lᴴ` is that many roundings.
-    pub(super) fn growth(&self, scales: &[f64]) -> Result<f64> {
-        let scales = gather(scales, &self.permutation)?;
-        // |x| |y| ≤ (|x|² + |y|²) / 2, so each row of D may be summed onto its diagonal.
-        let (mut weights, mut sums) = (host::zeros::<f64>(scales.len())?, host::zeros::<f64>(scales.len())?);
-        self.diagonal.entries()?.for_each(|(i, j, d)| weights[i] += modulus(d) * scales[i] * scales[j]);
-        for (i, j, l) in self.lower.entries()? {
-            sums[i] += (modulus(l) * scales[i] / scales[j]).powi(2) * weights[j];
+    /// The relative error of their product, as a random vector shows it. The matrix is on the host, and is taken as scaled.
+    pub(super) fn error(&self, a: &Bsr<T>, Scaled { scales, symmetry }: Scaled) -> Result<f64> {
+        let (scales, p) = (scales.as_slice()?, &self.permutation);
+        let v = host::tabulate(p.len(), |i| Complex64::from(random::normal(3, i as u64) * scales[i]))?;
+        let exact = product(a.entries()?, &v)?;
+
+        let adjoint = self.lower.entries()?.map(|(i, j, value)| (j, i, symmetry.mirror(value)));
+        let inner = product(self.diagonal.entries()?, &product(adjoint, &gather(&v, p)?)?)?;
+        let (mut error, mut size) = (0.0, f64::MIN_POSITIVE);
+        for (found, &row) in product(self.lower.entries()?, &inner)?.into_iter().zip(p) {
+            let (exact, scale) = (exact[row as usize], scales[row as usize]);
+            error = f64::max(error, (found - exact).norm() * scale);
+            size = f64::max(size, exact.norm() * scale);
         }
-        Ok(sums.into_iter().fold(0.0, f64::max))
+        Ok(error / size)
     }
+}
+
+/// A square matrix, given by its entries, times `x`.
+fn product<T: Scalar>(
+    entries: impl Iterator<Item = (usize, usize, T)>,
+    x: &[Complex64],
+) -> Result<Vec<Complex64>> {
+    let mut y = host::zeros(x.len())?;
+    entries.for_each(|(i, j, value)| y[i] += value.widen() * x[j]);
+    Ok(y)
 }
 
 pub(super) fn parts<T: Scalar>(

@@ -172,7 +172,7 @@ impl<T: Scalar> Factor<T> {
         self.decomposition()?.log_determinant()
     }
 
-    /// `L`, `D` and the permutation, on the host. If their product could lose half of the digits of `A`, this factors again with stricter pivots.
+    /// `L`, `D` and the permutation, on the host. If their product would lose over a third of the digits of `A`, this factors again with stricter pivots.
     pub fn parts(&self) -> Result<Parts<T>> {
         self.decomposition()?.parts(&self.whole)
     }

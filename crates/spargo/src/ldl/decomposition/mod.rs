@@ -198,12 +198,13 @@ impl<T: Scalar> Decomposition<T> {
     }
 
     /// A matching's scaling can hide a growth that is large in the matrix's own units. Solves are refined, but the parts are not.
-    /// So where their product could lose half of the digits of `a`, they come from another factorization, under the plain scaling.
+    /// So where their product has lost over a third of the digits of `a`, they come from another factorization, under the plain scaling.
     pub fn parts(&self, a: &Bsr<T>) -> Result<Parts<T>> {
         self.summary()?;
         let a = a.on_host()?;
         let (parts, (plain, _)) = (self.own_parts(&a)?, plain_scales(&a)?);
-        if parts.growth(plain.as_slice()?)? <= T::EPSILON.sqrt().recip() {
+        if parts.error(&a, Scaled { scales: &plain, symmetry: self.symmetry })? <= T::EPSILON.powf(2.0 / 3.0)
+        {
             return Ok(parts);
         }
         drop(parts);
