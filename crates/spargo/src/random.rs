@@ -20,6 +20,11 @@ pub(crate) fn normal(seed: u64, index: u64) -> f64 {
     radius * (std::f64::consts::TAU * uniform(seed, 2 * index + 1)).cos()
 }
 
+/// Number `index` of the stream `seed`, uniform with mean 0 and variance 1.
+pub(crate) fn standardized(seed: u64, index: u64) -> f64 {
+    (uniform(seed, index) - 0.5) * 12f64.sqrt()
+}
+
 /// Number `index` of the stream `seed`, uniform on `[0, 1)`.
 pub(crate) fn uniform(seed: u64, index: u64) -> f64 {
     (bits(seed, index) >> 11) as f64 / (1u64 << 53) as f64

@@ -8,11 +8,11 @@ use std::{cmp::Reverse, collections::BinaryHeap, mem};
 
 use super::{Parts, Symmetry};
 use crate::{
-    Bsr, Coo, Result, Scalar, Vector,
+    Bsr, Coo, Pattern, Result, Scalar, Vector,
     device::host,
     matrix::{
-        Rows,
         indices::{gather, invert_permutation, mask},
+        symmetry::entry,
     },
     scalar::{modulus, quotient},
 };
@@ -80,7 +80,7 @@ pub(super) fn completed<T: Scalar>(
         diagonal.push(moves[i] as usize, moves[j] as usize, value)?;
     }
     let (diagonal, adjoint) = (diagonal.into_csr()?, adjoint.into_csr()?);
-    let blocks = Blocks { rows: diagonal.pattern().rows(), values: diagonal.values().as_slice()? };
+    let blocks = Blocks { pattern: diagonal.pattern(), values: diagonal.values().as_slice()? };
     let (upper, upper_values) = (adjoint.pattern().rows(), adjoint.values().as_slice()?);
 
     // 2. For each dependent, find `y = l D` by a substitution that visits only the entries which are there.
@@ -128,19 +128,19 @@ impl<T: Scalar> SparseAccumulator<T> {
 
 /// The arrays of `D`.
 struct Blocks<'a, T> {
-    rows: &'a Rows,
+    pattern: &'a Pattern,
     values: &'a [T],
 }
 
 impl<T: Scalar> Blocks<'_, T> {
     /// The other row of a 2 × 2 pivot.
     fn partner(&self, j: usize) -> Option<usize> {
-        self.rows.row(j).iter().map(|&k| k as usize).find(|&k| k != j)
+        self.pattern.rows().row(j).iter().map(|&k| k as usize).find(|&k| k != j)
     }
 
     /// The columns and the entries of `y` times row `j` of `D⁻¹`.
     fn divide(&self, y: T, j: usize) -> impl Iterator<Item = (usize, T)> {
-        let d = |i, k| self.rows.find(i, k).map_or(T::default(), |at| self.values[at]);
+        let d = |i, k| entry(self.pattern, self.values, i, k);
         let entries = match self.partner(j) {
             None => [Some((j, quotient(y, d(j, j)))), None],
             Some(k) => {

@@ -84,8 +84,7 @@ impl<T: Scalar> Examination<'_, '_, T> {
         let n = self.supernodes.order.len();
         let (scales, pivots) = (self.scaled.scales.to_vec()?, self.engine.pivots().values.to_vec()?);
         // Its entries have the variance 1, once the solve has scaled them.
-        let noise =
-            |k: usize| scaled(T::ONE, (random::uniform(0, k as u64) - 0.5) * 12f64.sqrt() / scales[k % n]);
+        let noise = |k: usize| scaled(T::ONE, random::standardized(0, k as u64) / scales[k % n]);
         let solved = self
             .engine
             .solved(host::tabulate(PROBES * n, noise)?, self.scaled, Substitutions::Forward)?

@@ -74,7 +74,7 @@ impl<T: Number> Front<T> {
 
     /// Gives the unknown at `p` its entries of the random vectors, which have mean 0 and variance 1.
     pub fn start_probes(&mut self, p: usize) {
-        let noise = |k: usize| (random::uniform(k as u64, self.unknowns[p] as u64) - 0.5) * 12f64.sqrt();
+        let noise = |k: usize| random::standardized(k as u64, self.unknowns[p] as u64);
         self.probes[p] = from_fn(|k| scaled(T::ONE, noise(k)));
     }
 
