@@ -1,4 +1,4 @@
-"""Generated indefinite systems. A name is KIND-Dd-K, with K points along each of D axes, such as stokes-3d-40."""
+"""Generated indefinite and unsymmetric systems. A name is KIND-Dd-K, with K points along each of D axes, such as stokes-3d-40."""
 
 from collections.abc import Callable, Sequence
 from functools import reduce
@@ -41,7 +41,18 @@ def helmholtz(d: int, k: int) -> Matrix:
     return laplacian([k] * d) - (2 * np.pi / 10) ** 2 * (1 + 0.01j) * sp.eye_array(k**d)
 
 
-KINDS: dict[str, Callable[[int, int], Matrix]] = {"control": control, "stokes": stokes, "helmholtz": helmholtz}
+def convection(d: int, k: int) -> Matrix:
+    """The Laplacian, plus an upwinded rotating flow whose cell Peclet number reaches 10."""
+    x = (np.indices([k] * d).reshape(d, -1)[::-1] + 1) / (k + 1)
+    winds, a = [20 * (x[1] - 0.5), 20 * (0.5 - x[0]), np.full(k**d, 3.0)], laplacian([k] * d)
+    for axis in range(d):
+        for sign in 1, -1:
+            upwind = sp.diags_array([1.0, -1.0], offsets=[0, -sign], shape=(k, k))
+            a = a + sp.diags_array(np.maximum(sign * winds[axis], 0)) @ along(axis, upwind, [k] * d)
+    return a
+
+
+KINDS: dict[str, Callable[[int, int], Matrix]] = {it.__name__: it for it in (control, stokes, helmholtz, convection)}
 
 
 def system(name: str) -> Matrix:

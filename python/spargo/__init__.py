@@ -21,6 +21,7 @@ __version__ = VERSION
 
 __all__ = [
     "LDL",
+    "LU",
     "Analysis",
     "Cholesky",
     "DenseCholesky",
@@ -48,6 +49,8 @@ __all__ = [
     "gspmm",
     "ilu0",
     "ldl",
+    "lstsq",
+    "lu",
     "peak_memory",
     "read",
     "set_num_threads",
@@ -71,6 +74,7 @@ if TYPE_CHECKING:
     from ._graph import Graph, edge_softmax, gsddmm, gspmm
     from ._ilu import IncompleteLU, ilu0
     from ._ldl import LDL, Analysis, analyze, ldl
+    from ._lu import LU, lstsq, lu
     from ._problem import VecchiaProblem
     from ._solve import solve
     from ._solver import Report, Solver
@@ -82,7 +86,7 @@ else:
         if name == "gallery":
             return importlib.import_module(".gallery", __name__)
         if name in __all__:
-            solvers = "_cholesky", "_solver", "_solve", "_ilu", "_ldl"
+            solvers = "_cholesky", "_solver", "_solve", "_ilu", "_ldl", "_lu"
             for part in ("_errors", "_files", "_graph", "_vecchia", "_problem", *solvers):
                 if hasattr(module := importlib.import_module(f".{part}", __name__), name):
                     return globals().setdefault(name, getattr(module, name))

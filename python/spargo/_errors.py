@@ -28,8 +28,11 @@ class NotPositiveDefiniteError(FactorizationError):
         self.matrix = matrix
 
 
-class SingularMatrixError(FactorizationError):
-    """A pivot is zero to working precision. ``row`` is None if only the residual shows that."""
+class SingularMatrixError(FactorizationError, RuntimeError):
+    """A pivot is zero to working precision. ``row`` is None if only the residual shows that.
+
+    It is a ``RuntimeError`` too, which is what SciPy's ``splu`` raises.
+    """
 
 
 class LostPivotError(NotPositiveDefiniteError, SingularMatrixError):

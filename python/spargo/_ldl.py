@@ -20,7 +20,7 @@ from ._arrays import (
 )
 from ._compiler import methods_never_compiled, never_compiled
 from ._inverse import densified, like_spsolve
-from ._matrices import Matrices, Sparse, layout_of, sparse
+from ._matrices import Operands, Sparse, layout_of, sparse, values_of
 from ._solver import Judged
 
 
@@ -32,24 +32,18 @@ class Inertia(NamedTuple):
     zero: int
 
 
-class _Operands:
+class _AsStored:
     """Converts a factor's or an analysis's matrices to the kind of the first: dense, or compressed rows or columns."""
 
     def __init__(self, A: Array, layout: str) -> None:
         self.layout = layout
         matrix = self._stored(A)
-        values = matrix.values if isinstance(matrix, Sparse) else matrix
-        self.shape, self.home, self.dtype = matrix.shape, matrix.home, scalar_type(values)
-        self.first: _native.Matrix | _native.Array
-        if isinstance(matrix, Sparse):
-            self._matrices = Matrices(matrix, self.dtype, None, values.home.device)
-            self.first = self._matrices.last[0]
-        else:
-            self.first = self.convert(A)
+        self.shape, self.home, self.dtype = matrix.shape, matrix.home, scalar_type(values_of(matrix))
+        self._operands = Operands(self.dtype)
+        self.first = self._operands.convert(matrix)
 
     def convert(self, A: Array) -> _native.Matrix | _native.Array:
-        matrix = self._stored(A)
-        return self._matrices.convert(matrix) if isinstance(matrix, Sparse) else matrix.view(self.dtype, "A")
+        return self._operands.convert(self._stored(A))
 
     def _stored(self, A: Array) -> Sparse | Given:
         return given(densified(A), "the matrix") if self.layout == "dense" else sparse(A, self.layout == "csc")
@@ -82,7 +76,7 @@ class LDL(Judged):
     ``A[p][:, p] = L D Lᴴ``, or ``L D Lᵀ`` for a complex symmetric matrix.
     """
 
-    def __init__(self, operands: _Operands, start: _native.LdlAnalysis, shift: Array, device: object) -> None:
+    def __init__(self, operands: _AsStored, start: _native.LdlAnalysis, shift: Array, device: object) -> None:
         self._operands, self._device = operands, device_for(device, operands.home)
         self._factor = _native.LdlFactor(operands.first, start, self._device)
         super().__init__(operands.shape, operands.dtype)
@@ -175,7 +169,7 @@ class Analysis(Unpicklable):
     """What :func:`analyze` returns: an order of elimination, before any pivoting."""
 
     def __init__(self, A: Array, ordering: str | Array, seed: int, signs: Array, hermitian: bool | None) -> None:
-        operands = _Operands(A, layout_of(A))
+        operands = _AsStored(A, layout_of(A))
         self._layout, self._home = operands.layout, operands.home
         self._start = _start(operands.first, operands.layout, ordering, seed, signs, hermitian)
 
@@ -196,7 +190,7 @@ class Analysis(Unpicklable):
 
     def ldl(self, A: Array, *, shift: Array = 0.0, device: object = None) -> LDL:
         """Factors a matrix that has the analyzed entries, or fewer. See :func:`ldl`."""
-        return LDL(_Operands(A, self._layout), self._start, shift, device)
+        return LDL(_AsStored(A, self._layout), self._start, shift, device)
 
 
 @never_compiled
@@ -243,5 +237,5 @@ def ldl(
     >>> f.solve(np.array([1.0, 2]))
     array([2., 1.])
     """
-    operands = _Operands(A, layout_of(A))
+    operands = _AsStored(A, layout_of(A))
     return LDL(operands, _start(None, operands.layout, ordering, seed, signs, hermitian), shift, device)

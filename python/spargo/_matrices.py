@@ -80,6 +80,10 @@ def matrix_of(A: Array) -> Sparse | Given:
     return given(A, "the matrix") if layout_of(A) == "dense" else sparse(A)
 
 
+def values_of(matrix: Sparse | Given) -> Given:
+    return matrix.values if isinstance(matrix, Sparse) else matrix
+
+
 class Matrices:
     """Takes one matrix after another, and checks and uploads their pattern only while it changes."""
 
@@ -106,3 +110,19 @@ class Matrices:
         indices, offsets = index_views([A.indices, A.offsets])
         values = A.values.view(self.dtype)
         return _native.Matrix(A.shape, values, indices, offsets, A.block_size, self.block_size, self.device, previous)
+
+
+class Operands:
+    """Takes one matrix after another, sparse or dense, and converts it to one type."""
+
+    def __init__(self, dtype: str) -> None:
+        self.dtype = dtype
+        self._matrices: Matrices | None = None
+
+    def convert(self, matrix: Sparse | Given) -> _native.Matrix | _native.Array:
+        if isinstance(matrix, Given):
+            return matrix.view(self.dtype, "A")
+        if self._matrices is None:
+            self._matrices = Matrices(matrix, self.dtype, None, matrix.values.home.device)
+            return self._matrices.last[0]
+        return self._matrices.convert(matrix)

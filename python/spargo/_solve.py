@@ -23,8 +23,9 @@ def solve(A: Array, b: Array, *, x0: Array = None, threads: int | None = None, *
         b: A vector, or a matrix with a right-hand side in each column. It may be sparse, as for SciPy's ``spsolve``.
         x0: The guess that an iteration starts from.
         threads: Those for this call. See :func:`set_num_threads`.
-        method: "auto" takes "direct" if A is symmetric or Hermitian, and else "iterative". The first is "cholesky" if
-            A is positive semidefinite, and else "ldl". The second goes from "cg" to "bicgstab" to "gmres" as needed.
+        method: "direct" is "cholesky" if A is positive semidefinite, "ldl" if it is otherwise symmetric or Hermitian,
+            and else "lu". "iterative" goes from "cg" to "bicgstab" to "gmres" as needed. "auto" is "direct", but where
+            "lu" is dear, "bicgstab" goes first; with an option that only an iteration has, it never takes "lu".
             "cholesky" itself refuses a singular A. "fgmres" allows a preconditioner that is itself an iteration.
         rtol, atol: The tolerance is ``‖b − Ax‖₂ ≤ max(rtol ‖b‖₂, atol)``. rtol is 1e-8, or 1e-4 in float32.
         transpose: Whether to solve ``Aᵀ x = b``. Nothing is conjugated.

@@ -9,19 +9,19 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from . import _native
-from ._arrays import SINGLES, Array, Given, given, is_complex, ordering_view, scalar_type
+from ._arrays import SINGLES, Array, given, is_complex, ordering_view, scalar_type
 from ._compiler import methods_never_compiled
 from ._devices import full_name
 from ._errors import NotConvergedError
 from ._inverse import Inverse, densified, like_spsolve
-from ._matrices import Matrices, Sparse, matrix_of
+from ._matrices import Operands, matrix_of, values_of
 from ._preconditioners import callback
 
 
 class Options(TypedDict, total=False):
     """The types of the library's options, for editors and type checkers."""
 
-    method: Literal["auto", "direct", "cholesky", "ldl", "iterative", "cg", "bicgstab", "gmres", "fgmres"]
+    method: Literal["auto", "direct", "cholesky", "ldl", "lu", "iterative", "cg", "bicgstab", "gmres", "fgmres"]
     rtol: float | None
     atol: float
     transpose: bool
@@ -126,9 +126,9 @@ class Solver(Judged):
         self, A: Array, *, dtype: DTypeLike | None = None, borrow: bool = False, **options: Unpack[Options]
     ) -> None:
         matrix = matrix_of(A)
-        values = matrix.values if isinstance(matrix, Sparse) else matrix
+        values = values_of(matrix)
         self._type = scalar_type(values) if dtype is None else np.dtype(dtype).name
-        self._matrices: Matrices | None = None
+        self._operands = Operands(self._type)
 
         optional = ("rtol", "block_size", "device")
         keywords = {name: value for name, value in options.items() if value is not None or name not in optional}
@@ -143,7 +143,9 @@ class Solver(Judged):
             del keywords["preconditioner"]
             function = callback(m, matrix.shape, self._type, matrix.home, bool(options.get("transpose")))
 
-        self._solver = _native.Solver(self._operand(matrix), keywords, values.dtype in SINGLES, bool(borrow), function)
+        self._solver = _native.Solver(
+            self._operands.convert(matrix), keywords, values.dtype in SINGLES, bool(borrow), function
+        )
         super().__init__(matrix.shape, self._type)
 
     @property
@@ -153,7 +155,7 @@ class Solver(Judged):
 
     def refactor(self, A: Array) -> None:
         """Takes a matrix with other values. A sparse one has the stored entries of the first, or fewer."""
-        self._solver.refactor(self._operand(matrix_of(A)))
+        self._solver.refactor(self._operands.convert(matrix_of(A)))
 
     def solve(self, b: Array, x0: Array = None) -> Array:
         """``A⁻¹ b`` for a vector or for each column, from the guess ``x0``. It raises :class:`NotConvergedError`."""
@@ -173,18 +175,10 @@ class Solver(Judged):
     def _precondition(self, r: _native.Array, adjoint: bool) -> _native.Array:
         return self._solver.solve(r, None, "adjoint" if adjoint else "solution")[0]
 
-    def _operand(self, matrix: Sparse | Given) -> _native.Matrix | _native.Array:
-        if isinstance(matrix, Given):
-            return matrix.view(self._type, "A")
-        if self._matrices is None:
-            self._matrices = Matrices(matrix, self._type, None, matrix.values.home.device)
-            return self._matrices.last[0]
-        return self._matrices.convert(matrix)
-
 
 def single_use(A: Array, b: Array, options: Mapping[str, Any]) -> Solver:
     """A solver for these right-hand sides, in the type that they and A promote to. It borrows A."""
     matrix, rhs = matrix_of(A), given(b, "the right-hand side")
-    dtype = scalar_type(matrix.values if isinstance(matrix, Sparse) else matrix, rhs)
+    dtype = scalar_type(values_of(matrix), rhs)
     columns = rhs.shape[-1] if len(rhs.shape) == len(matrix.shape) else 1
     return Solver(matrix, dtype=dtype, borrow=True, **{"solves": columns, **options})

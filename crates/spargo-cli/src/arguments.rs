@@ -40,8 +40,10 @@ pub struct Arguments {
 pub enum Command {
     /// Solve A x = b
     Solve(Solve),
-    /// Find the Cholesky factor of a positive definite matrix, or of each in a batch
+    /// Factor a matrix by Cholesky, LDLᵀ or LU, or each of a batch by Cholesky
     Factor(Factor),
+    /// Minimise ‖A x − b‖ for a rectangular matrix, with the shortest x if several do
+    Lstsq(Lstsq),
     /// Reduce the features that reach each node of a graph along its incoming edges
     Aggregate(Aggregate),
     /// Learn a sparse precision matrix from samples of a field, and use it
@@ -92,7 +94,7 @@ pub struct Solve {
 pub struct Factor {
     /// A file, or gallery:NAME. An .npy of three dimensions is a batch
     pub matrix: PathBuf,
-    /// cholesky for a positive definite matrix, or ldl for any symmetric or Hermitian one
+    /// cholesky for a positive definite matrix, ldl for any symmetric or Hermitian one, or lu for any regular one
     #[arg(long, default_value = "cholesky", ignore_case = true)]
     pub method: Factorization,
     /// Write the lower triangular factor here, with zeros above. A permuted one needs --permutation too
@@ -101,12 +103,18 @@ pub struct Factor {
     /// Write the 1 × 1 and 2 × 2 pivots of ldl here, which its L needs
     #[arg(long, value_name = "D")]
     pub diagonal: Option<PathBuf>,
+    /// Write the upper triangular factor of lu here
+    #[arg(long, value_name = "U")]
+    pub upper: Option<PathBuf>,
     /// For ldl, what one triangle of a complex matrix stands for, if its diagonal is real
     #[arg(long, ignore_case = true)]
     pub symmetry: Option<Symmetry>,
     /// Write p here, with A[p][:, p] = L Lᴴ or L D Lᴴ. It counts from 0 in .npy, and from 1 in text
     #[arg(long, value_name = "FILE")]
     pub permutation: Option<PathBuf>,
+    /// For lu, write q here, with A[p][:, q] = L U
+    #[arg(long, value_name = "FILE")]
+    pub column_permutation: Option<PathBuf>,
     /// Lift the pivots that a singular matrix loses in rounding, and count them. ldl always does
     #[arg(long)]
     pub regularize: bool,
@@ -122,6 +130,32 @@ pub struct Factor {
     pub computing: Computing,
     #[command(flatten)]
     pub tables: Tables,
+    #[command(flatten)]
+    pub triangle: Triangle,
+}
+
+#[derive(Args)]
+#[command(allow_negative_numbers = true)]
+pub struct Lstsq {
+    /// A file, or gallery:NAME
+    pub matrix: PathBuf,
+    /// The right-hand side, or one in each column
+    pub rhs: PathBuf,
+    /// Write the solution here
+    #[arg(short, long, value_name = "X")]
+    pub output: Option<PathBuf>,
+    /// Minimise ‖A x − b‖² + D² ‖x‖², for which the matrix may have any rank
+    #[arg(long, value_name = "D", default_value_t = 0.0)]
+    pub damp: f64,
+    /// The precision to compute in
+    #[arg(long, default_value = "f64", ignore_case = true)]
+    pub precision: Precision,
+    #[command(flatten)]
+    pub computing: Computing,
+    #[command(flatten)]
+    pub tables: Tables,
+    #[command(flatten)]
+    pub triangle: Triangle,
 }
 
 #[derive(Args)]
@@ -180,6 +214,7 @@ pub fn one_of<T: FromStr<Err = Error> + Clone + Send + Sync + 'static>(
 pub enum Factorization {
     Cholesky,
     Ldl,
+    Lu,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]

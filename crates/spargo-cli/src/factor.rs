@@ -15,29 +15,65 @@ use crate::{
     files::{Inputs, Written},
     indefinite,
     input::{self, Input},
+    lu,
     number::Number,
     plot,
     report::Report,
     sparse,
 };
 
+/// Refuses the flags that do not go with the method.
+fn check(arguments: &Factor) -> Result<()> {
+    use Factorization::{Cholesky, Ldl, Lu};
+    let Factor { method, output, diagonal, upper, permutation, column_permutation, symmetry, plot, .. } =
+        arguments;
+    let refusal = match method {
+        Cholesky | Lu if diagonal.is_some() || symmetry.is_some() => {
+            "--diagonal and --symmetry need --method ldl"
+        }
+        Cholesky | Ldl if upper.is_some() || column_permutation.is_some() => {
+            "--upper and --column-permutation need --method lu"
+        }
+        Ldl | Lu if plot.is_some() => "--plot draws a Cholesky factor's fill; leave out --method",
+        Ldl if output.is_some() && (diagonal.is_none() || permutation.is_none()) => {
+            "L is of no use without its pivots and the order of its rows; write them with --diagonal FILE and --permutation FILE"
+        }
+        Lu if arguments.regularize => {
+            "--regularize needs --method cholesky; `spargo solve` answers a singular system that has a solution"
+        }
+        Lu if output.is_some()
+            && [upper, permutation, column_permutation].iter().any(|path| path.is_none()) =>
+        {
+            "L is of no use without U and the order of its rows and columns; write them with --upper FILE, --permutation FILE and --column-permutation FILE"
+        }
+        _ => return Ok(()),
+    };
+    Err(Error::Invalid(refusal.into()))
+}
+
 pub fn run(arguments: &Factor, report: &mut Report, console: &Console) -> Result<()> {
-    indefinite::check(arguments)?;
-    for path in [&arguments.output, &arguments.diagonal].into_iter().flatten() {
+    check(arguments)?;
+    for path in [&arguments.output, &arguments.diagonal, &arguments.upper].into_iter().flatten() {
         io::check_output(path, io::Output::Dense)?;
     }
-    arguments.permutation.iter().try_for_each(|path| io::check_output(path, io::Output::Permutation))?;
+    for path in [&arguments.permutation, &arguments.column_permutation].into_iter().flatten() {
+        io::check_output(path, io::Output::Permutation)?;
+    }
     arguments.plot.as_deref().into_iter().try_for_each(plot::check_output)?;
     let outputs = [
         ("the factor", arguments.output.as_deref()),
         ("the pivots", arguments.diagonal.as_deref()),
+        ("the upper factor", arguments.upper.as_deref()),
+        ("the permutation of the columns", arguments.column_permutation.as_deref()),
         ("the permutation", arguments.permutation.as_deref()),
         ("the plot", arguments.plot.as_deref()),
     ];
     let inputs = [Some(&*arguments.matrix), arguments.ordering.ordering_file.as_deref()];
-    // A triangle is read as it stands, since a factorization always takes it for the whole.
+    // A triangle is read as it stands, since Cholesky and LDLᵀ always take it for the whole.
+    let is_symmetric =
+        arguments.triangle.symmetric.or((arguments.method != Factorization::Lu).then_some(false));
     let inputs = Inputs::new(&inputs, &outputs, &arguments.tables, console)?
-        .symmetric(&arguments.matrix, Some(false))?;
+        .symmetric(&arguments.matrix, is_symmetric)?;
     let (device, started) = (arguments.computing.device()?, Instant::now());
     let ordering = arguments.ordering.read(&inputs)?;
     let options = arguments.ordering.options(ordering.clone(), console).regularize(arguments.regularize);
@@ -66,6 +102,8 @@ fn factor<T: Number>(
 ) -> Result<()> {
     if arguments.method == Factorization::Ldl {
         return indefinite::factor::<T>(input, arguments, options.1, device, started, report, console);
+    } else if arguments.method == Factorization::Lu {
+        return lu::factor::<T>(input, arguments, options.1, device, started, report, console);
     }
     if input.is_sparse() || arguments.ordering.is_given() || arguments.plot.is_some() {
         let (base, block_size, was_sparse) =

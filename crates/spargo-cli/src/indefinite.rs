@@ -9,7 +9,7 @@ use spargo::{
 };
 
 use crate::{
-    arguments::{Factor, Factorization, Symmetry},
+    arguments::{Factor, Symmetry},
     console::Console,
     devices,
     files::Written,
@@ -19,24 +19,6 @@ use crate::{
     sparse,
     timing::{self, Times, timed},
 };
-
-/// Refuses the flags that do not go with the method.
-pub fn check(arguments: &Factor) -> Result<()> {
-    let Factor { method, output, diagonal, permutation, symmetry, plot, .. } = arguments;
-    let refusal = match method {
-        Factorization::Cholesky if diagonal.is_some() || symmetry.is_some() => {
-            "--diagonal and --symmetry need --method ldl"
-        }
-        Factorization::Ldl if plot.is_some() => {
-            "--plot draws a Cholesky factor's fill; leave out --method ldl"
-        }
-        Factorization::Ldl if output.is_some() && (diagonal.is_none() || permutation.is_none()) => {
-            "L is of no use without its pivots and the order of its rows; write them with --diagonal FILE and --permutation FILE"
-        }
-        _ => return Ok(()),
-    };
-    Err(Error::Invalid(refusal.into()))
-}
 
 pub fn factor<T: Number>(
     input: Input,
@@ -58,7 +40,7 @@ pub fn factor<T: Number>(
         input.into_dense()?.to_full_csr()?.into()
     };
     report.time("read", started.elapsed());
-    sparse::describe_matrix(&a, report);
+    sparse::describe_size::<T>(a.shape().0, a.nnz(), report);
     for path in [&arguments.output, &arguments.diagonal].into_iter().flatten() {
         io::check_output(path, io::Output::Sparse(a.shape()))?;
     }
@@ -79,9 +61,7 @@ pub fn factor<T: Number>(
     let ((entries, flops), planning) = timed(&Device::cpu(), || factor.plan(&a)).map_err(in_file)?;
     report.time("analyze", preparing + planning);
     if arguments.dry_run {
-        devices::announce(&Device::cpu(), report);
-        sparse::describe_factor(entries, flops, report);
-        report.note("a dry run writes no file, and its figures are those before any pivot is delayed");
+        sparse::describe_prediction(entries, flops, report);
         return Ok(());
     }
 
@@ -137,7 +117,7 @@ pub fn describe(summary: &Summary, report: &mut Report) {
 }
 
 /// JSON has no −∞, so the logarithm of a singular matrix is null there. A complex sign is a pair.
-fn describe_determinant<T: Number>((sign, logarithm): (T, f64), report: &mut Report) {
+pub fn describe_determinant<T: Number>((sign, logarithm): (T, f64), report: &mut Report) {
     let phase = spargo::internal::widen(sign);
     let as_json = if T::IS_COMPLEX { json!([phase.re, phase.im]) } else { json!(phase.re as i8) };
     report.fields(json!({ "log_determinant": logarithm, "determinant_sign": as_json }));

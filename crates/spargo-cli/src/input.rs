@@ -69,7 +69,7 @@ impl Input {
         match self.shape() {
             (rows, columns) if rows == columns => Ok(()),
             (rows, columns) => Err(Error::Invalid(format!(
-                "{} is {rows} × {columns}, but {purpose} needs a square matrix{hint}",
+                "{} is {rows} × {columns}, but {purpose} needs a square matrix{hint}; for least squares, use `spargo lstsq`",
                 name.display()
             ))),
         }
@@ -114,6 +114,18 @@ impl Input {
         match self {
             Self::File(file) => file.into_batch(),
             gallery => gallery.into_dense().map(Batch::from),
+        }
+    }
+
+    /// The matrix as its file stores it. A sparse one is in blocks of this size, or else in those that it was made in.
+    pub fn into_matrix<T: Scalar>(self, block_size: Option<usize>) -> Result<spargo::Matrix<'static, T>> {
+        if self.batch_count().is_some() {
+            self.into_batch().map(Into::into)
+        } else if self.is_sparse() {
+            let block_size = block_size.unwrap_or(self.gallery_block_size());
+            self.into_bsr(block_size).map(Into::into)
+        } else {
+            self.into_dense().map(Into::into)
         }
     }
 

@@ -14,6 +14,8 @@ mod info;
 mod input;
 #[cfg(unix)]
 mod interruption;
+mod lstsq;
+mod lu;
 mod memory;
 mod number;
 mod plot;
@@ -51,6 +53,7 @@ pub fn run(line: &[OsString]) -> u8 {
     let run = || match command {
         Command::Solve(arguments) => solve::run(&arguments, &mut report, &console),
         Command::Factor(arguments) => factor::run(&arguments, &mut report, &console),
+        Command::Lstsq(arguments) => lstsq::run(&arguments, &mut report, &console),
         Command::Aggregate(arguments) => aggregate::run(&arguments, &mut report, &console),
         Command::Vecchia(command) => vecchia::run(&command, &mut report, &console),
         Command::Info(arguments) => info::run(&arguments, &mut report, &console),

@@ -50,7 +50,7 @@ impl<T: Number> Matrix<T> {
         repeat: usize,
         report: &mut Report,
     ) -> Result<(Analysis, Duration)> {
-        describe_matrix(&self.values, report);
+        describe_size::<T>(self.values.shape().0, self.values.nnz(), report);
         let mut times = Times::default();
         let analysis = loop {
             let analysis = times.run(&Device::cpu(), || Analysis::new(self.values.pattern(), options))?;
@@ -90,8 +90,7 @@ impl<T: Number> Matrix<T> {
     }
 }
 
-pub fn describe_matrix<T: Number>(a: &Bsr<T>, report: &mut Report) {
-    let (n, nnz) = (a.shape().0, a.nnz());
+pub fn describe_size<T: Number>(n: usize, nnz: usize, report: &mut Report) {
     report.fields(json!({ "n": n, "nnz": nnz, "type": T::DTYPE }));
     report
         .line("matrix", format_args!("{}, {}, {}", count_of(n, "unknown"), count_of(nnz, "entry"), T::DTYPE));
@@ -116,6 +115,13 @@ pub fn describe_factor(entries: u64, flops: f64, report: &mut Report) {
     let whole_flops = if flops < u64::MAX as f64 { json!(flops as u64) } else { json!(flops) };
     report.fields(json!({ "factor_nnz": entries, "factor_flops": whole_flops }));
     report.line("factor", format_args!("{} entries, {flops:.2e} flops", HumanCount(entries)));
+}
+
+/// The result of a dry run of LDLᵀ or LU.
+pub fn describe_prediction(entries: u64, flops: f64, report: &mut Report) {
+    devices::announce(&Device::cpu(), report);
+    describe_factor(entries, flops, report);
+    report.note("a dry run writes no file, and its figures are those before any pivot is delayed");
 }
 
 pub fn describe_memory(bytes: u64, report: &mut Report) {

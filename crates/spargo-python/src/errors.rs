@@ -37,6 +37,8 @@ impl From<Error> for Raised {
             ),
             Error::SingularPivot { row, .. }
             | Error::Singular { row, .. }
+            | Error::StructurallySingular { row, .. }
+            | Error::RankDeficient { index: row, .. }
             | Error::Undetermined { site: row, .. } => own("SingularMatrixError", (message, row)),
             Error::FactorOverflow { row, .. } => own("FactorizationError", (message, row)),
             Error::DeviceUnavailable(_) | Error::DeviceFault(_) => own("DeviceError", (message,)),

@@ -12,6 +12,7 @@ mod errors;
 mod files;
 mod graph;
 mod ldl;
+mod lu;
 mod matrix;
 mod options;
 mod problem;
@@ -38,6 +39,7 @@ mod _native {
         files::{read, write_dense, write_sparse},
         graph::Graph,
         ldl::{LdlAnalysis, LdlFactor},
+        lu::{LuFactor, lstsq},
         matrix::Matrix,
         options::settings,
         problem::Problem,

@@ -45,6 +45,12 @@ impl Borrowed {
         if self.pattern.is_some() { &[] } else { &shape[..shape.len().saturating_sub(2)] }
     }
 
+    /// The matrix, with the caller's own values.
+    pub fn view<T: Scalar + Typed>(&self) -> Result<spargo::Matrix<'_, T>> {
+        // SAFETY: the result borrows this.
+        unsafe { self.matrix(true) }
+    }
+
     /// The matrix with a copy of the values, or if it `borrows` with the caller's own.
     ///
     /// # Safety
@@ -213,8 +219,13 @@ impl Solver {
 
 /// Solutions, which come by columns, in the shape and the place of their right-hand sides.
 pub fn shaped_like<T: Scalar + Typed>(b: &Array, x: Batch<'static, T>) -> Result<Array> {
+    by_columns(x, &b.shape, &b.place)
+}
+
+/// Values that come by columns, as an array of this shape.
+pub fn by_columns<T: Scalar + Typed>(x: Batch<'static, T>, shape: &[usize], place: &Place) -> Result<Array> {
     let layout = if x.shape().1 > 1 { Layout::ColumnMajor } else { Layout::RowMajor };
-    Array::of(x.into_values(), &b.shape, layout, &b.place)
+    Array::of(x.into_values(), shape, layout, place)
 }
 
 pub fn fields<'py>(py: Python<'py>, report: &Report) -> PyResult<Bound<'py, PyDict>> {

@@ -93,12 +93,34 @@ pub enum Error {
         matrix: Option<usize>,
     },
 
-    /// An LDLᵀ factorization has found the matrix singular, or no order of pivots in which it is not.
+    /// An LDLᵀ or LU factorization has found the matrix singular, or no order of pivots in which it is not.
     #[error("the matrix is singular to working precision: the pivot in row {row} is lost in rounding")]
     #[non_exhaustive]
     Singular {
         /// The row of the first such pivot.
         row: usize,
+    },
+
+    /// The nonzero entries are so placed that the matrix is singular whatever their values: not every row can have a column of its own.
+    #[error(
+        "the matrix is structurally singular: no choice of nonzero pivots covers every row and column, and row {row} and column {column} are left unmatched"
+    )]
+    #[non_exhaustive]
+    StructurallySingular {
+        /// A row that a largest matching leaves without a column.
+        row: usize,
+        /// A column that it leaves without a row.
+        column: usize,
+    },
+
+    /// The matrix of a least-squares problem is not of full rank to working precision.
+    #[error("the matrix is rank-deficient to working precision: {} {index} depends on the others; remove it, or give a larger damp", if *is_row { "row" } else { "column" })]
+    #[non_exhaustive]
+    RankDeficient {
+        /// A column of a tall matrix that is a combination of its others, or such a row of a wide one.
+        index: usize,
+        /// Whether it is a row.
+        is_row: bool,
     },
 
     /// A model's precision matrix is singular to working precision on the sites to fill.
@@ -202,13 +224,16 @@ impl Error {
     pub fn counting_from(mut self, base: usize) -> Self {
         match &mut self {
             Self::NotFinite { row, column, .. } => (*row, *column) = (*row + base, column.map(|j| j + base)),
-            Self::NotHermitian { row, column, .. } => (*row, *column) = (*row + base, *column + base),
+            Self::NotHermitian { row, column, .. } | Self::StructurallySingular { row, column } => {
+                (*row, *column) = (*row + base, *column + base)
+            }
             Self::NotTriangular { below, above } => {
                 [below, above].into_iter().for_each(|place| *place = (place.0 + base, place.1 + base));
             }
             Self::NotConverged { row: Some(row), .. }
             | Self::MissingDiagonal { row }
             | Self::Singular { row }
+            | Self::RankDeficient { index: row, .. }
             | Self::Undetermined { site: row }
             | Self::SingularPivot { row, .. }
             | Self::NotPositiveDefinite { row, .. }
@@ -232,12 +257,18 @@ impl Error {
             }
             Self::SingularPivot { row, block_size } => Self::SingularPivot { row, block_size },
             Self::Singular { row } => Self::Singular { row },
+            Self::StructurallySingular { row, column } => Self::StructurallySingular { row, column },
             Self::FactorOverflow { row, precision } => Self::FactorOverflow { row, precision },
             Self::NotConverged { ref reason, relative_residual, is_singular, row } => {
                 Self::NotConverged { reason: reason.clone(), relative_residual, is_singular, row }
             }
             _ => Self::Invalid(self.to_string()),
         }
+    }
+
+    /// For a factor that is used after its factorization has failed.
+    pub(crate) fn no_values() -> Self {
+        Self::Invalid("the factor has no values until a refactor succeeds".into())
     }
 
     pub(crate) fn not_finite(operand: &'static str, row: usize, column: impl Into<Option<usize>>) -> Self {

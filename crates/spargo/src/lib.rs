@@ -12,8 +12,8 @@
 //!
 //! [`solve`] does everything at once, and a [`Solver`] does the same in steps. A [`System`] also takes dense matrices,
 //! and chooses the device. Below them, [`ilu`] and
-//! [`krylov`] give full control, [`cholesky`] and [`dense`] factor definite matrices, [`ldl`] indefinite ones,
-//! [`graph`] passes messages along the edges of a graph, and [`vecchia`] learns a sparse precision matrix from
+//! [`krylov`] give full control, [`cholesky`] and [`dense`] factor definite matrices, [`ldl`] indefinite ones
+//! and [`lu`] any other, [`lstsq`] solves rectangular systems, [`graph`] passes messages along the edges of a graph, and [`vecchia`] learns a sparse precision matrix from
 //! samples. A sparse solve has three steps:
 //!
 //! 1. **Analyze** a [`Pattern`] once.
@@ -35,6 +35,8 @@ pub mod internal;
 pub mod io;
 pub mod krylov;
 pub mod ldl;
+pub mod lstsq;
+pub mod lu;
 mod matrix;
 mod multifrontal;
 mod names;

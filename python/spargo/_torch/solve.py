@@ -107,7 +107,8 @@ def _as_tensors(A: Array) -> Sequence[Any]:
     if layout_of(A) == "dense":
         return _as_tensor(A, "the matrix"), None, None
     if len(A.shape) != 2 or A.shape[0] != A.shape[1]:
-        raise ValueError(f"only a square system can be solved, not one of {' × '.join(map(str, A.shape))}")
+        shape = " × ".join(map(str, A.shape))
+        raise ValueError(f"only a square system can be solved, not one of {shape}; for least squares, use lstsq")
     if isinstance(A, Tensor):
         # The compiler cannot take a view of a sparse tensor.
         values, indices, offsets = (x.clone() for x in compressed(A, transposed=False))

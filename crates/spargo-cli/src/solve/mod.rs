@@ -1,7 +1,7 @@
 //! `spargo solve`: files in, the library's [`System`], and a report and files out.
 
 mod outcome;
-mod rhs;
+pub mod rhs;
 pub mod settings;
 
 use std::{path::Path, time::Instant};
@@ -121,24 +121,19 @@ fn into_matrix<T: Number>(
     arguments: &Solve,
     report: &mut Report,
 ) -> Result<Matrix<'static, T>> {
-    if input.batch_count().is_some() {
-        return input.into_batch().map(Matrix::from);
-    } else if !input.is_sparse() {
-        return input.into_dense().map(Matrix::from);
-    }
     let block_size = match input.block_size() {
-        Some(declared) if !arguments.settings.has("block_size") => {
+        Some(declared) if input.is_sparse() && !arguments.settings.has("block_size") => {
             let supported = supported_block_size(declared);
             if supported != declared {
                 report.note(format!(
                     "the matrix's own block size, {declared}, is not supported, so {supported} is used"
                 ));
             }
-            supported
+            Some(supported)
         }
-        _ => input.gallery_block_size(),
+        _ => None,
     };
-    input.into_bsr(block_size).map(Matrix::from)
+    input.into_matrix(block_size)
 }
 
 /// Solves, and then factors and solves `repeats` more times. It reports the time of each phase.

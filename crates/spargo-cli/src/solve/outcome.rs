@@ -5,7 +5,7 @@ use spargo::{Error, Matrix, Method, System};
 
 use crate::{
     arguments::Solve,
-    dense, devices, indefinite,
+    dense, devices, indefinite, lu,
     number::Number,
     report::{Report, count_of},
     sparse,
@@ -29,6 +29,8 @@ pub fn describe<T: Number>(
     };
     if let Some(summary) = system.ldl() {
         indefinite::describe(summary, report);
+    } else if let Some(summary) = system.lu() {
+        lu::describe(summary, report);
     } else if is_direct {
         report
             .fields(json!({ "nearly_singular_row": lost_row, "perturbed_pivots": outcome.perturbed_pivots }));
@@ -57,6 +59,7 @@ pub fn describe<T: Number>(
 
     let how = match &outcome.preconditioner {
         None if outcome.method == Method::Ldl => "by LDLᵀ factorization".into(),
+        None if outcome.method == Method::Lu => "by LU factorization".into(),
         None => "by Cholesky factorization".into(),
         Some(name) => {
             format!("by {} in {} iterations, with preconditioner {name}", outcome.method, outcome.iterations)

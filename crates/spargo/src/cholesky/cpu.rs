@@ -13,8 +13,8 @@ use crate::{
     dense::{View, pivots::lifted},
     matrix::symmetry::{Symmetry, first_asymmetry},
     multifrontal::{
-        Form, SLAB, Substitutions, Supernodes,
-        cpu::{Block, Fronts, Kernel, Number, TILE_ROWS, Target, for_each_piece},
+        Form, SLAB, Shape, Substitutions, Supernodes,
+        cpu::{Block, Fronts, Kernel, Number, Panels, TILE_ROWS, Target, for_each_piece},
         entries::{Entry, Lines},
         sum_of_logarithms,
     },
@@ -39,7 +39,7 @@ struct OnCpu<T> {
 
 impl<T: Number> OnCpu<T> {
     fn boxed(analysis: &Analysis) -> Result<Box<dyn Engine<T>>> {
-        let fronts = Fronts::new(analysis.symbolic(), |numbers| {
+        let fronts = Fronts::new(analysis.symbolic(), Shape::Triangle, |numbers| {
             let in_lower =
                 |i: usize, j: usize| (numbers[i] >= numbers[j]).then_some((numbers[j], numbers[i]));
             Lines::new(analysis.pattern(), analysis.stored_triangle(), in_lower)
@@ -86,11 +86,11 @@ impl<T: Number> Engine<T> for OnCpu<T> {
     }
 
     fn panels(&self) -> Result<Vector<'_, T>> {
-        Ok(self.fronts.panels().into())
+        Ok(self.fronts.panels(0).into())
     }
 
     fn log_diagonal(&self) -> Result<f64> {
-        let (supernodes, panels) = (self.fronts.supernodes(), self.fronts.panels());
+        let (supernodes, panels) = (self.fronts.supernodes(), self.fronts.panels(0));
         let diagonal = |s| panels[supernodes.panel(s)].iter().step_by(supernodes.height(s) + 1);
         Ok(sum_of_logarithms((0..supernodes.len()).flat_map(diagonal).map(|entry| entry.widen().re)))
     }
@@ -128,14 +128,15 @@ impl<T: Number> Cholesky<'_, T> {
 }
 
 impl<T: Number> Kernel<T> for Cholesky<'_, T> {
+    const SHAPE: Shape = Shape::Triangle;
     const ALIGNMENT: usize = SLAB / 2;
 
-    fn load(&self, s: usize, j: usize, entries: &[Entry], column: &mut [T]) {
+    fn load(&self, _: usize, s: usize, j: usize, entries: &[Entry], column: &mut [T]) {
         entries.iter().for_each(|entry| column[entry.index()] = entry.value(self.values));
         column[j] = T::narrow(self.diagonal(s, j).into());
     }
 
-    unsafe fn factor_columns(&self, s: usize, first: usize, a: Block<T>) -> Result<(), usize> {
+    unsafe fn factor_columns(&self, s: usize, first: usize, [a, _]: Panels<T>) -> Result<(), usize> {
         let k = a.columns;
         // 1. A₁₁ = L₁₁ L₁₁ᴴ, a column at a time.
         for j in 0..k {

@@ -29,7 +29,12 @@ pub use self::{
     batch::BatchFactor,
     single::{Factor, factor_partly},
 };
-pub(crate) use self::{cpu::lanes, cuda::tiled, engine::Region, view::View};
+pub(crate) use self::{
+    cpu::lanes,
+    cuda::tiled,
+    engine::Region,
+    view::{Raw, View},
+};
 use crate::{Progress, names::named};
 
 /// The half of a Hermitian matrix that is stored, with the diagonal.

@@ -11,6 +11,9 @@ use crate::{Result, Scalar, Vector, device::cuda::Address, matrix::Columns, scal
 /// An eigenvalue or a product that is within so many ε of zero could be zero but for rounding.
 pub(crate) const SINGULAR_ROUNDINGS: f64 = 4.0;
 
+/// An eigenvalue counts as zero if it is within rounding of that, and this many times smaller than the next one.
+pub(crate) const GAP: f64 = 100.0;
+
 /// A singular matrix's eigenvalue stands far apart from the others, so inverse iteration needs few steps.
 const STEPS: usize = 3;
 

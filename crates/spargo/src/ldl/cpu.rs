@@ -1,7 +1,6 @@
 //! The kernel of LDLᵀ for the fronts on the CPU.
 
 use std::{
-    cell::RefCell,
     ops::Range,
     sync::{
         Arc,
@@ -13,7 +12,7 @@ use faer::{Accum, MatMut, MatRef, Par, linalg::matmul::matmul, prelude::Reborrow
 
 use super::{
     Symmetry,
-    engine::{Engine, Findings, Limits, Pivots, Scaled, failure},
+    engine::{Engine, Findings, Limits, Pivots, Scaled},
     slab::{Slab, sign},
 };
 use crate::{
@@ -22,9 +21,13 @@ use crate::{
     device::threads::SharedSlice,
     matrix::indices::gather,
     multifrontal::{
-        Form, SLAB, Substitutions, Supernodes, Symbolic,
-        cpu::{Block, Fronts, Kernel, Number, TILE_ROWS, Target, for_each_piece, vectorized},
+        Form, SLAB, Shape, Substitutions, Supernodes, Symbolic,
+        cpu::{
+            Block, Fronts, Kernel, Number, Panels, TILE_ROWS, Target, for_each_piece, vectorized,
+            with_scratch,
+        },
         entries::{Entry, Lines},
+        pivoting::{drop_failures, square},
     },
     scalar::{modulus, scaled, table_of},
 };
@@ -55,8 +58,9 @@ struct OnCpu<T> {
 
 impl<T: Number> OnCpu<T> {
     fn boxed(symbolic: &Arc<Symbolic>, pattern: &Pattern, progress: &Progress) -> Result<Box<dyn Engine<T>>> {
-        let fronts =
-            Fronts::new(symbolic, |numbers| Lines::from_rows(pattern, &symbolic.supernodes.order, numbers))?;
+        let fronts = Fronts::new(symbolic, Shape::Triangle, |numbers| {
+            Lines::from_rows(pattern, &symbolic.supernodes.order, numbers)
+        })?;
         let pivots = Pivots::new(pattern.shape().0, &Device::cpu())?;
         Ok(Box::new(Self { fronts, pivots, progress: progress.clone() }))
     }
@@ -113,26 +117,12 @@ impl<T: Number> Engine<T> for OnCpu<T> {
     }
 
     fn panels(&self) -> Result<Vector<'_, T>> {
-        Ok(self.fronts.panels().into())
+        Ok(self.fronts.panels(0).into())
     }
 
     fn parts_mut(&mut self) -> Result<(Vector<'_, T>, Vector<'_, f64>)> {
         Ok((self.fronts.panels_mut().into(), self.pivots.signs.view_mut()))
     }
-}
-
-/// Calls `work` with this thread's own room for so many scalars. It must start no parallel work, which could need the same.
-#[inline]
-fn with_scratch<T: Scalar, R>(len: usize, work: impl FnOnce(&mut [T]) -> R) -> R {
-    thread_local! {
-        static SCRATCH: RefCell<Vec<Complex64>> = const { RefCell::new(Vec::new()) };
-    }
-    SCRATCH.with_borrow_mut(|scratch| {
-        if scratch.len() < len {
-            scratch.resize(len, Complex64::default());
-        }
-        work(&mut bytemuck::cast_slice_mut(scratch)[..len])
-    })
 }
 
 /// The slices are those of [`Pivots`], of which each front writes its own columns.
@@ -201,7 +191,7 @@ impl<T: Number> Ldl<'_, T> {
                 }
                 let bound = self.limits.bound(modulus(self.pivots.read(column)));
                 if largest > bound.to_bits() {
-                    self.drop_failures(column, first_row, to, bound);
+                    drop_failures(self.failures, column, first_row, to, bound);
                 }
                 growth = growth.max(largest);
             });
@@ -210,29 +200,13 @@ impl<T: Number> Ldl<'_, T> {
             }
         })
     }
-
-    #[cold]
-    fn drop_failures(&self, column: usize, first_row: usize, entries: &mut [T], bound: f64) {
-        // SAFETY: the column is in range, and nothing else but this reads or writes the failures during a factorization.
-        let worst = unsafe { AtomicU64::from_ptr(self.failures.as_ptr().add(column).cast_mut()) };
-        for (entry, row) in entries.iter_mut().zip(first_row..).filter(|(entry, _)| square(**entry) > bound) {
-            worst.fetch_max(failure(square(*entry), row, column), Relaxed);
-            *entry = T::default();
-        }
-    }
-}
-
-/// `|x|²`.
-#[inline(always)]
-fn square<T: Scalar>(x: T) -> f64 {
-    let z = x.widen();
-    if T::IS_COMPLEX { z.norm_sqr() } else { z.re * z.re }
 }
 
 impl<T: Number> Kernel<T> for Ldl<'_, T> {
+    const SHAPE: Shape = Shape::Triangle;
     const ALIGNMENT: usize = SLAB;
 
-    fn load(&self, s: usize, j: usize, entries: &[Entry], column: &mut [T]) {
+    fn load(&self, _: usize, s: usize, j: usize, entries: &[Entry], column: &mut [T]) {
         let own_scale = self.scales[self.supernodes.columns(s).start + j];
         for entry in entries {
             let value = self.symmetry.value_of(*entry, self.values);
@@ -241,7 +215,7 @@ impl<T: Number> Kernel<T> for Ldl<'_, T> {
         }
     }
 
-    unsafe fn factor_columns(&self, s: usize, first: usize, a: Block<T>) -> Result<(), usize> {
+    unsafe fn factor_columns(&self, s: usize, first: usize, [a, _]: Panels<T>) -> Result<(), usize> {
         let (k, start) = (a.columns, self.supernodes.columns(s).start + first);
         let square = a.part(0..k, 0..k);
         // SAFETY: the front is ours, and the threads take disjoint rows below the square.

@@ -13,13 +13,7 @@ use crate::{
     Bsr, Device, Result, Scalar, Vector,
     dense::View,
     multifrontal::{SLAB, Substitutions, Supernodes, entries::Entry},
-    scalar::is_single,
 };
-
-/// The usual [`Limits::growth`]. It costs about a third of the digits, which refinement makes up for.
-pub(super) fn allowed_growth<T: Scalar>() -> f64 {
-    if is_single::<T>() { 1e3 } else { 1e6 }
-}
 
 /// The tests of the pivots, in terms of the scaled matrix; `Limits` in slab.cuh.
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -28,7 +22,6 @@ pub(super) struct Limits {
     /// A pivot that is smaller is raised to this, and nothing more is eliminated with it in its slab.
     pub floor: f64,
     /// A pivot fails if an entry of `L` below its slab is larger than this, or adds more to a diagonal entry.
-    /// Such an entry is dropped, so that the failure does not spread.
     pub growth: f64,
 }
 
@@ -58,7 +51,7 @@ pub(super) struct Pivots<T> {
     pub steps: Vector<'static, u32>,
     /// `S⁻¹`.
     pub signs: Vector<'static, f64>,
-    /// Zero, or the greatest [`failure`] in the column.
+    /// Zero, or the greatest of the column's [failures](crate::multifrontal::pivoting).
     pub failures: Vector<'static, u64>,
 }
 
@@ -75,15 +68,6 @@ impl<T: Scalar> Pivots<T> {
     pub fn steps(&self) -> Result<Vec<Step>> {
         Ok(self.steps.to_vec()?.into_iter().map(Step).collect())
     }
-}
-
-/// An entry `c` that is too large: a score, packed above its row of the front. The highest score in a column names the row to delay it to.
-///
-/// The score is `|c|²` times a hash from 1 to 16. So columns that fail alike choose different rows among their largest.
-pub(super) fn failure(square: f64, row: usize, column: usize) -> u64 {
-    let hash = (row as u32 ^ (column as u32).wrapping_mul(0x9e37_79b9)).wrapping_mul(0x85eb_ca6b) >> 16;
-    let score = square as f32 * (1.0 + hash as f32 * (15.0 / 65536.0));
-    u64::from(score.to_bits() | 1) << 32 | row as u64
 }
 
 /// All that a factorization and its solves read, beside the matrix.

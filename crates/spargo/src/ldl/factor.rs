@@ -2,10 +2,7 @@
 
 use std::fmt;
 
-use super::{
-    Analysis, Decomposition, Inertia, Options, Parts, Planner, Summary, Symmetry, decomposition::no_values,
-    whole::Spreading,
-};
+use super::{Analysis, Decomposition, Inertia, Options, Parts, Planner, Summary, Symmetry, whole::Spreading};
 use crate::{
     Bsr, Dense, Device, Error, Pattern, Result, Scalar, Solution, Vector, device::host, error::require,
     krylov, solve::Refiner,
@@ -67,7 +64,7 @@ impl<T: Scalar> Factor<T> {
     /// The plan is kept while its pivots pass. A factor that does not fit is refused with [`Error::OutOfMemory`] before it is allocated.
     pub fn refactor(&mut self, a: &Bsr<T>) -> Result<()> {
         let symmetry = self.take(a)?;
-        self.refiner.as_mut().ok_or_else(no_values)?.factor(&self.whole, symmetry)?;
+        self.refiner.as_mut().ok_or_else(Error::no_values)?.factor(&self.whole, symmetry)?;
         self.has_values = true;
         Ok(())
     }
@@ -75,7 +72,7 @@ impl<T: Scalar> Factor<T> {
     /// Makes the plan for a matrix, unless there is one, and factors nothing. Returns the entries of `L` and the flops that it predicts.
     pub fn plan(&mut self, a: &Bsr<T>) -> Result<(u64, f64)> {
         self.take(a)?;
-        Ok(self.refiner.as_ref().ok_or_else(no_values)?.decomposition().cost())
+        Ok(self.refiner.as_ref().ok_or_else(Error::no_values)?.decomposition().cost())
     }
 
     /// Has the next [`refactor`](Self::refactor) work on another device, with the same plan and shift. The values are lost.
@@ -142,7 +139,11 @@ impl<T: Scalar> Factor<T> {
     }
 
     fn decomposition(&self) -> Result<&Decomposition<T>> {
-        self.refiner.as_ref().filter(|_| self.has_values).map(Refiner::decomposition).ok_or_else(no_values)
+        self.refiner
+            .as_ref()
+            .filter(|_| self.has_values)
+            .map(Refiner::decomposition)
+            .ok_or_else(Error::no_values)
     }
 
     /// Where the factor is.
@@ -185,7 +186,7 @@ impl<T: Scalar> Factor<T> {
 
     /// The same with a right-hand side in each column, on any device. A failure is no error here: see [`Report::check`](crate::Report::check).
     pub fn solve_many(&mut self, b: &Dense<T>) -> Result<Solution<T>> {
-        let refiner = self.refiner.as_mut().filter(|_| self.has_values).ok_or_else(no_values)?;
+        let refiner = self.refiner.as_mut().filter(|_| self.has_values).ok_or_else(Error::no_values)?;
         refiner.solve(&self.whole, &b.view().into())
     }
 
@@ -193,7 +194,7 @@ impl<T: Scalar> Factor<T> {
     pub fn precondition_in_place(&mut self, b: &mut Dense<T>) -> Result<()> {
         let (rows, n) = (b.shape().0, self.whole.shape().0);
         require!(rows == n, "the right-hand side has {}, but needs {n}", crate::names::counted(rows, "row"));
-        let refiner = self.refiner.as_mut().filter(|_| self.has_values).ok_or_else(no_values)?;
+        let refiner = self.refiner.as_mut().filter(|_| self.has_values).ok_or_else(Error::no_values)?;
         refiner.decomposition_mut().solve_in_place(b)
     }
 }

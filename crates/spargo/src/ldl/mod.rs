@@ -25,7 +25,6 @@ mod analysis;
 mod cpu;
 mod cuda;
 mod decomposition;
-mod delays;
 mod dependents;
 mod engine;
 mod export;

@@ -8,14 +8,14 @@ use crate::{
     device::host,
     matrix::{
         Rows,
-        indices::{NONE, gather, group_by_key, indices_where, invert_permutation},
+        indices::{NONE, gather, invert_permutation},
         symmetry,
     },
-    multifrontal::{self, Aim, Slabs, Symbolic},
+    multifrontal::{
+        self, Aim, Slabs, Symbolic,
+        delays::{Delay, TOLERATED_COST, groups, regroup},
+    },
 };
-
-/// An order that is known already is kept for new pairs unless they make it this many times as costly.
-const TOLERATED_COST: f64 = 2.0;
 
 /// An order of elimination, in which some unknowns are grouped so that they can be pivots together.
 #[derive(Clone)]
@@ -23,14 +23,6 @@ pub(crate) struct Plan {
     pub symbolic: Arc<Symbolic>,
     /// For each unknown, a number that only its group has. It is empty if all are alone.
     labels: Vec<u32>,
-}
-
-/// A column of the factor that is to be eliminated later.
-#[derive(Clone, Copy)]
-pub(super) struct Delay {
-    pub column: usize,
-    /// The later column that it is to join. Without one, it goes to the very end.
-    pub row: Option<usize>,
 }
 
 /// What plans are made from, beside the matrix.
@@ -104,27 +96,7 @@ impl Planner {
 
     /// The plan in which each unknown of the `delays`, which ascend, has moved.
     pub(super) fn delayed<T: Scalar>(&self, a: &Bsr<T>, plan: &Plan, delays: &[Delay]) -> Result<Plan> {
-        // Each column gets the last column of its group as a key. The later delays go first, since an earlier one may follow them.
-        let order = &plan.symbolic.supernodes.order;
-        let label = |column: usize| plan.labels.get(order[column] as usize).unwrap_or(&order[column]);
-        let mut keys = host::tabulate(order.len(), |column| column as u32)?;
-        for column in (1..order.len()).rev() {
-            if label(column - 1) == label(column) {
-                keys[column - 1] = keys[column];
-            }
-        }
-        let mut is_delayed = host::zeros::<bool>(order.len())?;
-        for &Delay { column, row } in delays.iter().rev() {
-            keys[column] = row.map_or(order.len() as u32, |row| keys[row]);
-            is_delayed[column] = true;
-        }
-
-        // Within a group, the newcomers are last.
-        let mut columns = indices_where(order.len(), |column| !is_delayed[column])?;
-        columns.extend(delays.iter().map(|delay| delay.column as u32));
-        let mut groups = groups(&gather(&keys, &columns)?)?;
-        groups.columns = gather(order, &gather(&columns, &groups.columns)?)?;
-        let labels = gather(&keys, &invert_permutation(order)?)?;
+        let (groups, labels) = regroup(&plan.symbolic.supernodes.order, &plan.labels, delays)?;
         self.in_order(a, groups, labels, Slabs::Aligned)
     }
 
@@ -160,11 +132,4 @@ impl Planner {
     pub(super) fn added_cost(&self, plan: &Plan) -> f64 {
         plan.symbolic.flops / self.ordered().flops
     }
-}
-
-/// The items that have each key, for the keys that any has.
-fn groups(keys: &[u32]) -> Result<Rows> {
-    let all = group_by_key(keys)?;
-    let starts = indices_where(all.len() + 1, |key| key == all.len() || !all.range(key).is_empty())?;
-    Ok(Rows { offsets: gather(&all.offsets, &starts)?, ..all })
 }

@@ -4,10 +4,11 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use rayon::prelude::*;
 
-use super::{cuda, engine::allowed_growth};
+use super::cuda;
 use crate::{
     Bsr, Result, Scalar, Vector,
     device::host,
+    multifrontal::pivoting::allowed_growth,
     scalar::{is_single, modulus},
 };
 

@@ -9,7 +9,10 @@
 use super::Symmetry;
 use crate::{
     Complex64, Scalar,
-    multifrontal::SLAB,
+    multifrontal::{
+        SLAB,
+        pivoting::{magnitude, members},
+    },
     scalar::{modulus, quotient, scaled},
 };
 
@@ -45,22 +48,6 @@ pub(super) struct Slab<'a, T> {
     pub entries: &'a mut [T],
     pub size: usize,
     pub symmetry: Symmetry,
-}
-
-/// `|re| + |im|`, which serves to compare entries.
-#[inline(always)]
-fn magnitude<T: Scalar>(x: T) -> f64 {
-    if T::IS_COMPLEX { x.widen().re.abs() + x.widen().im.abs() } else { x.widen().re.abs() }
-}
-
-/// The indices of the bits that are set.
-#[inline(always)]
-fn members(mut set: u32) -> impl Iterator<Item = usize> {
-    std::iter::from_fn(move || {
-        let first = (set != 0).then(|| set.trailing_zeros() as usize)?;
-        set &= set - 1;
-        Some(first)
-    })
 }
 
 /// A pivot's sign in `S`. Only that of a Hermitian matrix has one, since any complex number has a root.

@@ -79,6 +79,23 @@ impl<T: Scalar> Matrix<'_, T> {
         }
     }
 
+    /// `Aᴴ`, on the same device.
+    pub(crate) fn adjoint(&self) -> Result<Matrix<'static, T>> {
+        Ok(match self {
+            Self::Sparse(a) => a.transposed(true)?.to(a.device())?.into(),
+            Self::Dense(a) => Batch::from(a.view()).transposed().conjugated()?.into_single().into(),
+            Self::Batch(a) => a.view().transposed().conjugated()?.into(),
+        })
+    }
+
+    /// Returns [`Error::NotFinite`](crate::Error::NotFinite) for the first NaN or infinity.
+    pub(crate) fn check_finite(&self) -> Result<()> {
+        match self.storage() {
+            Storage::Sparse(a) => a.check_finite(),
+            Storage::Dense(a) => a.check_finite("the matrix"),
+        }
+    }
+
     pub(crate) fn storage(&self) -> Storage<'_, T> {
         match self {
             Self::Sparse(a) => Storage::Sparse(a),

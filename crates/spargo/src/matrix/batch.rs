@@ -1,5 +1,9 @@
 use super::{Dense, Layout, dense::span};
-use crate::{Device, Result, Scalar, Vector, error::require};
+use crate::{
+    Device, Result, Scalar, Vector,
+    dense::{Region, View},
+    error::require,
+};
 
 /// Dense matrices of one shape, evenly spaced in one array, which the batch owns or borrows.
 #[derive(Debug)]
@@ -141,6 +145,14 @@ impl<'a, T: Scalar> Batch<'a, T> {
     /// Each `Aᵀ`, in the same memory.
     pub(crate) fn transposed(self) -> Self {
         Self { first: self.first.transposed(), shape: (self.shape.1, self.shape.0), ..self }
+    }
+
+    /// A copy by columns, with each entry conjugated.
+    pub(crate) fn conjugated(&self) -> Result<Batch<'static, T>> {
+        let mut copy = Batch::zeros(self.count, self.shape, Layout::ColumnMajor, self.device())?;
+        // SAFETY: `copy` is ours.
+        unsafe { View::of_mut(&mut copy)?.copy_from(View::of(self)?.conjugated(), Region::All) }?;
+        Ok(copy)
     }
 
     /// The matrix of a batch of one.

@@ -34,6 +34,19 @@ pub(crate) fn invert_permutation(order: &[u32]) -> Result<Vec<u32>> {
     places_in(order, order.len())
 }
 
+/// Whether a permutation is an odd number of exchanges.
+pub(crate) fn is_odd(permutation: &[u32]) -> Result<bool> {
+    let (mut sorted, mut is_odd) = (host::tabulate(permutation.len(), |k| permutation[k] as usize)?, false);
+    for k in 0..sorted.len() {
+        while sorted[k] != k {
+            let home = sorted[k];
+            sorted.swap(k, home);
+            is_odd = !is_odd;
+        }
+    }
+    Ok(is_odd)
+}
+
 /// The inverse of a caller's permutation of `n` rows. Messages count its entries and the rows from these numbers.
 pub(crate) fn checked_inverse(
     order: &[u32],

@@ -2,7 +2,10 @@ use std::{fmt, ops::Range, sync::Arc};
 
 use rayon::prelude::*;
 
-use super::cuda::GpuPattern;
+use super::{
+    cuda::GpuPattern,
+    indices::{gather, group_by_key},
+};
 use crate::{
     Device, Index, Result, Vector,
     device::{host, threads::SharedSlice},
@@ -75,6 +78,13 @@ impl Rows {
             |row, owners| owners.fill(row as u32),
         )?
         .columns)
+    }
+
+    /// The rows of the transpose, and for each of its entries the position that it has here.
+    pub fn transposed(&self) -> Result<(Self, Vec<u32>)> {
+        let Self { mut offsets, columns: positions, .. } = group_by_key(&self.columns)?;
+        offsets.resize(self.width + 1, positions.len() as u32);
+        Ok((Self { width: self.len(), offsets, columns: gather(&self.owners()?, &positions)? }, positions))
     }
 
     /// Builds rows of the given lengths in parallel.
@@ -322,6 +332,15 @@ impl Pattern {
         }
         for block in rows.range(i / b) {
             (0..b).for_each(|c| visit(rows.columns[block] as usize * b + c, (block * b + i % b) * b + c));
+        }
+    }
+
+    /// The column of the scalar at a position in a matrix's values.
+    #[inline]
+    pub(crate) fn column_at(&self, position: usize) -> usize {
+        match self.block_size {
+            1 => self.host.columns[position] as usize,
+            b => self.host.columns[position / (b * b)] as usize * b + position % b,
         }
     }
 

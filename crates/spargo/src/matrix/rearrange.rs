@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use super::{Bsr, MAX_BLOCK_SIZE, Pattern, build, indices::group_by_key};
+use super::{Bsr, MAX_BLOCK_SIZE, Pattern, build};
 use crate::{Device, Error, Result, Scalar, Vector};
 
 /// The block size at which to solve with a matrix that comes in blocks of `declared`: that, or its largest supported divisor.
@@ -19,25 +19,14 @@ impl<T: Scalar> Bsr<'_, T> {
     /// `Aᵀ`, or with `conjugate` `Aᴴ`.
     pub(crate) fn transposed(&self, conjugate: bool) -> Result<Bsr<'static, T>> {
         let a = self.on_host()?;
-        let (rows, values, b) = (a.pattern.rows(), a.values.as_slice()?, a.block_size());
-        let (by_column, owners) = (group_by_key(&rows.columns)?, rows.owners()?);
-        let positions = |j: usize| if j < by_column.len() { by_column.row(j) } else { &[] };
-        build(
-            (rows.width, rows.len()),
-            b,
-            |j| positions(j).len(),
-            |j, columns, blocks| {
-                for ((&position, column), block) in
-                    positions(j).iter().zip(columns).zip(blocks.chunks_mut(b * b))
-                {
-                    *column = owners[position as usize];
-                    for (k, entry) in block.iter_mut().enumerate() {
-                        let mirror = values[(position as usize * b + k % b) * b + k / b];
-                        *entry = if conjugate { mirror.conj() } else { mirror };
-                    }
-                }
-            },
-        )
+        let ((rows, positions), values, b) =
+            (a.pattern.rows().transposed()?, a.values.as_slice()?, a.block_size());
+        let mirrored = crate::device::host::tabulate(values.len(), |k| {
+            let (block, i, j) = if b == 1 { (k, 0, 0) } else { (k / (b * b), k / b % b, k % b) };
+            let mirror = values[(positions[block] as usize * b + j) * b + i];
+            if conjugate { mirror.conj() } else { mirror }
+        })?;
+        Bsr::new(Pattern::on_host(rows, b), mirrored)
     }
 
     /// The same matrix in blocks of another size.

@@ -7,7 +7,7 @@ use rayon::prelude::*;
 use crate::{
     Layout, Pattern, Result, Scalar,
     device::{host, threads::SharedSlice},
-    matrix::{Rows, check_entry_count},
+    matrix::{Rows, check_entry_count, indices::NONE},
 };
 
 /// The rows that a thread takes at a time.
@@ -58,7 +58,7 @@ impl StoredTriangle {
     }
 }
 
-/// An entry in a line of the Hermitian matrix: its index there, and the position of its value.
+/// An entry in a line of the matrix: its index there, and the position of its value.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(transparent)]
 pub(crate) struct Entry(u64);
@@ -101,7 +101,6 @@ impl Lines {
         stored: StoredTriangle,
         destination: impl Fn(usize, usize) -> Option<(u32, u32)> + Sync,
     ) -> Result<Self> {
-        check_entry_count(pattern.nnz())?;
         let (n, is_transposed) = (pattern.shape().0, stored.is_transposed());
         let offer = |i, j, conjugate, position| {
             destination(i, j).map(|(line, index)| (line as usize, Entry::new(index, conjugate, position)))
@@ -114,6 +113,29 @@ impl Lines {
                 offer(j, i, !is_transposed, position).filter(|_| i != j),
             ],
         };
+        Self::dealt_out(pattern, n, wanted)
+    }
+
+    /// The `n` columns of a square matrix's lower triangle, and then those of its adjoint's without the diagonal.
+    ///
+    /// The rows and the columns are renumbered, and those with the number [`NONE`] are left out.
+    pub fn of_square(pattern: &Pattern, n: usize, [of_rows, of_columns]: [&[u32]; 2]) -> Result<Self> {
+        Self::dealt_out(pattern, 2 * n, |i, j, position| {
+            [match (of_rows[i], of_columns[j]) {
+                (NONE, _) | (_, NONE) => None,
+                (row, column) if row >= column => Some((column as usize, Entry::new(row, false, position))),
+                (row, column) => Some((n + row as usize, Entry::new(column, true, position))),
+            }]
+        })
+    }
+
+    /// `wanted(i, j, position)` gives the entries that a stored value stands for, each with its one of the `n` lines.
+    fn dealt_out<const MOST: usize>(
+        pattern: &Pattern,
+        n: usize,
+        wanted: impl Fn(usize, usize, usize) -> [Option<(usize, Entry)>; MOST] + Sync,
+    ) -> Result<Self> {
+        check_entry_count(pattern.nnz())?;
         let counts = host::zeros::<AtomicU32>(n)?;
         for_each_value(pattern, |i, j, position| {
             for (line, _) in wanted(i, j, position).into_iter().flatten() {

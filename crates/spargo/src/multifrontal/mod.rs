@@ -9,13 +9,17 @@
 //!
 //! [`cpu::Fronts`] and [`cuda::Fronts`] plan the memory, walk the tree, assemble the fronts, and solve. A factorization gives them the
 //! *kernel* that eliminates within a front, and says by its [`Form`] what that leaves in the panels.
+//!
+//! A kernel that pivots does so on a static plan. [`pivoting`] has the test of its pivots, and [`delays`] moves those that fail.
 
 mod accumulators;
 mod amalgamation;
 pub(crate) mod cpu;
 pub(crate) mod cuda;
+pub(crate) mod delays;
 pub(crate) mod entries;
 mod levels;
+pub(crate) mod pivoting;
 mod supernodes;
 mod symbolic;
 mod tree;
@@ -30,6 +34,21 @@ use crate::Vector;
 
 /// A front's pivots are cut into *slabs* of so many. A kernel that pivots does so within a slab.
 pub(crate) const SLAB: usize = 32;
+
+/// What is stored of a front.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Shape {
+    /// Its lower triangle, which stands for the whole.
+    Triangle,
+    /// Two lower triangles: number 0 is the front's own, and number 1 that of its adjoint. Each has its own panels and updates.
+    Square,
+}
+
+impl Shape {
+    pub const fn triangles(self) -> usize {
+        if matches!(self, Self::Square) { 2 } else { 1 }
+    }
+}
 
 /// Which triangular solves to run: with the factor, and then with its adjoint.
 #[derive(Clone, Copy, PartialEq)]
@@ -56,6 +75,27 @@ pub(crate) enum Form<'a> {
         /// If not, the matrix is complex symmetric, and `Cᵀ` takes the place of `Cᴴ`.
         is_hermitian: bool,
     },
+    /// `A = C₀ C₁ᴴ`, where each triangle of the square fronts has its own factor, stored as the `C` above.
+    Paired {
+        /// Whether to solve with `Aᴴ = C₁ C₀ᴴ`.
+        is_adjoint: bool,
+    },
+}
+
+impl Form<'_> {
+    /// The triangles whose panels the forward and the backward solve read.
+    fn triangles(self) -> [usize; 2] {
+        match self {
+            Self::Paired { is_adjoint: false } => [0, 1],
+            Self::Paired { is_adjoint: true } => [1, 0],
+            Self::Triangular | Self::Signed { .. } => [0, 0],
+        }
+    }
+
+    /// Whether the panels hold the inverse of each slab's square on the diagonal.
+    fn is_inverted(self) -> bool {
+        !matches!(self, Self::Triangular)
+    }
 }
 
 /// With the rounding errors carried along (Kahan, 1965), since a million nearly equal terms would all err the same way.

@@ -138,6 +138,22 @@ impl Symbolic {
         Self::of_tree(&tree, &nodes, ordering, relax, slabs)
     }
 
+    /// A dense matrix of `n` rows, which is one supernode.
+    pub fn of_dense(n: usize) -> Result<Self> {
+        let offsets = if n == 0 { vec![0] } else { vec![0, n as u32] };
+        let (all, no_entries) = (
+            Rows { width: n, offsets, columns: host::tabulate(n, |i| i as u32)? },
+            Rows::with_lengths(n, n, |_| 0)?,
+        );
+        Self::of_ordered_groups(
+            &Pattern::on_host(no_entries, 1),
+            all,
+            Ordering::Natural,
+            false,
+            Slabs::Ignored,
+        )
+    }
+
     fn contract(pattern: &Pattern, groups: Rows) -> Result<Nodes> {
         host::expect_to_need(ORDERING_BYTES * (pattern.nnz() + pattern.shape().0))?;
         Nodes::of_groups(&*pattern.scalar_rows()?, groups)

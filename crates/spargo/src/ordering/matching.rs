@@ -40,21 +40,37 @@ pub(crate) struct Matching<'a> {
 impl<'a> Matching<'a> {
     /// For a symmetric matrix whose entries have these finite moduli.
     pub fn symmetric(rows: &'a Rows, moduli: &[f64], progress: &Progress) -> Result<Self> {
+        let mut matching = Self::empty(rows, moduli)?;
+        matching.start_equal_duals()?;
+        matching.match_mirrored_entries(moduli);
+        matching.completed(progress)
+    }
+
+    /// For any square matrix whose entries have these finite moduli.
+    pub fn new(rows: &'a Rows, moduli: &[f64], progress: &Progress) -> Result<Self> {
+        let mut matching = Self::empty(rows, moduli)?;
+        matching.start_duals()?;
+        matching.match_tight_entries();
+        matching.completed(progress)
+    }
+
+    fn empty(rows: &'a Rows, moduli: &[f64]) -> Result<Self> {
         let n = rows.len();
         let cost = |modulus: f64| (HALVES * (1023 - (modulus.to_bits() >> 52) as i32)) as i16;
-        let mut matching = Self {
+        Ok(Self {
             rows,
             costs: host::tabulate(moduli.len(), |k| if moduli[k] > 0.0 { cost(moduli[k]) } else { ABSENT })?,
             column_of: host::tabulate(n, |_| NONE)?,
             row_of: host::tabulate(n, |_| NONE)?,
             row_duals: Vec::new(),
             column_duals: Vec::new(),
-        };
-        matching.start_duals()?;
-        matching.match_greedily(moduli);
+        })
+    }
 
-        let mut search = Search::new(n)?;
-        let free = Vec::from_iter((0..n).filter(|&i| matching.column_of[i] == NONE));
+    /// Matches the rows that a greedy start has left, as far as they can be.
+    fn completed(mut self, progress: &Progress) -> Result<Self> {
+        let mut search = Search::new(self.rows.len())?;
+        let free = Vec::from_iter((0..self.rows.len()).filter(|&i| self.column_of[i] == NONE));
         for (k, &row) in free.iter().enumerate() {
             if k % SEARCHES == SEARCHES - 1 {
                 progress.report(
@@ -63,9 +79,14 @@ impl<'a> Matching<'a> {
                     format_args!("{k} of {} rows", free.len()),
                 )?;
             }
-            search.augment(&mut matching, row);
+            search.augment(&mut self, row);
         }
-        Ok(matching)
+        Ok(self)
+    }
+
+    /// The binary logarithm of the factor for a column.
+    pub fn column_log_scale(&self, j: usize) -> f64 {
+        self.column_duals[j] as f64 / f64::from(HALVES)
     }
 
     /// The binary logarithm of the factor for a row and its column that scales the matrix symmetrically (Duff and Pralet, 2005).
@@ -80,10 +101,50 @@ impl<'a> Matching<'a> {
         nonzero.map(|k| (self.rows.columns[k] as usize, k, self.costs[k].into()))
     }
 
-    /// Equal duals for rows and columns. Each starts as half its row's least cost, and is then raised until some entry is tight.
+    fn least_cost(&self, i: usize) -> i64 {
+        self.entries(i).map(|(_, _, cost)| cost).min().unwrap_or(0)
+    }
+
+    fn has_tight_diagonal(&self, i: usize) -> bool {
+        let tight = self.row_duals[i] + self.column_duals[i];
+        self.rows.find(i, i).is_some_and(|k| self.costs[k] != ABSENT && i64::from(self.costs[k]) == tight)
+    }
+
+    /// A row's dual is its least cost, and a column's the least of what that leaves.
     fn start_duals(&mut self) -> Result<()> {
-        let least_cost = |i| self.entries(i).map(|(_, _, cost)| cost).min().unwrap_or(0);
-        let mut duals = host::tabulate(self.rows.len(), |i| least_cost(i) / 2)?;
+        let n = self.rows.len();
+        let (of_rows, mut of_columns) =
+            (host::tabulate(n, |i| self.least_cost(i))?, host::tabulate(n, |_| UNREACHED)?);
+        for i in 0..n {
+            self.entries(i).for_each(|(j, _, cost)| of_columns[j] = of_columns[j].min(cost - of_rows[i]));
+        }
+        of_columns.iter_mut().filter(|dual| **dual == UNREACHED).for_each(|dual| *dual = 0);
+        (self.row_duals, self.column_duals) = (of_rows, of_columns);
+        Ok(())
+    }
+
+    /// Each row takes its diagonal entry if that is tight, and otherwise its first free tight entry.
+    fn match_tight_entries(&mut self) {
+        for i in 0..self.rows.len() {
+            if self.has_tight_diagonal(i) {
+                self.pair(i, i);
+            }
+        }
+        for i in 0..self.rows.len() {
+            if self.column_of[i] != NONE {
+                continue;
+            }
+            let is_tight = |j: usize, cost| cost == self.row_duals[i] + self.column_duals[j];
+            let free = self.entries(i).find(|&(j, _, cost)| self.row_of[j] == NONE && is_tight(j, cost));
+            if let Some((j, ..)) = free {
+                self.pair(i, j);
+            }
+        }
+    }
+
+    /// Equal duals for rows and columns. Each starts as half its row's least cost, and is then raised until some entry is tight.
+    fn start_equal_duals(&mut self) -> Result<()> {
+        let mut duals = host::tabulate(self.rows.len(), |i| self.least_cost(i) / 2)?;
         for i in 0..duals.len() {
             let limits = self.entries(i).map(|(j, _, cost)| if j == i { cost / 2 } else { cost - duals[j] });
             duals[i] = limits.min().unwrap_or(0);
@@ -94,15 +155,10 @@ impl<'a> Matching<'a> {
     }
 
     /// Each row that cannot keep its diagonal takes its largest free tight entry, and the mirror image of that. The others take their diagonal.
-    fn match_greedily(&mut self, moduli: &[f64]) {
+    fn match_mirrored_entries(&mut self, moduli: &[f64]) {
         let n = self.rows.len();
-        let has_tight_diagonal = |this: &Self, i: usize| {
-            this.rows
-                .find(i, i)
-                .is_some_and(|k| this.costs[k] != ABSENT && i64::from(this.costs[k]) == 2 * this.row_duals[i])
-        };
         for i in 0..n {
-            if self.column_of[i] != NONE || has_tight_diagonal(self, i) {
+            if self.column_of[i] != NONE || self.has_tight_diagonal(i) {
                 continue;
             }
             let is_tight = |j: usize, cost| cost == self.row_duals[i] + self.column_duals[j];
@@ -115,7 +171,7 @@ impl<'a> Matching<'a> {
             }
         }
         for i in 0..n {
-            if self.column_of[i] == NONE && has_tight_diagonal(self, i) {
+            if self.column_of[i] == NONE && self.has_tight_diagonal(i) {
                 self.pair(i, i);
             }
         }

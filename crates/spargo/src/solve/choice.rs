@@ -1,6 +1,6 @@
 //! Which method suits a matrix.
 
-use super::Method;
+use super::{Method, course::Course};
 use crate::{
     Error, Matrix, Result, Scalar,
     error::require,
@@ -18,6 +18,17 @@ use crate::{
 pub(super) enum Factorization {
     Cholesky,
     Ldl(Symmetry),
+    Lu,
+}
+
+impl Factorization {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Cholesky => "Cholesky",
+            Self::Ldl(_) => "LDLᵀ",
+            Self::Lu => "LU",
+        }
+    }
 }
 
 /// What to run on one matrix.
@@ -27,6 +38,8 @@ pub(super) struct Choice {
     pub factorization: Option<Factorization>,
     /// The Krylov methods to try in turn, should it come to that.
     pub methods: Vec<krylov::Method>,
+    /// The iterations after which LU takes over, as it also does if the first method stalls.
+    pub patience: Option<usize>,
     pub reason: String,
 }
 
@@ -53,11 +66,20 @@ impl Choice {
         } else {
             vec![BiCgStab, Gmres]
         };
-        Self { factorization: Some(factorization), methods, reason: reason.into() }
+        Self { factorization: Some(factorization), methods, patience: None, reason: reason.into() }
     }
 
     fn iterative(methods: &[krylov::Method], reason: &str) -> Self {
-        Self { factorization: None, methods: methods.into(), reason: reason.into() }
+        Self { factorization: None, methods: methods.into(), patience: None, reason: reason.into() }
+    }
+
+    /// This choice of LU for an unsymmetric matrix, changed as the course for its pattern says.
+    pub fn on_course(self, course: &Course) -> Self {
+        match course {
+            Course::Lu(why) => Self { reason: format!("{}, and {why}", self.reason), ..self },
+            Course::Iterate(patience) => Self { factorization: None, patience: Some(*patience), ..self },
+            Course::OnlyIterate => Self { factorization: None, ..self },
+        }
     }
 
     /// For a matrix on any device.
@@ -76,6 +98,8 @@ impl Choice {
         }
         if let Method::Krylov(method) = method {
             return Ok(Self::iterative(&[method], &asked));
+        } else if method == Method::Lu {
+            return Ok(Self::direct(Factorization::Lu, &asked));
         } else if has_preconditioner {
             // It may be unsymmetric, which CG does not allow, or itself an iteration, which GMRES does not.
             return Ok(Self::iterative(&[BiCgStab, Fgmres], "a preconditioner was given"));
@@ -100,8 +124,9 @@ impl Choice {
         let looks_definite = found == Some((Symmetry::Hermitian, true));
         Ok(match (method, found) {
             (Method::Iterative, _) if looks_definite => Self::iterative(&[Cg, BiCgStab, Gmres], &reason),
-            (Method::Iterative, _) | (Method::Auto, None) => Self::iterative(&[BiCgStab, Gmres], &reason),
-            (_, None) => return Err(unsymmetric(a, tolerance)?),
+            (Method::Iterative, _) => Self::iterative(&[BiCgStab, Gmres], &reason),
+            (Method::Ldl, None) => return Err(unsymmetric(a, tolerance)?),
+            (_, None) => Self::direct(Factorization::Lu, &reason),
             (Method::Ldl, Some((symmetry, _))) => Self::direct(Factorization::Ldl(symmetry), &asked),
             (_, Some((symmetry, _))) if !looks_definite => {
                 Self::direct(Factorization::Ldl(symmetry), &reason)
@@ -115,7 +140,7 @@ impl Choice {
     }
 }
 
-/// Why a matrix that has no symmetry cannot be factored.
+/// Why a matrix that has no symmetry has no LDLᵀ factor.
 fn unsymmetric<T: Scalar>(a: &Matrix<T>, tolerance: f64) -> Result<Error> {
     match a.storage() {
         Storage::Sparse(a) if a.check_finite().and_then(|()| a.is_triangular())? => Ok(triangular()),

@@ -1,6 +1,7 @@
 //! A complete factor of any kind, and the direct solve with it.
 
 use super::{
+    Method,
     block::Block,
     conditioning::{are_ill_conditioned, have_null_spaces},
     refinement::{Column, refine},
@@ -11,6 +12,7 @@ use crate::{
     dense::{BatchFactor, Failure},
     krylov::Preconditioner,
     ldl::Decomposition,
+    lu,
     matrix::{Columns, Measures, Residuals},
 };
 
@@ -18,6 +20,7 @@ pub(super) enum Complete<T> {
     Sparse(cholesky::Factor<T>),
     Dense(BatchFactor<'static, T>),
     Ldl(Box<Decomposition<T>>),
+    Lu(Box<lu::Decomposition<T>>),
 }
 
 /// How a direct solve went.
@@ -45,12 +48,34 @@ impl<T: Scalar> Complete<T> {
         if let Self::Ldl(decomposition) = self { Some(decomposition) } else { None }
     }
 
+    pub fn lu(&self) -> Option<&lu::Decomposition<T>> {
+        if let Self::Lu(decomposition) = self { Some(decomposition) } else { None }
+    }
+
+    pub fn lu_mut(&mut self) -> Option<&mut lu::Decomposition<T>> {
+        if let Self::Lu(decomposition) = self { Some(decomposition) } else { None }
+    }
+
+    /// Whether it has a plan that depends on the values, and tolerates a growth of its entries.
+    pub fn pivots(&self) -> bool {
+        matches!(self, Self::Ldl(_) | Self::Lu(_))
+    }
+
+    pub fn method(&self) -> Method {
+        match self {
+            Self::Ldl(_) => Method::Ldl,
+            Self::Lu(decomposition) if decomposition.summary().is_ok_and(|it| !it.is_cholesky) => Method::Lu,
+            _ => Method::Cholesky,
+        }
+    }
+
     pub fn solve_in_place(&mut self, columns: Columns, x: &mut Vector<T>) -> Result<()> {
         let mut x = columns.batch(x.view_mut())?;
         match self {
             Self::Sparse(factor) => factor.solve_in_place(&mut x.into_single()),
             Self::Dense(factors) => factors.solve_in_place(&mut x),
             Self::Ldl(decomposition) => decomposition.solve_in_place(&mut x.into_single()),
+            Self::Lu(decomposition) => decomposition.solve_in_place(&mut x.into_values()),
         }
     }
 
@@ -59,6 +84,7 @@ impl<T: Scalar> Complete<T> {
             Self::Sparse(factor) => factor.perturbed_pivots(),
             Self::Dense(factors) => factors.perturbed_pivots(),
             Self::Ldl(decomposition) => decomposition.summary().map_or(0, |summary| summary.perturbed_pivots),
+            Self::Lu(decomposition) => decomposition.summary().map_or(0, |summary| summary.perturbed_pivots),
         }
     }
 
@@ -67,6 +93,7 @@ impl<T: Scalar> Complete<T> {
         match self {
             Self::Sparse(factor) => factor.avoided_error(),
             Self::Ldl(decomposition) => decomposition.avoided_error(),
+            Self::Lu(decomposition) => decomposition.avoided_error(),
             Self::Dense(factors) => {
                 Failure::find(factors.regularized(), matrix).map(|failure| failure.error(count))
             }
@@ -78,7 +105,16 @@ impl<T: Scalar> Complete<T> {
     /// That is so if it is ill-conditioned, or has lifted pivots without having a null space.
     pub fn doubts(&mut self, a: &Matrix<T>) -> Result<Vec<bool>> {
         let mut doubts = are_ill_conditioned(a, self)?;
-        if self.perturbed_pivots() > 0 {
+        if let Some(decomposition) = self.lu_mut() {
+            if doubts == [true] {
+                decomposition.reveal_rank(a)?;
+            }
+            // What is left out of a singular matrix no longer counts, but the rest may still be ill-conditioned.
+            if decomposition.summary()?.perturbed_pivots > 0 {
+                doubts =
+                    if decomposition.has_null_space() { are_ill_conditioned(a, self)? } else { vec![true] };
+            }
+        } else if self.perturbed_pivots() > 0 {
             for (matrix, has_null_space) in have_null_spaces(a, self)?.into_iter().enumerate() {
                 if self.avoided_error(matrix, a.count()).is_some() {
                     doubts[matrix] = !has_null_space;
@@ -92,7 +128,7 @@ impl<T: Scalar> Complete<T> {
     ///
     /// One needs it if it misses the tolerance, if its matrix has one of the [`doubts`](Self::doubts), or if it has a larger residual than a
     /// stable solve leaves. The last happens if the factor is that of one triangle, from which the other differs by up to `asymmetry`.
-    /// LDLᵀ tolerates a growth of its entries, whose errors can sit in a few rows. So each row of its residual must be that of a stable solve.
+    /// LDLᵀ and LU tolerate a growth of their entries, whose errors can sit in a few rows. So each row of their residual must be that of a stable solve.
     pub fn solve(
         &mut self,
         block: &Block<T>,
@@ -109,7 +145,7 @@ impl<T: Scalar> Complete<T> {
         let column = |(k, measures): (usize, Measures)| {
             let is_lifted = self.avoided_error(k / shape.width, shape.matrices).is_some();
             let is_in_doubt = doubts[k / shape.width];
-            if self.ldl().is_some() {
+            if self.pivots() {
                 return Column::until_stable(rule, measures, is_in_doubt);
             }
             let is_settled = rule.is_met(&measures) && (is_lifted || is_stable(rule, &measures));
@@ -129,8 +165,9 @@ impl<T: Scalar> Complete<T> {
         };
         let steps = refine(block, x, &mut residuals, &mut columns, rule, correct)?;
 
-        // A lifted pivot holds its unknown still, so small corrections then prove nothing.
-        for (k, column) in columns.iter_mut().enumerate() {
+        // A lifted pivot holds its unknown still, so small corrections then prove nothing. LU knows when it holds only null vectors still.
+        let is_proven = self.lu().is_some_and(lu::Decomposition::has_null_space);
+        for (k, column) in columns.iter_mut().enumerate().filter(|_| !is_proven) {
             column.error_estimate.take_if(|_| self.avoided_error(k / shape.width, shape.matrices).is_some());
         }
         Ok(Direct { columns, passes: 1 + steps })

@@ -9,13 +9,10 @@
 use super::{complete::Complete, rule::ratio};
 use crate::{
     Complex64, Device, Matrix, Result, Scalar, Vector,
-    dense::pivots::SINGULAR_ROUNDINGS,
+    dense::pivots::{GAP, SINGULAR_ROUNDINGS},
     matrix::{Columns, Measures, Residuals},
     scalar::modulus,
 };
-
-/// An eigenvalue counts as zero if it is within rounding of that, and this many times smaller than the next one.
-pub(super) const GAP: f64 = 100.0;
 
 /// The least eigenvalue is taken to be this many times below the quotient of a vector that mixes several eigenvectors.
 pub(super) const MIXING: f64 = 10.0;

@@ -6,8 +6,11 @@ use super::{
     Method, Options,
     choice::{Choice, Factorization, Request, triangular},
     complete::Complete,
+    course::{self, Course},
     iteration::Tools,
     ladder::{Ladder, Rung},
+    report::Outcome,
+    rule::Verdict,
 };
 use crate::{
     Batch, Bsr, Device, Error, Layout, Matrix, Pattern, Result, Scalar, Vector, cholesky,
@@ -20,7 +23,9 @@ use crate::{
         Preconditioner,
     },
     ldl::{Decomposition, Planner, Symmetry},
+    lu,
     matrix::Storage,
+    names::counted,
 };
 
 /// What the last factorization took.
@@ -41,8 +46,10 @@ pub(super) struct Driver<T: Scalar> {
     pub options: Options,
     pub analysis: Option<cholesky::Analysis>,
     pub complete: Option<Complete<T>>,
-    /// An LDLᵀ that has its plan but no factor, while another method runs.
-    idle_ldl: Option<Box<Decomposition<T>>>,
+    /// An LDLᵀ or LU that has its plan but no factor, while another method runs.
+    idle: Option<Complete<T>>,
+    /// It is set by the first unsymmetric matrix, and changed if an iteration stalls.
+    course: Option<Course>,
     /// Why the last matrix has no Cholesky factor, or one with lifted pivots.
     pub cholesky_failure: Option<Error>,
     /// For each matrix that a factorization was tried on, whether it may be so ill-conditioned that a small residual says too little.
@@ -66,15 +73,23 @@ fn timed<R>(total: &mut Duration, work: impl FnOnce() -> R) -> R {
     result
 }
 
+pub(super) fn check_square((rows, columns): (usize, usize)) -> Result<()> {
+    require!(
+        rows == columns,
+        "only a square system can be solved, not one of {rows} × {columns}; for least squares, use lstsq"
+    );
+    Ok(())
+}
+
 impl<T: Scalar> Driver<T> {
-    pub fn new((rows, columns): (usize, usize), options: &Options) -> Result<Self> {
-        require!(rows == columns, "only a square system can be solved, not one of {rows} × {columns}");
+    pub fn new(options: &Options) -> Result<Self> {
         options.check()?;
         Ok(Self {
             options: options.clone(),
             analysis: None,
             complete: None,
-            idle_ldl: None,
+            idle: None,
+            course: None,
             cholesky_failure: None,
             accepts_stability: false,
             doubts: Vec::new(),
@@ -88,15 +103,16 @@ impl<T: Scalar> Driver<T> {
 
     /// Frees all that is on a device.
     pub fn leave_device(&mut self) -> Result<()> {
-        self.put_ldl_aside();
-        let mut ladder = Ladder::new();
-        ladder.given = self.ladder.given.take();
+        self.put_aside()?;
+        self.ladder.release();
         *self = Self {
             analysis: self.analysis.take(),
-            idle_ldl: self.idle_ldl.take(),
+            idle: self.idle.take(),
+            course: self.course.take(),
+            accepts_stability: self.accepts_stability,
             setup: self.setup.clone(),
-            ladder,
-            ..Self::new((0, 0), &self.options)?
+            ladder: std::mem::replace(&mut self.ladder, Ladder::new()),
+            ..Self::new(&self.options)?
         };
         Ok(())
     }
@@ -104,7 +120,8 @@ impl<T: Scalar> Driver<T> {
     /// Does the work on a pattern that the method is sure to need.
     pub fn analyze(&mut self, pattern: &Pattern) -> Result<()> {
         match self.options.method {
-            Method::Auto | Method::Ldl => Ok(()),
+            Method::Auto | Method::Ldl | Method::Lu => Ok(()),
+            Method::Direct if !pattern.is_symmetric() => Ok(()),
             Method::Direct | Method::Cholesky => self.allocate(pattern).map(drop),
             Method::Iterative | Method::Krylov(_) => self.ladder.analyze(pattern, &self.options),
         }
@@ -120,7 +137,48 @@ impl<T: Scalar> Driver<T> {
             tolerance: self.options.cholesky.tolerance::<T>(),
             was_indefinite: inertia.is_some_and(|inertia| inertia.negative > 0),
         };
-        timed(&mut self.setup.factor, || Choice::new(a, request))
+        let choice = timed(&mut self.setup.factor, || Choice::new(a, request))?;
+        if self.options.method != Method::Auto || choice.factorization != Some(Factorization::Lu) {
+            return Ok(choice);
+        }
+        let course = self.course.clone().map_or_else(|| self.first_course(a), Ok)?;
+        Ok(choice.on_course(self.course.insert(course)))
+    }
+
+    fn first_course(&mut self, a: &Matrix<T>) -> Result<Course> {
+        let sparse = match a {
+            _ if self.options.asks_for_iteration() => return Ok(Course::OnlyIterate),
+            Matrix::Sparse(a) => a,
+            _ => return Ok(Course::Lu("it is dense".into())),
+        };
+        let (solves, tolerance) = (self.options.solves, self.options.cholesky.tolerance::<T>());
+        match Course::new(sparse.pattern(), solves, || Ok(self.plan_lu(a)?.cost().1)) {
+            Ok(Course::Iterate(_)) if lu::has_definite_core(sparse, tolerance)? => {
+                Ok(Course::Lu("it looks definite without its singletons".into()))
+            }
+            Err(Error::OutOfMemory { .. }) => Ok(Course::OnlyIterate),
+            course => course,
+        }
+    }
+
+    /// Has LU take over from an iteration that came to this outcome. If that is out of reach, the iteration goes on with all its means.
+    pub fn change_course(&mut self, a: &Matrix<T>, outcome: &Outcome) -> Result<()> {
+        let before = self.ready_choice()?.clone();
+        let is_only_slow =
+            outcome.verdict == Verdict::Failed(krylov::Stop::MaxIterations) && outcome.was_converging();
+        let most_cost = if is_only_slow { self.options.krylov.max_iterations as f64 } else { f64::INFINITY };
+        let course = match self.plan_lu(a).map(|decomposition| course::cost(decomposition.cost().1, a.nnz()))
+        {
+            Ok(cost) if cost <= most_cost => {
+                let setback = outcome.setbacks.first().map_or("the iteration failed", String::as_str);
+                Course::Lu(format!("LU took over since {setback}"))
+            }
+            Ok(_) | Err(Error::OutOfMemory { .. }) => Course::OnlyIterate,
+            Err(error) => return Err(error),
+        };
+        let choice = Choice::direct(Factorization::Lu, &before.reason).on_course(self.course.insert(course));
+        self.ladder.release();
+        self.factor(a, choice, false)
     }
 
     /// The choice for the last matrix, or an error if its factorization failed.
@@ -168,9 +226,7 @@ impl<T: Scalar> Driver<T> {
             Err(error @ (Error::OutOfMemory { .. } | Error::FactorOverflow { .. }))
                 if self.may_iterate(a) =>
             {
-                let name =
-                    if choice.factorization == Some(Factorization::Cholesky) { "Cholesky" } else { "LDLᵀ" };
-                choice.factorization = None;
+                let name = choice.factorization.take().map_or("", Factorization::name);
                 choice.reason = format!(
                     "{name} failed ({}), so an iterative method took over",
                     self.options.describe(&error)
@@ -182,7 +238,7 @@ impl<T: Scalar> Driver<T> {
             factored => factored?,
         }
         if choice.factorization.is_none() {
-            self.put_ldl_aside();
+            self.put_aside()?;
             self.complete = None;
             self.factor_incompletely(a)?;
             // Zeros that are stored on one side alone make an incomplete factor unsymmetric.
@@ -193,6 +249,13 @@ impl<T: Scalar> Driver<T> {
             }
         } else if let Some(error) = self.lifting(a) {
             choice.reason += &format!("; lost pivots were lifted, since {}", self.options.describe(&error));
+        } else if let Some(Ok(summary @ lu::Summary { is_cholesky: true, .. })) =
+            self.complete.as_ref().and_then(Complete::lu).map(lu::Decomposition::summary)
+        {
+            choice.reason += &format!(
+                "; Cholesky factored what remains without {}",
+                counted(summary.singletons, "singleton")
+            );
         }
         self.choice = Some(choice);
         Ok(())
@@ -228,25 +291,54 @@ impl<T: Scalar> Driver<T> {
         }
         match choice.factorization {
             Some(Factorization::Ldl(symmetry)) => self.factor_by_ldl(a, symmetry),
+            Some(Factorization::Lu) => self.factor_by_lu(a),
             _ => Ok(()),
         }
     }
 
-    /// Frees an LDLᵀ factor, and keeps its plan for a later matrix.
-    fn put_ldl_aside(&mut self) {
-        if let Some(Complete::Ldl(mut decomposition)) =
-            self.complete.take_if(|complete| complete.ldl().is_some())
-        {
-            decomposition.release();
-            self.idle_ldl = Some(decomposition);
+    /// Frees an LDLᵀ or LU factor, and keeps its plan for a later matrix.
+    fn put_aside(&mut self) -> Result<()> {
+        if let Some(mut complete) = self.complete.take_if(|complete| complete.pivots()) {
+            complete.ldl_mut().into_iter().for_each(Decomposition::release);
+            complete.lu_mut().map_or(Ok(()), lu::Decomposition::release)?;
+            self.idle = Some(complete);
         }
+        Ok(())
+    }
+
+    /// The LU of this matrix or of an earlier one, with at least its plan.
+    pub fn plan_lu(&mut self, a: &Matrix<T>) -> Result<&mut lu::Decomposition<T>> {
+        a.check_finite()?;
+        let decomposition = match (self.complete.take(), self.idle.take()) {
+            (Some(Complete::Lu(known)), _) | (_, Some(Complete::Lu(known))) => known,
+            _ => {
+                let (options, tries_cholesky) = (&self.options.cholesky, self.options.method != Method::Lu);
+                Box::new(timed(&mut self.setup.analyze, || {
+                    lu::Decomposition::plan(a, options, tries_cholesky)
+                })?)
+            }
+        };
+        Ok(self.complete.insert(Complete::Lu(decomposition)).lu_mut().expect("it was just put there"))
+    }
+
+    fn factor_by_lu(&mut self, a: &Matrix<T>) -> Result<()> {
+        let decomposition = self.plan_lu(a)?;
+        let start = Instant::now();
+        decomposition.factor(a)?;
+        if self.accepts_stability {
+            self.doubts = vec![false];
+        } else {
+            self.assess(a)?;
+        }
+        self.setup.factor += start.elapsed();
+        Ok(())
     }
 
     /// The LDLᵀ of this matrix or of an earlier one, with at least its plan. It starts from Cholesky's ordering, if there is one.
     pub fn plan_ldl(&mut self, a: &Bsr<T>) -> Result<&mut Decomposition<T>> {
         a.check_finite()?;
-        let decomposition = match (self.complete.take(), self.idle_ldl.take()) {
-            (Some(Complete::Ldl(known)), _) | (_, Some(known)) => known,
+        let decomposition = match (self.complete.take(), self.idle.take()) {
+            (Some(Complete::Ldl(known)), _) | (_, Some(Complete::Ldl(known))) => known,
             _ => {
                 let known = self.analysis.as_ref().map(|analysis| analysis.symbolic().clone());
                 let planner = Planner { options: self.options.cholesky.symbolic.clone(), signs: None, known };
@@ -277,7 +369,7 @@ impl<T: Scalar> Driver<T> {
     }
 
     fn factor_by_cholesky(&mut self, a: &Matrix<T>) -> Result<()> {
-        self.put_ldl_aside();
+        self.put_aside()?;
         match a.storage() {
             Storage::Sparse(a) => self.allocate(a.pattern())?,
             Storage::Dense(_) if self.complete.is_some() => {}
@@ -327,6 +419,15 @@ impl<T: Scalar> Driver<T> {
         Ok(())
     }
 
+    /// Has an LU factor solve with the adjoint, or no longer. What else was made of the matrix does not suit the other one.
+    pub fn turn(&mut self, is_adjoint: bool) {
+        if let Some(decomposition) = self.complete.as_mut().and_then(Complete::lu_mut) {
+            decomposition.is_adjoint = is_adjoint;
+            self.sparse_copy = None;
+            self.ladder.reset();
+        }
+    }
+
     /// `z = M⁻¹ r` with the complete factor, or else with the preconditioner that was asked for.
     pub fn precondition_into(&mut self, r: &Vector<T>, z: &mut Vector<T>) -> Result<()> {
         self.ready_choice()?;
@@ -344,15 +445,32 @@ impl<T: Scalar> Driver<T> {
     }
 
     /// What the iteration on a column works with.
-    pub fn tools<'a>(&'a mut self, a: &'a Matrix<T>, methods: &'a [krylov::Method]) -> Result<Tools<'a, T>> {
+    pub fn tools<'a>(&'a mut self, a: &'a Matrix<T>, choice: &'a Choice) -> Result<Tools<'a, T>> {
         let mut rungs = Vec::from_iter(self.complete.is_some().then_some(Rung::Complete));
-        if self.complete.is_none() || self.may_iterate(a) {
+        // Where the LU factor of a regular matrix does not lead to an answer, no incomplete one will.
+        let is_final = |complete: &Complete<T>| complete.lu().is_some() && complete.perturbed_pivots() == 0;
+        if self.complete.as_ref().is_none_or(|complete| self.may_iterate(a) && !is_final(complete)) {
             rungs.extend(self.ladder.rungs(&self.options));
+        }
+        let (mut methods, mut max_iterations) = (&choice.methods[..], self.options.krylov.max_iterations);
+        if let Some(patience) = choice.patience {
+            rungs.truncate(1);
+            (methods, max_iterations) = (&methods[..1], patience);
         }
         let is_in_doubt = self.doubts.contains(&true);
         let Self { options, krylov, complete, ladder, sparse_copy, .. } = self;
         let a = in_compressed_rows(a, sparse_copy, options)?;
-        Ok(Tools { a, options, krylov, complete: complete.as_mut(), ladder, rungs, methods, is_in_doubt })
+        Ok(Tools {
+            a,
+            options,
+            krylov,
+            complete: complete.as_mut(),
+            ladder,
+            rungs,
+            methods,
+            max_iterations,
+            is_in_doubt,
+        })
     }
 }
 

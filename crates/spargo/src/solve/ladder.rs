@@ -74,6 +74,11 @@ impl<T: Scalar> Ladder<T> {
         self.scaling = None;
     }
 
+    /// Frees all that was made.
+    pub fn release(&mut self) {
+        *self = Self { given: self.given.take(), ..Self::new() };
+    }
+
     /// Analyzes a pattern for the incomplete factors, unless there will be none or that has been done.
     pub fn analyze(&mut self, pattern: &crate::Pattern, options: &Options) -> Result<()> {
         let is_known = self.analysis.as_ref().is_some_and(|analysis| analysis.pattern() == pattern);

@@ -7,6 +7,7 @@ mod block;
 mod choice;
 mod complete;
 mod conditioning;
+mod course;
 mod driver;
 mod iteration;
 mod ladder;

@@ -10,17 +10,19 @@ use crate::{
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Method {
-    /// [`Direct`](Self::Direct) if the matrix is symmetric or Hermitian. If not, or if the factor does not fit in memory,
-    /// as [`Iterative`](Self::Iterative).
+    /// [`Direct`](Self::Direct) if the matrix is symmetric, Hermitian or dense, or if its LU factor is cheap. Otherwise BiCGSTAB, and LU
+    /// if that stalls. If a factor does not fit in memory, as [`Iterative`](Self::Iterative).
     #[default]
     Auto,
-    /// Cholesky if the matrix [looks definite](crate::Bsr::looks_definite). If not, or if it proves indefinite, [`Ldl`](Self::Ldl).
+    /// Cholesky if the matrix [looks definite](crate::Bsr::looks_definite). Any other symmetric or Hermitian one gets [`Ldl`](Self::Ldl), and the rest [`Lu`](Self::Lu).
     /// A singular matrix has its lost pivots lifted, so a system that has a solution is solved.
     Direct,
     /// A Cholesky factorization, which a singular matrix does not have.
     Cholesky,
     /// An [LDLᵀ factorization](crate::ldl), of any symmetric or Hermitian matrix.
     Ldl,
+    /// An [LU factorization](crate::lu), of any matrix.
+    Lu,
     /// Conjugate gradients if the matrix looks definite, and otherwise BiCGSTAB.
     /// If one breaks down or stagnates, the next takes over from there, and GMRES comes last.
     Iterative,
@@ -41,6 +43,7 @@ impl fmt::Display for Method {
             Self::Direct => f.pad("direct"),
             Self::Cholesky => f.pad("cholesky"),
             Self::Ldl => f.pad("ldl"),
+            Self::Lu => f.pad("lu"),
             Self::Iterative => f.pad("iterative"),
             Self::Krylov(method) => method.fmt(f),
         }
@@ -58,6 +61,7 @@ impl FromStr for Method {
             "direct" => Ok(Self::Direct),
             "cholesky" => Ok(Self::Cholesky),
             "ldl" => Ok(Self::Ldl),
+            "lu" => Ok(Self::Lu),
             "iterative" => Ok(Self::Iterative),
             _ => name.parse().map(Self::Krylov).map_err(unknown),
         }
@@ -77,8 +81,10 @@ impl FromStr for Method {
 pub struct Options {
     pub(super) method: Method,
     pub(super) is_preconditioned: bool,
+    /// Whether the preconditioner was chosen, even if as the default one.
+    pub(super) names_preconditioner: bool,
     pub(super) incomplete: ilu::Options,
-    pub(super) cholesky: cholesky::Options,
+    pub(crate) cholesky: cholesky::Options,
     pub(super) krylov: krylov::Options,
     pub(super) strict: bool,
     pub(super) autotune: bool,
@@ -94,6 +100,7 @@ impl Default for Options {
         Self {
             method: Method::Auto,
             is_preconditioned: true,
+            names_preconditioner: false,
             incomplete: ilu::Options::default(),
             cholesky: cholesky::Options::default(),
             krylov: krylov::Options::default(),
@@ -115,7 +122,7 @@ impl Options {
         Self { method: method.into(), ..self }
     }
 
-    /// Sets the ordering and the other choices of a Cholesky factorization. LDLᵀ takes its ordering and symmetry tolerance from these too.
+    /// Sets the ordering and the other choices of a Cholesky factorization. LDLᵀ and LU take their ordering and symmetry tolerance from these too.
     #[must_use]
     pub fn cholesky(self, cholesky: cholesky::Options) -> Self {
         Self { cholesky, ..self }
@@ -132,6 +139,7 @@ impl Options {
     pub fn preconditioner(self, preconditioner: Option<ilu::Options>) -> Self {
         Self {
             is_preconditioned: preconditioner.is_some(),
+            names_preconditioner: true,
             incomplete: preconditioner.unwrap_or_default(),
             ..self
         }
@@ -211,6 +219,14 @@ impl Options {
         );
         self.krylov.check()?;
         self.cholesky.check()
+    }
+
+    /// Whether something is asked for that only an iteration has.
+    pub(super) fn asks_for_iteration(&self) -> bool {
+        let (own, usual) = (&self.krylov, krylov::Options::default());
+        let has_limits = (own.max_iterations, own.restart) != (usual.max_iterations, usual.restart);
+        let is_single = self.incomplete.precision != ilu::Precision::Full;
+        self.names_preconditioner || self.strict || self.autotune || has_limits || is_single
     }
 
     /// Whether something is asked for that only a sparse Cholesky factor has.

@@ -18,7 +18,7 @@ pub(crate) struct Refiner<T: Scalar>(Driver<T>);
 
 impl<T: Scalar> Refiner<T> {
     pub fn new(decomposition: Decomposition<T>) -> Result<Self> {
-        let mut driver = Driver::new((0, 0), &Options::default().method(Method::Ldl))?;
+        let mut driver = Driver::new(&Options::default().method(Method::Ldl))?;
         driver.complete = Some(Complete::Ldl(Box::new(decomposition)));
         Ok(Self(driver))
     }

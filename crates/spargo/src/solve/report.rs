@@ -22,7 +22,7 @@ pub(super) const UNPROVEN: &str = "refinement could not show two correct digits"
 #[non_exhaustive]
 #[must_use = "the solve may not have converged"]
 pub struct Report {
-    /// [`Method::Cholesky`], [`Method::Ldl`], or the Krylov method that ran last.
+    /// [`Method::Cholesky`], [`Method::Ldl`], [`Method::Lu`], or the Krylov method that ran last.
     pub method: Method,
     /// The preconditioner that ran last, in words. A direct solve has none.
     pub preconditioner: Option<String>,
@@ -242,7 +242,11 @@ impl Outcome {
             relative_residual: ratio(residual.plain, rhs.plain),
             is_singular,
             row: match of_factorization {
-                Some(&(Error::Singular { row } | Error::NotPositiveDefinite { row, .. })) => Some(row),
+                Some(
+                    &(Error::Singular { row }
+                    | Error::StructurallySingular { row, .. }
+                    | Error::NotPositiveDefinite { row, .. }),
+                ) => Some(row),
                 _ => None,
             },
         }
@@ -257,7 +261,7 @@ impl Outcome {
     }
 
     /// Whether the second half of the last attempt halved the least residual of its first half.
-    fn was_converging(&self) -> bool {
+    pub fn was_converging(&self) -> bool {
         let history = self.attempts.last().map_or(&[][..], |attempt| &attempt.history);
         let least =
             |steps: &[krylov::Step]| steps.iter().map(|step| step.residual).fold(f64::INFINITY, f64::min);

@@ -6,7 +6,7 @@ use super::{Method, Options};
 use crate::{Error, Result, ilu};
 
 pub(super) const METHODS: &[&str] =
-    &["auto", "direct", "cholesky", "ldl", "iterative", "cg", "bicgstab", "gmres", "fgmres"];
+    &["auto", "direct", "cholesky", "ldl", "lu", "iterative", "cg", "bicgstab", "gmres", "fgmres"];
 
 /// An option that has a name.
 #[derive(Debug)]
@@ -86,7 +86,7 @@ impl Setting {
         const ITERATIVE: Option<Method> = Some(Method::Iterative);
         table! {
             "method", Choice(METHODS), ANY,
-                "auto, the default, takes Cholesky or LDLᵀ for a symmetric or Hermitian matrix, and else iterative: CG, BiCGSTAB and GMRES in turn",
+                "auto, the default, takes Cholesky or LDLᵀ for a symmetric or Hermitian matrix. Any other gets LU if that is cheap, and else BiCGSTAB until it stalls",
                 |o, v| o.method = v.parse()?;
             "rtol", Number, ANY,
                 "The tolerance on ‖b − Ax‖ / ‖b‖: by default 1e-8, or 1e-4 in single precision",
@@ -108,10 +108,9 @@ impl Setting {
                 |o, v| o.block_size = Some(v.parse()?);
             "preconditioner", Choice(&["auto", "ilu0", "dilu", "jacobi", "none"]), ITERATIVE,
                 "The preconditioner, which works on blocks. auto, the default, is ilu0",
-                |o, v| match v.text {
-                    "none" => o.is_preconditioned = false,
-                    "auto" => (o.is_preconditioned, o.incomplete.kind) = (true, ilu::Kind::Ilu0),
-                    _ => (o.is_preconditioned, o.incomplete.kind) = (true, v.parse()?),
+                |o, v| {
+                    (o.is_preconditioned, o.names_preconditioner) = (v.text != "none", v.text != "auto");
+                    o.incomplete.kind = if matches!(v.text, "none" | "auto") { ilu::Kind::Ilu0 } else { v.parse()? };
                 };
             "factor_precision", Choice(&["f64", "f32"]), ITERATIVE,
                 "f32 stores the preconditioner's triangles in single precision",

@@ -1,6 +1,11 @@
 use std::fmt;
 
-use super::{Options, Report, Solution, block::Block, complete::Complete, driver::Driver};
+use super::{
+    Options, Report, Solution,
+    block::Block,
+    complete::Complete,
+    driver::{Driver, check_square},
+};
 use crate::{
     Bsr, Dense, Error, Matrix, Pattern, Placement, Result, Scalar, Vector, cholesky, error::require, ilu,
     matrix::Columns,
@@ -36,7 +41,8 @@ impl<T: Scalar> Solver<T> {
             *device == Placement::WithMatrix && block_size.is_none() && !transpose,
             "a Solver takes its matrix as it is; for the options device, block_size and transpose, use a System"
         );
-        let mut driver = Driver::new(pattern.shape(), options)?;
+        check_square(pattern.shape())?;
+        let mut driver = Driver::new(options)?;
         driver.analyze(pattern)?;
         Ok(Self { pattern: pattern.clone(), driver })
     }

@@ -4,16 +4,16 @@ use super::{
     Options, Setup, Solution,
     choice::{Choice, Factorization},
     complete::Complete,
-    driver::Driver,
+    driver::{Driver, check_square},
 };
 use crate::{
-    Batch, Device, Error, Layout, Matrix, Placement, Result, Scalar, Vector, cholesky,
-    dense::{Region, View},
+    Batch, Device, Error, Matrix, Placement, Result, Scalar, Vector, cholesky,
     device::placement::{dense_matrices_gain, flops_gain, gpu_is_not_used, iterations_gain, on_best_device},
     error::require,
     ilu,
     krylov::Preconditioner,
     ldl::{self, Symmetry},
+    lu,
     matrix::{Columns, Storage, in_blocks},
 };
 
@@ -53,7 +53,7 @@ pub struct System<'a, T: Scalar> {
 enum Adjoint<T: Scalar> {
     /// `A` is Hermitian.
     Itself,
-    /// `A` is so nearly Hermitian that its complete factor serves this matrix too.
+    /// `A` has an LU factor, or is so nearly Hermitian that its complete factor serves this matrix too.
     WithSameFactor(Matrix<'static, T>),
     Apart(Box<System<'static, T>>),
 }
@@ -61,7 +61,14 @@ enum Adjoint<T: Scalar> {
 impl<'a, T: Scalar> System<'a, T> {
     /// Analyzes and factors a square matrix, or each of a batch.
     pub fn new(a: impl Into<Matrix<'a, T>>, options: &Options) -> Result<Self> {
-        Self::build(a.into(), options, None)
+        Self::build(a.into(), Driver::new(options)?)
+    }
+
+    /// The system behind an [`lu::Factor`]. Whoever asks for a factor gets a backward stable answer, however ill-conditioned the matrix.
+    pub(crate) fn for_factor(a: Matrix<'a, T>, options: &Options) -> Result<Self> {
+        let mut driver = Driver::new(options)?;
+        driver.accepts_stability = true;
+        Self::build(a, driver)
     }
 
     /// The same for an iterative solve with a preconditioner of your own. It gets vectors on the system's [`device`](Self::device).
@@ -72,20 +79,21 @@ impl<'a, T: Scalar> System<'a, T> {
     ) -> Result<Self> {
         let method = options.method;
         require!(
-            !matches!(method, super::Method::Direct | super::Method::Cholesky | super::Method::Ldl),
+            !matches!(
+                method,
+                super::Method::Direct | super::Method::Cholesky | super::Method::Ldl | super::Method::Lu
+            ),
             "the method {method} takes no preconditioner"
         );
-        Self::build(a.into(), options, Some(Box::new(m)))
+        let mut driver = Driver::new(options)?;
+        driver.ladder.given = Some(Box::new(m));
+        Self::build(a.into(), driver)
     }
 
-    fn build(
-        a: Matrix<'a, T>,
-        options: &Options,
-        m: Option<Box<dyn Preconditioner<T> + Send>>,
-    ) -> Result<Self> {
-        let mut driver = Driver::new(a.shape(), options)?;
+    fn build(a: Matrix<'a, T>, mut driver: Driver<T>) -> Result<Self> {
+        let options = &driver.options.clone();
+        check_square(a.shape())?;
         in_blocks(a.shape(), options.block_size.unwrap_or(1))?;
-        driver.ladder.given = m;
         if options.device == Placement::WithMatrix
             || (options.device.candidate().is_some() && a.device().gpu().is_some())
         {
@@ -116,6 +124,10 @@ impl<'a, T: Scalar> System<'a, T> {
             (Storage::Sparse(a), Some(Factorization::Cholesky)) => {
                 let analysis = self.driver.analysis(a.pattern())?;
                 factor_gains(analysis.factor_flops(), analysis.factor_nnz())
+            }
+            (Storage::Sparse(_), Some(Factorization::Lu)) => {
+                let (entries, flops) = self.driver.plan_lu(&self.matrix)?.cost();
+                factor_gains(flops, entries / 2)
             }
             (Storage::Sparse(a), Some(Factorization::Ldl(_))) => {
                 let (entries, flops) = self.driver.plan_ldl(a)?.cost();
@@ -229,6 +241,16 @@ impl<'a, T: Scalar> System<'a, T> {
         self.driver.complete.as_ref()?.ldl()?.summary().ok()
     }
 
+    /// What is known of the LU factor, if the solves use one.
+    pub fn lu(&self) -> Option<&lu::Summary> {
+        self.lu_decomposition().ok()?.summary().ok()
+    }
+
+    pub(crate) fn lu_decomposition(&self) -> Result<&lu::Decomposition<T>> {
+        let complete = self.driver.complete.as_ref().filter(|_| self.driver.choice.is_some());
+        complete.and_then(Complete::lu).ok_or_else(Error::no_values)
+    }
+
     /// Why the matrix has no Cholesky factor of its own, if one was tried: it is indefinite or singular, or the factor does not fit.
     pub fn cholesky_failure(&self) -> Option<&Error> {
         self.driver.cholesky_failure.as_ref()
@@ -256,7 +278,7 @@ impl<'a, T: Scalar> System<'a, T> {
         Ok(solution)
     }
 
-    /// The same with `Aᴴ`, as a gradient needs. The factor of a Hermitian matrix serves for that too; any other is made on first need.
+    /// The same with `Aᴴ`, as a gradient needs. An LU factor serves for that too, as does that of a Hermitian matrix. Any other is made on first need.
     ///
     /// `atol` is in the units of the other right-hand sides, so it does not apply, and an `rtol` of 0 stands for the default.
     pub fn solve_adjoint(&mut self, b: &Batch<T>) -> Result<Solution<T>> {
@@ -301,20 +323,29 @@ impl<'a, T: Scalar> System<'a, T> {
         let a = self.moved.as_ref().unwrap_or(&self.matrix);
         let is_hermitian =
             |factor: &Complete<T>| factor.ldl().is_none_or(|ldl| ldl.symmetry() == Symmetry::Hermitian);
+        let has_lu = self.driver.complete.as_ref().is_some_and(|factor| factor.lu().is_some());
         let adjoint = match (self.adjoint.take(), a) {
+            // LU may have taken over since the adjoint got a system of its own.
+            (Some(Adjoint::Apart(_)), _) if has_lu => Adjoint::WithSameFactor(a.adjoint()?),
             (Some(known), _) => known,
             (None, Matrix::Sparse(a)) if a.is_hermitian()? => Adjoint::Itself,
             _ if self.driver.complete.as_ref().is_some_and(is_hermitian) => {
-                Adjoint::WithSameFactor(adjoint_of(a)?)
+                Adjoint::WithSameFactor(a.adjoint()?)
             }
             _ => {
                 let options =
                     without_atol(&self.driver.options).transpose(false).device(Placement::WithMatrix);
-                Adjoint::Apart(Box::new(System::new(adjoint_of(a)?, &options)?))
+                Adjoint::Apart(Box::new(System::new(a.adjoint()?, &options)?))
             }
         };
         match self.adjoint.insert(adjoint) {
             Adjoint::Itself => work(&mut self.driver, a),
+            Adjoint::WithSameFactor(adjoint) if has_lu => {
+                self.driver.turn(true);
+                let outcome = work(&mut self.driver, adjoint);
+                self.driver.turn(false);
+                outcome
+            }
             Adjoint::WithSameFactor(adjoint) => work(&mut self.driver, adjoint),
             Adjoint::Apart(system) => {
                 work(&mut system.driver, system.moved.as_ref().unwrap_or(&system.matrix))
@@ -338,18 +369,6 @@ fn oriented<'a, T: Scalar>(a: Matrix<'a, T>, options: &Options) -> Result<Matrix
         Matrix::Dense(a) => a.transposed().into(),
         Matrix::Batch(a) => a.transposed().into(),
     })
-}
-
-/// `Aᴴ`, on the same device.
-fn adjoint_of<T: Scalar>(a: &Matrix<T>) -> Result<Matrix<'static, T>> {
-    let batch = match a.storage() {
-        Storage::Sparse(a) => return Ok(a.transposed(true)?.to(a.device())?.into()),
-        Storage::Dense(batch) => batch,
-    };
-    let mut adjoint = Batch::zeros(batch.count(), batch.shape(), Layout::ColumnMajor, batch.device())?;
-    // SAFETY: `adjoint` is ours.
-    unsafe { View::of_mut(&mut adjoint)?.copy_from(View::of(&batch)?.adjoint(), Region::All) }?;
-    Ok(if matches!(a, Matrix::Batch(_)) { adjoint.into() } else { adjoint.into_single().into() })
 }
 
 impl<T: Scalar> fmt::Debug for System<'_, T> {

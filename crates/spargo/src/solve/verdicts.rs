@@ -42,9 +42,12 @@ impl<T: Scalar> Driver<T> {
                 step => {
                     let rows = k * columns.rows..(k + 1) * columns.rows;
                     let (b, x) = (b.slice(rows.clone())?, &mut x.slice_mut(rows)?);
-                    self.tools(a, &choice.methods)?.solve(&b, x, matches!(step, Step::Polish))?
+                    self.tools(a, &choice)?.solve(&b, x, matches!(step, Step::Polish))?
                 }
             };
+            if choice.patience.is_some() && outcome.has_failed() {
+                return self.solve_after_stall(block, x, outcome);
+            }
             verdicts.push((outcome.verdict, outcome.measures));
             if hardest.as_ref().is_none_or(|(_, hardest)| outcome.hardness() > hardest.hardness()) {
                 hardest = Some((k, outcome));
@@ -62,9 +65,9 @@ impl<T: Scalar> Driver<T> {
         report.error = error.map(Kept);
         if let Some(decomposition) = self.complete.as_ref().and_then(Complete::ldl) {
             report.inertia = decomposition.summary()?.inertia;
-            if report.method == Method::Cholesky {
-                report.method = Method::Ldl;
-            }
+        }
+        if let Some(complete) = self.complete.as_ref().filter(|_| report.method == Method::Cholesky) {
+            report.method = complete.method();
         }
         match (&self.complete, a) {
             (Some(Complete::Dense(factors)), Matrix::Batch(_)) => {
@@ -72,6 +75,18 @@ impl<T: Scalar> Driver<T> {
             }
             _ => verdicts.iter().for_each(|(verdict, measures)| report.include(*verdict, measures)),
         }
+        Ok(report)
+    }
+
+    /// Starts again, by LU if it can take over. The report also has the iteration that came to this `outcome`.
+    fn solve_after_stall(&mut self, block: &Block<T>, x: &mut Vector<T>, outcome: Outcome) -> Result<Report> {
+        self.change_course(block.a, &outcome)?;
+        if !block.columns.norms(x)?.iter().all(|norm| norm.is_finite()) {
+            x.fill_bytes(0)?;
+        }
+        let mut report = self.solve(block, x)?;
+        report.iterations += outcome.iterations();
+        report.attempts.splice(0..0, outcome.attempts);
         Ok(report)
     }
 

@@ -18,6 +18,9 @@ mod indefinite;
 mod inertia;
 mod krylov;
 mod ldl;
+mod lstsq;
+mod lu;
+mod lu_solves;
 mod matrix;
 mod messages;
 mod precise;
@@ -29,6 +32,7 @@ mod success;
 mod support;
 mod systems;
 mod tables;
+mod unsymmetric;
 mod vecchia;
 mod vecchia_model;
 mod vecchia_stations;
@@ -75,6 +79,9 @@ fn main() {
         ("cholesky", cholesky::TESTS, true),
         ("ldl", ldl::TESTS, true),
         ("inertia", inertia::TESTS, true),
+        ("lu", lu::TESTS, true),
+        ("lu_solves", lu_solves::TESTS, true),
+        ("lstsq", lstsq::TESTS, true),
         ("graph", graph::TESTS, true),
         ("graph_structure", graph_structure::TESTS, true),
         ("vecchia", vecchia::TESTS, true),

@@ -8,7 +8,7 @@ use spargo::{
     ilu,
     io::{self, EdgeList, MatrixFile},
     krylov::Method,
-    ldl, vecchia,
+    ldl, lu, vecchia,
 };
 
 use crate::{
@@ -22,7 +22,8 @@ use crate::{
 crate::tests! {
     Host: every_spelling_reads_as_its_reference_says, dissection_fills_about_as_metis_does;
     EachDevice: iterations_match_the_reference, spe9_follows_flows_history, published_solutions_are_found, hard_systems_end_well,
-        definite_matrices_are_factored, others_are_reported, indefinite_matrices_are_solved, published_graphs_are_aggregated,
+        definite_matrices_are_factored, others_are_reported, indefinite_matrices_are_solved, unsymmetric_matrices_are_factored,
+        every_system_is_solved_by_default, published_graphs_are_aggregated,
         air_temperatures_have_the_published_likelihoods;
 }
 
@@ -230,6 +231,49 @@ fn indefinite_matrices_are_solved(device: &Device) -> Result<()> {
         let inertia = run(file, &row[0], device)?;
         if let Ok(negative) = row[2].parse() {
             assert_eq!(inertia.map(|it| (it.negative, it.zero)), Some((negative, 0)), "{}", row[0]);
+        }
+    }
+    Ok(())
+}
+
+fn unsymmetric_matrices_are_factored(device: &Device) -> Result<()> {
+    fn run<T: Number>(file: MatrixFile, device: &Device) -> Result<f64> {
+        let a = file.into_sparse::<T>()?;
+        let mut factor = lu::Factor::new(a.to(device)?, &Default::default())?;
+        Ok(crate::lu::roundings(&a, &mut factor)? * T::ROUNDING)
+    }
+    for row in table("unsymmetric/reference.tsv") {
+        let file = MatrixFile::read(matrix_file("unsymmetric", &row[0]).unwrap(), &Default::default())?;
+        let error = if file.is_complex() { run::<Complex64>(file, device) } else { run::<f64>(file, device) };
+        if row[0] == "juba40k" {
+            assert_fails(error, "structurally singular");
+        } else {
+            assert!(error.as_ref().is_ok_and(|&error| error <= 1e-14), "{}: {error:?}", row[0]);
+        }
+    }
+    Ok(())
+}
+
+fn every_system_is_solved_by_default(device: &Device) -> Result<()> {
+    fn run<T: Number>(file: MatrixFile, device: &Device) -> Result<()> {
+        let a = file.into_sparse::<T>()?;
+        let b = reference::product(&a, &crate::ldl::noise(a.shape().0, 1));
+        let (report, x) = solve_with(&a, &b, &Default::default(), device)?;
+        assert!(
+            report.iterations < 1000.0 && reference::backward_error(&a, &b, &x) < 1e-7,
+            "{a:?}: {}",
+            report.reason
+        );
+        report.check()
+    }
+    for folder in ["general", "unsymmetric", "indefinite", "not-spd", "spd"] {
+        let paths = fs::read_dir(data(folder)).unwrap().map(|entry| entry.unwrap().path());
+        let is_matrix = |name: &str| name.contains(".mtx") && !name.contains("_b.") && !name.contains("_x.");
+        for path in paths.filter(|path| is_matrix(&path.file_name().unwrap().to_string_lossy())) {
+            let file = MatrixFile::read(&path, &Default::default())?;
+            let solved =
+                if file.is_complex() { run::<Complex64>(file, device) } else { run::<f64>(file, device) };
+            assert!(solved.is_ok(), "{path:?}: {solved:?}");
         }
     }
     Ok(())

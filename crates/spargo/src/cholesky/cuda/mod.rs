@@ -11,7 +11,7 @@ use crate::{
     device::cuda::{Address, Define, Gpu, Grid, Program},
     matrix::symmetry,
     multifrontal::{
-        Form, Substitutions,
+        Form, Shape, Substitutions,
         cuda::{FRONTS, Fronts, THICK_FRONTS, THIN_FRONTS, THREADS, WAITING},
         sum_of_logarithms,
     },
@@ -49,7 +49,7 @@ struct OnGpu<T: Scalar> {
 pub(super) fn engine<T: Scalar>(analysis: &Analysis, gpu: &'static Gpu) -> Result<Box<dyn Engine<T>>> {
     let (n, device) = (analysis.permutation().len(), &Device::from(gpu));
     Ok(Box::new(OnGpu {
-        fronts: Fronts::new(analysis.symbolic(), gpu)?,
+        fronts: Fronts::new(analysis.symbolic(), Shape::Triangle, gpu)?,
         analysis: analysis.clone(),
         pattern: analysis.pattern().to(device)?,
         diagonal: Vector::for_overwrite(n, device)?,
@@ -113,7 +113,7 @@ impl<T: Scalar> Engine<T> for OnGpu<T> {
     }
 
     fn panels(&self) -> Result<Vector<'_, T>> {
-        self.fronts.panels()
+        self.fronts.panels(0)
     }
 
     fn log_diagonal(&self) -> Result<f64> {

@@ -3,6 +3,7 @@
 // A tile's columns are announced 16 at a time, so the tiles below and to the right start before it is finished.
 
 struct Cholesky {
+    static constexpr bool IS_SQUARE = false;
     Lifting lifting;
 
     void update(Tile& tile, const Front&, const View& left, const View& right, u32 begin) const { tile.update(left, right, begin); }

@@ -26,5 +26,5 @@ KERNEL(THREADS) eliminate(Tree tree, const u32* __restrict__ listed, u32 count, 
             UNROLL for (u32 j = c + 1; j < BUNCH; ++j) x[j] -= x[c] * conj(lines[c][j]);
         }
     }
-    front.update_rest(lines, [](T x, u32) { return conj(x); });
+    front.update_rest(lines, [](T x, u32, u32) { return conj(x); });
 }

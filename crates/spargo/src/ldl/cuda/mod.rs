@@ -16,8 +16,8 @@ use crate::{
     device::cuda::{Address, Define, Gpu, Grid, Kernel, Program},
     matrix::symmetry::{self, Matrix},
     multifrontal::{
-        Form, Substitutions, Symbolic,
-        cuda::{FRONTS, Fronts, THICK_FRONTS, THIN_FRONTS, THREADS, WAITING},
+        Form, Shape, Substitutions, Symbolic,
+        cuda::{FRONTS, Fronts, PIVOTING, THICK_FRONTS, THIN_FRONTS, THREADS, TILE_SLABS, WAITING},
         entries::StoredTriangle,
     },
     scalar::sealed::Scalar as _,
@@ -28,10 +28,19 @@ const SLABS: &str = include_str!("slab.cuh");
 static VALUES: Program =
     Program { name: "ldl-values", files: &[FRONTS, symmetry::HEADER, include_str!("values.cu")] };
 static THIN: Program =
-    Program { name: "ldl-thin", files: &[FRONTS, THIN_FRONTS, SLABS, include_str!("thin.cu")] };
+    Program { name: "ldl-thin", files: &[FRONTS, THIN_FRONTS, PIVOTING, SLABS, include_str!("thin.cu")] };
 static THICK: Program = Program {
     name: "ldl-thick",
-    files: &[WAITING, FRONTS, tiled::HEADERS, THICK_FRONTS, SLABS, include_str!("thick.cu")],
+    files: &[
+        WAITING,
+        FRONTS,
+        tiled::HEADERS,
+        THICK_FRONTS,
+        PIVOTING,
+        TILE_SLABS,
+        SLABS,
+        include_str!("thick.cu"),
+    ],
 };
 
 /// The lanes that share a row in a sweep: `GROUP` in values.cu.
@@ -118,7 +127,7 @@ pub(super) fn engine<T: Scalar>(
     pattern: &Pattern,
     gpu: &'static Gpu,
 ) -> Result<Box<dyn Engine<T>>> {
-    let (fronts, device) = (Fronts::new(symbolic, gpu)?, &Device::from(gpu));
+    let (fronts, device) = (Fronts::new(symbolic, Shape::Triangle, gpu)?, &Device::from(gpu));
     Ok(Box::new(OnGpu {
         stored: StoredTriangle::of(pattern, Layout::RowMajor),
         pivots: Pivots::new(pattern.shape().0, device)?,
@@ -207,7 +216,7 @@ impl<T: Scalar> Engine<T> for OnGpu<T> {
     }
 
     fn panels(&self) -> Result<Vector<'_, T>> {
-        self.fronts.panels()
+        self.fronts.panels(0)
     }
 
     fn parts_mut(&mut self) -> Result<(Vector<'_, T>, Vector<'_, f64>)> {

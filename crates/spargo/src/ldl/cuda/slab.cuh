@@ -1,4 +1,4 @@
-// The pivoting within a slab, and the test of the entries below it; slab.rs and engine.rs say how they work. It needs fronts.cuh.
+// The pivoting within a slab; slab.rs and engine.rs say how it works. It needs pivoting.cuh.
 //
 // HERMITIAN is 0 for a complex symmetric matrix.
 
@@ -31,11 +31,6 @@ constexpr float ALPHA = 0.5f;
 template <class S> S mirror(S x) { return HERMITIAN ? conj(x) : x; }
 template <class S> S negated_if(bool negates, S x) { return negates ? S{} - x : x; }
 
-template <class R> R magnitude(R x) { return fabs(x); }
-template <class R> R magnitude(Complex<R> z) { return fabs(z.re) + fabs(z.im); }
-template <class R> R square(R x) { return x * x; }
-template <class R> R square(Complex<R> z) { return z.re * z.re + z.im * z.im; }
-
 // 1 / √x. The pivot of a Hermitian matrix has its sign taken out first.
 template <class R> R reciprocal_root_of(R x) { return reciprocal_root(fabs(x)); }
 template <class R> Complex<R> reciprocal_root_of(Complex<R> z) {
@@ -43,17 +38,6 @@ template <class R> Complex<R> reciprocal_root_of(Complex<R> z) {
     const R size = modulus(z), larger = sqrt((size + fabs(z.re)) / 2), smaller = z.im / (2 * larger);
     const Complex<R> root = z.re >= 0 ? Complex<R>(larger, smaller) : Complex<R>(fabs(smaller), copysign(larger, z.im));
     return conj(root) * (1 / size);
-}
-
-// The lane whose magnitude is the largest, among those that compete. Magnitudes that agree to 18 bits count as equal.
-inline u32 largest_lane(bool competes, float size) {
-    const u32 key = competes ? (__float_as_uint(size) & ~(WARP - 1)) | lane() : 0;
-#if __CUDA_ARCH__ >= 800
-    // One instruction in place of five shuffles, on the chain from each pivot to the next.
-    return __reduce_max_sync(ALL_LANES, key) % WARP;
-#else
-    return max_over_lanes(key) % WARP;
-#endif
 }
 
 // A square in shared memory, by columns that are STRIDE apart, with room for a multiple of 8. One warp works on it, a lane on each row.
@@ -161,28 +145,5 @@ template <class S, int STRIDE> struct SlabSquare {
             pivoting.signs[first_column + lane()] = is_negative ? -1 : 1;
         }
         return negatives;
-    }
-};
-
-// Tests the entries of C that one thread finds.
-struct Examiner {
-    const Pivoting& pivoting;
-    float largest = 0;
-
-    // The entry in a row of the front and a column of the factor, or zero if it fails.
-    template <class S, class R> S admit(S entry, R bound, u32 row, u32 column) {
-        const R size = square(entry);
-        largest = fmaxf(largest, size);
-        if (!(size > bound)) return entry;
-        const u32 hash = (row ^ column * 0x9e3779b9u) * 0x85ebca6bu >> 16;
-        const float score = float(size) * (1 + hash * (15.0f / 65536));
-        atomicMax(pivoting.failures + column, u64(__float_as_uint(score) | 1) << 32 | row);
-        return S{};
-    }
-
-    // The whole warp calls this at the end.
-    void report() const {
-        const u32 bits = max_over_lanes(__float_as_uint(largest));
-        if (lane() == 0 && bits > load_fresh(pivoting.growth)) atomicMax(pivoting.growth, bits);
     }
 };

@@ -19,7 +19,7 @@ KERNEL(THREADS) eliminate(Tree tree, const u32* __restrict__ listed, u32 count, 
     for (u32 c = 0; lane() < k && c < k; ++c) front.entry(0, c) = lines[c][lane()];
 
     // 2. C₂₁ = A₂₁ Gᴴ S.
-    Examiner examiner = {pivoting};
+    Examiner examiner = {pivoting.failures, pivoting.growth};
     for (u32 slab = 1; slab < front.slabs(); ++slab) {
         front.assemble(x, slab);
         NO_UNROLL for (u32 j = 0; j < k; ++j) {
@@ -35,5 +35,5 @@ KERNEL(THREADS) eliminate(Tree tree, const u32* __restrict__ listed, u32 count, 
     examiner.report();
 
     // 3. The update takes C₂₁ S C₂₁ᴴ.
-    front.update_rest(lines, [&](T entry, u32 c) { return negated_if(negatives >> c & 1, mirror(entry)); });
+    front.update_rest(lines, [&](T entry, u32, u32 c) { return negated_if(negatives >> c & 1, mirror(entry)); });
 }

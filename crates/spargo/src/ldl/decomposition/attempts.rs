@@ -2,26 +2,22 @@
 
 use std::{mem, time::Instant};
 
-use super::{Decomposition, no_values};
+use super::Decomposition;
 use crate::{
     Bsr, Error, Matrix, Result, Scalar, Vector,
     ldl::{
-        cpu, cuda, delays, dependents,
-        engine::{Findings, Limits, Scaled, allowed_growth},
+        cpu, cuda, dependents,
+        engine::{Findings, Limits, Scaled},
         plan::Plan,
         scaling::{are_alike, plain_scales},
         zeros::{Examination, Lost},
     },
+    multifrontal::{
+        delays::{self, MAX_ATTEMPTS, RUNAWAY_COST, STALE_PARTS},
+        pivoting::allowed_growth,
+    },
+    scalar::modulus,
 };
-
-/// The factorizations of one matrix after which delays are given up for threshold pivoting.
-const MAX_ATTEMPTS: usize = 5;
-
-/// They are given up too once they have multiplied the flops by this.
-const RUNAWAY_COST: f64 = 16.0;
-
-/// If more than one pivot in so many fails under the plan of an earlier matrix, that is given up.
-const STALE_PARTS: usize = 200;
 
 /// The growth that is allowed once pivots are lost, since their errors must then be told from a small eigenvalue.
 const STRICT_GROWTH: f64 = 256.0;
@@ -131,7 +127,7 @@ impl<T: Scalar> Decomposition<T> {
     ) -> Result<Zeros> {
         let scaled = Scaled { scales: &self.scales, symmetry: self.symmetry };
         let (supernodes, engine) =
-            (&self.plan.symbolic.supernodes, self.engine.as_deref_mut().ok_or_else(no_values)?);
+            (&self.plan.symbolic.supernodes, self.engine.as_deref_mut().ok_or_else(Error::no_values)?);
         let Lost { negligible, others } =
             Examination { a: factored, supernodes, engine, scaled }.lost_pivots(*findings)?;
 
@@ -177,7 +173,10 @@ impl<T: Scalar> Decomposition<T> {
     /// Delays the pivots that have failed. The plan of an earlier matrix is made anew instead, if it no longer fits at all.
     fn plan_with_delays(&mut self, a: &Bsr<T>, failures: usize, limits: Limits) -> Result<Plan> {
         let is_stale = failures > 1 + a.shape().0 / STALE_PARTS || self.planner.has_outgrown(&self.plan);
-        let delays = delays::choose(&self.plan.symbolic, self.engine()?.pivots(), limits)?;
+        let pivots = self.engine()?.pivots();
+        let values = pivots.values.to_vec()?;
+        let is_tiny = |column: usize| modulus(values[column]) * limits.growth < 1.0;
+        let delays = delays::choose(&self.plan.symbolic, &pivots.failures.to_vec()?, is_tiny)?;
         self.engine = None;
         if self.is_fresh || !is_stale {
             return self.planner.delayed(a, &self.plan, &delays);

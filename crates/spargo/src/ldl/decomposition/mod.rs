@@ -112,7 +112,7 @@ impl<T: Scalar> Decomposition<T> {
     /// The rest of its column is rounding errors, and is cleared. A dependent's pivot becomes infinite, since its unknown must be zero.
     fn lift_lost_pivots(&mut self) -> Result<usize> {
         let (supernodes, engine) =
-            (&self.plan.symbolic.supernodes, self.engine.as_mut().ok_or_else(no_values)?);
+            (&self.plan.symbolic.supernodes, self.engine.as_mut().ok_or_else(Error::no_values)?);
         let (pivots, owners) = (engine.pivots().values.to_vec()?, supernodes.owners()?);
         let is_dependent = mask(&self.dependents, pivots.len())?;
         let (mut panels, mut signs) = engine.parts_mut()?;
@@ -127,7 +127,7 @@ impl<T: Scalar> Decomposition<T> {
     }
 
     fn engine(&self) -> Result<&dyn Engine<T>> {
-        self.engine.as_deref().ok_or_else(no_values)
+        self.engine.as_deref().ok_or_else(Error::no_values)
     }
 
     fn row_of(&self, column: usize) -> usize {
@@ -136,7 +136,7 @@ impl<T: Scalar> Decomposition<T> {
 
     /// That of the last matrix, if its factorization succeeded.
     pub fn summary(&self) -> Result<&Summary> {
-        self.summary.as_ref().ok_or_else(no_values)
+        self.summary.as_ref().ok_or_else(Error::no_values)
     }
 
     /// The factors that bring the last matrix's rows and columns to about 1.
@@ -175,7 +175,7 @@ impl<T: Scalar> Decomposition<T> {
         let (mut lifted, is_dependent) = (self.lost_rows(), mask(&self.dependents, a.shape().0)?);
         lifted.retain(|&row| !is_dependent[row as usize]);
         let scaled = Scaled { scales: &self.scales, symmetry: self.symmetry };
-        let engine = self.engine.as_deref_mut().ok_or_else(no_values)?;
+        let engine = self.engine.as_deref_mut().ok_or_else(Error::no_values)?;
         Ok(NullSpace { a, engine, scaled, lifted, dependents: &self.dependents })
     }
 
@@ -220,8 +220,4 @@ impl<T: Scalar> Decomposition<T> {
         }
         dependents::completed(parts, a, self.symmetry, &self.dependents, &self.lost_rows())
     }
-}
-
-pub(super) fn no_values() -> Error {
-    Error::Invalid("the factor has no values until a refactor succeeds".into())
 }

@@ -1,6 +1,6 @@
 //! Dense blocks of a front, and their products on one thread.
 
-use std::{marker::PhantomData, ops::Range};
+use std::{cell::RefCell, marker::PhantomData, ops::Range};
 
 use faer::{
     Accum, MatMut, MatRef, Par,
@@ -13,6 +13,7 @@ use faer::{
 };
 
 use super::Number;
+use crate::{Complex64, Scalar};
 
 /// A matrix by columns. Blocks may alias, so whoever uses one is unsafe.
 #[derive(Clone, Copy)]
@@ -90,4 +91,18 @@ impl<T: Number> Target<'_, T> {
         }
         matmul(c_below, start, a_below, b, alpha, Par::Seq);
     }
+}
+
+/// Calls `work` with this thread's own room for so many scalars. It must start no parallel work, which could need the same.
+#[inline]
+pub(crate) fn with_scratch<T: Scalar, R>(len: usize, work: impl FnOnce(&mut [T]) -> R) -> R {
+    thread_local! {
+        static SCRATCH: RefCell<Vec<Complex64>> = const { RefCell::new(Vec::new()) };
+    }
+    SCRATCH.with_borrow_mut(|scratch| {
+        if scratch.len() < len {
+            scratch.resize(len, Complex64::default());
+        }
+        work(&mut bytemuck::cast_slice_mut(scratch)[..len])
+    })
 }

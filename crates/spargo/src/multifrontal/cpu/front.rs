@@ -13,7 +13,7 @@ use super::{
 use crate::{
     device::threads::SharedSlice,
     multifrontal::{
-        SLAB, Supernodes,
+        SLAB, Shape, Supernodes,
         entries::{Entry, Lines},
     },
 };
@@ -54,23 +54,28 @@ pub(crate) fn for_each_piece(range: Range<usize>, size: usize, work: impl Fn(Ran
     range.into_par_iter().step_by(size).with_max_len(1).for_each(|start| work(start..end.min(start + size)));
 }
 
+/// The same part of a front's panel in each of its triangles. A front that has only one is its own mirror, so the two are then the same.
+pub(crate) type Panels<'a, T> = [Block<'a, T>; 2];
+
 /// What a factorization does within a front. Columns are numbered as in [`Supernodes`].
 pub(crate) trait Kernel<T>: Sync {
+    const SHAPE: Shape;
+
     /// A panel is halved at a multiple of this many columns, until it has at most [`SLAB`].
     const ALIGNMENT: usize;
 
-    /// Puts the matrix's entries into column `j` of the panel of supernode `s`, which is zero. Their indices are rows of the front.
-    fn load(&self, s: usize, j: usize, entries: &[Entry], column: &mut [T]);
+    /// Puts the matrix's entries into column `j` of a triangle's panel of supernode `s`, which is zero. Their indices are rows of the front.
+    fn load(&self, triangle: usize, s: usize, j: usize, entries: &[Entry], column: &mut [T]);
 
     /// Replaces up to [`SLAB`] columns of a panel by those of the factor, or returns the first one that has no sound pivot.
-    /// The block starts on the diagonal, in column `first` of the panel.
+    /// The blocks start on the diagonal, in column `first` of the panel.
     ///
     /// # Safety
     /// No other thread works on this front.
-    unsafe fn factor_columns(&self, s: usize, first: usize, block: Block<T>) -> Result<(), usize>;
+    unsafe fn factor_columns(&self, s: usize, first: usize, blocks: Panels<T>) -> Result<(), usize>;
 
     /// Takes from the target what eliminating the factor's columns from `first` on takes: `A Bᴴ`, for Cholesky.
-    /// `a` has the target's rows of those columns, and `b` the rows that match the target's columns.
+    /// `a` has the target's rows of those columns, and `b` the rows that match the target's columns, from the mirror triangle.
     ///
     /// # Safety
     /// No other thread uses the target, or writes `a` or `b`.
@@ -80,7 +85,9 @@ pub(crate) trait Kernel<T>: Sync {
 pub(super) struct Elimination<'a, T, K> {
     pub supernodes: &'a Supernodes,
     pub columns: &'a Lines,
+    /// Those of each triangle, `panels_len` apart.
     pub panels: SharedSlice<'a, T>,
+    pub panels_len: usize,
     pub kernel: &'a K,
 }
 
@@ -90,49 +97,59 @@ impl<T: Number, K: Kernel<T>> Elimination<'_, T, K> {
     /// # Safety
     /// The children are done, and no other thread works on this front.
     pub unsafe fn run(&self, s: usize, workspace: Workspace<T>) -> Result<(), usize> {
-        let Self { supernodes, panels, kernel, .. } = *self;
-        let (columns, m, start) = (supernodes.columns(s), supernodes.height(s), supernodes.panel(s).start);
+        let Self { supernodes, panels, panels_len, kernel, .. } = *self;
+        let (columns, m, triangles) = (supernodes.columns(s), supernodes.height(s), K::SHAPE.triangles());
         let (k, r) = (columns.len(), m - columns.len());
+        let start_in = |triangle: usize| triangle * panels_len + supernodes.panel(s).start;
 
         // 1. Assemble the panel, [F₁₁; F₂₁], from the matrix and the children's updates.
-        // SAFETY: the front is ours, its children are done, and the threads take disjoint columns.
-        for_each_piece(0..k, GRAIN, |piece| unsafe {
-            let part = panels.part(start + piece.start * m..start + piece.end * m);
-            part.fill(T::default());
-            for (j, column) in piece.clone().zip(part.chunks_exact_mut(m)) {
-                kernel.load(s, j, self.columns.line(columns.start + j), column);
-            }
-            self.extend_add(s, workspace, piece.clone(), part, |j| (j - piece.start) * m + j);
-        });
+        for triangle in 0..triangles {
+            let (start, first_line) = (start_in(triangle), triangle * supernodes.order.len() + columns.start);
+            // SAFETY: the front is ours, its children are done, and the threads take disjoint columns.
+            for_each_piece(0..k, GRAIN, |piece| unsafe {
+                let part = panels.part(start + piece.start * m..start + piece.end * m);
+                part.fill(T::default());
+                for (j, column) in piece.clone().zip(part.chunks_exact_mut(m)) {
+                    kernel.load(triangle, s, j, self.columns.line(first_line + j), column);
+                }
+                self.extend_add(triangle, s, workspace, piece.clone(), part, |j| (j - piece.start) * m + j);
+            });
+        }
 
         // 2. Factor it into [L₁₁; L₂₁].
         // SAFETY: the front is ours.
-        let panel = Block::new(unsafe { panels.part(supernodes.panel(s)) }, m, k);
+        let panel_at = |start: usize| Block::new(unsafe { panels.part(start..start + m * k) }, m, k);
+        let own = panel_at(start_in(0));
+        let panels = [own, if K::SHAPE == Shape::Square { panel_at(start_in(1)) } else { own }];
         // SAFETY: as above.
-        unsafe { self.factor_panel(s, 0, panel) }?;
+        unsafe { self.factor_panel(s, 0, panels) }?;
 
         // 3. Form the update, F₂₂ − L₂₁ L₂₁ᴴ. The product comes first, so that nothing need be cleared.
         // SAFETY: the front is ours.
-        let update = SharedSlice::new(unsafe { workspace.of(s, update_len(r)) });
-        // SAFETY: the panel and the children's updates are only read, and the threads take disjoint strips.
-        for_each_piece(0..r, STRIP, |strip| unsafe {
-            let (first, offset) = (strip.start, strip_offset(r, strip.start));
-            let part = update.part(offset..offset + (r - first) * strip.len());
-            let block = Block::new(part, r - first, strip.len());
-            self.update_strip(columns.start, block, panel.part(k + first..m, 0..k), true);
-            self.extend_add(s, workspace, k + first..k + strip.end, part, |j| {
-                (j - k - first) * (r - first + 1)
+        let update = SharedSlice::new(unsafe { workspace.of(s, triangles * update_len(r)) });
+        for triangle in 0..triangles {
+            // SAFETY: the panel and the children's updates are only read, and the threads take disjoint strips.
+            for_each_piece(0..r, STRIP, |strip| unsafe {
+                let (first, offset) = (strip.start, triangle * update_len(r) + strip_offset(r, strip.start));
+                let part = update.part(offset..offset + (r - first) * strip.len());
+                let (block, factors) =
+                    (Block::new(part, r - first, strip.len()), panels.map(|it| it.part(k + first..m, 0..k)));
+                self.update_strip(triangle, columns.start, block, factors, true);
+                self.extend_add(triangle, s, workspace, k + first..k + strip.end, part, |j| {
+                    (j - k - first) * (r - first + 1)
+                });
             });
-        });
+        }
         Ok(())
     }
 
-    /// Adds the children's updates to some columns of the front. Column `j` has its diagonal entry at `part[diagonal(j)]`.
+    /// Adds the children's updates to some columns of a triangle of the front. Column `j` has its diagonal entry at `part[diagonal(j)]`.
     ///
     /// # Safety
     /// As for [`run`](Self::run).
     unsafe fn extend_add(
         &self,
+        triangle: usize,
         s: usize,
         workspace: Workspace<T>,
         columns: Range<usize>,
@@ -141,8 +158,9 @@ impl<T: Number, K: Kernel<T>> Elimination<'_, T, K> {
     ) {
         for child in self.supernodes.children(s) {
             let positions = self.supernodes.relative(child);
+            let len = update_len(positions.len());
             // SAFETY: the child is done, so its update is only read.
-            let update = unsafe { workspace.read(child, update_len(positions.len())) };
+            let update = &unsafe { workspace.read(child, (triangle + 1) * len) }[triangle * len..];
             let first = positions.partition_point(|&j| (j as usize) < columns.start);
             for (c, &j) in
                 positions.iter().enumerate().skip(first).take_while(|(_, j)| (**j as usize) < columns.end)
@@ -161,33 +179,49 @@ impl<T: Number, K: Kernel<T>> Elimination<'_, T, K> {
     ///
     /// # Safety
     /// As for [`run`](Self::run).
-    unsafe fn factor_panel(&self, s: usize, first: usize, a: Block<T>) -> Result<(), usize> {
-        let (m, k) = (a.rows, a.columns);
+    unsafe fn factor_panel(&self, s: usize, first: usize, a: Panels<T>) -> Result<(), usize> {
+        let (m, k, first_column) = (a[0].rows, a[0].columns, self.supernodes.columns(s).start + first);
         // SAFETY: the front is ours, and the threads take disjoint strips of the right half while they read the left.
         unsafe {
             if k <= SLAB {
                 return self.kernel.factor_columns(s, first, a);
             }
             let half = (k / 2).next_multiple_of(K::ALIGNMENT);
-            self.factor_panel(s, first, a.part(0..m, 0..half))?;
-            for_each_piece(half..k, STRIP, |strip| {
-                let (right, left) = (a.part(strip.start..m, strip.clone()), a.part(strip.start..m, 0..half));
-                self.update_strip(self.supernodes.columns(s).start + first, right, left, false);
-            });
-            self.factor_panel(s, first + half, a.part(half..m, half..k))
+            self.factor_panel(s, first, a.map(|a| a.part(0..m, 0..half)))?;
+            for triangle in 0..K::SHAPE.triangles() {
+                for_each_piece(half..k, STRIP, |strip| {
+                    let left = a.map(|a| a.part(strip.start..m, 0..half));
+                    self.update_strip(
+                        triangle,
+                        first_column,
+                        a[triangle].part(strip.start..m, strip),
+                        left,
+                        false,
+                    );
+                });
+            }
+            self.factor_panel(s, first + half, a.map(|a| a.part(half..m, half..k)))
         }
     }
 
-    /// Updates a strip that starts on the diagonal, given its rows of the factor's columns from `first` on.
+    /// Updates a triangle's strip that starts on the diagonal, given its rows of the factor's columns from `first` on.
     ///
     /// # Safety
-    /// No other thread uses the strip, or writes `factor`.
-    unsafe fn update_strip(&self, first: usize, strip: Block<T>, factor: Block<T>, is_new: bool) {
-        let (width, depth) = (strip.columns, factor.columns);
+    /// No other thread uses the strip, or writes the `factors`.
+    unsafe fn update_strip(
+        &self,
+        triangle: usize,
+        first: usize,
+        strip: Block<T>,
+        factors: Panels<T>,
+        is_new: bool,
+    ) {
+        let (own, mirror) = (factors[triangle], factors[1 - triangle]);
+        let (width, depth) = (strip.columns, own.columns);
         for_each_piece(0..strip.rows, TILE_ROWS, |rows| {
             let target =
                 Target { block: strip.part(rows.clone(), 0..width), is_on_diagonal: rows.start == 0, is_new };
-            let (a, b) = (factor.part(rows, 0..depth), factor.part(0..width, 0..depth));
+            let (a, b) = (own.part(rows, 0..depth), mirror.part(0..width, 0..depth));
             // SAFETY: the threads take disjoint rows of the strip.
             unsafe { self.kernel.subtract_product(first, target, a, b) };
         });

@@ -20,14 +20,14 @@ use faer::traits::ComplexField;
 use rayon::prelude::*;
 
 pub(crate) use self::{
-    block::{Block, Target},
-    front::{Kernel, TILE_ROWS, for_each_piece},
+    block::{Block, Target, with_scratch},
+    front::{Kernel, Panels, TILE_ROWS, for_each_piece},
 };
 use self::{
     schedule::{Schedule, Stage},
     workspace::{Layout, Workspace},
 };
-use super::{Form, Substitutions, Supernodes, Symbolic, entries::Lines};
+use super::{Form, Shape, Substitutions, Supernodes, Symbolic, entries::Lines};
 use crate::{
     Progress, Result, Scalar,
     dense::View,
@@ -60,11 +60,14 @@ macro_rules! vectorized {
 }
 pub(crate) use vectorized;
 
-/// About the bytes of [`Fronts`] for a matrix with so many entries in one triangle, and of the analysis's indices, which it reads.
+/// About the bytes of triangular [`Fronts`] for a matrix with so many entries in one triangle, and of the analysis's indices, which it reads.
 pub(crate) fn memory<T: Scalar>(symbolic: &Arc<Symbolic>, entries: usize) -> Result<usize> {
     let supernodes = &symbolic.supernodes;
     let tables = 72 * supernodes.len() + 8 * (supernodes.all_rows().len() + supernodes.order.len() + entries);
-    Ok(Plan::new(symbolic)?.scalars_len().saturating_mul(size_of::<T>()).saturating_add(tables))
+    Ok(Plan::new(symbolic, Shape::Triangle)?
+        .scalars_len()
+        .saturating_mul(size_of::<T>())
+        .saturating_add(tables))
 }
 
 /// What is to be done with a run of fronts, and the workspace for it.
@@ -72,6 +75,7 @@ type Work<'a, T> = &'a (dyn Fn(Range<usize>, Workspace<T>) + Sync);
 
 struct Plan {
     symbolic: Arc<Symbolic>,
+    shape: Shape,
     schedule: Schedule,
     /// Of the updates, and of what a solve hands up for each right-hand side.
     updates: Layout,
@@ -81,16 +85,17 @@ struct Plan {
 }
 
 impl Plan {
-    fn new(symbolic: &Arc<Symbolic>) -> Result<Self> {
+    fn new(symbolic: &Arc<Symbolic>, shape: Shape) -> Result<Self> {
         let supernodes = &symbolic.supernodes;
+        let update_len = |s| shape.triangles() * front::update_len(supernodes.rows(s).len());
         let schedule = Schedule::new(supernodes)?;
         let (updates, sums) = rayon::join(
-            || Layout::new(supernodes, &schedule, |s| front::update_len(supernodes.rows(s).len())),
+            || Layout::new(supernodes, &schedule, update_len),
             || Layout::new(supernodes, &schedule, |s| sweep::padded_height(supernodes, s)),
         );
         let most_runs = schedule.stages.iter().map(|stage| stage.subtrees.len()).max().unwrap_or(0);
         let workers = rayon::current_num_threads().min(most_runs);
-        Ok(Self { symbolic: symbolic.clone(), schedule, updates: updates?, sums: sums?, workers })
+        Ok(Self { symbolic: symbolic.clone(), shape, schedule, updates: updates?, sums: sums?, workers })
     }
 
     /// What a solve needs for each right-hand side: the unknowns, and the sums.
@@ -98,9 +103,13 @@ impl Plan {
         self.symbolic.supernodes.order.len() + self.sums.len(self.workers)
     }
 
-    /// With the zeros that a solve reads past the last panel.
-    fn panels_len(&self) -> usize {
+    /// One triangle's panels, with the zeros that a solve reads past the last.
+    fn triangle_len(&self) -> usize {
         self.symbolic.supernodes.panels_len().saturating_add(narrow::LANES)
+    }
+
+    fn panels_len(&self) -> usize {
+        self.triangle_len().saturating_mul(self.shape.triangles())
     }
 
     fn scalars_len(&self) -> usize {
@@ -152,14 +161,19 @@ pub(crate) struct Fronts<T> {
 impl<T: Number> Fronts<T> {
     /// A factor that does not fit is refused before any of it is touched.
     ///
-    /// `lower` gives the columns of the matrix's lower triangle in the order of elimination, from each row's number in that.
-    pub fn new(symbolic: &Arc<Symbolic>, lower: impl FnOnce(&[u32]) -> Result<Lines>) -> Result<Self> {
-        let (plan, supernodes) = (Plan::new(symbolic)?, &symbolic.supernodes);
+    /// `lower` gives the columns of each of the matrix's triangles in the order of elimination, from each row's number in that.
+    pub fn new(
+        symbolic: &Arc<Symbolic>,
+        shape: Shape,
+        lower: impl FnOnce(&[u32]) -> Result<Lines>,
+    ) -> Result<Self> {
+        let (plan, supernodes) = (Plan::new(symbolic, shape)?, &symbolic.supernodes);
         let scalars = host::zeros(plan.scalars_len())?;
         let (mut columns, owners) = (lower(&invert_permutation(&supernodes.order)?)?, supernodes.owners()?);
-        columns.change(|j, entries| {
+        columns.change(|line, entries| {
+            let s = owners[line % owners.len()] as usize;
             for entry in entries {
-                *entry = entry.with_index(supernodes.position_of(owners[j] as usize, entry.index()));
+                *entry = entry.with_index(supernodes.position_of(s, entry.index()));
             }
         });
         Ok(Self { plan, columns, scalars, wide_workspace: Vec::new() })
@@ -174,9 +188,9 @@ impl<T: Number> Fronts<T> {
         &self.columns
     }
 
-    /// Each supernode's front in its own columns, by columns, one after the other.
-    pub fn panels(&self) -> &[T] {
-        &self.scalars[..self.supernodes().panels_len()]
+    /// A triangle of each supernode's front in its own columns, by columns, one after the other.
+    pub fn panels(&self, triangle: usize) -> &[T] {
+        &self.scalars[triangle * self.plan.triangle_len()..][..self.supernodes().panels_len()]
     }
 
     pub fn panels_mut(&mut self) -> &mut [T] {
@@ -191,11 +205,19 @@ impl<T: Number> Fronts<T> {
         kernel: impl FnOnce(&'a Supernodes, &'a Lines) -> K,
     ) -> Result<Option<usize>> {
         let plan @ Plan { symbolic, schedule, .. } = &self.plan;
-        host::expect_products(symbolic.flops)?;
+        assert!(plan.shape == K::SHAPE);
+        let flops = symbolic.flops * K::SHAPE.triangles() as f64;
+        host::expect_products(flops)?;
         let supernodes = &symbolic.supernodes;
         let (panels, memory) = self.scalars.split_at_mut(plan.panels_len());
         let (panels, kernel) = (SharedSlice::new(panels), &kernel(supernodes, &self.columns));
-        let elimination = front::Elimination { supernodes, columns: &self.columns, panels, kernel };
+        let elimination = front::Elimination {
+            supernodes,
+            columns: &self.columns,
+            panels,
+            panels_len: plan.triangle_len(),
+            kernel,
+        };
 
         // The fronts after one that fails are skipped. Those before it still run, so that the first failure is always found.
         let (failure, cancellation, done) =
@@ -212,9 +234,7 @@ impl<T: Number> Fronts<T> {
             }
             let own: f32 = schedule.fractions[fronts].iter().sum();
             let fraction = done.fetch_add((own * 1e15) as u64, Relaxed) as f64 / 1e15;
-            if let Err(error) =
-                progress.report("factor", fraction, format_args!("{:.1e} flops", symbolic.flops))
-            {
+            if let Err(error) = progress.report("factor", fraction, format_args!("{flops:.1e} flops")) {
                 cancellation.get_or_init(|| error);
             }
         });
@@ -236,7 +256,7 @@ impl<T: Number> Fronts<T> {
             memory = &mut self.wide_workspace;
         }
         let (scales, signs, is_transposed) = match form {
-            Form::Triangular => (None, None, false),
+            Form::Triangular | Form::Paired { .. } => (None, None, false),
             Form::Signed { scales, signs, is_hermitian } => {
                 (Some(scales.as_slice()?), Some(signs.as_slice()?), !is_hermitian)
             }
@@ -247,20 +267,27 @@ impl<T: Number> Fronts<T> {
         let (goes_forward, goes_backward) =
             (substitutions != Substitutions::Backward, substitutions != Substitutions::Forward);
 
+        let is_inverted = form.is_inverted();
+        let [forward, backward] = form.triangles().map(|triangle| &panels[triangle * plan.triangle_len()..]);
+
         for first in (0..b.columns()).step_by(most) {
             let width = most.min(b.columns() - first);
             let (x, sums) = memory.split_at_mut(n * width);
             let (b, workspace) =
                 (b.part(0..n, first..first + width), Workspace::new(sums, &plan.sums, width));
-            let is_inverted = signs.is_some();
             // SAFETY: `b` is the caller's to write. A front goes forward after its children, and backward after its ancestors.
             unsafe {
                 for_each_unknown(x, b, &supernodes.order, |x, b, row| {
                     *x = if goes_forward { scale(*b, row) } else { *b }
                 });
                 if goes_forward {
-                    let sweep =
-                        sweep::Sweep { supernodes, panels, x: SharedSlice::new(x), width, is_inverted };
+                    let sweep = sweep::Sweep {
+                        supernodes,
+                        panels: forward,
+                        x: SharedSlice::new(x),
+                        width,
+                        is_inverted,
+                    };
                     plan.upward(workspace, &|fronts, workspace| sweep.forward(fronts, workspace));
                 }
                 if let Some(signs) = signs.filter(|_| goes_backward) {
@@ -268,8 +295,13 @@ impl<T: Number> Fronts<T> {
                     rows.for_each(|(row, &sign)| row.iter_mut().for_each(|x| *x = turn(scaled(*x, sign))));
                 }
                 if goes_backward {
-                    let sweep =
-                        sweep::Sweep { supernodes, panels, x: SharedSlice::new(x), width, is_inverted };
+                    let sweep = sweep::Sweep {
+                        supernodes,
+                        panels: backward,
+                        x: SharedSlice::new(x),
+                        width,
+                        is_inverted,
+                    };
                     plan.downward(workspace, &|fronts, workspace| sweep.backward(fronts, workspace));
                 }
                 for_each_unknown(x, b, &supernodes.order, |x, b, row| {

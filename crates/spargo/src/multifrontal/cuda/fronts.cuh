@@ -3,6 +3,8 @@
 // A front's rows are cut into slabs of 32, which start anew after its pivots. Its panel is stored by columns. Its update is
 // a lower triangle, packed by columns. Nothing is ever added into another front's memory: each front gathers from its
 // children, in their order, so the sums are the same on every run.
+//
+// A square front is two such triangles: its own lower one, and that of its adjoint.
 
 struct Front {
     u64 panel, update;
@@ -38,6 +40,11 @@ struct Tree {
     const Link* __restrict__ links;
     const u32 *__restrict__ rows, *__restrict__ order;
     T *panels, *updates;
+    // What one triangle has of each.
+    u64 panels_len, updates_len, slab_count;
+
+    // The same tree with the panels and the updates of triangle 0 or 1.
+    Tree triangle(u32 t) const { return {fronts, slabs, links, rows, order, panels + t * panels_len, updates + t * updates_len}; }
 
     // Adds what the children bring to this lane's row of one slab, in the columns from `first` on of another.
     void extend_add(T (&sums)[BUNCH], u32 row_slab, u32 column_slab, u32 first) const {
@@ -81,4 +88,4 @@ struct Numbering {
 };
 
 static_assert(sizeof(Front) == 40 && sizeof(Link) == 24 && sizeof(Slab) == 8);
-static_assert(sizeof(Tree) == 56 && sizeof(StoredTriangle) == 12 && sizeof(Numbering) == 16);
+static_assert(sizeof(Tree) == 80 && sizeof(StoredTriangle) == 12 && sizeof(Numbering) == 16);

@@ -7,7 +7,7 @@ use std::{ffi::CStr, ops::Range, sync::Arc};
 use bytemuck::{Pod, Zeroable};
 
 use self::plan::{Layout, Plan, Task};
-use super::{Form, SLAB, Substitutions, Supernodes, Symbolic};
+use super::{Form, SLAB, Shape, Substitutions, Supernodes, Symbolic};
 use crate::{
     Device, Result, Scalar, Vector,
     dense::{View, tiled},
@@ -31,6 +31,10 @@ pub(crate) const FRONTS: &str =
 pub(crate) const THIN_FRONTS: &str = include_str!("thin.cuh");
 pub(crate) const THICK_FRONTS: &str = include_str!("thick.cuh");
 
+/// What a kernel that pivots needs after [`FRONTS`], and for its tiles after [`THICK_FRONTS`].
+pub(crate) const PIVOTING: &str = include_str!("pivoting.cuh");
+pub(crate) const TILE_SLABS: &str = include_str!("slabs.cuh");
+
 static SOLVE: Program = Program { name: "supernodal", files: &[WAITING, FRONTS, include_str!("solve.cu")] };
 
 /// The threads in a block of a kernel for thin fronts, or over values.
@@ -39,12 +43,14 @@ pub(crate) const THREADS: usize = 128;
 /// The real right-hand sides that share one pass over the factor.
 const WIDTH: usize = 8;
 
-fn solve_defines<T: Scalar>(width: usize, is_signed: bool, is_transposed: bool) -> [Define; 5] {
+fn solve_defines<T: Scalar>(width: usize, form: Form) -> [Define; 6] {
+    let is_transposed = matches!(form, Form::Signed { is_hermitian: false, .. });
     [
         Define::Type("T", T::CUDA),
         Define::Type("Real", T::Real::CUDA),
         Define::Int("WIDTH", width),
-        Define::Int("SIGNED", is_signed.into()),
+        Define::Int("INVERTED", form.is_inverted().into()),
+        Define::Int("SIGNED", matches!(form, Form::Signed { .. }).into()),
         Define::Int("TRANSPOSED", is_transposed.into()),
     ]
 }
@@ -64,6 +70,9 @@ pub(crate) struct Tree {
     order: Address,
     panels: Address,
     updates: Address,
+    panels_len: u64,
+    updates_len: u64,
+    slab_count: u64,
 }
 
 /// `Numbering` in fronts.cuh.
@@ -82,22 +91,24 @@ struct Exchange {
     len: u64,
 }
 
-const _: () = assert!(size_of::<Tree>() == 56 && size_of::<Numbering>() == 16 && size_of::<Exchange>() == 16);
+const _: () = assert!(size_of::<Tree>() == 80 && size_of::<Numbering>() == 16 && size_of::<Exchange>() == 16);
 
 /// The scalars that a solve exchanges for each right-hand side: the unknowns twice, and the fronts' rows.
 fn exchange_len(supernodes: &Supernodes) -> usize {
     2 * supernodes.order.len() + supernodes.all_rows().len()
 }
 
-fn scalars_len(supernodes: &Supernodes, layout: &Layout) -> usize {
-    supernodes.panels_len().saturating_add(layout.len.max(exchange_len(supernodes)))
+fn scalars_len(supernodes: &Supernodes, layout: &Layout, shape: Shape) -> usize {
+    let [panels, updates] =
+        [supernodes.panels_len(), layout.len].map(|len| len.saturating_mul(shape.triangles()));
+    panels.saturating_add(updates.max(exchange_len(supernodes)))
 }
 
-/// About the bytes of [`Fronts`]. A front has some 160 of tables.
+/// About the bytes of triangular [`Fronts`]. A front has some 160 of tables.
 pub(crate) fn memory<T: Scalar>(symbolic: &Symbolic) -> Result<usize> {
     let supernodes = &symbolic.supernodes;
     let tables = 160 * supernodes.len() + 4 * supernodes.all_rows().len() + 12 * supernodes.order.len();
-    Ok(scalars_len(supernodes, &Layout::new(supernodes)?)
+    Ok(scalars_len(supernodes, &Layout::new(supernodes)?, Shape::Triangle)
         .saturating_mul(size_of::<T>())
         .saturating_add(tables))
 }
@@ -106,6 +117,7 @@ pub(crate) fn memory<T: Scalar>(symbolic: &Symbolic) -> Result<usize> {
 pub(crate) struct Fronts<T> {
     pub gpu: &'static Gpu,
     symbolic: Arc<Symbolic>,
+    shape: Shape,
     pub tree: Tree,
     pub numbering: Numbering,
     /// What those two point to.
@@ -120,20 +132,20 @@ pub(crate) struct Fronts<T> {
     scalars: Vector<'static, T>,
     /// For a solve that needs more than that.
     wide_exchange: Option<Vector<'static, T>>,
-    /// For each slab, the columns in which it is finished; then a ticket for each level.
+    /// For each slab of each triangle, the columns in which it is finished; then a ticket for each level.
     counters: Indices,
 }
 
 impl<T: Scalar> Fronts<T> {
     /// A factor that does not fit is refused before its tables are made.
-    pub fn new(symbolic: &Arc<Symbolic>, gpu: &'static Gpu) -> Result<Self> {
+    pub fn new(symbolic: &Arc<Symbolic>, shape: Shape, gpu: &'static Gpu) -> Result<Self> {
         fn upload<Record: Pod>(table: &[Record], device: &Device) -> Result<Indices> {
             Vector::from(bytemuck::cast_slice(table)).to(device)
         }
         let (supernodes, device) = (&symbolic.supernodes, &Device::from(gpu));
         let layout = Layout::new(supernodes)?;
-        let scalars = Vector::for_overwrite(scalars_len(supernodes, &layout), device)?;
-        let plan = Plan::new(supernodes, &layout, tiled::side::<T>(gpu.acts_as_chip))?;
+        let scalars = Vector::for_overwrite(scalars_len(supernodes, &layout, shape), device)?;
+        let plan = Plan::new(supernodes, &layout, shape, tiled::side::<T>(gpu.acts_as_chip))?;
         let tables = [
             upload(&plan.fronts, device)?,
             upload(&plan.slabs, device)?,
@@ -145,19 +157,31 @@ impl<T: Scalar> Fronts<T> {
         ];
         let [fronts, slabs, links, rows, order, numbers, owners] = tables.each_ref().map(Address::of);
         let panels = Address::of(&scalars);
-        let updates = panels.add::<T>(supernodes.panels_len());
+        let updates = panels.add::<T>(shape.triangles() * supernodes.panels_len());
         let slab_count = plan.slabs.len() - 1;
         Ok(Self {
             gpu,
             symbolic: symbolic.clone(),
-            tree: Tree { fronts, slabs, links, rows, order, panels, updates },
+            shape,
+            tree: Tree {
+                fronts,
+                slabs,
+                links,
+                rows,
+                order,
+                panels,
+                updates,
+                panels_len: supernodes.panels_len() as u64,
+                updates_len: layout.len as u64,
+                slab_count: slab_count as u64,
+            },
             numbering: Numbering { numbers, owners },
             _tables: tables,
             pivot_slabs: upload(&plan.pivot_slabs, device)?,
             thin: upload(&plan.thin, device)?,
             tasks: upload(&plan.tasks, device)?,
             slabs: slab_count,
-            counters: Vector::for_overwrite(slab_count + plan.launches.len(), device)?,
+            counters: Vector::for_overwrite(shape.triangles() * slab_count + plan.launches.len(), device)?,
             launches: plan.launches,
             scalars,
             wide_exchange: None,
@@ -168,13 +192,19 @@ impl<T: Scalar> Fronts<T> {
         &self.symbolic.supernodes
     }
 
-    /// Each supernode's front in its own columns, by columns, one after the other.
-    pub fn panels(&self) -> Result<Vector<'_, T>> {
-        self.scalars.slice(0..self.supernodes().panels_len())
+    /// A triangle of each supernode's front in its own columns, by columns, one after the other.
+    pub fn panels(&self, triangle: usize) -> Result<Vector<'_, T>> {
+        let len = self.supernodes().panels_len();
+        self.scalars.slice(triangle * len..(triangle + 1) * len)
     }
 
+    /// Those of all triangles.
     pub fn panels_mut(&mut self) -> Result<Vector<'_, T>> {
-        self.scalars.slice_mut(0..self.symbolic.supernodes.panels_len())
+        self.scalars.slice_mut(0..self.panels_len())
+    }
+
+    fn panels_len(&self) -> usize {
+        self.shape.triangles() * self.supernodes().panels_len()
     }
 
     /// Eliminates every front. `thin` is asked for its kernel only if there are thin fronts.
@@ -198,7 +228,8 @@ impl<T: Scalar> Fronts<T> {
                 unsafe { thin.launch(grid, [&self.tree, &listed, &(fronts.len() as u32), pivoting]) }?;
             }
             let listed = Address::of(&self.tasks).add::<Task>(tasks.start);
-            let board = tiled::Board::new(gpu, finished.add::<u32>(self.slabs + level));
+            let board =
+                tiled::Board::new(gpu, finished.add::<u32>(self.shape.triangles() * self.slabs + level));
             let grid = tiled::grid::<T>(gpu, true, tasks.len());
             // SAFETY: as above, and each tile is listed after those that it waits for.
             unsafe {
@@ -216,7 +247,7 @@ impl<T: Scalar> Fronts<T> {
 
     /// Room for so many scalars, which are all pending.
     fn exchange(&mut self, len: usize) -> Result<Address> {
-        let (panels, device) = (self.supernodes().panels_len(), self.gpu.into());
+        let (panels, device) = (self.panels_len(), self.gpu.into());
         let mut room = match &mut self.wide_exchange {
             _ if panels + len <= self.scalars.len() => self.scalars.slice_mut(panels..panels + len)?,
             Some(wide) => wide.view_mut(),
@@ -230,12 +261,14 @@ impl<T: Scalar> Fronts<T> {
     pub unsafe fn solve(&mut self, b: View<T>, form: Form, substitutions: Substitutions) -> Result<()> {
         let (n, len) = (b.rows(), exchange_len(self.supernodes()));
         let width = if b.columns() == 1 { 1 } else { width::<T>() };
-        let (defines, scales, signs) = match form {
-            Form::Triangular => (solve_defines::<T>(width, false, false), Address::NULL, Address::NULL),
-            Form::Signed { scales, signs, is_hermitian } => {
-                (solve_defines::<T>(width, true, !is_hermitian), Address::of(scales), Address::of(signs))
-            }
+        let (scales, signs) = match form {
+            Form::Signed { scales, signs, .. } => (Address::of(scales), Address::of(signs)),
+            Form::Triangular | Form::Paired { .. } => (Address::NULL, Address::NULL),
         };
+        let panels_of =
+            |triangle: usize| self.tree.panels.add::<T>(triangle * self.supernodes().panels_len());
+        let trees = form.triangles().map(|triangle| Tree { panels: panels_of(triangle), ..self.tree });
+        let defines = solve_defines::<T>(width, form);
         let (forward, forward_grid) = self.sweep(c"forward", &defines, self.slabs)?;
         let (backward, backward_grid) = self.sweep(c"backward", &defines, self.pivot_slabs.len())?;
         for first in (0..b.columns()).step_by(width) {
@@ -243,12 +276,15 @@ impl<T: Scalar> Fronts<T> {
             let start = self.exchange(width * len)?;
             // The backward solve has the first n numbers of each part of the exchange, and the forward one the others.
             let exchange = |skipped| Exchange { start: start.add::<T::Real>(skipped), len: len as u64 };
-            let (tree, listed, stalled) = (&self.tree, &self.pivot_slabs, self.gpu.stall_flag());
+            let (listed, stalled) = (&self.pivot_slabs, self.gpu.stall_flag());
             if substitutions != Substitutions::Backward {
                 let slabs = self.slabs as u32;
                 // SAFETY: the plan numbers each slab after those that it waits for, and `b` may be written.
                 unsafe {
-                    forward.launch_together(forward_grid, [tree, &slabs, &b, &scales, &exchange(n), &stalled])
+                    forward.launch_together(
+                        forward_grid,
+                        [&trees[0], &slabs, &b, &scales, &exchange(n), &stalled],
+                    )
                 }?;
             }
             if substitutions != Substitutions::Forward {
@@ -257,7 +293,7 @@ impl<T: Scalar> Fronts<T> {
                 unsafe {
                     backward.launch_together(
                         backward_grid,
-                        [tree, listed, &slabs, &b, &scales, &signs, &exchange(0), &stalled],
+                        [&trees[1], listed, &slabs, &b, &scales, &signs, &exchange(0), &stalled],
                     )
                 }?;
             }
@@ -274,11 +310,16 @@ mod tests {
     #[test]
     #[ignore = "needs NVRTC"]
     fn every_variant_compiles() {
-        fn wide<T: Scalar>(is_signed: bool) -> [Define; 5] {
-            solve_defines::<T>(width::<T>(), is_signed, is_signed && T::IS_COMPLEX)
+        fn wide<T: Scalar>(form: Form) -> [Define; 6] {
+            solve_defines::<T>(width::<T>(), form)
         }
-        for is_signed in [false, true] {
-            let variants = [each_type!(solve_defines(1, is_signed, false)), each_type!(wide(is_signed))];
+        let none = &Vector::from(Vec::new());
+        let signed = |is_hermitian| Form::Signed { scales: none, signs: none, is_hermitian };
+        let paired = Form::Paired { is_adjoint: false };
+        for (single, several) in
+            [(Form::Triangular, Form::Triangular), (signed(true), signed(false)), (paired, paired)]
+        {
+            let variants = [each_type!(solve_defines(1, single)), each_type!(wide(several))];
             compile_for_every_chip(&SOLVE, variants.as_flattened(), &["forward", "backward"]);
         }
     }

@@ -10,7 +10,7 @@ use crate::{
     device::{cuda::WARP, host},
     error::require,
     matrix::indices::{gather, invert_permutation},
-    multifrontal::{Supernodes, levels::Levels},
+    multifrontal::{Shape, Supernodes, levels::Levels},
 };
 
 /// The most pivots of a front that one warp eliminates: `BUNCH` in fronts.cuh.
@@ -66,7 +66,7 @@ pub(super) struct Slab {
     first_link: u32,
 }
 
-/// A tile of a front; `Task` in thick.cuh.
+/// A tile of a front, which is above the diagonal only in a square one; `Task` in thick.cuh.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub(super) struct Task {
@@ -83,7 +83,7 @@ const _: () = assert!(
 pub(super) struct Layout {
     pub levels: Levels,
     updates: Vec<usize>,
-    /// The scalars that the updates take.
+    /// The scalars that one triangle's updates take.
     pub len: usize,
 }
 
@@ -114,7 +114,7 @@ pub(super) struct Plan {
 
 impl Plan {
     /// For tiles of this side.
-    pub fn new(supernodes: &Supernodes, layout: &Layout, side: usize) -> Result<Self> {
+    pub fn new(supernodes: &Supernodes, layout: &Layout, shape: Shape, side: usize) -> Result<Self> {
         let (listed, rows) = (layout.levels.all(), supernodes.all_rows().len());
         require!(
             rows + supernodes.order.len() < 1 << 32,
@@ -143,7 +143,7 @@ impl Plan {
         let numbers = invert_permutation(listed)?;
         let ((slabs, links), (thin, tasks, launches)) = rayon::join(
             || link(supernodes, listed, &numbers, &fronts),
-            || schedule(&layout.levels, &fronts, side),
+            || schedule(&layout.levels, &fronts, shape, side),
         );
         let owners = gather(&numbers, &supernodes.owners()?)?;
         Ok(Self { fronts, slabs, links, owners, pivot_slabs, thin, tasks, launches })
@@ -194,7 +194,12 @@ fn link(
 }
 
 /// A level's panels go first, a column of tiles of each in turn, so that their chains of pivots run side by side.
-fn schedule(levels: &Levels, fronts: &[Front], side: usize) -> (Vec<u32>, Vec<Task>, Vec<[Range<usize>; 2]>) {
+fn schedule(
+    levels: &Levels,
+    fronts: &[Front],
+    shape: Shape,
+    side: usize,
+) -> (Vec<u32>, Vec<Task>, Vec<[Range<usize>; 2]>) {
     let (mut thin, mut tasks, mut launches, mut first) = (Vec::new(), Vec::new(), Vec::new(), 0);
     for level in levels.iter() {
         let (level, starts) = (first..first + level.len() as u32, [thin.len(), tasks.len()]);
@@ -206,19 +211,23 @@ fn schedule(levels: &Levels, fronts: &[Front], side: usize) -> (Vec<u32>, Vec<Ta
         if few.len() < THIN_FRONTS { &mut thick } else { &mut thin }.append(&mut few);
 
         let tiles = |f: u32| fronts[f as usize].pieces(side);
-        let task = |front, i: usize, j: usize| Task { front, i: i as u16, j: j as u16 };
+        // A tile on or below the diagonal, and in a square front its mirror image too.
+        let at = |front, i: usize, j: usize| {
+            let both = [(i, j), (j, i)].map(|(i, j)| Task { front, i: i as u16, j: j as u16 });
+            both.into_iter().take(if i == j { 1 } else { shape.triangles() })
+        };
         thick.sort_by_key(|&f| std::cmp::Reverse(tiles(f)));
         for j in 0..thick.first().map_or(0, |&f| tiles(f).0) {
             let active = &thick[..thick.partition_point(|&f| tiles(f).0 > j)];
-            tasks.extend(active.iter().map(|&f| task(f, j, j)));
-            active.iter().for_each(|&f| tasks.extend((j + 1..tiles(f).1).map(|i| task(f, i, j))));
+            tasks.extend(active.iter().flat_map(|&f| at(f, j, j)));
+            active.iter().for_each(|&f| tasks.extend((j + 1..tiles(f).1).flat_map(|i| at(f, i, j))));
         }
         // The shortest panels are finished first.
         for &f in thick.iter().rev() {
             let (pivots, all) = tiles(f);
             for left in (pivots..all).step_by(BAND) {
                 (left..all)
-                    .for_each(|i| tasks.extend((left..(i + 1).min(left + BAND)).map(|j| task(f, i, j))));
+                    .for_each(|i| tasks.extend((left..(i + 1).min(left + BAND)).flat_map(|j| at(f, i, j))));
             }
         }
         launches.push([starts[0]..thin.len(), starts[1]..tasks.len()]);

@@ -3,7 +3,7 @@
 // A warp takes a slab, and a lane one of its unknowns. It loads each 32 × 32 square of the panel before it waits for the
 // unknowns that the square multiplies; see waiting.cuh. The slabs are dealt out in turn, each after those that it needs.
 //
-// SIGNED is for `Form::Signed` in mod.rs. Each square on the diagonal is then full and inverted, and there are `scales` and `signs`.
+// With INVERTED, each square on the diagonal is full and inverted. SIGNED is for `Form::Signed` in mod.rs, which has `scales` and `signs`.
 // With TRANSPOSED, the backward solve is with Cᵀ, which is that with Cᴴ between two conjugations.
 
 constexpr int PARTS = sizeof(T) / sizeof(Real);
@@ -143,8 +143,8 @@ KERNEL(WARP) forward(Tree tree, u32 slabs, View b, const double* scales, Exchang
         Unknown x, known;
         own.load(x);
         if (SIGNED && own.at) scale(x, scales[tree.order[panel.first_column + row]], false);
-        if (has_pivots) panel.part(slab, slab).load<false>(diagonal, !SIGNED);
-        const Real reciprocal = !SIGNED && own.at ? 1 / real(diagonal[lane()][lane()]) : 0;
+        if (has_pivots) panel.part(slab, slab).load<false>(diagonal, !INVERTED);
+        const Real reciprocal = !INVERTED && own.at ? 1 / real(diagonal[lane()][lane()]) : 0;
 
         for (u32 p = tree.slabs[task].first_link; p < tree.slabs[task + 1].first_link; ++p) {
             const Link link = tree.links[p];
@@ -159,8 +159,8 @@ KERNEL(WARP) forward(Tree tree, u32 slabs, View b, const double* scales, Exchang
             exchange.receive(waiter, lane() < part.width, panel.first_column + across * WARP + lane(), known);
             subtract(x, part.width, known, [&](u32 c) { return line[c]; });
         }
-        if (has_pivots && SIGNED) multiply(x, diagonal, size);
-        if (has_pivots && !SIGNED) substitute<false>(x, diagonal, size, reciprocal);
+        if (has_pivots && INVERTED) multiply(x, diagonal, size);
+        if (has_pivots && !INVERTED) substitute<false>(x, diagonal, size, reciprocal);
         if (is_inside) exchange.send(has_pivots ? panel.first_column + row : u64(b.rows) + panel.first_row + (row - panel.pivots), x);
         own.store(x);
     }
@@ -179,8 +179,8 @@ KERNEL(WARP) backward(Tree tree, const u32* __restrict__ listed, u32 slabs, View
         own.load(x);
         if (SIGNED && own.at) scale(x, signs[column], TRANSPOSED);
         const double own_scale = SIGNED && own.at ? scales[tree.order[column]] : 1;
-        panel.part(slab, slab).load<true>(diagonal, !SIGNED);
-        const Real reciprocal = !SIGNED && own.at ? 1 / real(diagonal[lane()][lane()]) : 0;
+        panel.part(slab, slab).load<true>(diagonal, !INVERTED);
+        const Real reciprocal = !INVERTED && own.at ? 1 / real(diagonal[lane()][lane()]) : 0;
 
         for (u32 down = panel.slabs() - 1; down > slab; --down) {
             const Part part = panel.part(down, slab);
@@ -192,7 +192,7 @@ KERNEL(WARP) backward(Tree tree, const u32* __restrict__ listed, u32 slabs, View
             exchange.receive(waiter, is_inside, index, known);
             subtract(x, part.height, known, [&](u32 c) { return square[c][lane()]; });
         }
-        if (SIGNED) multiply(x, diagonal, size);
+        if (INVERTED) multiply(x, diagonal, size);
         else substitute<true>(x, diagonal, size, reciprocal);
         if (own.at) exchange.send(column, x);
         if (SIGNED) scale(x, own_scale, TRANSPOSED);

@@ -27,7 +27,7 @@ struct ThinFront : Front {
         tree.extend_add(x, first_slab + slab, first_slab, 0);
     }
 
-    // Entry (i, j) of the update is the children's contribution, less Σ L(i, c) mirrored(L(j, c), c) over the finished panel L.
+    // Entry (i, j) of the update is the children's contribution, less Σ L(i, c) mirrored(L(j, c), slab of j, c) over the finished panel L.
     template <class Mirrored> void update_rest(Lines& lines, Mirrored mirrored) const {
         for (u32 across = 1; across < slabs(); ++across) {
             for (u32 down = across; down < slabs(); ++down) {
@@ -35,7 +35,7 @@ struct ThinFront : Front {
                 load(x, down);
                 if (down == across) {
                     __syncwarp();
-                    UNROLL for (u32 c = 0; c < BUNCH; ++c) lines[c][lane()] = mirrored(x[c], c);
+                    UNROLL for (u32 c = 0; c < BUNCH; ++c) lines[c][lane()] = mirrored(x[c], across, c);
                     __syncwarp();
                 }
                 NO_UNROLL for (u32 first = 0; first < WARP && (across - 1) * WARP + first < rows; first += BUNCH) {

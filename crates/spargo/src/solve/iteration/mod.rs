@@ -45,6 +45,8 @@ pub(super) struct Tools<'a, T: Scalar> {
     pub rungs: Vec<Rung>,
     /// The methods to try on each rung but the complete factor, which gets GMRES.
     pub methods: &'a [Method],
+    /// For all methods together.
+    pub max_iterations: usize,
     /// Whether Cholesky has left the doubt that the matrix is so ill-conditioned that a small residual says too little.
     pub is_in_doubt: bool,
 }
@@ -190,7 +192,7 @@ impl<T: Scalar> Iteration<'_, '_, T> {
                     Stop::MaxIterations => {
                         format!(
                             "{method} reached the limit of {}",
-                            counted(options.krylov.max_iterations, "iteration")
+                            counted(self.tools.max_iterations, "iteration")
                         )
                     }
                     _ => attempt.to_string(),
@@ -397,6 +399,6 @@ impl<T: Scalar> Iteration<'_, '_, T> {
     }
 
     fn iterations_left(&self) -> usize {
-        self.tools.options.krylov.max_iterations.saturating_sub(self.outcome.iterations().ceil() as usize)
+        self.tools.max_iterations.saturating_sub(self.outcome.iterations().ceil() as usize)
     }
 }

@@ -6,10 +6,10 @@
 use super::{Block, Goal, Iteration, KRYLOV_ROUNDINGS, Next, Route, Rung, Verdict, balanced, ratio};
 use crate::{
     Complex64, Result, Scalar, Vector,
-    dense::pivots::{LEAST_COMPONENT, SINGULAR_ROUNDINGS},
+    dense::pivots::{GAP, LEAST_COMPONENT, SINGULAR_ROUNDINGS},
     krylov::Stop,
     matrix::{Measures, Residuals},
-    solve::conditioning::{Complement, GAP, MIXING, next_eigenvalue, quotients, reciprocal},
+    solve::conditioning::{Complement, MIXING, next_eigenvalue, quotients, reciprocal},
 };
 
 /// Each round gains half of the digits.
@@ -38,7 +38,7 @@ pub(super) enum Finding<T> {
 impl<T: Scalar> Iteration<'_, '_, T> {
     pub(super) fn probe(&mut self, route: Route) -> Result<Finding<T>> {
         let (columns, device, epsilon) = (self.block.columns, self.block.b.device(), self.rule.epsilon);
-        let end = self.tools.options.krylov.max_iterations.min(self.probing + self.budget());
+        let end = self.tools.max_iterations.min(self.probing + self.budget());
         let (mut v, mut residuals) =
             (Vector::noise(columns.rows, 0, device)?, Residuals::new(columns, device)?);
         let (mut has_converged, mut growth) = (true, 1.0_f64);
@@ -87,6 +87,9 @@ impl<T: Scalar> Iteration<'_, '_, T> {
     fn classify(&mut self, route: Route, v: Vector<'static, T>) -> Result<Finding<T>> {
         if !self.tools.is_in_doubt {
             return Ok(Finding::Singular(v));
+        } else if self.tools.complete.as_ref().is_some_and(|factor| factor.lu().is_some()) {
+            // Quotients say nothing of an unsymmetric matrix, and LU has looked for a null space itself.
+            return Ok(Finding::IllConditioned);
         }
         let least = quotients(self.block.a, &v, &mut Residuals::new(self.block.columns, v.device())?)?[0];
         if self.is_null(route, &v, least)? {

@@ -1,8 +1,9 @@
-"""Times LDLᵀ beside its peers, and prints spargo-bench's JSON lines: indefinite.py cpu|cuda CASE...
+"""Times LDLᵀ and LU beside their peers, and prints spargo-bench's JSON lines: direct.py cpu|cuda|auto CASE...
 
-A case is a name of systems.py, or a Matrix Market file. Every side gets the upper triangle, and b is A times white
-noise. On the CPU the peers are PARDISO, from the libmkl_rt of this Python's environment, and python-mumps. On a GPU
-they are the times of cuDSS 1.0 that were recorded on an H100.
+A case is a name of systems.py, or a Matrix Market file. If it equals its transpose, every side gets its upper triangle
+and LDLᵀ, and otherwise LU. b is A times white noise. On the CPU the peers are PARDISO, from the libmkl_rt of this
+Python's environment, and python-mumps, and for LU also SciPy's SuperLU. Otherwise they are the times of cuDSS 1.0 that
+were recorded on an H100. With auto, the matrix starts on the host.
 """
 
 import ctypes
@@ -12,12 +13,14 @@ import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import scipy.io
 import scipy.sparse as sp
+import scipy.sparse.linalg
 from systems import Matrix, system
 
 import spargo
@@ -55,14 +58,22 @@ def backward_error(a: Matrix, b: Any, x: Any) -> float:
     return float(abs(b - a @ x).max() / (abs(a).sum(1).max() * abs(x).max() + abs(b).max()))
 
 
-def upper_with_diagonal(a: Matrix) -> Matrix:
+def is_symmetric(a: Matrix) -> bool:
+    return bool((a != a.T).nnz == 0)
+
+
+def stored(a: Matrix) -> Matrix:
+    """The whole matrix, or the upper triangle of a symmetric one with all of its diagonal."""
+    if not is_symmetric(a):
+        return a
     upper, rows = sp.triu(a, format="coo"), np.arange(a.shape[0], dtype=np.int32)
     return sp.csr_array((np.r_[upper.data, 0 * rows], (np.r_[upper.row, rows], np.r_[upper.col, rows])))
 
 
 def ours(a: Matrix, b: Any, device: str) -> tuple[Times, dict[str, float]]:
-    upper = upper_with_diagonal(a)
-    matrix: tuple[Any, ...] = (upper.data, upper.indices, upper.indptr)
+    given = stored(a)
+    matrix: tuple[Any, ...] = (given.data, given.indices, given.indptr)
+    new: Callable[..., Any] = partial(spargo.ldl, hermitian=False) if is_symmetric(a) else spargo.lu
     rhs = b
     wait: Callable[[], object] = lambda: None  # noqa: E731
     if device == "cuda":
@@ -70,10 +81,10 @@ def ours(a: Matrix, b: Any, device: str) -> tuple[Times, dict[str, float]]:
 
         matrix, rhs = tuple(torch.from_numpy(x).cuda() for x in matrix), torch.from_numpy(b).cuda()
         wait = torch.cuda.synchronize
-    whole = least_ms(lambda: spargo.ldl(matrix, hermitian=False).solve(rhs), wait)
+    whole = least_ms(lambda: new(matrix, device=device).solve(rhs), wait)
     if device == "cuda":
         spargo.peak_memory(device, reset=True)
-    factor = spargo.ldl(matrix, hermitian=False)
+    factor = new(matrix, device=device)
     x = factor.solve(rhs)
     figures = {"plans": float(factor.plans), "entries": float(factor.nnz)}
     if device == "cuda":
@@ -84,10 +95,11 @@ def ours(a: Matrix, b: Any, device: str) -> tuple[Times, dict[str, float]]:
 
 def pardiso(a: Matrix, b: Any) -> Times:
     """With its matching and scaling, and its threaded dissection."""
-    mkl, upper = ctypes.CDLL(str(Path(sys.prefix, "lib/libmkl_rt.so"))), upper_with_diagonal(a)
+    mkl, given = ctypes.CDLL(str(Path(sys.prefix, "lib/libmkl_rt.so"))), stored(a)
+    code = ((11, 13), (-2, 6))[is_symmetric(a)][np.iscomplexobj(b)]
     state, options, x = np.zeros(64, np.int64), np.zeros(64, np.int32), np.zeros_like(b)
-    one, kind, n = (ctypes.byref(ctypes.c_int(k)) for k in (1, 6 if np.iscomplexobj(b) else -2, len(b)))
-    arrays = [it.ctypes for it in (upper.data, upper.indptr, upper.indices)]
+    one, kind, n = (ctypes.byref(ctypes.c_int(k)) for k in (1, code, len(b)))
+    arrays = [it.ctypes for it in (given.data, given.indptr, given.indices)]
     mkl.pardisoinit(state.ctypes, kind, options.ctypes)
     options[[1, 10, 12, 34]] = 3, 1, 1, 1
 
@@ -110,11 +122,12 @@ def pardiso(a: Matrix, b: Any) -> Times:
 def mumps(a: Matrix, b: Any) -> Times:
     from mumps import Context
 
-    entries = sp.triu(a, format="coo")
+    symmetric = is_symmetric(a)
+    entries = sp.triu(a, format="coo") if symmetric else a.tocoo()
 
     def factored() -> Any:
         context = Context()
-        context.set_matrix(entries, symmetric=True)
+        context.set_matrix(entries, symmetric=symmetric)
         context.analyze()
         context.factor(reuse_analysis=True)
         return context
@@ -122,6 +135,12 @@ def mumps(a: Matrix, b: Any) -> Times:
     whole, context = least_ms(lambda: factored().solve(b)), factored()
     factor, solve = least_ms(lambda: context.factor(reuse_analysis=True)), least_ms(lambda: context.solve(b))
     return Times("MUMPS", whole, factor, solve, backward_error(a, b, context.solve(b)))
+
+
+def superlu(a: Matrix, b: Any) -> float:
+    """The time for a first solution."""
+    columns = a.tocsc()
+    return least_ms(lambda: scipy.sparse.linalg.splu(columns).solve(b))
 
 
 def cudss(case: str) -> list[Times]:
@@ -140,9 +159,12 @@ def processor() -> str:
 def compare(name: str, device: str) -> None:
     case = Path(name).name.split(".mtx")[0]
     a = sp.csr_array(scipy.io.mmread(name)) * 1.0 if ".mtx" in name else system(name)
+    a.sum_duplicates()
     b = a @ np.random.default_rng(1).standard_normal(a.shape[0])
     times, figures = ours(a, b, device)
-    peers = cudss(case) if device == "cuda" else [pardiso(a, b), mumps(a, b)]
+    peers = [pardiso(a, b), mumps(a, b)] if device == "cpu" else cudss(case)
+    if device == "cpu" and ".mtx" in name and not is_symmetric(a):
+        figures["superlu_ms"] = superlu(a, b)
     hardware = sys.modules["torch"].cuda.get_device_name() if device == "cuda" else processor()
     for phase in ("whole", "factor", "solve"):
         record: dict[str, Any] = {"hardware": hardware, "device": device, "threads": spargo.get_num_threads()}
