@@ -45,17 +45,25 @@ pub(super) struct Plan {
 }
 
 impl Plan {
-    /// The plan for a finite matrix, and the factors for its columns. A sparse one is on the host.
+    /// The plan for a finite matrix, and the factors for its columns. A sparse one is on the host. A dense one keeps its diagonal.
     pub fn new<T: Scalar>(a: &Matrix<T>, options: &Options) -> Result<(Self, Vec<f64>)> {
         let n = a.shape().0;
-        let (all, mut of_columns) = (host::tabulate(n, |i| i as u32)?, host::tabulate(n, |_| 1.0)?);
-        let mut pairs = [all.clone(), all];
+        let (all, ones) = (host::tabulate(n, |i| i as u32)?, host::tabulate(n, |_| 1.0)?);
         if let Matrix::Sparse(sparse) = a {
-            let plain = equilibrate(a, &of_columns)?;
+            let plain = equilibrate(a, &ones)?;
             if has_weak_diagonal(sparse, &plain)? {
-                (pairs, of_columns) = matched(sparse, &plain, &options.progress)?;
+                let (pairs, of_columns) = matched(sparse, &plain, &options.progress)?;
+                return Ok((Self::ordered(a, pairs, options)?, of_columns));
             }
         }
+        Ok((Self::ordered(a, [all.clone(), all], options)?, ones))
+    }
+
+    /// The same for a dense matrix, with a matching.
+    pub fn with_matching<T: Scalar>(a: &Matrix<T>, options: &Options) -> Result<(Self, Vec<f64>)> {
+        let sparse = a.to_sparse(Some(1))?;
+        let plain = equilibrate(&sparse.view().into(), &vec![1.0; a.shape().0])?;
+        let (pairs, of_columns) = matched(&sparse, &plain, &options.progress)?;
         Ok((Self::ordered(a, pairs, options)?, of_columns))
     }
 

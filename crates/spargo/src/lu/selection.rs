@@ -1,11 +1,16 @@
 //! Picking and rearranging a matrix's entries, so that new values can follow on either device.
 
+use rayon::prelude::*;
+
 use super::cuda;
 use crate::{
     Bsr, Device, Pattern, Result, Scalar, Vector,
-    device::host,
+    device::{host, threads::SharedSlice},
     matrix::{Rows, check_entry_count, indices::NONE},
 };
+
+/// The rows that a thread takes at a time.
+const GRAIN: usize = 2048;
 
 /// A pattern, and for each of its entries the position of the value in another matrix.
 pub(super) struct Selection {
@@ -22,39 +27,30 @@ impl Selection {
         column: impl Fn(usize, usize) -> u32 + Sync,
     ) -> Result<Self> {
         check_entry_count(from.nnz())?;
-        let for_each_kept = |k: usize, visit: &mut dyn FnMut(u32, usize)| {
-            from.for_each_in_row(rows[k] as usize, |j, position| match column(k, j) {
-                NONE => {}
-                kept => visit(kept, position),
-            })
-        };
         let length = |k: usize| {
             let mut count = 0;
-            for_each_kept(k, &mut |_, _| count += 1);
+            from.for_each_in_row(rows[k] as usize, |j, _| count += usize::from(column(k, j) != NONE));
             count
         };
-        // Each entry first holds the position of its value, and is sorted by the column that goes with that.
-        let new_column = |k: usize, position: u32| column(k, from.column_at(position as usize));
-        let sources = Rows::build(rows.len(), from.nnz(), length, |k, positions| {
-            let mut filled = 0;
-            for_each_kept(k, &mut |_, position| {
-                positions[filled] = position as u32;
-                filled += 1;
+        // Each entry is its column above the position of its value, so that sorting moves both.
+        let offsets = Rows::offsets(rows.len(), length)?;
+        let mut entries = host::zeros::<u64>(offsets[rows.len()] as usize)?;
+        let shared = SharedSlice::new(&mut entries);
+        offsets.par_windows(2).enumerate().with_min_len(GRAIN).for_each(|(k, ends)| {
+            // SAFETY: the rows' ranges are disjoint.
+            let (entries, mut filled) = (unsafe { shared.part(ends[0] as usize..ends[1] as usize) }, 0);
+            from.for_each_in_row(rows[k] as usize, |j, position| {
+                let kept = column(k, j);
+                if kept != NONE {
+                    entries[filled] = u64::from(kept) << 32 | position as u64;
+                    filled += 1;
+                }
             });
-            positions.sort_unstable_by_key(|&position| new_column(k, position));
-        })?;
-        let selected = Rows::build(
-            rows.len(),
-            width,
-            |k| sources.range(k).len(),
-            |k, columns| columns.iter_mut().zip(sources.row(k)).for_each(|(j, &at)| *j = new_column(k, at)),
-        )?;
-        Ok(Self { pattern: Pattern::on_host(selected, 1), sources: sources.columns.into() })
-    }
-
-    /// The position of each entry in the other matrix. It must be on the host.
-    pub fn sources(&self) -> Result<&[u32]> {
-        self.sources.as_slice()
+            entries.sort_unstable();
+        });
+        let columns = host::tabulate(entries.len(), |k| (entries[k] >> 32) as u32)?;
+        let sources = host::tabulate(entries.len(), |k| entries[k] as u32)?;
+        Ok(Self { pattern: Pattern::on_host(Rows { width, offsets, columns }, 1), sources: sources.into() })
     }
 
     /// The same entries, mirrored in the diagonal. It must be on the host.

@@ -48,9 +48,9 @@ pub(super) struct Singletons<T> {
     of_core: Selection,
     /// The border and its transpose, in the new order.
     of_borders: [Selection; 2],
-    /// The pivots, and the entries that are stored above the border. The order holds only while the latter are zero.
-    of_pivots: Selection,
-    of_zeros: Selection,
+    /// Where the matrix has the pivots, and its entries above the border. The order holds only while the latter are zero.
+    pivots: Vector<'static, u32>,
+    zeros: Vector<'static, u32>,
     /// Those of the last matrix.
     pub borders: Vec<Bsr<'static, T>>,
 }
@@ -71,17 +71,22 @@ impl<T: Scalar> Singletons<T> {
         let positions = [invert_permutation(&order[0])?, invert_permutation(&order[1])?];
 
         let in_core = |k: usize| core.contains(&k);
-        let select = |is_wanted: &(dyn Fn(usize, usize) -> bool + Sync)| {
-            Selection::new(a.pattern(), &order[0], n, |i, j| {
-                let column = positions[1][j] as usize;
-                if is_wanted(i, column) && !(in_core(i) && in_core(column)) { column as u32 } else { NONE }
-            })
-        };
         let of_core = Selection::new(a.pattern(), &order[0][core.clone()], core.len(), |_, j| {
             if in_core(positions[1][j] as usize) { positions[1][j] - core.start as u32 } else { NONE }
         })?;
-        let (border, of_pivots, of_zeros) =
-            (select(&|i, j| j <= i)?, select(&|i, j| j == i)?, select(&|i, j| j > i)?);
+        let border = Selection::new(a.pattern(), &order[0], n, |i, j| {
+            let column = positions[1][j] as usize;
+            if column <= i && !(in_core(i) && in_core(column)) { column as u32 } else { NONE }
+        })?;
+        let (mut pivots, mut zeros) = (Vec::new(), Vec::new());
+        for (i, &row) in order[0].iter().enumerate() {
+            let last_in_border = if in_core(i) { core.end - 1 } else { i };
+            a.pattern().for_each_in_row(row as usize, |j, position| match positions[1][j] as usize {
+                column if column > last_in_border => zeros.push(position as u32),
+                column if column == i && !in_core(i) => pivots.push(position as u32),
+                _ => {}
+            });
+        }
         let transposed = border.transposed()?;
         Ok(Some(Self {
             lists: order.clone().map(Vector::from),
@@ -90,8 +95,8 @@ impl<T: Scalar> Singletons<T> {
             core,
             of_core,
             of_borders: [border, transposed],
-            of_pivots,
-            of_zeros,
+            pivots: pivots.into(),
+            zeros: zeros.into(),
             borders: Vec::new(),
         }))
     }
@@ -99,11 +104,15 @@ impl<T: Scalar> Singletons<T> {
     /// Frees the values, and has the tables on this device.
     pub fn move_to(&mut self, device: &Device) -> Result<()> {
         self.borders.clear();
-        for list in self.lists.iter_mut().chain(&mut self.positions).filter(|list| list.device() != device) {
+        let lists =
+            self.lists.iter_mut().chain(&mut self.positions).chain([&mut self.pivots, &mut self.zeros]);
+        for list in lists.filter(|list| list.device() != device) {
             *list = list.to(device)?;
         }
-        let others = [&mut self.of_core, &mut self.of_pivots, &mut self.of_zeros];
-        self.of_borders.iter_mut().chain(others).try_for_each(|selection| selection.move_to(device))
+        self.of_borders
+            .iter_mut()
+            .chain([&mut self.of_core])
+            .try_for_each(|selection| selection.move_to(device))
     }
 
     /// Here and below, the matrix has the pattern of the first, and is where the tables are.
@@ -113,12 +122,12 @@ impl<T: Scalar> Singletons<T> {
 
     /// Those of the head, and then those of the tail.
     pub fn pivots_of(&self, a: &Bsr<T>) -> Result<Vec<T>> {
-        self.of_pivots.of(a)?.values().to_vec()
+        take(a.values(), &self.pivots, 1)?.into_vec()
     }
 
     /// Whether these are singletons of another matrix too.
     pub fn suit(&self, a: &Bsr<T>) -> Result<bool> {
-        let zeros = self.of_zeros.of(a)?.values().to_vec()?;
+        let zeros = take(a.values(), &self.zeros, 1)?.into_vec()?;
         Ok(!self.pivots_of(a)?.contains(&T::default()) && zeros.iter().all(|&value| value == T::default()))
     }
 
@@ -210,13 +219,13 @@ fn has_any<T: Scalar>(a: &Bsr<T>) -> Result<bool> {
 /// Removing a singleton row takes nothing from any other column, and likewise for a column. So one round for each kind finds all.
 fn peel<T: Scalar>(a: &Bsr<T>) -> Result<(Peeled, Peeled)> {
     let (n, values) = (a.shape().0, a.values().as_slice()?);
-    let all_rows = host::tabulate(n, |i| i as u32)?;
-    let stored = Selection::new(a.pattern(), &all_rows, n, |_, j| j as u32)?;
-    let (rows, sources) = (stored.pattern.rows(), stored.sources()?);
-    let nonzero = |i: usize| rows.range(i).filter(|&k| values[sources[k] as usize] != T::default());
-    let fill =
-        |i: usize, columns: &mut [u32]| nonzero(i).zip(columns).for_each(|(k, j)| *j = rows.columns[k]);
-    let by_rows = Rows::build(n, n, |i| nonzero(i).count(), fill)?;
+    let mut by_rows = Rows { width: n, offsets: vec![0], columns: host::room(a.nnz())? };
+    for i in 0..n {
+        a.pattern().for_each_in_row(i, |j, position| {
+            by_rows.columns.extend((values[position] != T::default()).then_some(j as u32));
+        });
+        by_rows.offsets.push(by_rows.columns.len() as u32);
+    }
     let lines = [&by_rows, &by_rows.transposed()?.0];
 
     let mut is_peeled = [host::zeros::<bool>(n)?, host::zeros::<bool>(n)?];

@@ -335,15 +335,6 @@ impl Pattern {
         }
     }
 
-    /// The column of the scalar at a position in a matrix's values.
-    #[inline]
-    pub(crate) fn column_at(&self, position: usize) -> usize {
-        match self.block_size {
-            1 => self.host.columns[position] as usize,
-            b => self.host.columns[position / (b * b)] as usize * b + position % b,
-        }
-    }
-
     pub(crate) fn place(&self, position: usize) -> (usize, usize) {
         self.places(position..position + 1).next().expect("the range has one position")
     }

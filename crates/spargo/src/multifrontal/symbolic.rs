@@ -31,7 +31,7 @@ const ORDERING_BYTES: usize = 48;
 const AMD_MARGIN: f64 = 0.9;
 
 /// Dissection takes about as long as this many flops of a factorization, for each vertex and each end of an edge.
-const DISSECTION_FLOPS: f64 = 2000.0;
+const DISSECTION_FLOPS: f64 = 4000.0;
 
 /// What [`Ordering::Auto`] is after in a small graph.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -181,11 +181,11 @@ fn marked(last: &[u32], n: usize) -> Result<Vec<bool>> {
     Ok(is_last)
 }
 
-/// Whether AMD is quick, and may well make a dissection needless. On a mesh it takes a third as long as that, and all in vain.
-fn amd_is_promising(graph: &Graph) -> bool {
+/// Whether AMD is quick, and may well make a dissection needless. On a solid mesh it takes a third as long as that, and all in vain.
+fn amd_is_promising(graph: &Graph) -> Result<bool> {
     let size = graph.len() + graph.ends.len();
     let is_network = || graph.has_hubs() || (graph.ends.len() as f64) < NETWORK_DEGREE * graph.len() as f64;
-    size <= TINY || (size <= 2 * SMALL && is_network())
+    Ok(size <= TINY || (size <= 4 * SMALL && (is_network() || graph.is_flat()?)))
 }
 
 /// The tree of AMD or of dissection, as the options say or as `Auto` prefers, and which that is.
@@ -197,7 +197,7 @@ fn order(graph: &Graph, last: &[u32], options: &Options) -> Result<(Tree, Orderi
     let is_small = size <= SMALL;
     let (dissected, other) = match (&options.ordering, options.aim) {
         (Ordering::Amd, _) => return Ok((by_amd()?, Ordering::Amd)),
-        (Ordering::Auto, Aim::FirstSolution) if amd_is_promising(graph) => {
+        (Ordering::Auto, Aim::FirstSolution) if amd_is_promising(graph)? => {
             let tree = by_amd()?;
             if tree.flops <= DISSECTION_FLOPS * size as f64 {
                 return Ok((tree, Ordering::Amd));

@@ -19,6 +19,9 @@ pub(crate) const GRAIN: usize = 1 << 12;
 /// How many vertices ahead a scattered walk asks for their edges.
 pub(super) const AHEAD: usize = 12;
 
+/// From the middle of a plane mesh with diagonal edges, a level has on average this many times the root of its vertices.
+const FLAT_WIDTH: f64 = 2.0;
+
 /// Each edge is listed at both of its ends, and no vertex is its own neighbour.
 ///
 /// A subgraph may keep the edges that leave it. They all end at the weightless vertex [`outside`](Self::outside),
@@ -113,6 +116,16 @@ impl Graph {
             .map(|ends| ends[1] - ends[0])
             .max()
             .is_some_and(|most| most as usize > self.hub_degree())
+    }
+
+    /// Whether the levels of a search are about as narrow as in a plane mesh, where they have up to the root of its vertices.
+    pub fn is_flat(&self) -> Result<bool> {
+        let mut search = Search::new(self)?;
+        let hub = (0..self.outside()).max_by_key(|&v| self.degree(v));
+        let Some(farthest) = hub.map(|root| search.visit(root)) else { return Ok(true) };
+        let (reached, levels) =
+            (search.order().len() as f64, f64::from(search.distances[farthest as usize] + 1));
+        Ok(reached / levels <= FLAT_WIDTH * reached.sqrt())
     }
 
     pub fn hub_degree(&self) -> usize {

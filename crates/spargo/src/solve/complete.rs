@@ -165,10 +165,13 @@ impl<T: Scalar> Complete<T> {
         };
         let steps = refine(block, x, &mut residuals, &mut columns, rule, correct)?;
 
-        // A lifted pivot holds its unknown still, so small corrections then prove nothing. LU knows when it holds only null vectors still.
-        let is_proven = self.lu().is_some_and(lu::Decomposition::has_null_space);
-        for (k, column) in columns.iter_mut().enumerate().filter(|_| !is_proven) {
-            column.error_estimate.take_if(|_| self.avoided_error(k / shape.width, shape.matrices).is_some());
+        // A lifted pivot holds its unknown still, so small corrections then prove nothing. They do if LU knows that it holds only null
+        // vectors still, and the residual shows that the system has a solution.
+        let has_null_space = self.lu().is_some_and(lu::Decomposition::has_null_space);
+        for (k, column) in columns.iter_mut().enumerate() {
+            let is_lifted = self.avoided_error(k / shape.width, shape.matrices).is_some();
+            let is_proven = has_null_space && rule.is_met(&column.measures);
+            column.error_estimate.take_if(|_| is_lifted && !is_proven);
         }
         Ok(Direct { columns, passes: 1 + steps })
     }

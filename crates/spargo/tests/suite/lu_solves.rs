@@ -46,7 +46,7 @@ fn lu_goes_first_only_where_it_is_cheap(device: &Device) -> Result<()> {
 
 fn lu_takes_over_from_a_stalled_iteration(device: &Device) -> Result<()> {
     // The shift leaves eigenvalues on both sides of zero, where ILU(0) is of no use.
-    let a = changed(&gallery::matrix("cube-27")?, |i, j, value| {
+    let a = changed(&gallery::matrix("cube-40")?, |i, j, value| {
         if i == j { 3.1 } else { value * if j > i { 0.98 } else { 1.0 } }
     });
     let mut system = System::new(a.to(device)?, &Default::default())?;

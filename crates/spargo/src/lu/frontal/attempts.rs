@@ -6,7 +6,6 @@ use crate::{
     lu::{
         engine::{self, Limits},
         plan::Plan,
-        scaling::equilibrate_from,
         threshold,
     },
     matrix::{Columns, Measures, Residuals},
@@ -32,7 +31,7 @@ impl<T: Scalar> Frontal<T> {
                 || self.added_cost() > TOLERATED_COST;
             if is_stale && !self.is_fresh {
                 self.plan_anew(a)?;
-                self.scales = equilibrate_from(a, &self.planned_scales)?;
+                self.scale(a)?;
                 continue;
             }
             if failed == 0 || attempt == MAX_ATTEMPTS {
@@ -130,9 +129,12 @@ impl<T: Scalar> Frontal<T> {
             Matrix::Sparse(a) => Plan::new(&a.on_host()?.into(), &self.options),
             dense => Plan::new(dense, &self.options),
         }?;
-        *self = Self { plans: self.plans + 1, ..Self::unfactored(self.options.clone(), plan, scales) };
-        self.planned_scales = self.planned_scales.to(a.device())?;
+        self.start_over(plan, scales);
         Ok(())
+    }
+
+    pub(super) fn start_over(&mut self, plan: Plan, scales: Vec<f64>) {
+        *self = Self { plans: self.plans + 1, ..Self::unfactored(self.options.clone(), plan, scales) };
     }
 
     /// The factor by which pivoting has multiplied the flops.

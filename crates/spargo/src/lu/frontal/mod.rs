@@ -92,10 +92,8 @@ impl<T: Scalar> Frontal<T> {
         if !self.is_fresh && !self.plan.is_complete() {
             self.plan_anew(a)?;
         }
-        if self.planned_scales.device() != a.device() {
-            self.planned_scales = self.planned_scales.to(a.device())?;
-        }
-        (self.scales, self.has_null_space) = (equilibrate_from(a, &self.planned_scales)?, None);
+        self.has_null_space = None;
+        self.scale(a)?;
         let found = self.find_pivots(a);
         self.is_fresh = false;
         found?;
@@ -103,6 +101,13 @@ impl<T: Scalar> Frontal<T> {
             self.reveal_rank(a)?;
         }
         Ok(())
+    }
+
+    fn scale(&mut self, a: &Matrix<T>) -> Result<()> {
+        if self.planned_scales.device() != a.device() {
+            self.planned_scales = self.planned_scales.to(a.device())?;
+        }
+        equilibrate_from(a, &self.planned_scales).map(|scales| self.scales = scales)
     }
 
     fn engine(&self) -> Result<&dyn Engine<T>> {

@@ -11,7 +11,7 @@ use super::{Frontal, PivotList};
 use crate::{
     Complex64, Matrix, Result, Scalar, Vector,
     dense::pivots::{GAP, SINGULAR_ROUNDINGS},
-    lu::engine::Limits,
+    lu::{engine::Limits, plan::Plan},
     matrix::{Columns, Residuals},
     random,
     scalar::{modulus, scaled},
@@ -64,6 +64,16 @@ impl<T: Scalar> Frontal<T> {
     }
 
     fn examine(&mut self, a: &Matrix<T>) -> Result<Finding> {
+        // A dense matrix has had only the plain scaling, under which units alone can make it look singular.
+        if !matches!(a, Matrix::Sparse(_))
+            && (!self.plan.is_complete() || self.least_singular_triplet()?.2 < GAP * T::EPSILON)
+        {
+            let (plan, scales) = Plan::with_matching(a, &self.options)?;
+            self.start_over(plan, scales);
+            self.scale(a)?;
+            self.find_pivots(a)?;
+        }
+
         let (start, plans) = (self.plan.clone(), self.plans);
         let was_by_threshold = self.is_by_threshold;
         let mut finding = self.leave_out_dependents(a)?;
