@@ -137,10 +137,13 @@ def mumps(a: Matrix, b: Any) -> Times:
     return Times("MUMPS", whole, factor, solve, backward_error(a, b, context.solve(b)))
 
 
-def superlu(a: Matrix, b: Any) -> float:
-    """The time for a first solution."""
+def superlu(a: Matrix, b: Any) -> Times:
+    """It has no analysis apart from its factorization."""
     columns = a.tocsc()
-    return least_ms(lambda: scipy.sparse.linalg.splu(columns).solve(b))
+    factor = least_ms(lambda: scipy.sparse.linalg.splu(columns))
+    factored = scipy.sparse.linalg.splu(columns)
+    solve = least_ms(lambda: factored.solve(b))
+    return Times("SuperLU", factor + solve, factor, solve, backward_error(a, b, factored.solve(b)))
 
 
 def cudss(case: str) -> list[Times]:
@@ -163,13 +166,14 @@ def compare(name: str, device: str) -> None:
     b = a @ np.random.default_rng(1).standard_normal(a.shape[0])
     times, figures = ours(a, b, device)
     peers = [pardiso(a, b), mumps(a, b)] if device == "cpu" else cudss(case)
-    if device == "cpu" and ".mtx" in name and not is_symmetric(a):
-        figures["superlu_ms"] = superlu(a, b)
     hardware = sys.modules["torch"].cuda.get_device_name() if device == "cuda" else processor()
-    for phase in ("whole", "factor", "solve"):
+    comparisons = [(phase, phase, peers) for phase in ("whole", "factor", "solve")]
+    if device == "cpu" and ".mtx" in name and not is_symmetric(a):
+        comparisons.append(("superlu", "whole", [superlu(a, b)]))
+    for label, phase, rivals in comparisons:
         record: dict[str, Any] = {"hardware": hardware, "device": device, "threads": spargo.get_num_threads()}
-        record |= {"case": case, "phase": phase, "ms": getattr(times, phase), "error": times.error, **figures}
-        for peer in sorted(peers, key=lambda peer: getattr(peer, phase))[:1]:
+        record |= {"case": case, "phase": label, "ms": getattr(times, phase), "error": times.error, **figures}
+        for peer in sorted(rivals, key=lambda peer: getattr(peer, phase))[:1]:
             record |= {"peer": peer.name, "peer_ms": getattr(peer, phase), "peer_error": peer.error}
         rounded = {key: float(f"{it:.4g}") if isinstance(it, float) else it for key, it in record.items()}
         print(json.dumps(rounded), flush=True)

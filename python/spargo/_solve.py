@@ -30,7 +30,7 @@ def solve(A: Array, b: Array, *, x0: Array = None, threads: int | None = None, *
         rtol, atol: The tolerance is ``‖b − Ax‖₂ ≤ max(rtol ‖b‖₂, atol)``. rtol is 1e-8, or 1e-4 in float32.
         transpose: Whether to solve ``Aᵀ x = b``. Nothing is conjugated.
         device: Where the work runs: "cpu", "cuda", "cuda:N", or "auto" for a GPU if that gains. By default, where A is.
-        solves: The right-hand sides to expect, which ``device="auto"`` weighs.
+        solves: The right-hand sides to expect, which the method and the device "auto" weigh.
         block_size: The unknowns in a block, up to 8. By default, that of a BSR matrix, or 1.
         preconditioner: "ilu0", "dilu", "jacobi" or None; or a factor, a LinearOperator or a function that is near A⁻¹.
         factor_precision: "f32" stores the preconditioner in single precision.

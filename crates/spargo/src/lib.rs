@@ -70,6 +70,8 @@ pub use self::{
 #[doc = include_str!("../../../docs/dense.md")]
 #[doc = include_str!("../../../docs/sparse-cholesky.md")]
 #[doc = include_str!("../../../docs/ldl.md")]
+#[doc = include_str!("../../../docs/lu.md")]
+#[doc = include_str!("../../../docs/least-squares.md")]
 #[doc = include_str!("../../../docs/graphs.md")]
 #[doc = include_str!("../../../docs/vecchia.md")]
 struct Manual;

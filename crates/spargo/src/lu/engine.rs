@@ -5,10 +5,7 @@
 use bytemuck::{Pod, Zeroable};
 
 use super::{cpu, cuda, dense, plan::Plan, scaling::Scales};
-use crate::{
-    Coo, Device, Matrix, Progress, Result, Scalar, Vector, multifrontal::pivoting::allowed_growth,
-    scalar::modulus,
-};
+use crate::{Coo, Device, Matrix, Progress, Result, Scalar, Vector, scalar::modulus};
 
 /// The tests of the pivots, in terms of the scaled matrix; `Limits` in slab.cuh.
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -23,13 +20,23 @@ pub(super) struct Limits {
 }
 
 impl Limits {
-    pub fn usual<T: Scalar>() -> Self {
-        Self { floor: T::EPSILON, multiple: allowed_growth::<T>(), row_ratio: T::EPSILON.powf(-0.75) }
+    pub fn floor<T: Scalar>() -> f64 {
+        T::EPSILON
     }
 
-    /// For a plan that is about as stable as the matrix allows. A pivot then fails only where no digit would be left.
+    /// For a first attempt. A few large multiples seldom do harm, and a trial solve shows whether they have.
     pub fn lenient<T: Scalar>() -> Self {
-        Self { floor: T::EPSILON, multiple: T::EPSILON.recip(), row_ratio: T::EPSILON.powi(-2) }
+        Self { floor: Self::floor::<T>(), multiple: T::EPSILON.powf(-0.5), row_ratio: T::EPSILON.powf(-0.75) }
+    }
+
+    /// For the attempts after they have.
+    pub fn strict<T: Scalar>() -> Self {
+        Self { multiple: T::EPSILON.powf(-0.25), ..Self::lenient::<T>() }
+    }
+
+    /// For a plan that is known to be good. A pivot then fails only where no digit would be left.
+    pub fn unchecked<T: Scalar>() -> Self {
+        Self { floor: Self::floor::<T>(), multiple: T::EPSILON.recip(), row_ratio: T::EPSILON.powi(-2) }
     }
 
     /// The largest `|c|²` in a column of one triangle's factor.

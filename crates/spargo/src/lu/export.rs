@@ -7,11 +7,12 @@ use super::{
     singletons::Singletons,
 };
 use crate::{
-    Coo, Csr, Error, Result, Scalar,
+    Complex64, Coo, Csr, Error, Matrix, Result, Scalar,
     device::host,
     matrix::indices::{gather, invert_permutation},
     multifrontal::{SLAB, Supernodes},
-    scalar::{modulus, quotient, scaled},
+    random,
+    scalar::{quotient, scaled},
 };
 
 /// `A[rows][:, columns] = L U`, for the matrix as it was given.
@@ -40,14 +41,18 @@ impl<T: Scalar> Parts<T> {
         Ok(Self { lower, upper, rows, columns, row_scales, column_scales })
     }
 
-    /// The largest row sum of `|L| |U|` under a scaling of the matrix. The rounding errors of the product are ε times that.
-    pub(super) fn growth(&self, [of_rows, of_columns]: &Scales) -> Result<f64> {
-        let (of_rows, of_columns) =
-            (gather(of_rows.as_slice()?, &self.rows)?, gather(of_columns.as_slice()?, &self.columns)?);
-        let (mut of_upper, mut of_product) = (vec![0.0; of_rows.len()], vec![0.0; of_rows.len()]);
-        self.upper.entries()?.for_each(|(i, j, u)| of_upper[i] += modulus(u) * of_columns[j]);
-        self.lower.entries()?.for_each(|(i, j, l)| of_product[i] += modulus(l) * of_upper[j] * of_rows[i]);
-        Ok(of_product.into_iter().fold(0.0, f64::max))
+    /// About the largest entry of `A[rows][:, columns] − L U` under a scaling of the matrix, which is on the host. A random vector shows it.
+    pub(super) fn error(&self, a: &Matrix<T>, [of_rows, of_columns]: &Scales) -> Result<f64> {
+        let (of_rows, of_columns, n) = (of_rows.as_slice()?, of_columns.as_slice()?, self.rows.len());
+        let x = host::tabulate(n, |j| random::standardized(0, j as u64) * of_columns[j])?;
+        let (mut of_upper, mut difference) = (vec![Complex64::ZERO; n], vec![Complex64::ZERO; n]);
+        self.upper.entries()?.for_each(|(k, j, u)| of_upper[k] += u.widen() * x[self.columns[j] as usize]);
+        self.lower
+            .entries()?
+            .for_each(|(i, k, l)| difference[self.rows[i] as usize] += l.widen() * of_upper[k]);
+        a.to_sparse(None)?.entries()?.for_each(|(i, j, value)| difference[i] -= value.widen() * x[j]);
+        let scaled = difference.iter().zip(of_rows).map(|(entry, scale)| entry.norm() * scale);
+        Ok(scaled.max_by(f64::total_cmp).unwrap_or(0.0))
     }
 
     /// Refuses parts that do not fit their type, now that the scaling is undone.

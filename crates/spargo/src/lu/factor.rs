@@ -119,7 +119,7 @@ impl<T: Scalar> Factor<T> {
         self.decomposition()?.log_determinant(self.0.matrix())
     }
 
-    /// `L`, `U`, the permutations and the scalings, on the host. If their entries have grown much, this factors again with stricter pivots.
+    /// `L`, `U`, the permutations and the scalings, on the host. If the product would lose over a third of the digits of `A`, this factors again with stricter pivots.
     pub fn parts(&self) -> Result<Parts<T>> {
         self.decomposition()?.parts(self.0.matrix())
     }

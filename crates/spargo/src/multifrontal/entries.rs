@@ -88,7 +88,7 @@ impl Entry {
     }
 }
 
-/// Entries, grouped in lines, in each of which they ascend.
+/// Entries, grouped in lines, in each of which they ascend unless that is said otherwise.
 pub(crate) struct Lines {
     pub offsets: Vec<u32>,
     pub entries: Vec<Entry>,
@@ -113,12 +113,14 @@ impl Lines {
                 offer(j, i, !is_transposed, position).filter(|_| i != j),
             ],
         };
-        Self::dealt_out(pattern, n, wanted)
+        let mut lines = Self::dealt_out(pattern, n, wanted)?;
+        lines.change(|_, line| line.sort_unstable());
+        Ok(lines)
     }
 
     /// The `n` columns of a square matrix's lower triangle, and then those of its adjoint's without the diagonal.
     ///
-    /// The rows and the columns are renumbered, and those with the number [`NONE`] are left out.
+    /// The rows and the columns are renumbered, and those with the number [`NONE`] are left out. A line's entries come in any order.
     pub fn of_square(pattern: &Pattern, n: usize, [of_rows, of_columns]: [&[u32]; 2]) -> Result<Self> {
         Self::dealt_out(pattern, 2 * n, |i, j, position| {
             [match (of_rows[i], of_columns[j]) {
@@ -151,9 +153,7 @@ impl Lines {
             }
         });
         let entries = entries.into_iter().map(|entry| Entry(entry.into_inner())).collect();
-        let mut lines = Self { offsets, entries };
-        lines.change(|_, line| line.sort_unstable());
-        Ok(lines)
+        Ok(Self { offsets, entries })
     }
 
     /// The columns of the lower triangle of a matrix that stores both, in which row `order[k]` has the number `k`.

@@ -204,7 +204,7 @@ impl Options {
         Self { transpose, ..self }
     }
 
-    /// Says that at least so many right-hand sides will be solved, which [`Placement::Auto`] weighs.
+    /// Says that at least so many right-hand sides will be solved, which [`Method::Auto`] and [`Placement::Auto`] weigh.
     #[must_use]
     pub fn solves(self, solves: usize) -> Self {
         Self { solves: solves.max(self.solves), ..self }

@@ -101,7 +101,7 @@ impl Setting {
                 "cpu, cuda, cuda:N, or auto, which takes the GPU if there is one and the problem is large enough to gain",
                 |o, v| o.device = v.text.parse()?;
             "solves", Count, ANY,
-                "The right-hand sides to expect, which the device auto weighs",
+                "The right-hand sides to expect, which the method and the device auto weigh",
                 |o, v| o.solves = v.parse::<usize>()?.max(1);
             "block_size", Count, ANY,
                 "The unknowns in a block, from 1 to 8. By default the matrix's own, or 1",

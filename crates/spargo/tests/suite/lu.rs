@@ -94,7 +94,7 @@ fn check_random<T: Number>(device: &Device) -> Result<()> {
         let rows = matrix::<T>(kind, n, random);
         let (a, expected) = (compressed(&rows)?, unsymmetric::reference(&rows));
         let uncertainty = expected.condition * T::ROUNDING;
-        if uncertainty.is_nan() || uncertainty > 1e-2 {
+        if !expected.logarithm.is_finite() || uncertainty > 1e-2 {
             continue;
         }
         for stored in [Matrix::from(a.to(device)?), dense(&rows)?.to(device)?.into()] {

@@ -156,13 +156,14 @@ fn published_solutions_are_found(device: &Device) -> Result<()> {
 }
 
 fn hard_systems_end_well(device: &Device) -> Result<()> {
-    let absent_diagonals = solve(&system("e05r0500", 1)?, &spargo::Options::default(), device)?.0;
+    let iterative = spargo::Options::default().method(spargo::Method::Iterative);
+    let absent_diagonals = solve(&system("e05r0500", 1)?, &iterative, device)?.0;
     assert!(
         absent_diagonals.converged() && absent_diagonals.iterations < 400.0,
         "{}",
         absent_diagonals.attempts[0]
     );
-    let breaks_down = solve(&system("DK01R", 1)?, &spargo::Options::default(), device)?.0;
+    let breaks_down = solve(&system("DK01R", 1)?, &iterative, device)?.0;
     assert!(breaks_down.attempts[0].breakdowns > 0);
     breaks_down.check()
 }

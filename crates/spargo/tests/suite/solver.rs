@@ -19,15 +19,14 @@ fn each_matrix_gets_its_method(device: &Device) -> Result<()> {
         (indefinite, Method::Ldl, true),
         (skewed(0.0), Method::Ldl, false),
         (skewed(1e-15), Method::Cholesky, false),
-        (skewed(-0.1), Method::Krylov(spargo::krylov::Method::BiCgStab), false),
+        (skewed(-0.1), Method::Lu, false),
         (changed(&a, |_, _, value| -value), Method::Ldl, false),
     ] {
         let (on_device, mut x) = (a.to(device)?, Vector::zeros(144, device)?);
         solver.refactor(&on_device)?;
         let report = solver.solve_into(&on_device, &upload(&b, device), &mut x)?;
-        let is_direct = matches!(method, Method::Cholesky | Method::Ldl);
         assert_eq!((report.method, solver.cholesky().is_some()), (method, method == Method::Cholesky));
-        assert_eq!(report.iterations <= 2.0, is_direct);
+        assert!(report.iterations <= 2.0);
         assert_eq!(
             matches!(solver.cholesky_failure(), Some(Error::NotPositiveDefinite { .. })),
             is_tried_in_vain

@@ -49,7 +49,7 @@ fn options_are_read_by_name() -> Result<()> {
         ("rtol=-1", "-1"),
         ("restart=-1", "restart must be a count"),
         ("transpose=yes", "true or false"),
-        ("method=lu", "unknown method"),
+        ("method=qr", "unknown method"),
         ("block_size=9", "from 1 to 8"),
     ] {
         assert_fails(text.parse::<Options>(), words);
@@ -167,7 +167,7 @@ fn an_inner_iteration_preconditions_fgmres(device: &Device) -> Result<()> {
 
 fn a_failed_preconditioner_gives_way(device: &Device) -> Result<()> {
     let a = sparse(&[[0.0, 1.0, 0.0], [2.0, 0.0, 1.0], [0.0, 1.0, 4.0]]).to(device)?;
-    let solution = System::new(a.view(), &Options::default())?
+    let solution = System::new(a.view(), &options("method=iterative"))?
         .solve_many(&Vector::from(vec![2.0, 5.0, 14.0]).into(), None)?;
     assert!(distance(solution.x.values().as_slice()?, &[1.0, 2.0, 3.0]) < 1e-7);
     assert_eq!(solution.report.preconditioner.as_deref(), Some("ilu0 shifted by 0.01"));

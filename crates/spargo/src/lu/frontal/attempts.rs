@@ -19,13 +19,18 @@ use crate::{
 impl<T: Scalar> Frontal<T> {
     /// Leaves a factor whose pivots have passed, and whose solves are stable enough for refinement.
     pub(super) fn find_pivots(&mut self, a: &Matrix<T>) -> Result<()> {
+        let (mut limits, mut strict) = (Limits::lenient::<T>(), Some(Limits::strict::<T>()));
         for attempt in 1..=MAX_ATTEMPTS {
-            let growth = self.eliminate(a, Limits::usual::<T>())?;
+            let growth = self.eliminate(a, limits)?;
             if growth.is_finite() && self.is_stable(a, growth)? {
                 return Ok(());
             }
             let failures = self.engine()?.pivots().failures.to_vec()?;
             let failed = failures.iter().filter(|&&failure| failure != 0).count();
+            if let Some(strict) = strict.take_if(|_| failed == 0) {
+                limits = strict;
+                continue;
+            }
             let is_stale = failed == 0
                 || failed > 1 + failures.len() / STALE_PARTS
                 || self.added_cost() > TOLERATED_COST;
@@ -66,7 +71,7 @@ impl<T: Scalar> Frontal<T> {
         self.adopt(self.plan.in_order(a, pairs, None)?);
         self.is_by_threshold = true;
 
-        if self.eliminate(a, Limits::lenient::<T>())?.is_finite() {
+        if self.eliminate(a, Limits::unchecked::<T>())?.is_finite() {
             return Ok(());
         }
         let pivots = self.pivots()?;
@@ -129,12 +134,8 @@ impl<T: Scalar> Frontal<T> {
             Matrix::Sparse(a) => Plan::new(&a.on_host()?.into(), &self.options),
             dense => Plan::new(dense, &self.options),
         }?;
-        self.start_over(plan, scales);
-        Ok(())
-    }
-
-    pub(super) fn start_over(&mut self, plan: Plan, scales: Vec<f64>) {
         *self = Self { plans: self.plans + 1, ..Self::unfactored(self.options.clone(), plan, scales) };
+        Ok(())
     }
 
     /// The factor by which pivoting has multiplied the flops.

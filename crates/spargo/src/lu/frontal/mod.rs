@@ -17,7 +17,7 @@ use crate::{
         Columns,
         indices::{gather, invert_permutation},
     },
-    multifrontal::{Options, Symbolic, pivoting::allowed_growth},
+    multifrontal::{Options, Symbolic},
     scalar::modulus,
 };
 
@@ -157,7 +157,7 @@ impl<T: Scalar> Frontal<T> {
 
     /// The rows that are left out, and then those whose pivots were raised to the floor.
     pub fn perturbed_rows(&self) -> Result<Vec<u32>> {
-        let ([mut perturbed, _], floor) = (self.plan.left_out()?, Limits::usual::<T>().floor);
+        let ([mut perturbed, _], floor) = (self.plan.left_out()?, Limits::floor::<T>());
         if self.least_pivot <= floor {
             let PivotList { rows, values, .. } = self.pivots()?;
             perturbed.extend((0..rows.len()).filter(|&k| modulus(values[k]) <= floor).map(|k| rows[k]));
@@ -178,18 +178,23 @@ impl<T: Scalar> Frontal<T> {
     /// The factors of `a`, which is the last matrix, on the host, and regular.
     ///
     /// A matching's scaling can hide a growth that is large in the matrix's own units. Solves are refined, but the parts are not.
-    /// So where they would have such a growth, they come from threshold pivoting under the plain scaling.
+    /// So where their product has lost over a third of the digits of `a`, threshold pivoting under the plain scaling gets a try.
     pub fn parts(&self, a: &Matrix<T>) -> Result<Parts<T>> {
         let ones = vec![1.0; a.shape().0];
         let (parts, plain) = (self.own_parts()?, equilibrate(a, &ones)?);
-        if parts.growth(&plain)? <= allowed_growth::<T>().sqrt() * a.shape().0 as f64 {
+        let error = parts.error(a, &plain)?;
+        if error <= T::EPSILON.powf(2.0 / 3.0) {
             return Ok(parts);
         }
         let mut stable =
             Self { scales: plain, ..Self::unfactored(self.options.clone(), self.ordered.clone(), ones) };
         stable.find_pivots_by_threshold(a)?;
         // Under the plain scaling, a regular matrix can look singular.
-        if stable.perturbed_rows()?.is_empty() { stable.own_parts() } else { Ok(parts) }
+        if !stable.perturbed_rows()?.is_empty() {
+            return Ok(parts);
+        }
+        let others = stable.own_parts()?;
+        Ok(if error < others.error(a, &stable.scales)? { parts } else { others })
     }
 
     fn own_parts(&self) -> Result<Parts<T>> {

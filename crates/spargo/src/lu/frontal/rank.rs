@@ -7,9 +7,11 @@
 //! than ε, since the vectors' errors count only by their product. As for a [Hermitian matrix](crate::solve), one counts as zero only if a
 //! gap parts it from the next. Everything here is in terms of the scaled matrix.
 
+use std::cmp::Reverse;
+
 use super::{Frontal, PivotList};
 use crate::{
-    Complex64, Matrix, Result, Scalar, Vector,
+    Complex64, Error, Matrix, Result, Scalar, Vector,
     dense::pivots::{GAP, SINGULAR_ROUNDINGS},
     lu::{engine::Limits, plan::Plan},
     matrix::{Columns, Residuals},
@@ -32,7 +34,8 @@ const REFINEMENTS: usize = 3;
 /// The random null vectors that are tested, since a single one can be small by chance.
 const SAMPLES: u64 = 2;
 
-#[derive(Clone, Copy, PartialEq)]
+/// From the best to the worst.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Finding {
     Regular,
     NullSpace,
@@ -57,23 +60,43 @@ impl<T: Scalar> Frontal<T> {
         }
         // No plan of this matrix's is to be given up as stale.
         self.is_fresh = true;
-        let finding = self.examine(a);
+        let finding = self.examine_in_both_scalings(a);
         self.is_fresh = false;
         self.has_null_space = Some(finding? == Finding::NullSpace);
         Ok(())
     }
 
-    fn examine(&mut self, a: &Matrix<T>) -> Result<Finding> {
-        // A dense matrix has had only the plain scaling, under which units alone can make it look singular.
-        if !matches!(a, Matrix::Sparse(_))
-            && (!self.plan.is_complete() || self.least_singular_triplet()?.2 < GAP * T::EPSILON)
-        {
-            let (plan, scales) = Plan::with_matching(a, &self.options)?;
-            self.start_over(plan, scales);
-            self.scale(a)?;
-            self.find_pivots(a)?;
+    /// Units alone can make a matrix look singular under the plain scaling, and long chains under a matching's. So what one finds beyond
+    /// the pattern's own defect, the other may overrule.
+    fn examine_in_both_scalings(&mut self, a: &Matrix<T>) -> Result<Finding> {
+        let first = self.examine(a)?;
+        if first <= Finding::NullSpace && self.plan.len() == self.ordered.len() {
+            return Ok(first);
         }
+        let (plan, scales) = match (self.planned_scales.to_vec()?.iter().all(|&scale| scale == 1.0), a) {
+            (false, _) => (self.ordered.clone(), vec![1.0; a.shape().0]),
+            (true, Matrix::Dense(_)) => Plan::with_matching(a, &self.options)?,
+            // The diagonal is strong, so a matching would change little.
+            (true, _) => return Ok(first),
+        };
 
+        self.ready = None;
+        let mut other =
+            Self { plans: self.plans + 1, ..Self::unfactored(self.options.clone(), plan, scales) };
+        match other.scale(a).and_then(|()| other.find_pivots(a)).and_then(|()| other.examine(a)) {
+            Ok(second) if (second, Reverse(other.plan.len())) < (first, Reverse(self.plan.len())) => {
+                *self = other;
+                Ok(second)
+            }
+            Ok(_) | Err(Error::Singular { .. } | Error::FactorOverflow { .. }) => {
+                drop(other);
+                self.eliminate(a, Limits::unchecked::<T>()).map(|_| first)
+            }
+            Err(error) => Err(error),
+        }
+    }
+
+    fn examine(&mut self, a: &Matrix<T>) -> Result<Finding> {
         let (start, plans) = (self.plan.clone(), self.plans);
         let was_by_threshold = self.is_by_threshold;
         let mut finding = self.leave_out_dependents(a)?;
@@ -84,7 +107,7 @@ impl<T: Scalar> Frontal<T> {
         if matches!(finding, Finding::NoGap | Finding::NotNull) && self.plans > plans {
             self.adopt(start);
             self.is_by_threshold = was_by_threshold;
-            self.eliminate(a, Limits::lenient::<T>())?;
+            self.eliminate(a, Limits::unchecked::<T>())?;
         }
         Ok(finding)
     }
@@ -117,7 +140,7 @@ impl<T: Scalar> Frontal<T> {
     /// The pairs of a row and a column to leave out next, given the least singular vectors.
     fn dependents(&self, a: &Matrix<T>, w: &[T], v: &[T]) -> Result<Vec<[u32; 2]>> {
         let (product, rounding) = (self.product(a, w, v)?, SINGULAR_ROUNDINGS * T::EPSILON);
-        let floor = Limits::usual::<T>().floor;
+        let floor = Limits::floor::<T>();
         let tiny = (ALIKE * self.least_pivot).min(T::EPSILON.powf(2.0 / 3.0));
         if self.least_pivot <= floor
             || (self.least_pivot <= tiny && product.value <= rounding * product.norms)
