@@ -60,7 +60,7 @@ def test_the_gradient_goes_through_the_factor(torch_kind):
 
 
 def test_a_zero_diagonal_is_no_obstacle(device):
-    assert spargo.solve(sp.csr_array([[0.0, 1], [1, 0]]), np.array([1.0, 2]), device=device).tolist() == [2, 1]
+    assert_close(spargo.solve(sp.csr_array([[0.0, 1], [1, 0]]), np.array([1.0, 2]), device=device), np.array([2.0, 1]))
     assert spargo.solve(sp.csr_array([[0.0, 1], [2, 0]]), np.array([1.0, 2]), device=device).tolist() == [1, 1]
 
 

@@ -39,7 +39,9 @@ def their_tests():
             if name.startswith("test_") and "spilu" not in name and label not in OTHERS:
                 marks = [mark.args for mark in getattr(test, "pytestmark", []) if mark.name == "parametrize"]
                 for values in itertools.product(*(values for _, values in marks)):
-                    yield pytest.param(owner, name, {key: it for (key, _), it in zip(marks, values, strict=True)}, id=label)
+                    yield pytest.param(
+                        owner, name, {key: it for (key, _), it in zip(marks, values, strict=True)}, id=label
+                    )
 
 
 @pytest.mark.parametrize("owner, name, arguments", list(their_tests()))

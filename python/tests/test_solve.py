@@ -92,7 +92,7 @@ def test_failures_say_what_and_where(kind):
         ({"A": np.ones(4)}, ValueError, "two axes"),
         ({"A": (np.ones(2), np.array([0, 9]), np.array([0, 1, 2]))}, ValueError, "column index 9"),
         ({"A": (np.ones(3), np.array([0, 1]), np.array([0, 1, 2]))}, ValueError, "3"),
-        ({"method": "lu"}, ValueError, "unknown method"),
+        ({"method": "qr"}, ValueError, "unknown method"),
         ({"tol": 1}, TypeError, "unknown option 'tol'"),
         ({"rtol": -1}, ValueError, "-1"),
         ({"max_iterations": -1}, ValueError, "max_iterations"),

@@ -322,3 +322,8 @@ pub(crate) fn reciprocal_power_of_two(magnitude: f64) -> f64 {
     let biased_exponent = (magnitude.to_bits() >> 52 & 0x7ff).clamp(1, 2045);
     f64::from_bits((2046 - biased_exponent) << 52)
 }
+
+/// The position of the entry of largest modulus, or 0 if there is none.
+pub(crate) fn position_of_largest<T: Scalar>(v: &[T]) -> usize {
+    (0..v.len()).max_by(|&i, &j| modulus(v[i]).total_cmp(&modulus(v[j]))).unwrap_or(0)
+}

@@ -76,8 +76,10 @@ fn assert_has(report: &Value, expected: Value) {
 }
 
 fn solves_files(shell: &Shell, device: &str) {
-    let report =
-        shell.json(&format!("solve a.mtx b.csv -o x.txt --device {device} --threads 1 --repeat 2"), 0);
+    let report = shell.json(
+        &format!("solve a.mtx b.csv -o x.txt --method iterative --device {device} --threads 1 --repeat 2"),
+        0,
+    );
     assert_has(
         &report,
         json!({ "device": device, "n": 2, "nnz": 4, "block_size": 2, "method": "bicgstab", "converged": true, "iterations": 0.5 }),
@@ -89,7 +91,7 @@ fn solves_files(shell: &Shell, device: &str) {
         json!({ "iterations": 0 }),
     );
     assert_has(
-        &shell.json(&format!("solve a.mtx b.csv --atol 7 --device {device}"), 0),
+        &shell.json(&format!("solve a.mtx b.csv --atol 7 --method iterative --device {device}"), 0),
         json!({ "iterations": 0, "relative_residual": 1.0 }),
     );
 
@@ -176,7 +178,7 @@ fn failures_have_their_status(shell: &Shell, device: &str) {
         ("gallery:plane-5 --block-size 2", 2, "does not divide"),
         ("absent.mtx b.csv", 2, "absent.mtx"),
         ("a.mtx b.csv --rtol -1", 2, "rtol"),
-        ("a.mtx b.csv --method lu", 2, "bicgstab"),
+        ("a.mtx b.csv --method qr", 2, "bicgstab"),
         ("a.mtx b.csv --plot plot.gif", 2, ".png or .svg"),
     ] {
         shell.fails(&format!("solve {arguments} -o x.txt --device {device}"), status, words);
@@ -217,7 +219,7 @@ fn factors_and_solves_dense_files(shell: &Shell, device: &str) {
     shell.write("lopsided.csv", "4,1,2\n1.001,4,0\n2.5,0,4\n");
     shell.write("nan.csv", "1,nan\n0,1\n");
     assert!(run("solve indefinite.csv", 0)["notes"].to_string().contains("took over"));
-    assert_has(&run("solve lopsided.csv", 0), json!({ "method": "bicgstab" }));
+    assert_has(&run("solve lopsided.csv", 0), json!({ "method": "lu" }));
     shell.write("upper.csv", "4,1\n0,2\n");
     shell.write("sums.csv", "5\n2\n");
     run("solve upper.csv sums.csv -o x.txt", 0);
@@ -265,7 +267,7 @@ fn factors_and_solves_sparse_files(shell: &Shell, device: &str) {
     let report = run("solve arrow.mtx --repeat 2 --preconditioner dilu", 0);
     assert_has(&report, json!({ "method": "cholesky", "converged": true, "iterations": 1 }));
     assert!(report["notes"].to_string().contains("no use for --preconditioner"));
-    assert_has(&run("solve triangle.mtx", 0), json!({ "method": "bicgstab" }));
+    assert_has(&run("solve triangle.mtx", 0), json!({ "method": "lu" }));
     shell.write("half.csv", "i,j,x\n1,1,4\n1,2,-1\n2,2,2\n");
     assert!(run("solve half.csv", 2)["error"].to_string().contains("--symmetric=no"));
     assert_has(&run("solve half.csv --symmetric", 0), json!({ "nnz": 4 }));
@@ -315,7 +317,7 @@ fn solves_the_matrix_as_given(shell: &Shell, device: &str) {
         }
         assert_has(
             &run(&format!("solve penalty.{extension} ends.csv -o x.txt{as_sparse}")),
-            json!({ "method": "bicgstab" }),
+            json!({ "converged": true }),
         );
         assert_eq!(shell.read("x.txt"), b"1.0\n1.0\n1.0\n");
         fails(&format!("factor penalty.{extension}{as_sparse}"), "not symmetric");

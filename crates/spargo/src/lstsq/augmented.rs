@@ -37,7 +37,7 @@ impl<T: Scalar> Augmented<T> {
             let moduli = of_columns[columns.range(j)].iter().map(|&value| modulus(value)).chain([damp]);
             let of_largest = reciprocal_power_of_two(moduli.clone().fold(0.0, f64::max));
             let norm = moduli.map(|modulus| (modulus * of_largest).powi(2)).sum::<f64>().sqrt();
-            if norm > 0.0 { of_largest * reciprocal_power_of_two(norm) } else { 1.0 }
+            if norm > 0.0 { reciprocal_power_of_two(norm / of_largest) } else { 1.0 }
         })?;
 
         // The entries of a row, from left to right.

@@ -1,4 +1,4 @@
-//! Least squares for a rectangular matrix of full rank, as accurate as a QR factorization.
+//! Least squares for a rectangular matrix of full rank, refined to the accuracy that its data allow.
 //!
 //! [`solve`] minimises `‖A x − b‖² + damp² ‖x‖²`. If many `x` do, as for a wide matrix, it gives the shortest.
 //!

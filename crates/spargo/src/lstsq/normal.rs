@@ -1,4 +1,4 @@
-//! Solving the augmented system: refinement, in which each correction comes from conjugate gradients on `BᴴB`.
+//! Solving the augmented system: refinement, in which each correction comes from conjugate directions on `BᴴB`.
 //!
 //! An ill-conditioned augmented matrix has no factor that is both stable and sparse: all rows of `B` would wait for the root. So `−σ² I` takes
 //! the place of its zeros, with `σ²` just above rounding. A solve with that factor applies `(BᴴB + σ² I)⁻¹`, without forming `BᴴB`.
@@ -11,7 +11,7 @@ use crate::{
     device::placement::{flops_gain, on_best_device},
     ldl,
     matrix::{Columns, Residuals},
-    scalar::{modulus, scaled},
+    scalar::{position_of_largest, scaled},
 };
 
 /// `σ²` in roundings. Each is tried only if the factorization's errors have swamped the one before.
@@ -22,7 +22,7 @@ const MAX_REFINEMENTS: usize = 16;
 /// For one correction.
 const MAX_ITERATIONS: usize = 5000;
 
-/// The scalars in the earlier residuals that each new one is made orthogonal to. Past these, the iteration only takes longer.
+/// The scalars in the earlier directions that are kept. Past these only the last one is, and the iteration takes longer.
 const KEPT_SCALARS: usize = 1 << 25;
 
 /// The largest relative error of a solution that is returned.
@@ -35,6 +35,8 @@ pub(super) struct Solver<'a, T: Scalar> {
     pub factor: ldl::Factor<T>,
     progress: &'a Progress,
     pub iterations: usize,
+    /// The largest `‖z‖ / ‖B z‖` so far, which estimates `‖B⁺‖`.
+    inverse_norm: f64,
 }
 
 impl<'a, T: Scalar> Solver<'a, T> {
@@ -60,7 +62,8 @@ impl<'a, T: Scalar> Solver<'a, T> {
             Placement::On(device) => (factor_on(device), None),
             auto => on_best_device(auto.candidate().filter(|_| flops_gain(flops)), factor_on),
         };
-        Ok((Self { augmented, matrix: matrix?, factor, progress: &options.progress, iterations: 0 }, note))
+        let progress = &options.progress;
+        Ok((Self { augmented, matrix: matrix?, factor, progress, iterations: 0, inverse_norm: 0.0 }, note))
     }
 
     /// Solves `B v = 0` from a random `v`. With full rank it vanishes, and otherwise a null vector remains.
@@ -80,8 +83,7 @@ impl<'a, T: Scalar> Solver<'a, T> {
             let gradient = self.adjoint_product(&residual)?;
             add_multiple(&mut v, T::ONE, &self.solve_normal(gradient)?);
         }
-        let largest = (0..v.len()).max_by(|&i, &j| modulus(v[i]).total_cmp(&modulus(v[j])));
-        Err(self.augmented.deficiency(largest.unwrap_or(0)))
+        Err(self.augmented.deficiency(position_of_largest(&v)))
     }
 
     /// `x` for one right-hand side, and an estimate of its relative error.
@@ -105,12 +107,16 @@ impl<'a, T: Scalar> Solver<'a, T> {
             let error = norm(&correction[wanted.clone()])? / norm(&whole[wanted.clone()])?.max(least_size);
             errors = [errors[1], errors[2], error];
             let has_stalled = errors[0] <= MOST_ERROR && error > errors[0] / 2.0;
-            if error <= SINGULAR_ROUNDINGS * T::EPSILON || error.is_nan() || has_stalled {
+            let has_converged = error <= SINGULAR_ROUNDINGS * T::EPSILON && errors[1] <= T::EPSILON.sqrt();
+            if has_converged || has_stalled || error.is_nan() {
                 break;
             }
         }
 
-        let (x, error) = (augmented.solution(&whole, unit), errors[2] + T::EPSILON);
+        // The residual's own errors, of ε², need not show in any correction. They reach the first block through B⁺, and the second through (BᴴB)⁻¹.
+        let gain = self.inverse_norm.powi(if wanted.start == 0 { 1 } else { 2 });
+        let unseen = T::EPSILON.powi(2) * gain * norm(&whole)? / norm(&whole[wanted])?.max(least_size);
+        let (x, error) = (augmented.solution(&whole, unit), errors[2] + unseen + T::EPSILON);
         let cause = match x.iter().all(|entry| entry.is_finite()) {
             true if error <= MOST_ERROR => return Ok((x, error)),
             true => format!(
@@ -123,45 +129,49 @@ impl<'a, T: Scalar> Solver<'a, T> {
         Err(Error::NotConverged { reason: cause, relative_residual, is_singular: false, row: None })
     }
 
-    /// Solves `BᴴB d = g` to half of the digits. Rounding would let the few small eigenvalues come back again and again, so the residuals are kept orthogonal.
+    /// Solves `BᴴB d = g` by conjugate directions `z`, whose products `B z` are orthonormal.
+    ///
+    /// Rounding would let the few small singular values come back again and again, so each direction is made conjugate to all earlier ones.
+    /// Those values hardly show in `g`, so the iteration goes on until all of its digits are gone.
     fn solve_normal(&mut self, mut g: Vec<T>) -> Result<Vec<T>> {
-        let (mut d, mut direction) = (vec![T::default(); g.len()], vec![T::default(); g.len()]);
         // A correction can be so small that its squares would underflow.
-        let length = norm(&g)?;
+        let (mut d, length) = (vec![T::default(); g.len()], norm(&g)?);
         if length == 0.0 {
             return Ok(d);
         }
-        g.iter_mut().for_each(|entry| *entry = T::narrow(entry.widen() / length));
+        divide(&mut g, length);
 
-        // Each earlier residual g, with z = M⁻¹ g and zᴴ g.
-        let mut earlier = Vec::<(Vec<T>, Vec<T>, f64)>::new();
-        let (mut first_energy, mut last_energy) = (None, f64::INFINITY);
+        let (mut earlier, mut first_energy) = (Vec::<(Vec<T>, Vec<T>)>::new(), None);
+        let most_kept = (KEPT_SCALARS / self.augmented.len()).max(1);
         for iteration in 0..MAX_ITERATIONS {
             self.progress.report("least squares", 0.0, format_args!("iteration {iteration}"))?;
-            for (old, preconditioned, energy) in &earlier {
-                let overlap = T::narrow(dot(preconditioned, &g) / energy);
-                add_multiple(&mut g, -overlap, old);
+            let mut z = self.preconditioned(&g)?;
+            let mut product = self.product(&z)?;
+            let norm_before = norm(&product)?;
+            // Gram–Schmidt needs two passes to reach working precision.
+            for (old, old_product) in earlier.iter().chain(&earlier) {
+                let overlap = T::narrow(dot(old_product, &product));
+                add_multiple(&mut z, -overlap, old);
+                add_multiple(&mut product, -overlap, old_product);
             }
-            let z = self.preconditioned(&g)?;
-            let energy = dot(&z, &g).re;
-            if energy.is_nan() || energy <= T::EPSILON * *first_energy.get_or_insert(energy) {
+            // The rounding errors of earlier steps stay in g, but a conjugate direction does not see them.
+            let (energy, norm_after) = (dot(&z, &g).norm(), norm(&product)?);
+            let is_solved = energy <= T::EPSILON.powi(2) * *first_energy.get_or_insert(energy);
+            if is_solved || energy.is_nan() || norm_after <= T::EPSILON * norm_before {
                 break;
             }
-            direction
-                .iter_mut()
-                .zip(&z)
-                .for_each(|(entry, &z)| *entry = z + scaled(*entry, energy / last_energy));
-            let product = self.product(&direction)?;
-            let step = energy / dot(&product, &product).re;
-            if !step.is_finite() {
+            divide(&mut z, norm_after);
+            divide(&mut product, norm_after);
+            self.inverse_norm = self.inverse_norm.max(norm(&z)?);
+
+            let step = T::narrow(dot(&z, &g));
+            add_multiple(&mut d, step, &z);
+            add_multiple(&mut g, -step, &self.adjoint_product(&product)?);
+            earlier.truncate(most_kept - 1);
+            earlier.push((z, product));
+            if earlier.len() == g.len() {
                 break;
             }
-            if 2 * (earlier.len() + 1) * g.len() <= KEPT_SCALARS {
-                earlier.push((g.clone(), z, energy));
-            }
-            add_multiple(&mut d, scaled(T::ONE, step), &direction);
-            add_multiple(&mut g, scaled(T::ONE, -step), &self.adjoint_product(&product)?);
-            last_energy = energy;
         }
         Ok(d.into_iter().map(|entry| scaled(entry, length)).collect())
     }
@@ -237,4 +247,8 @@ fn dot<T: Scalar>(x: &[T], y: &[T]) -> Complex64 {
 /// `y += α x`.
 fn add_multiple<T: Scalar>(y: &mut [T], alpha: T, x: &[T]) {
     y.iter_mut().zip(x).for_each(|(y, &x)| *y += alpha * x);
+}
+
+fn divide<T: Scalar>(v: &mut [T], divisor: f64) {
+    v.iter_mut().for_each(|entry| *entry = T::narrow(entry.widen() / divisor));
 }

@@ -148,6 +148,13 @@ impl Plan {
         self.in_order(a, pairs, Some(groups.offsets))
     }
 
+    /// The plan in which a row that was left out has taken the place of a `kept` one, or along axis 1 a column.
+    pub fn exchanged<T: Scalar>(&self, a: &Matrix<T>, axis: usize, kept: u32, left_out: u32) -> Result<Self> {
+        let mut pairs = self.order()?;
+        pairs[axis].iter_mut().filter(|index| **index == kept).for_each(|index| *index = left_out);
+        self.in_order(a, pairs, None)
+    }
+
     /// The plan without some pairs of a row and a column, which need not be its own. Their two partners become a pair, at the later position.
     pub fn without<T: Scalar>(&self, a: &Matrix<T>, removed: &[[u32; 2]]) -> Result<Self> {
         let ([mut rows, mut columns], [mut of_rows, mut of_columns]) = (self.order()?, self.numbers()?);

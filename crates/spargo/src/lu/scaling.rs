@@ -38,8 +38,9 @@ fn factors<T: Scalar>(a: &Matrix<T>, axis: usize, across: &Vector<f64>) -> Resul
     // The bits of numbers that are not negative order as the numbers do.
     let (across, largest) = (across.as_slice()?, host::zeros::<AtomicU64>(across.len())?);
     for_each_entry(a, |at, value| {
-        let (bits, largest) =
-            ((modulus(value) * across[at[1 - axis]]).to_bits() & EXPONENT, &largest[at[axis]]);
+        // The lowest bit tells a subnormal number from a zero.
+        let (size, largest) = (modulus(value) * across[at[1 - axis]], &largest[at[axis]]);
+        let bits = size.to_bits() & EXPONENT | u64::from(size > 0.0);
         if bits > largest.load(Relaxed) {
             largest.fetch_max(bits, Relaxed);
         }

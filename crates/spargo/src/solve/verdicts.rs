@@ -34,17 +34,24 @@ impl<T: Scalar> Driver<T> {
         let choice = self.ready_choice()?.clone();
         let Block { a, columns, b } = *block;
         let direct = self.solve_directly(block, x)?;
+        let is_singular =
+            self.complete.as_ref().is_some_and(|it| it.lu().is_some() && it.perturbed_pivots() > 0);
 
         let (mut verdicts, mut hardest) = (Vec::with_capacity(columns.count()), None::<(usize, Outcome)>);
         for k in 0..columns.count() {
-            let outcome = match direct.as_ref().map_or(Step::Iterate, |direct| self.next_step(a, direct, k)) {
-                Step::End(verdict, measures) => Outcome { verdict, measures, ..Outcome::default() },
-                step => {
-                    let rows = k * columns.rows..(k + 1) * columns.rows;
-                    let (b, x) = (b.slice(rows.clone())?, &mut x.slice_mut(rows)?);
-                    self.tools(a, &choice)?.solve(&b, x, matches!(step, Step::Polish))?
-                }
-            };
+            let mut outcome =
+                match direct.as_ref().map_or(Step::Iterate, |direct| self.next_step(a, direct, k)) {
+                    Step::End(verdict, measures) => Outcome { verdict, measures, ..Outcome::default() },
+                    step => {
+                        let rows = k * columns.rows..(k + 1) * columns.rows;
+                        let (b, x) = (b.slice(rows.clone())?, &mut x.slice_mut(rows)?);
+                        self.tools(a, &choice)?.solve(&b, x, matches!(step, Step::Polish))?
+                    }
+                };
+            // Only a residual can vouch for the solution of a singular system. An estimate of the error presumes that there is just one.
+            if is_singular && matches!(outcome.verdict, Verdict::Estimated(_)) {
+                outcome.verdict = Verdict::Failed(Stop::Singular);
+            }
             if choice.patience.is_some() && outcome.has_failed() {
                 return self.solve_after_stall(block, x, outcome);
             }

@@ -15,7 +15,7 @@ use crate::{
 
 crate::tests! {
     EachDevice: small_problems_have_their_solutions, every_type_meets_the_normal_equations, ill_conditioned_fits_keep_their_digits,
-        rank_deficiency_needs_damping, bad_input_is_named, the_bits_are_the_same_every_time;
+        heavy_rows_leave_the_others_their_say, slight_damping_is_right_or_refused, rank_deficiency_needs_damping, bad_input_is_named, the_bits_are_the_same_every_time;
 }
 
 fn solve<T: Number>(rows: &Rows<T>, b: &[T], damp: f64, device: &Device) -> Result<Vec<T>> {
@@ -28,6 +28,7 @@ fn small_problems_have_their_solutions(device: &Device) -> Result<()> {
     for (rows, b, damp, x) in [
         (&line, &[0.0, 3.0, 3.0][..], 0.0, &[0.5, 1.5][..]),
         (&line, &[1e200, 1e200, 1e200], 0.0, &[1e200, 0.0]),
+        (&vec![vec![1e-310]; 2], &[1e-310; 2], 0.0, &[1.0]),
         (&vec![vec![3.0, 4.0]], &[50.0], 0.0, &[6.0, 8.0]),
         (&vec![vec![3.0, 4.0]], &[50.0], 5.0, &[3.0, 4.0]),
         (&vec![vec![3.0], vec![4.0]], &[6.0, 8.0], 5.0, &[1.0]),
@@ -97,6 +98,34 @@ fn ill_conditioned_fits_keep_their_digits(device: &Device) -> Result<()> {
             let found = lstsq::solve(a.to(device)?, &Vector::from(&b[..]).into(), &Options::default())?;
             let error = distance(found.x.values().as_slice()?, x);
             assert!(error < 1e-10, "{error:e} for {:?}", a.shape());
+            assert!(n > 50 || found.iterations <= 30, "{} solves", found.iterations);
+        }
+    }
+    Ok(())
+}
+
+/// Two rows act as constraints. All numbers are exact, and so is the solution.
+fn heavy_rows_leave_the_others_their_say(device: &Device) -> Result<()> {
+    for (seed, weight) in (0..12).zip([1e8, 1e9, 1e10, 1e11].into_iter().cycle()) {
+        let random = hermitian::random::<f64>(8, 5, &mut Random(seed));
+        let a = tabulate(8, 5, |i, j| (64.0 * random[i][j]).round() * if i < 2 { weight } else { 1.0 });
+        let x = [3.0, -1.0, 4.0, 1.0, -5.0];
+        let b = Vec::from_iter(a.iter().map(|row| (0..5).map(|j| row[j] * x[j]).sum::<f64>()));
+        let error = distance(&solve(&a, &b, 0.0, device)?, &x);
+        assert!(error < 1e-8, "{error:e} for a weight of {weight:e}");
+    }
+    Ok(())
+}
+
+/// For `A = u vᵀ`, the solution is `v uᵀb / (‖u‖² ‖v‖² + damp²)`.
+fn slight_damping_is_right_or_refused(device: &Device) -> Result<()> {
+    let (short, long) = (&[1.0, 2.0][..], &[1.0, 2.0, 3.0][..]);
+    for (digits, (u, v)) in (2..17).flat_map(|digits| [(digits, (short, long)), (digits, (long, short))]) {
+        let (a, damp) = (tabulate(u.len(), v.len(), |i, j| u[i] * v[j]), 0.1f64.powi(digits));
+        let x = Vec::from_iter(v.iter().map(|v| v * u.iter().sum::<f64>() / (70.0 + damp * damp)));
+        match solve(&a, &vec![1.0; u.len()], damp, device) {
+            Ok(found) => assert!(distance(&found, &x) < if digits > 8 { 1e-2 } else { 1e-8 }, "{damp:e}"),
+            Err(error) => assert!(digits > 8, "{damp:e}: {error}"),
         }
     }
     Ok(())

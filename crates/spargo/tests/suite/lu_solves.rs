@@ -14,7 +14,7 @@ use crate::{
 crate::tests! {
     EachDevice: lu_goes_first_only_where_it_is_cheap, lu_takes_over_from_a_stalled_iteration, identity_rows_keep_cholesky,
         the_adjoint_uses_the_same_factor, singular_chains_are_solved_or_refused, dependent_rows_and_columns_are_left_out,
-        a_tiny_singular_value_is_not_a_null_space;
+        a_tiny_singular_value_is_not_a_null_space, queues_are_solved_or_refused;
 }
 
 fn solve(a: &Bsr<f64>, b: &[f64], options: &str, device: &Device) -> Result<(Report, Vec<f64>)> {
@@ -116,6 +116,17 @@ fn singular_chains_are_solved_or_refused(device: &Device) -> Result<()> {
         [("plane-40", 1, 0.97), ("plane-40", 1, 0.1), ("plane-30", 3, 3.3), ("plane-6", 40, 0.9)]
     {
         check_singular(&generator(name, copies, drift)?, copies, device)?;
+    }
+    Ok(())
+}
+
+/// The generator of an M/M/1 queue. Its stationary distribution is geometric, so most rows are poor ones to leave out.
+fn queues_are_solved_or_refused(device: &Device) -> Result<()> {
+    for (n, arrival) in [(20, 2.0), (40, 2.0), (100, 2.0), (100, 0.5), (500, 1.125)] {
+        let rate = |i: usize, j: usize| f64::from(j == i + 1) * arrival + f64::from(j + 1 == i);
+        let entry = |i, j| if i == j { -(0..n).map(|k| rate(i, k)).sum::<f64>() } else { rate(i, j) };
+        check_singular(&*compressed(&tabulate(n, n, entry))?, 1, device)?;
+        check_singular(&*compressed(&tabulate(n, n, |i, j| entry(j, i)))?, 1, device)?;
     }
     Ok(())
 }

@@ -31,7 +31,7 @@ fn each_matrix_gets_its_method(device: &Device) -> Result<()> {
             matches!(solver.cholesky_failure(), Some(Error::NotPositiveDefinite { .. })),
             is_tried_in_vain
         );
-        assert!(reference::residual(&a, &b, &x.into_vec()?) < if is_direct { 1e-13 } else { 1.01e-8 });
+        assert!(reference::residual(&a, &b, &x.into_vec()?) < 1e-13);
     }
     Ok(())
 }

@@ -27,7 +27,9 @@ KERNEL(THREADS) find_exponents(Entries a, u32 axis, const double* across, u32* e
     if (thread_in_grid() >= a.len()) return;
     u32 i, j;
     const T value = a.at(thread_in_grid(), i, j);
-    const u32 exponent = __double2hiint(double(modulus(value)) * across[axis == 0 ? j : i]) >> 20;
+    const double size = double(modulus(value)) * across[axis == 0 ? j : i];
+    // A subnormal number counts as the least normal one.
+    const u32 exponent = max(__double2hiint(size) >> 20, int(size > 0));
     u32* largest = exponents + (axis == 0 ? i : j);
     if (exponent > load_fresh(largest)) atomicMax(largest, exponent);
 }

@@ -16,7 +16,7 @@ use crate::{
     lu::{engine::Limits, plan::Plan},
     matrix::{Columns, Residuals},
     random,
-    scalar::{modulus, scaled},
+    scalar::{modulus, position_of_largest, reciprocal_power_of_two, scaled},
 };
 
 /// The factorizations in which rows and columns are left out. Each takes all that have tiny pivots, or else one pair.
@@ -27,6 +27,12 @@ const ALIKE: f64 = 64.0;
 
 /// One of the plan's own pairs is left out if the null vectors have at least this fraction of their largest product there.
 const OWN_PAIR: f64 = 0.01;
+
+/// A row that is left out comes back if it is a combination of the others with a larger coefficient than this, and so does a column.
+const MOST_COEFFICIENT: f64 = 1e3;
+
+/// The factorizations in which one does.
+const MAX_EXCHANGES: usize = 8;
 
 /// The steps in which a null vector sheds the errors of the factorization.
 const REFINEMENTS: usize = 3;
@@ -113,8 +119,17 @@ impl<T: Scalar> Frontal<T> {
     }
 
     fn leave_out_dependents(&mut self, a: &Matrix<T>) -> Result<Finding> {
+        let mut exchanges = 0;
         for _ in 0..MAX_ROUNDS {
-            let (w, v, least) = self.least_singular_triplet()?;
+            let (mut w, mut v, mut least) = self.least_singular_triplet()?;
+            while exchanges < MAX_EXCHANGES
+                && let Some(plan) = self.better_conditioned_plan(a, [&w, &v])?
+            {
+                exchanges += 1;
+                self.adopt(plan);
+                self.find_pivots(a)?;
+                (w, v, least) = self.least_singular_triplet()?;
+            }
             let dependents = self.dependents(a, &w, &v)?;
             if dependents.is_empty() {
                 return if self.plan.is_complete() {
@@ -137,6 +152,29 @@ impl<T: Scalar> Frontal<T> {
         Ok((w, v, length.recip()))
     }
 
+    /// What remains is ill-conditioned if a row was left out in which the null vector is tiny, as in the tail of a Markov chain.
+    /// `A v` is then far larger there than in all other rows, and that row takes the place of the one where `w` is largest. Likewise for a column.
+    fn better_conditioned_plan(&self, a: &Matrix<T>, [w, v]: [&[T]; 2]) -> Result<Option<Plan>> {
+        if self.plan.is_complete() {
+            return Ok(None);
+        }
+        let (adjoint, left_out) = (a.adjoint()?, self.plan.left_out()?);
+        for (axis, matrix, own, other) in [(0, a, w, v), (1, &adjoint, v, w)] {
+            let (mut product, _) = self.residual(matrix, axis == 1, other)?;
+            let outside =
+                Vec::from_iter(left_out[axis].iter().map(|&k| std::mem::take(&mut product[k as usize])));
+            let (best, inside) =
+                (position_of_largest(&outside), product.into_iter().map(modulus).sum::<f64>());
+            if modulus(outside[best]) > MOST_COEFFICIENT * inside {
+                return self
+                    .plan
+                    .exchanged(a, axis, position_of_largest(own) as u32, left_out[axis][best])
+                    .map(Some);
+            }
+        }
+        Ok(None)
+    }
+
     /// The pairs of a row and a column to leave out next, given the least singular vectors.
     fn dependents(&self, a: &Matrix<T>, w: &[T], v: &[T]) -> Result<Vec<[u32; 2]>> {
         let (product, rounding) = (self.product(a, w, v)?, SINGULAR_ROUNDINGS * T::EPSILON);
@@ -155,9 +193,7 @@ impl<T: Scalar> Frontal<T> {
 
         // What remains is the better conditioned, the larger the vectors are in the row and the column that go.
         let weight = |&[i, j]: &[u32; 2]| modulus(w[i as usize]) * modulus(v[j as usize]);
-        let largest =
-            |x: &[T]| (0..x.len()).max_by(|&i, &j| modulus(x[i]).total_cmp(&modulus(x[j]))).unwrap_or(0);
-        let best = [largest(w) as u32, largest(v) as u32];
+        let best = [position_of_largest(w) as u32, position_of_largest(v) as u32];
         let [rows, columns] = &self.plan.pairs;
         let own =
             rows.iter().zip(columns).map(|(&i, &j)| [i, j]).max_by(|x, y| weight(x).total_cmp(&weight(y)));
@@ -220,14 +256,15 @@ impl<T: Scalar> Frontal<T> {
 }
 
 fn norm<T: Scalar>(v: &[T]) -> f64 {
-    v.iter().map(|entry| entry.widen().norm_sqr()).sum::<f64>().sqrt()
+    let unit = reciprocal_power_of_two(v.iter().copied().map(modulus).fold(0.0, f64::max));
+    v.iter().map(|entry| (entry.widen() * unit).norm_sqr()).sum::<f64>().sqrt() / unit
 }
 
 /// The vector of length 1 in the same direction, unless it is zero, and the length that it had.
 fn normalized<T: Scalar>(mut v: Vec<T>) -> (Vec<T>, f64) {
     let length = norm(&v);
     if length > 0.0 {
-        v.iter_mut().for_each(|entry| *entry = scaled(*entry, length.recip()));
+        v.iter_mut().for_each(|entry| *entry = T::narrow(entry.widen() / length));
     }
     (v, length)
 }
