@@ -146,15 +146,15 @@ def test_least_squares_agrees_with_numpy(kind, dtype, shape, damp):
 @pytest.mark.parametrize("residual", [0, 1e-6, 1, None])
 def test_least_squares_is_as_accurate_as_qr(device, condition, residual):
     """Without a residual the matrix is wide. The errors that its rounding causes are the same for both methods."""
-    left, right = np.linalg.qr(random((200, 61), seed=1))[0], np.linalg.qr(random((60, 60), seed=2))[0]
-    A = left[:, :60] * np.geomspace(1, 1 / condition, 60) @ right
+    left, right = np.linalg.qr(random((200, 151), seed=1))[0], np.linalg.qr(random((150, 150), seed=2))[0]
+    A = left[:, :150] * np.geomspace(1, 1 / condition, 150) @ right
     Q, R = np.linalg.qr(A)
     if residual is None:
-        A, x = A.T, left[:, :60] @ random(60)
+        A, x = A.T, left[:, :150] @ random(150)
         b = A @ x
         by_qr = Q @ scipy.linalg.solve_triangular(R, b, trans="T")
     else:
-        x = random(60)
-        b = A @ x + residual * left[:, 60]
+        x = random(150)
+        b = A @ x + residual * left[:, 150]
         by_qr = scipy.linalg.solve_triangular(R, Q.T @ b)
     assert np.linalg.norm(spargo.lstsq(A, b, device=device) - x) <= 10 * np.linalg.norm(by_qr - x)

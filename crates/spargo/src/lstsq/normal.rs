@@ -148,8 +148,14 @@ impl<'a, T: Scalar> Solver<'a, T> {
             let mut z = self.preconditioned(&g)?;
             let mut product = self.product(&z)?;
             let norm_before = norm(&product)?;
-            // Gram–Schmidt needs two passes to reach working precision.
-            for (old, old_product) in earlier.iter().chain(&earlier) {
+            // Gram–Schmidt needs two passes. The first can cancel most of z, so its product is then computed anew.
+            if !earlier.is_empty() {
+                for (old, old_product) in &earlier {
+                    add_multiple(&mut z, -T::narrow(dot(old_product, &product)), old);
+                }
+                product = self.product(&z)?;
+            }
+            for (old, old_product) in &earlier {
                 let overlap = T::narrow(dot(old_product, &product));
                 add_multiple(&mut z, -overlap, old);
                 add_multiple(&mut product, -overlap, old_product);
