@@ -1,4 +1,7 @@
-"""Generated indefinite and unsymmetric systems. A name is KIND-Dd-K, with K points along each of D axes, such as stokes-3d-40."""
+"""Generated indefinite and unsymmetric systems.
+
+A name is KIND-Dd-K, with K points along each of D axes, such as stokes-3d-40.
+"""
 
 from collections.abc import Callable, Sequence
 from functools import reduce

@@ -70,7 +70,7 @@ fn identity_rows_keep_cholesky(device: &Device) -> Result<()> {
         ("plane-20", 2.5, Method::Lu),
     ] {
         let entry = |i: usize, j: usize, value| {
-            if i % 17 == 0 {
+            if i.is_multiple_of(17) {
                 f64::from(i == j)
             } else if i == j {
                 diagonal
