@@ -161,14 +161,14 @@ def lu(A: Array, *, ordering: str | Array = "auto", seed: int = 0, device: objec
 
 @never_compiled
 def lstsq(A: Array, b: Array, damp: float = 0.0, *, device: object = None) -> Array:
-    """Minimises ``‖A x − b‖² + damp² ‖x‖²``, as accurately as a QR factorization. For a wide A, x is the shortest.
+    """Minimises ``‖A x − b‖² + damp² ‖x‖²``, with refinement in twice the precision. For a wide A, x is the shortest.
 
     It computes in the type that A and b promote to. The result is of b's kind, on b's device.
 
     Args:
         A: Dense or sparse, of any shape.
         b: A vector, or a matrix with a right-hand side in each column.
-        damp: With one that is not lost in rounding, A may have any rank.
+        damp: With one of at least √ε times the norm of A, that may have any rank.
         device: Where the work runs: "cpu", "cuda", "cuda:N", or "auto" for a GPU if that gains. By default, where A is.
 
     Raises:

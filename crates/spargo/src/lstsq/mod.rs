@@ -40,7 +40,7 @@ pub struct Options {
 }
 
 impl Options {
-    /// Sets the weight of `‖x‖`, which is 0 by default. With one that is not lost in rounding, the matrix may have any rank.
+    /// Sets the weight of `‖x‖`, which is 0 by default. With one of at least `√ε ‖A‖`, the matrix may have any rank.
     #[must_use]
     pub fn damp(self, damp: f64) -> Self {
         Self { damp, ..self }

@@ -19,11 +19,10 @@ const SHIFTS: [f64; 4] = [64.0, 1024.0, 16_384.0, 262_144.0];
 
 const MAX_REFINEMENTS: usize = 16;
 
-/// For one correction.
-const MAX_ITERATIONS: usize = 5000;
-
-/// The scalars in the earlier directions that are kept. Past these only the last one is, and the iteration takes longer.
-const KEPT_SCALARS: usize = 1 << 25;
+/// The directions of one correction may hold this many scalars, but their number stays between the next two.
+const KEPT_SCALARS: usize = 1 << 27;
+const FEWEST_DIRECTIONS: usize = 32;
+const MOST_DIRECTIONS: usize = 2048;
 
 /// The largest relative error of a solution that is returned.
 const MOST_ERROR: f64 = 1e-2;
@@ -142,9 +141,9 @@ impl<'a, T: Scalar> Solver<'a, T> {
         divide(&mut g, length);
 
         let (mut earlier, mut first_energy) = (Vec::<(Vec<T>, Vec<T>)>::new(), None);
-        let most_kept = (KEPT_SCALARS / self.augmented.len()).max(1);
-        for iteration in 0..MAX_ITERATIONS {
-            self.progress.report("least squares", 0.0, format_args!("iteration {iteration}"))?;
+        let room = (KEPT_SCALARS / self.augmented.len()).clamp(FEWEST_DIRECTIONS, MOST_DIRECTIONS);
+        while earlier.len() < g.len() {
+            self.progress.report("least squares", 0.0, format_args!("iteration {}", earlier.len()))?;
             let mut z = self.preconditioned(&g)?;
             let mut product = self.product(&z)?;
             let norm_before = norm(&product)?;
@@ -160,24 +159,32 @@ impl<'a, T: Scalar> Solver<'a, T> {
                 add_multiple(&mut z, -overlap, old);
                 add_multiple(&mut product, -overlap, old_product);
             }
-            // The rounding errors of earlier steps stay in g, but a conjugate direction does not see them.
             let (energy, norm_after) = (dot(&z, &g).norm(), norm(&product)?);
             let is_solved = energy <= T::EPSILON.powi(2) * *first_energy.get_or_insert(energy);
             if is_solved || energy.is_nan() || norm_after <= T::EPSILON * norm_before {
                 break;
             }
+            if earlier.len() == room {
+                let reason = format!(
+                    "the matrix has too many singular values that are tiny for {}, since {room} directions do not resolve them; a larger damp would lift them",
+                    T::NAME
+                );
+                let relative_residual = norm(&g)?;
+                return Err(Error::NotConverged { reason, relative_residual, is_singular: false, row: None });
+            }
             divide(&mut z, norm_after);
             divide(&mut product, norm_after);
             self.inverse_norm = self.inverse_norm.max(norm(&z)?);
-
-            let step = T::narrow(dot(&z, &g));
-            add_multiple(&mut d, step, &z);
-            add_multiple(&mut g, -step, &self.adjoint_product(&product)?);
-            earlier.truncate(most_kept - 1);
             earlier.push((z, product));
-            if earlier.len() == g.len() {
-                break;
+
+            // Only the newest direction should need a step. Those along the others take back the rounding errors in g, on which it would stall.
+            let mut change = vec![T::default(); self.augmented.height];
+            for (z, product) in &earlier {
+                let step = T::narrow(dot(z, &g));
+                add_multiple(&mut d, step, z);
+                add_multiple(&mut change, step, product);
             }
+            add_multiple(&mut g, -T::ONE, &self.adjoint_product(&change)?);
         }
         Ok(d.into_iter().map(|entry| scaled(entry, length)).collect())
     }

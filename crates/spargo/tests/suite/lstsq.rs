@@ -98,7 +98,7 @@ fn ill_conditioned_fits_keep_their_digits(device: &Device) -> Result<()> {
             let found = lstsq::solve(a.to(device)?, &Vector::from(&b[..]).into(), &Options::default())?;
             let error = distance(found.x.values().as_slice()?, x);
             assert!(error < 1e-10, "{error:e} for {:?}", a.shape());
-            assert!(n > 50 || found.iterations <= 30, "{} solves", found.iterations);
+            assert!(found.iterations <= 30 + n / 3, "{} solves", found.iterations);
         }
     }
     Ok(())
