@@ -140,20 +140,26 @@ impl<T: Scalar> Factor<T> {
     }
 
     /// The same with `A`, `Aᵀ` or `Aᴴ`, and with a right-hand side in each column, on any device.
-    /// A failure is no error here: see [`Report::check`](crate::Report::check).
+    /// A failure is no error here: see [`Report::check`](crate::Report::check). But a matrix that only now proves singular is one.
     pub fn solve_many(&mut self, b: &Dense<T>, operator: Operator) -> Result<Solution<T>> {
         self.decomposition()?;
         let b = Batch::from(b.view());
-        match operator {
-            Operator::Plain => self.0.solve_many(&b, None),
+        let solution = match operator {
+            Operator::Plain => self.0.solve_many(&b, None)?,
             Operator::Transpose if T::IS_COMPLEX => {
                 // Aᵀ x = b is Aᴴ conj(x) = conj(b).
                 let mut solution = self.0.solve_adjoint(&b.conjugated()?)?;
                 solution.x = solution.x.conjugated()?;
-                Ok(solution)
+                solution
             }
-            Operator::Transpose | Operator::Adjoint => self.0.solve_adjoint(&b),
+            Operator::Transpose | Operator::Adjoint => self.0.solve_adjoint(&b)?,
+        };
+        // A singular matrix need have no small pivot. A stable answer is then so huge that its residual is large beside b.
+        if solution.report.relative_residual > T::EPSILON.sqrt() || !solution.report.converged() {
+            self.0.reveal_rank()?;
+            self.decomposition()?;
         }
+        Ok(solution)
     }
 
     /// One pass of the factor or of its adjoint over each column, for an iteration of your own. Nothing is refined or judged.

@@ -246,6 +246,12 @@ impl<'a, T: Scalar> System<'a, T> {
         self.lu_decomposition().ok()?.summary().ok()
     }
 
+    /// Has the LU factor find out whether the matrix is singular.
+    pub(crate) fn reveal_rank(&mut self) -> Result<()> {
+        let decomposition = self.driver.complete.as_mut().and_then(Complete::lu_mut);
+        decomposition.ok_or_else(Error::no_values)?.reveal_rank(&self.matrix)
+    }
+
     pub(crate) fn lu_decomposition(&self) -> Result<&lu::Decomposition<T>> {
         let complete = self.driver.complete.as_ref().filter(|_| self.driver.choice.is_some());
         complete.and_then(Complete::lu).ok_or_else(Error::no_values)

@@ -107,6 +107,12 @@ fn check_singular(a: &Bsr<f64>, nullity: usize, device: &Device) -> Result<()> {
         matches!(refused, Err(Error::NotConverged { is_singular: true, row: Some(_), .. })),
         "{refused:?}"
     );
+    let by_factor = spargo::lu::Factor::new(a.to(device)?, &Default::default())
+        .and_then(|mut factor| factor.solve(&upload(&noise(n, 6), device)).map(drop));
+    assert!(
+        matches!(by_factor, Err(Error::Singular { .. } | Error::StructurallySingular { .. })),
+        "{by_factor:?}"
+    );
     Ok(())
 }
 
