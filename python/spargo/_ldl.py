@@ -6,7 +6,6 @@ import numpy as np
 
 from . import _native
 from ._arrays import (
-    HOST,
     NUMPY,
     Array,
     Given,
@@ -21,7 +20,7 @@ from ._arrays import (
 from ._compiler import methods_never_compiled, never_compiled
 from ._inverse import densified, like_spsolve
 from ._matrices import Operands, Sparse, layout_of, sparse, values_of
-from ._solver import Judged
+from ._pivoted import Pivoted
 
 
 class Inertia(NamedTuple):
@@ -70,11 +69,13 @@ def _start(
 
 
 @methods_never_compiled
-class LDL(Judged):
+class LDL(Pivoted):
     """What :func:`ldl` returns. Calling it solves, and as a ``LinearOperator`` it is ``A⁻¹``.
 
     ``A[p][:, p] = L D Lᴴ``, or ``L D Lᵀ`` for a complex symmetric matrix.
     """
+
+    _factor: _native.LdlFactor
 
     def __init__(self, operands: _AsStored, start: _native.LdlAnalysis, shift: Array, device: object) -> None:
         self._operands, self._device = operands, device_for(device, operands.home)
@@ -103,26 +104,6 @@ class LDL(Judged):
     def inertia(self) -> Inertia:
         """The positive, negative and zero eigenvalues, also of a singular matrix. A complex symmetric one has none."""
         return Inertia(*self._factor.inertia())
-
-    def slogdet(self) -> tuple[complex, float]:
-        """``det A / |det A|`` and ``ln |det A|``, as NumPy has them: 0 and −∞ for a singular matrix."""
-        sign, logarithm = self._factor.slogdet(HOST)
-        return NUMPY.adopt(sign).item(), logarithm
-
-    @property
-    def perturbed_pivots(self) -> int:
-        """The pivots that were replaced, since they stand for zero eigenvalues."""
-        return self._factor.counts()[0]
-
-    @property
-    def nnz(self) -> int:
-        """The entries of L that the plan has room for."""
-        return self._factor.counts()[1]
-
-    @property
-    def plans(self) -> int:
-        """How many plans have been made. It stays as it is while :meth:`refactor` keeps one."""
-        return self._factor.counts()[2]
 
     def parts(self) -> tuple[Array, Array, Array]:
         """Copies of L, D and p, for the work of one. L and D are dense if A was."""

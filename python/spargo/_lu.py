@@ -3,12 +3,12 @@
 from typing import Literal, NamedTuple
 
 from . import _native
-from ._arrays import HOST, NUMPY, Array, Given, count, given, ordering_view, scalar_type
+from ._arrays import Array, Given, count, given, ordering_view, scalar_type
 from ._compiler import methods_never_compiled, never_compiled
 from ._devices import full_name
 from ._inverse import densified, like_spsolve
 from ._matrices import Operands, Sparse, matrix_of, values_of
-from ._solver import Judged
+from ._pivoted import Pivoted
 
 
 class _Parts(NamedTuple):
@@ -25,11 +25,13 @@ def _placement(device: object, matrix: Sparse | Given) -> str | None:
 
 
 @methods_never_compiled
-class LU(Judged):
+class LU(Pivoted):
     """What :func:`lu` returns. Calling it solves, and as a ``LinearOperator`` it is ``A⁻¹``.
 
     As for SciPy's ``splu``, ``A[i, j] = (L @ U)[perm_r[i], perm_c[j]]``.
     """
+
+    _factor: _native.LuFactor
 
     def __init__(self, A: Array, ordering: str | Array, seed: int, device: object) -> None:
         matrix = matrix_of(A)
@@ -57,29 +59,9 @@ class LU(Judged):
 
     __call__ = solve
 
-    def slogdet(self) -> tuple[complex, float]:
-        """``det A / |det A|`` and ``ln |det A|``, as NumPy has them."""
-        sign, logarithm = self._factor.slogdet(HOST)
-        return NUMPY.adopt(sign).item(), logarithm
-
     def cond(self) -> float:
         """An estimate of ``‖A‖₁ ‖A⁻¹‖₁``. It is a lower bound, and hardly ever below a third of the truth."""
         return self._factor.condition_number()
-
-    @property
-    def perturbed_pivots(self) -> int:
-        """It is 0, since a singular matrix is refused."""
-        return self._factor.counts()[0]
-
-    @property
-    def nnz(self) -> int:
-        """The entries of L and U that the plan has room for, with one diagonal."""
-        return self._factor.counts()[1]
-
-    @property
-    def plans(self) -> int:
-        """How many plans have been made. It stays as it is while :meth:`refactor` keeps one."""
-        return self._factor.counts()[2]
 
     def _exported(self) -> _Parts:
         """The arrays are made on first use, and kept until the next refactor."""

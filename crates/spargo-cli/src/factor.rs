@@ -78,7 +78,7 @@ pub fn run(arguments: &Factor, report: &mut Report, console: &Console) -> Result
     let ordering = arguments.ordering.read(&inputs)?;
     let options = arguments.ordering.options(ordering.clone(), console).regularize(arguments.regularize);
     let input = Input::open(&arguments.matrix, &inputs, report)?;
-    input.require_square(&arguments.matrix, "a factorization")?;
+    input.require_square(&arguments.matrix, "a factorization", input::USE_LSTSQ)?;
     let factor = match (input.is_complex(), input.is_single_precision()) {
         (false, true) => factor::<f32>,
         (false, false) => factor::<f64>,

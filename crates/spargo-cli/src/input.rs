@@ -9,6 +9,9 @@ use spargo::{
 
 use crate::{files::Inputs, report::Report};
 
+/// The end of the message for a system whose matrix is not square.
+pub const USE_LSTSQ: &str = "; for least squares, use `spargo lstsq`";
+
 pub enum Input {
     File(Box<MatrixFile>),
     Gallery(Bsr<'static, f64>),
@@ -61,7 +64,7 @@ impl Input {
         }
     }
 
-    pub fn require_square(&self, name: &Path, purpose: &str) -> Result<()> {
+    pub fn require_square(&self, name: &Path, purpose: &str, advice: &str) -> Result<()> {
         let may_be_list =
             !self.is_sparse() && matches!(self.shape().1, 3 | 4) && spargo::internal::is_named_as_table(name);
         let hint =
@@ -69,7 +72,7 @@ impl Input {
         match self.shape() {
             (rows, columns) if rows == columns => Ok(()),
             (rows, columns) => Err(Error::Invalid(format!(
-                "{} is {rows} × {columns}, but {purpose} needs a square matrix{hint}; for least squares, use `spargo lstsq`",
+                "{} is {rows} × {columns}, but {purpose} needs a square matrix{hint}{advice}",
                 name.display()
             ))),
         }

@@ -3,6 +3,7 @@
 use pyo3::{prelude::*, types::PyDict};
 use spargo::{
     Batch, Device, Error, Placement,
+    internal::invert_permutation,
     lu::{Factor, Operator, Options, Ordering},
 };
 
@@ -126,11 +127,8 @@ impl LuFactor {
         with_factor!(self, py, &[sparse, dense], |factor| {
             let parts = factor.parts()?;
             let [lower, upper] = [&parts.lower, &parts.upper].map(|part| matrix::compressed(part, sparse));
-            let [rows, columns] = [&parts.rows, &parts.columns].map(|order| {
-                let mut positions = vec![0; order.len()];
-                order.iter().zip(0..).for_each(|(&k, position)| positions[k as usize] = position);
-                matrix::indices(&positions, dense)
-            });
+            let [rows, columns] = [&parts.rows, &parts.columns]
+                .map(|order| matrix::indices(&invert_permutation(order)?, dense));
             let [of_rows, of_columns] =
                 [parts.row_scales, parts.column_scales].map(|it| Array::of_vector(it, dense));
             Ok(([lower?, upper?], [rows?, columns?, of_rows?, of_columns?]))

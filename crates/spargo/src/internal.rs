@@ -13,6 +13,7 @@ pub use crate::{
         format::is_named_as_table,
         frame::{coordinates_of_frame, rows_of_frame},
     },
+    matrix::indices::invert_permutation,
     names::counted,
 };
 

@@ -58,7 +58,7 @@ pub fn run(arguments: &Solve, report: &mut Report, console: &Console) -> Result<
 
     let started = Instant::now();
     let matrix = Input::open(&arguments.matrix, &inputs, report)?;
-    matrix.require_square(&arguments.matrix, "a solve")?;
+    matrix.require_square(&arguments.matrix, "a solve", crate::input::USE_LSTSQ)?;
     if matrix.is_single_precision() {
         options = options.rounded_to_single();
     }

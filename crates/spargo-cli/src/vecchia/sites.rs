@@ -32,7 +32,7 @@ impl Given {
                 inputs,
                 report,
             )?;
-            input.require_square(path, "a pattern")?;
+            input.require_square(path, "a pattern", "")?;
             let base = input.index_base();
             let pattern = match input.is_complex() {
                 true => input.into_csr::<Complex64>()?.pattern().clone(),

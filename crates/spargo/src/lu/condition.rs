@@ -2,7 +2,7 @@
 
 use crate::{
     Matrix, Result, Scalar,
-    scalar::{modulus, scaled},
+    scalar::{modulus, position_of_largest, scaled},
 };
 
 /// The ascent nearly always ends after two steps.
@@ -29,8 +29,8 @@ pub(super) fn estimate<T: Scalar>(
         largest = norm(&y);
         let sign = |y: T| if y == T::default() { T::ONE } else { scaled(y, modulus(y).recip()) };
         let gradient = solved(y.into_iter().map(sign).collect(), true)?;
-        let steepest = (0..n).max_by(|&i, &j| modulus(gradient[i]).total_cmp(&modulus(gradient[j])));
-        x = (0..n).map(|j| if Some(j) == steepest { T::ONE } else { T::default() }).collect();
+        let steepest = position_of_largest(&gradient);
+        x = (0..n).map(|j| if j == steepest { T::ONE } else { T::default() }).collect();
     }
 
     // A vector of growing entries with alternating signs catches the matrices that mislead the ascent.
