@@ -1,6 +1,6 @@
 """Times LDLᵀ and LU beside their peers, and prints spargo-bench's JSON lines: direct.py cpu|cuda|auto CASE...
 
-A case is a name of systems.py, or a Matrix Market file. If it equals its transpose, every side gets its upper triangle
+A case is a name of the gallery, or a Matrix Market file. If it equals its transpose, every side gets its upper triangle
 and LDLᵀ, and otherwise LU. b is A times white noise. On the CPU the peers are PARDISO, from the libmkl_rt of this
 Python's environment, and python-mumps, and for LU also SciPy's SuperLU. Otherwise they are the times of cuDSS 1.0 that
 were recorded on an H100. With auto, the matrix starts on the host.
@@ -8,9 +8,7 @@ were recorded on an H100. With auto, the matrix starts on the host.
 
 import ctypes
 import json
-import re
 import sys
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -18,14 +16,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import scipy.io
 import scipy.sparse as sp
 import scipy.sparse.linalg
-from systems import Matrix, system
+from measuring import Matrix, Placed, case_name, is_symmetric, least_ms, matrix_of, print_record
 
 import spargo
-
-RUNS = 3
 
 # The backward error that counts as a solution.
 ACCURATE = 1e-14
@@ -42,24 +37,9 @@ class Times:
     error: float
 
 
-def least_ms(work: Callable[[], object], wait: Callable[[], object] = lambda: None) -> float:
-    times = []
-    for _ in range(RUNS):
-        wait()
-        started = time.perf_counter()
-        work()
-        wait()
-        times.append(1e3 * (time.perf_counter() - started))
-    return min(times)
-
-
 def backward_error(a: Matrix, b: Any, x: Any) -> float:
     """‖b − Ax‖ / (‖A‖ ‖x‖ + ‖b‖) in the maximum norm."""
     return float(abs(b - a @ x).max() / (abs(a).sum(1).max() * abs(x).max() + abs(b).max()))
-
-
-def is_symmetric(a: Matrix) -> bool:
-    return bool((a != a.T).nnz == 0)
 
 
 def stored(a: Matrix) -> Matrix:
@@ -71,24 +51,17 @@ def stored(a: Matrix) -> Matrix:
 
 
 def ours(a: Matrix, b: Any, device: str) -> tuple[Times, dict[str, float]]:
-    given = stored(a)
-    matrix: tuple[Any, ...] = (given.data, given.indices, given.indptr)
+    system = Placed.on(device, stored(a), b)
+    matrix, rhs, wait = system.matrix, system.rhs, system.wait
     new: Callable[..., Any] = partial(spargo.ldl, hermitian=False) if is_symmetric(a) else spargo.lu
-    rhs = b
-    wait: Callable[[], object] = lambda: None  # noqa: E731
-    if device == "cuda":
-        import torch
-
-        matrix, rhs = tuple(torch.from_numpy(x).cuda() for x in matrix), torch.from_numpy(b).cuda()
-        wait = torch.cuda.synchronize
     whole = least_ms(lambda: new(matrix, device=device).solve(rhs), wait)
     if device == "cuda":
         spargo.peak_memory(device, reset=True)
     factor = new(matrix, device=device)
-    x = factor.solve(rhs)
+    x = system.fetch(factor.solve(rhs))
     figures = {"plans": float(factor.plans), "entries": float(factor.nnz)}
     if device == "cuda":
-        x, figures["memory_ratio"] = x.cpu().numpy(), spargo.peak_memory(device) / (factor.nnz * b.itemsize)
+        figures["memory_ratio"] = spargo.peak_memory(device) / (factor.nnz * b.itemsize)
     refactor, solve = least_ms(lambda: factor.refactor(matrix), wait), least_ms(lambda: factor.solve(rhs), wait)
     return Times("spargo", whole, refactor, solve, backward_error(a, b, x)), figures
 
@@ -155,28 +128,19 @@ def cudss(case: str) -> list[Times]:
     return [Times("cuDSS", analyze + factor + solve, factor, solve, error) for analyze, factor, solve, error in phases]
 
 
-def processor() -> str:
-    return str(re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())[0])
-
-
 def compare(name: str, device: str) -> None:
-    case = Path(name).name.split(".mtx")[0]
-    a = sp.csr_array(scipy.io.mmread(name)) * 1.0 if ".mtx" in name else system(name)
-    a.sum_duplicates()
+    case, a = case_name(name), sp.csr_array(matrix_of(name))
     b = a @ np.random.default_rng(1).standard_normal(a.shape[0])
     times, figures = ours(a, b, device)
     peers = [pardiso(a, b), mumps(a, b)] if device == "cpu" else cudss(case)
-    hardware = sys.modules["torch"].cuda.get_device_name() if device == "cuda" else processor()
     comparisons = [(phase, phase, peers) for phase in ("whole", "factor", "solve")]
     if device == "cpu" and ".mtx" in name and not is_symmetric(a):
         comparisons.append(("superlu", "whole", [superlu(a, b)]))
     for label, phase, rivals in comparisons:
-        record: dict[str, Any] = {"hardware": hardware, "device": device, "threads": spargo.get_num_threads()}
-        record |= {"case": case, "phase": label, "ms": getattr(times, phase), "error": times.error, **figures}
+        record: dict[str, Any] = {"ms": getattr(times, phase), "error": times.error, **figures}
         for peer in sorted(rivals, key=lambda peer: getattr(peer, phase))[:1]:
             record |= {"peer": peer.name, "peer_ms": getattr(peer, phase), "peer_error": peer.error}
-        rounded = {key: float(f"{it:.4g}") if isinstance(it, float) else it for key, it in record.items()}
-        print(json.dumps(rounded), flush=True)
+        print_record(device, case, label, record)
 
 
 if __name__ == "__main__":

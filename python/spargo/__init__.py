@@ -20,6 +20,7 @@ from ._native import VERSION, get_num_threads, set_num_threads
 __version__ = VERSION
 
 __all__ = [
+    "CPR",
     "LDL",
     "LU",
     "Analysis",
@@ -30,6 +31,7 @@ __all__ = [
     "Graph",
     "IncompleteLU",
     "LostPivotError",
+    "Multigrid",
     "NoSolutionError",
     "NotConvergedError",
     "NotPositiveDefiniteError",
@@ -39,8 +41,10 @@ __all__ = [
     "SparseCholesky",
     "Vecchia",
     "VecchiaProblem",
+    "amg",
     "analyze",
     "cholesky",
+    "cpr",
     "devices",
     "edge_softmax",
     "gallery",
@@ -75,6 +79,7 @@ if TYPE_CHECKING:
     from ._ilu import IncompleteLU, ilu0
     from ._ldl import LDL, Analysis, analyze, ldl
     from ._lu import LU, lstsq, lu
+    from ._multigrid import CPR, Multigrid, amg, cpr
     from ._problem import VecchiaProblem
     from ._solve import solve
     from ._solver import Report, Solver
@@ -86,7 +91,7 @@ else:
         if name == "gallery":
             return importlib.import_module(".gallery", __name__)
         if name in __all__:
-            solvers = "_cholesky", "_solver", "_solve", "_ilu", "_ldl", "_lu"
+            solvers = "_cholesky", "_solver", "_solve", "_ilu", "_ldl", "_lu", "_multigrid"
             for part in ("_errors", "_files", "_graph", "_vecchia", "_problem", *solvers):
                 if hasattr(module := importlib.import_module(f".{part}", __name__), name):
                     return globals().setdefault(name, getattr(module, name))

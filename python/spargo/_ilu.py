@@ -2,40 +2,15 @@
 
 from typing import Literal
 
-from . import _native
+from ._approximate import Approximate
 from ._arrays import Array, device_for
-from ._compiler import methods_never_compiled, never_compiled
-from ._inverse import Inverse, like_spsolve
+from ._compiler import never_compiled
 from ._matrices import matrix_of
 from ._solver import Solver
 
 
-@methods_never_compiled
-class IncompleteLU(Inverse):
+class IncompleteLU(Approximate):
     """``M⁻¹`` for an incomplete factorization M. See :func:`ilu0`."""
-
-    def __init__(self, solver: Solver) -> None:
-        super().__init__(solver.shape, solver.dtype.name)
-        self._solver = solver
-
-    @property
-    def device(self) -> str:
-        """Where the factor is."""
-        return self._solver.device
-
-    def solve(self, r: Array) -> Array:
-        """``M⁻¹ r`` for a vector or for each column, in r's kind and on its device. It does not wait for a GPU."""
-        return like_spsolve(self.matmat, r)
-
-    def refactor(self, A: Array) -> None:
-        """Factors a matrix with the stored entries of the first, or fewer, in the same memory."""
-        self._solver.refactor(A)
-
-    def _product(self, b: Array, adjoint: bool) -> Array:
-        return self._through(lambda r: self._precondition(r, adjoint), b, may_wait=False)
-
-    def _precondition(self, r: _native.Array, adjoint: bool) -> _native.Array:
-        return self._solver._solver.precondition(r, adjoint)
 
 
 @never_compiled

@@ -63,6 +63,8 @@ class Matrix:
     def with_values(self, values: Array) -> Matrix: ...
     @staticmethod
     def from_gallery(name: str, place: Place) -> tuple[_Compressed, int, int]: ...
+    @staticmethod
+    def gallery_coordinates(name: str, place: Place) -> Array: ...
 
 @final
 class Halves:
@@ -137,6 +139,7 @@ class DenseFactor:
 @final
 class Solver:
     device: str
+    hierarchy: tuple[int, float, int | None] | None
     def __new__(
         cls,
         a: Matrix | Array,

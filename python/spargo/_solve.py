@@ -24,15 +24,19 @@ def solve(A: Array, b: Array, *, x0: Array = None, threads: int | None = None, *
         x0: The guess that an iteration starts from.
         threads: Those for this call. See :func:`set_num_threads`.
         method: "direct" is "cholesky" if A is positive semidefinite, "ldl" if it is otherwise symmetric or Hermitian,
-            and else "lu". "iterative" goes from "cg" to "bicgstab" to "gmres" as needed. "auto" is "direct", but where
-            "lu" is dear, "bicgstab" goes first; with an option that only an iteration has, it never takes "lu".
+            and else "lu". "iterative" goes from "cg" to "bicgstab" to "gmres" as needed. "auto" takes whichever of the two
+            should be quicker, and changes course if an iteration is slow.
             "cholesky" itself refuses a singular A. "fgmres" allows a preconditioner that is itself an iteration.
         rtol, atol: The tolerance is ``‖b − Ax‖₂ ≤ max(rtol ‖b‖₂, atol)``. rtol is 1e-8, or 1e-4 in float32.
         transpose: Whether to solve ``Aᵀ x = b``. Nothing is conjugated.
         device: Where the work runs: "cpu", "cuda", "cuda:N", or "auto" for a GPU if that gains. By default, where A is.
         solves: The right-hand sides to expect, which the method and the device "auto" weigh.
         block_size: The unknowns in a block, up to 8. By default, that of a BSR matrix, or 1.
-        preconditioner: "ilu0", "dilu", "jacobi" or None; or a factor, a LinearOperator or a function that is near A⁻¹.
+        preconditioner: "auto" chooses among "amg", "cpr" and "ilu0". A named Krylov method has "ilu0" by default.
+            It may also be "dilu", "jacobi" or None; or a factor, a LinearOperator or a function that is near A⁻¹.
+        coordinates, null_space, coarsening, smoother, sweeps, strength: As for :func:`amg`. The second is its
+            ``near_null_space``.
+        pressure_index, pressure_weights: As for :func:`cpr`. The second is its ``weights``.
         factor_precision: "f32" stores the preconditioner in single precision.
         strict: Whether a preconditioner that fails ends the solve. By default a shifted one takes over, and then none.
         max_iterations: 10,000, for one right-hand side and all methods together.

@@ -17,6 +17,12 @@ from ._inverse import Inverse, densified, like_spsolve
 from ._matrices import Operands, matrix_of, values_of
 from ._preconditioners import callback
 
+Coarsening = Literal["auto", "classical", "aggregation"]
+Smoother = Literal["auto", "l1-jacobi", "chebyshev", "dilu"]
+
+ARRAYS = ("coordinates", "null_space", "pressure_weights")
+"""The options whose values are arrays."""
+
 
 class Options(TypedDict, total=False):
     """The types of the library's options, for editors and type checkers."""
@@ -29,6 +35,14 @@ class Options(TypedDict, total=False):
     solves: int
     block_size: int | None
     preconditioner: Any
+    pressure_index: int | None
+    pressure_weights: Array
+    coordinates: Array
+    null_space: Array
+    coarsening: Coarsening
+    smoother: Smoother
+    sweeps: int | None
+    strength: float | None
     factor_precision: Literal["f64", "f32"]
     strict: bool
     max_iterations: int
@@ -74,6 +88,12 @@ class Report:
     """What failed on the way and was got round, and why a GPU was not used."""
     inertia: tuple[int, int, int] | None = None
     """The positive, negative and zero eigenvalues of a real symmetric or Hermitian matrix that has an LDLᵀ factor."""
+    levels: int | None = None
+    """The levels of the hierarchy, if "amg" or "cpr" ran last."""
+    operator_complexity: float | None = None
+    """The entries of all those levels over the entries of the finest."""
+    pressure_index: int | None = None
+    """The unknown of each block that "cpr" took for the pressure, counting from 0."""
 
 
 NativeSolve = Callable[[_native.Array], tuple[_native.Array, dict[str, Any], Exception | None]]
@@ -130,10 +150,15 @@ class Solver(Judged):
         self._type = scalar_type(values) if dtype is None else np.dtype(dtype).name
         self._operands = Operands(self._type)
 
-        optional = ("rtol", "block_size", "device")
+        optional = ("rtol", "block_size", "device", "pressure_index", "sweeps", "strength", *ARRAYS)
         keywords = {name: value for name, value in options.items() if value is not None or name not in optional}
         if "ordering" in keywords:
             keywords["ordering"] = ordering_view(keywords["ordering"])
+        if isinstance(keywords.get("null_space"), str) and keywords["null_space"] == "constant":
+            del keywords["null_space"]  # Multigrid represents the constants unless it is given other vectors.
+        if "null_space" in keywords and "coordinates" in keywords:
+            raise ValueError("give either the coordinates or the near-null space, which follows from them")
+        keywords |= {name: _array_option(name, keywords[name]) for name in ARRAYS if name in keywords}
         if "device" in keywords:
             keywords["device"] = full_name(keywords["device"], matrix.home.namespace)
         function = None
@@ -174,6 +199,18 @@ class Solver(Judged):
 
     def _precondition(self, r: _native.Array, adjoint: bool) -> _native.Array:
         return self._solver.solve(r, None, "adjoint" if adjoint else "solution")[0]
+
+
+def _array_option(name: str, value: Array) -> _native.Array:
+    """The value as real numbers on the host. A single vector of a null space becomes a column."""
+    if isinstance(value, str):
+        raise TypeError(f"{name} must be an array{' or the word constant' * (name == 'null_space')}, not {value!r}")
+    array = given(value, name).on_host("float64")
+    if name == "pressure_weights":
+        array = array.ravel()
+    elif array.ndim == 1:
+        array = array[:, None]
+    return given(array, name).view("float64")
 
 
 def single_use(A: Array, b: Array, options: Mapping[str, Any]) -> Solver:

@@ -22,7 +22,9 @@ def test_the_docstrings_are_right():
     assert sum(result.attempted for result in results) > 40 and not any(result.failed for result in results)
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/ldl.md", "docs/lu.md", "docs/least-squares.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", *(f"docs/{name}.md" for name in ("python", "ldl", "lu", "least-squares", "multigrid"))]
+)
 def test_the_snippets_run(page):
     pytest.importorskip("torch")
     snippets = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)

@@ -10,6 +10,7 @@ use crate::record::Record;
 type Row = (&'static str, &'static str, &'static str);
 
 const GPU: &[Row] = &[
+    ("Multigrid: a whole solve", "multigrid-h100", "whole"),
     ("ILU(0): analysis", "ilu-h100", "analyze"),
     ("ILU(0): factorization", "ilu-h100", "factor"),
     ("ILU(0): triangular solves", "ilu-h100", "apply"),
@@ -32,7 +33,8 @@ const GPU: &[Row] = &[
 ];
 
 const CPU: &[Row] = &[
-    ("A whole iterative solve", "ilu-cpu", "whole"),
+    ("Multigrid: a whole solve", "multigrid-cpu", "whole"),
+    ("ILU(0): a whole solve", "ilu-cpu", "whole"),
     ("Sparse Cholesky: analysis", "analysis-cpu", "analysis"),
     ("Sparse Cholesky: factorization", "cholesky-cpu", "numeric"),
     ("Sparse Cholesky: a solve", "cholesky-cpu", "substitution"),

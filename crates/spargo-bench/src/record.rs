@@ -31,6 +31,12 @@ pub struct Record {
     pub iterations: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub peer_iterations: Option<f64>,
+    /// The entries of all levels of a hierarchy, over those of the finest.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub operator_complexity: Option<f64>,
+    /// What `auto` ran.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub method: Option<String>,
     /// The least bytes that the phase must move, over what the device copies in the same time.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub bandwidth_share: Option<f64>,

@@ -73,6 +73,9 @@ fn cell(record: &Record, figure: &str) -> Result<String> {
         "iterations" => {
             iterations.map(|ours| peer_iterations.map_or(ours.to_string(), |peer| format!("{peer} / {ours}")))
         }
+        "complexity" => record.operator_complexity.map(|complexity| format!("{complexity:.2}")),
+        "method" => record.method.clone(),
+        "peer" => record.peer.clone(),
         "per_iteration" => iterations.map(|iterations| digits(ms / iterations)),
         "bandwidth" => bandwidth_share.map(|share| format!("{:.0}%", 100.0 * share)),
         "memory" => memory_ratio.map(|ratio| format!("{ratio:.2}×")),

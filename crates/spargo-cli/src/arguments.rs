@@ -16,14 +16,15 @@ use crate::{
 /// Fast, reproducible sparse linear algebra on NVIDIA GPUs and CPUs.
 ///
 /// A MATRIX is a file: Matrix Market, Harwell-Boeing, PETSc's, .npy, .npz, a table, a list of entries or a .tar.gz of the
-/// SuiteSparse collection, also compressed with gzip or bzip2. Or it is gallery:NAME, where NAME is plane-K, cube-K, shell-K, solid-K, reservoir-B, reservoir-B-XxYxZ, reservoir-small or vecchia-K-M.
+/// SuiteSparse collection, also compressed with gzip or bzip2. Or it is gallery:NAME, such as gallery:waterflood, gallery:poisson-3d-64 or
+/// gallery:elasticity-2d-100. An unknown NAME lists them all.
 ///
 /// Exit status: 0 for success, 1 when the mathematics or the device fails, 2 for bad arguments or files.
 #[derive(Parser)]
 #[command(
     name = "spargo",
     version,
-    after_help = "Example: spargo solve gallery:reservoir-small --plot convergence.png"
+    after_help = "Example: spargo solve gallery:waterflood --plot convergence.png"
 )]
 pub struct Arguments {
     #[command(subcommand)]
@@ -72,6 +73,12 @@ pub struct Solve {
     /// Eliminate the rows in the order that this file lists, counted from 0 or from 1
     #[arg(long, value_name = "FILE", conflicts_with = "ordering")]
     pub ordering_file: Option<PathBuf>,
+    /// For multigrid on an elastic body, a row of 2 or 3 coordinates for each node; or gallery:NAME
+    #[arg(long, value_name = "FILE", conflicts_with = "null_space")]
+    pub coordinates: Option<PathBuf>,
+    /// For multigrid, up to 16 columns that the matrix maps to zero or nearly so [default: constant]
+    #[arg(long, value_name = "constant|FILE")]
+    pub null_space: Option<PathBuf>,
     /// The precision to compute in
     #[arg(long, default_value = "f64", ignore_case = true)]
     pub precision: Precision,

@@ -22,6 +22,7 @@ pub fn run(arguments: &Convert, report: &mut Report, console: &Console) -> Resul
     match input {
         Input::File(file) => file.write(output, &console.progress)?,
         Input::Gallery(matrix) => io::write_sparse(output, &matrix)?,
+        Input::ComplexGallery(matrix) => io::write_sparse(output, &matrix)?,
     }
     report.fields(json!({ "rows": rows, "columns": columns, "output": output.to_string_lossy() }));
     batch.inspect(|&batch| report.field("batch", batch));

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use spargo::{
-    Batch, Bsr, Csr, Dense, Error, Result, Scalar, gallery,
+    Batch, Bsr, Complex64, Csr, Dense, Error, Result, Scalar, gallery,
     io::{MatrixFile, Reader},
 };
 
@@ -15,6 +15,7 @@ pub const USE_LSTSQ: &str = "; for least squares, use `spargo lstsq`";
 pub enum Input {
     File(Box<MatrixFile>),
     Gallery(Bsr<'static, f64>),
+    ComplexGallery(Bsr<'static, Complex64>),
 }
 
 impl Input {
@@ -30,6 +31,7 @@ impl Input {
         report: &mut Report,
     ) -> Result<Self> {
         match in_gallery(name) {
+            Some(name) if gallery::is_complex(name) => gallery::matrix(name).map(Self::ComplexGallery),
             Some(name) => gallery::matrix(name).map(Self::Gallery),
             None => inputs
                 .read(name, read)
@@ -42,11 +44,12 @@ impl Input {
         match self {
             Self::File(file) => file.shape(),
             Self::Gallery(matrix) => matrix.shape(),
+            Self::ComplexGallery(matrix) => matrix.shape(),
         }
     }
 
     pub fn is_complex(&self) -> bool {
-        matches!(self, Self::File(file) if file.is_complex())
+        matches!(self, Self::ComplexGallery(_)) || matches!(self, Self::File(file) if file.is_complex())
     }
 
     pub fn is_single_precision(&self) -> bool {
@@ -60,7 +63,7 @@ impl Input {
     pub fn batch_count(&self) -> Option<usize> {
         match self {
             Self::File(file) => file.batch_count(),
-            Self::Gallery(_) => None,
+            Self::Gallery(_) | Self::ComplexGallery(_) => None,
         }
     }
 
@@ -83,6 +86,7 @@ impl Input {
         match self {
             Self::File(file) => file.block_size(),
             Self::Gallery(matrix) => Some(matrix.block_size()),
+            Self::ComplexGallery(matrix) => Some(matrix.block_size()),
         }
     }
 
@@ -95,7 +99,7 @@ impl Input {
     pub fn index_base(&self) -> usize {
         match self {
             Self::File(file) => file.index_base,
-            Self::Gallery(_) => 0,
+            Self::Gallery(_) | Self::ComplexGallery(_) => 0,
         }
     }
 
@@ -103,6 +107,7 @@ impl Input {
         match self {
             Self::File(file) => file.into_sparse(),
             Self::Gallery(matrix) => matrix.cast()?.to_csr(),
+            Self::ComplexGallery(matrix) => matrix.cast()?.to_csr(),
         }
     }
 
@@ -110,6 +115,7 @@ impl Input {
         match self {
             Self::File(file) => file.into_dense(),
             Self::Gallery(matrix) => matrix.cast()?.to_dense(),
+            Self::ComplexGallery(matrix) => matrix.cast()?.to_dense(),
         }
     }
 

@@ -41,6 +41,7 @@ impl From<Error> for Raised {
             | Error::RankDeficient { index: row, .. }
             | Error::Undetermined { site: row, .. } => own("SingularMatrixError", (message, row)),
             Error::FactorOverflow { row, .. } => own("FactorizationError", (message, row)),
+            Error::UnsuitedToMultigrid { row, .. } => own("FactorizationError", (message, row)),
             Error::DeviceUnavailable(_) | Error::DeviceFault(_) => own("DeviceError", (message,)),
             Error::OutOfMemory { .. } => PyMemoryError::new_err(message),
             Error::Io { cause, .. } => match cause.raw_os_error() {

@@ -3,7 +3,7 @@
 use std::str::FromStr;
 
 use pyo3::prelude::*;
-use spargo::{Bsr, Device, Error, Pattern, Result, Scalar, Vector, gallery};
+use spargo::{Bsr, Complex64, Device, Error, Pattern, Result, Scalar, Vector, gallery};
 
 use crate::{
     array::{Array, Place},
@@ -46,16 +46,17 @@ impl Matrix {
         let placed = |pattern: &Pattern| {
             previous.map(|it| &it.pattern).filter(|&it| it == pattern).unwrap_or(pattern).to(&device)
         };
+        // Indices that are on the matrix's GPU are checked there.
+        let checker = if columns.place.device == device { &device } else { &cpu };
         call::brief(py, &cpu, &[&values.place, &columns.place, &offsets.place], || {
             typed_as!(columns.dtype, I: Index => {
-                let (offsets, columns) = (offsets.vector_on::<I>(&cpu, "indptr")?, columns.vector_on::<I>(&cpu, "indices")?);
-                let (offsets, columns) = (offsets.as_slice()?, columns.as_slice()?);
-                match Pattern::new(shape, given_size, offsets, columns) {
+                let (offsets, columns) = (offsets.vector_on::<I>(checker, "indptr")?, columns.vector_on::<I>(checker, "indices")?);
+                match Pattern::from_vectors(shape, given_size, &offsets, &columns) {
                     Ok(pattern) if given_size == block_size => Self::as_given(placed(&pattern)?, values),
                     _ => typed_as!(values.dtype, T: Scalar => {
                         let values = values.values_on::<T>(&cpu)?;
-                        let a = Bsr::from_arrays(shape, given_size, offsets, columns, values.as_slice()?)?;
-                        let a = if block_size == given_size { a } else { a.to_csr()?.to_bsr(block_size)? };
+                        let a = Bsr::from_arrays(shape, given_size, &offsets.into_vec()?, &columns.into_vec()?, values.as_slice()?)?;
+                        let a = if block_size == given_size { a } else { a.with_block_size(block_size)? };
                         Ok(Self { pattern: placed(a.pattern())?, values: own_copy(a.values(), &device)?, is_as_given: false })
                     }),
                 }
@@ -71,10 +72,19 @@ impl Matrix {
     /// The gallery's matrix in compressed rows of blocks, with its order and its block size.
     #[staticmethod]
     fn from_gallery(py: Python, name: &str, place: &Place) -> Outcome<(Compressed, usize, usize)> {
+        let dtype = if gallery::is_complex(name) { Complex64::DTYPE } else { f64::DTYPE };
         call::brief(py, &Device::cpu(), &[], || {
-            let a = gallery::matrix::<f64>(name)?;
-            Ok((compressed(&a, place)?, a.shape().0, a.block_size()))
+            typed_as!(dtype, T: Scalar => {
+                let a = gallery::matrix::<T>(name)?;
+                Ok((compressed(&a, place)?, a.shape().0, a.block_size()))
+            })
         })
+    }
+
+    /// The coordinates of the nodes of the gallery's matrix.
+    #[staticmethod]
+    fn gallery_coordinates(py: Python, name: &str, place: &Place) -> Outcome<Array> {
+        call::brief(py, &Device::cpu(), &[], || Array::of_dense(gallery::coordinates(name)?, place))
     }
 }
 
@@ -98,7 +108,8 @@ fn own_copy<T: Typed>(values: &Vector<T>, device: &Device) -> Result<Array> {
 
 /// A copy for the caller, with indices of 32 bits if they fit.
 pub fn compressed<T: Scalar + Typed>(a: &Bsr<T>, place: &Place) -> Result<Compressed> {
-    let (pattern, values) = (a.pattern(), Array::of_vector(a.values().to(&place.device)?, place)?);
+    let (pattern, values) =
+        (a.pattern().to(&Device::cpu())?, Array::of_vector(a.values().to(&place.device)?, place)?);
     let dtype = if i32::try_from(pattern.columns().len()).is_ok() { i32::DTYPE } else { i64::DTYPE };
     typed_as!(dtype, I: Index => {
         let columns = Vec::from_iter(pattern.columns().iter().map(|&column| column as I));

@@ -1,7 +1,7 @@
 //! The library's table of options, as keywords.
 
 use pyo3::{exceptions::PyTypeError, prelude::*, types::PyDict};
-use spargo::{Options, Setting, SettingKind, cholesky::Ordering};
+use spargo::{Device, Options, Setting, SettingKind, amg::NearNullSpace, cholesky::Ordering};
 
 use crate::{array::Array, errors::Outcome, matrix};
 
@@ -12,10 +12,16 @@ pub fn settings() -> Vec<(&'static str, &'static [&'static str])> {
     Setting::ALL.iter().map(|setting| (setting.name, words(setting.kind))).collect()
 }
 
-/// The options that these keywords set. An ordering may also be a permutation.
+/// The options that these keywords set. An ordering may also be a permutation, and three more keywords take arrays.
 pub fn from_keywords(keywords: &Bound<PyDict>) -> Outcome<Options> {
     let mut options = Options::default();
     for (name, value) in keywords {
+        if let Ok(array) = value.cast::<Array>()
+            && name.extract::<&str>()? != "ordering"
+        {
+            options = with_array(options, name.extract()?, array.get())?;
+            continue;
+        }
         let setting =
             Setting::named(name.extract()?).map_err(|unknown| PyTypeError::new_err(unknown.to_string()))?;
         options = if setting.name == "ordering" && value.is_instance_of::<Array>() {
@@ -27,6 +33,18 @@ pub fn from_keywords(keywords: &Bound<PyDict>) -> Outcome<Options> {
         };
     }
     Ok(options)
+}
+
+/// Sets an option whose value is an array of `f64` on the host.
+fn with_array(options: Options, name: &str, array: &Array) -> spargo::Result<Options> {
+    let cpu = &Device::cpu();
+    Ok(match name {
+        "coordinates" => {
+            options.near_null_space(NearNullSpace::rigid_body_modes(&array.dense_on(cpu, name)?)?)
+        }
+        "null_space" => options.near_null_space(NearNullSpace::vectors(&array.dense_on(cpu, name)?)?),
+        _ => options.pressure_weights(array.vector_on(cpu, name)?.as_slice()?),
+    })
 }
 
 /// A value as the table reads it, if it has the right type.

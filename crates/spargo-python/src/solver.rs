@@ -4,7 +4,9 @@ use pyo3::{
     prelude::*,
     types::{PyDict, PyTuple},
 };
-use spargo::{Batch, Bsr, Dense, Device, Error, Layout, Report, Result, Scalar, System, Vector};
+use spargo::{
+    Batch, Bsr, Dense, Device, Error, Layout, Report, Result, Scalar, System, Vector, amg::Summary,
+};
 
 use crate::{
     array::{Array, Place},
@@ -205,6 +207,17 @@ impl Solver {
         })
     }
 
+    /// The levels, the operator complexity and any pressure index of a multilevel preconditioner.
+    #[getter]
+    fn hierarchy(&self, py: Python) -> Outcome<Option<(usize, f64, Option<usize>)>> {
+        let system = &mut self.state.lock(py)?.system;
+        let figures =
+            |(summary, index): (&Summary, _)| (summary.levels(), summary.operator_complexity(), index);
+        Ok(
+            typed_as!(self.dtype, T: Scalar => Ok::<_, Error>(system.get::<System<T>>().hierarchy().map(figures)))?,
+        )
+    }
+
     #[getter]
     fn device(&self, py: Python) -> Outcome<String> {
         Ok(self.device_of(&mut self.state.lock(py)?.system)?.to_string())
@@ -244,6 +257,9 @@ pub fn fields<'py>(py: Python<'py>, report: &Report) -> PyResult<Bound<'py, PyDi
     fields.set_item("preconditioner", &report.preconditioner)?;
     fields.set_item("perturbed_pivots", report.perturbed_pivots)?;
     fields.set_item("inertia", report.inertia.map(|it| (it.positive, it.negative, it.zero)))?;
+    fields.set_item("levels", report.hierarchy.as_ref().map(Summary::levels))?;
+    fields.set_item("operator_complexity", report.hierarchy.as_ref().map(Summary::operator_complexity))?;
+    fields.set_item("pressure_index", report.pressure_index)?;
     fields.set_item("reason", &report.reason)?;
     fields.set_item("notes", PyTuple::new(py, &report.notes)?)?;
     Ok(fields)

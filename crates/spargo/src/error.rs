@@ -143,6 +143,16 @@ pub enum Error {
         precision: &'static str,
     },
 
+    /// A matrix has no multigrid hierarchy.
+    #[error("multigrid does not suit the matrix: {}{cause}", row.map_or(String::new(), |row| format!("row {row} ")))]
+    #[non_exhaustive]
+    UnsuitedToMultigrid {
+        /// What is wrong with the matrix, or with the row.
+        cause: &'static str,
+        /// The row to blame, if one is.
+        row: Option<usize>,
+    },
+
     /// A solve found no answer that it can vouch for.
     #[error("no convergence: {reason}, at a relative residual of {relative_residual:.2e}")]
     #[non_exhaustive]
@@ -231,6 +241,7 @@ impl Error {
                 [below, above].into_iter().for_each(|place| *place = (place.0 + base, place.1 + base));
             }
             Self::NotConverged { row: Some(row), .. }
+            | Self::UnsuitedToMultigrid { row: Some(row), .. }
             | Self::MissingDiagonal { row }
             | Self::Singular { row }
             | Self::RankDeficient { index: row, .. }
@@ -257,12 +268,23 @@ impl Error {
             }
             Self::SingularPivot { row, block_size } => Self::SingularPivot { row, block_size },
             Self::Singular { row } => Self::Singular { row },
+            Self::UnsuitedToMultigrid { cause, row } => Self::UnsuitedToMultigrid { cause, row },
             Self::StructurallySingular { row, column } => Self::StructurallySingular { row, column },
             Self::FactorOverflow { row, precision } => Self::FactorOverflow { row, precision },
             Self::NotConverged { ref reason, relative_residual, is_singular, row } => {
                 Self::NotConverged { reason: reason.clone(), relative_residual, is_singular, row }
             }
             _ => Self::Invalid(self.to_string()),
+        }
+    }
+
+    /// The same error for a matrix in which each row has become a row of blocks.
+    pub(crate) fn in_blocks_of(self, block_size: usize) -> Self {
+        match self {
+            Self::UnsuitedToMultigrid { cause, row } => {
+                Self::UnsuitedToMultigrid { cause, row: row.map(|row| row * block_size) }
+            }
+            other => other,
         }
     }
 

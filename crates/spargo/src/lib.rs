@@ -11,7 +11,7 @@
 //! ```
 //!
 //! [`solve`] does everything at once, and a [`Solver`] does the same in steps. A [`System`] also takes dense matrices,
-//! and chooses the device. Below them, [`ilu`] and
+//! and chooses the device. Below them, [`ilu`], [`amg`], [`cpr`] and
 //! [`krylov`] give full control, [`cholesky`] and [`dense`] factor definite matrices, [`ldl`] indefinite ones
 //! and [`lu`] any other, [`lstsq`] solves rectangular systems, [`graph`] passes messages along the edges of a graph, and [`vecchia`] learns a sparse precision matrix from
 //! samples. A sparse solve has three steps:
@@ -23,7 +23,9 @@
 //! Work runs where its operands are, and data moves only through an explicit `to`. The same input on the
 //! same device gives the same bits, whatever the number of threads.
 
+pub mod amg;
 pub mod cholesky;
+pub mod cpr;
 pub mod dense;
 mod device;
 mod error;
@@ -55,7 +57,7 @@ pub use self::{
     error::{Error, Result},
     matrix::{
         Batch, Bsr, Coo, Csr, Dense, Layout, MAX_BLOCK_SIZE, MAX_DIMENSION, MAX_ENTRIES, Matrix, Pattern,
-        Tensor, supported_block_size,
+        Product, Tensor, supported_block_size,
     },
     progress::{Progress, Update},
     scalar::{Element, Feature, Index, Real, Scalar},
@@ -67,6 +69,7 @@ pub use self::{
 #[doc = include_str!("../../../README.md")]
 #[doc = include_str!("../../../docs/solving.md")]
 #[doc = include_str!("../../../docs/iterative.md")]
+#[doc = include_str!("../../../docs/multigrid.md")]
 #[doc = include_str!("../../../docs/dense.md")]
 #[doc = include_str!("../../../docs/sparse-cholesky.md")]
 #[doc = include_str!("../../../docs/ldl.md")]

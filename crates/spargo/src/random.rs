@@ -29,3 +29,20 @@ pub(crate) fn standardized(seed: u64, index: u64) -> f64 {
 pub(crate) fn uniform(seed: u64, index: u64) -> f64 {
     (bits(seed, index) >> 11) as f64 / (1u64 << 53) as f64
 }
+
+/// A bijection of the numbers below 2³¹ that hides their order. It is cheap on a GPU too.
+#[inline]
+pub(crate) fn scramble(mut x: u32) -> u32 {
+    const MASK: u32 = u32::MAX >> 1;
+    x = x.wrapping_add(1).wrapping_mul(0x2c1b_3c6d) & MASK;
+    x = (x ^ x >> 15).wrapping_mul(0x297a_2d39) & MASK;
+    x ^ x >> 14
+}
+
+/// A key that orders positive sizes by their leading 16 bits, and then by a hash of their indices. So rounding errors decide no tie.
+#[inline]
+pub(crate) fn rank(size: f64, index: u32) -> u64 {
+    // The factor moves round numbers away from where their leading bits change.
+    let leading = (size as f32 * (1.0 + 3.0 / 131_072.0)).to_bits() >> 8;
+    u64::from(leading) << 32 | u64::from(scramble(index))
+}

@@ -1,5 +1,6 @@
 //! `spargo solve`: files in, the library's [`System`], and a report and files out.
 
+mod modes;
 mod outcome;
 pub mod rhs;
 pub mod settings;
@@ -37,7 +38,7 @@ pub fn run(arguments: &Solve, report: &mut Report, console: &Console) -> Result<
     // Whatever can be refused without the matrix is refused before it is read.
     let (rhs, guess) = (arguments.rhs.as_deref(), arguments.guess.as_deref());
     let inputs = Inputs::new(
-        &[Some(&arguments.matrix), rhs, guess, arguments.ordering_file.as_deref()],
+        &[Some(&arguments.matrix), rhs, guess, arguments.ordering_file.as_deref(), modes::file(arguments)],
         &[("the solution", arguments.output.as_deref()), ("the plot", arguments.plot.as_deref())],
         &arguments.tables,
         console,
@@ -57,6 +58,9 @@ pub fn run(arguments: &Solve, report: &mut Report, console: &Console) -> Result<
     arguments.plot.as_deref().into_iter().try_for_each(plot::check_output)?;
 
     let started = Instant::now();
+    if let Some(space) = modes::read(arguments, &inputs, report)? {
+        options = options.near_null_space(space);
+    }
     let matrix = Input::open(&arguments.matrix, &inputs, report)?;
     matrix.require_square(&arguments.matrix, "a solve", crate::input::USE_LSTSQ)?;
     if matrix.is_single_precision() {

@@ -67,6 +67,22 @@ pub fn describe<T: Number>(
     };
     report
         .line("result", format_args!("{} {how}", if outcome.converged() { "solved" } else { "not solved" }));
+    if let Some(hierarchy) = &outcome.hierarchy {
+        let (levels, complexity) = (hierarchy.levels(), hierarchy.operator_complexity());
+        report.fields(json!({ "levels": levels, "operator_complexity": complexity, "coarsening": hierarchy.coarsening.to_string() }));
+        report.line(
+            "hierarchy",
+            format_args!(
+                "{}, {}, operator complexity {complexity:.2}",
+                count_of(levels, "level"),
+                hierarchy.coarsening
+            ),
+        );
+    }
+    if let Some(index) = outcome.pressure_index {
+        report.field("pressure_index", index);
+        report.line("pressure", format_args!("unknown {index} of each block, counting from 0"));
+    }
     report.line("reason", &outcome.reason);
     report.line(
         "residual",

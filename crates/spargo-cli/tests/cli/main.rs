@@ -3,6 +3,7 @@
 #[cfg(target_os = "linux")]
 mod files;
 mod indefinite;
+mod multigrid;
 #[cfg(unix)]
 mod processes;
 mod unsymmetric;
@@ -570,6 +571,7 @@ fn main() {
         add!(device, present; factors_and_solves_dense_files, factors_and_solves_sparse_files, factors_and_solves_batches);
         add!(device, present; indefinite::factors_and_solves, indefinite::reports_a_singular_matrix);
         add!(device, present; unsymmetric::factors_and_solves, unsymmetric::fits_least_squares);
+        add!(device, present; multigrid::solves_with_a_hierarchy);
         add!(device, present; gives_the_bits_of_the_library, aggregates_files, refuses_to_aggregate);
         add!(device, present; vecchia::fits_and_uses_a_model, vecchia::chooses_among_locations, vecchia::takes_station_records, vecchia::refuses_bad_fields);
         add!(device, present && has_data; solves_spe9);

@@ -30,7 +30,7 @@ impl Analysis {
         options.check()?;
         Ok(Self(Arc::new(Plan {
             pattern: pattern.clone(),
-            stored_triangle: StoredTriangle::of(pattern, options.layout),
+            stored_triangle: StoredTriangle::of(pattern.fetched()?, options.layout),
             options: options.clone(),
             symbolic: Arc::new(Symbolic::new(pattern, &options.symbolic, &options.last)?),
         })))

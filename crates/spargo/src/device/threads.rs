@@ -6,6 +6,8 @@ use std::{
     sync::atomic::{AtomicUsize, Ordering::Relaxed},
 };
 
+use rayon::prelude::*;
+
 use crate::{Error, Result, error::require};
 
 /// Far more than any machine can use, and few enough to start quickly.
@@ -53,6 +55,31 @@ pub(crate) fn run_tasks(count: usize, threads: usize, task: &(dyn Fn(usize) + Sy
         (0..helpers).for_each(|_| scope.spawn(|_| work()));
         work();
     });
+}
+
+/// The results of `task` on consecutive ranges that cover `0..len`, in order. Each thread makes one `workspace` for all its tasks.
+pub(crate) fn map_ranges<W, R: Send>(
+    len: usize,
+    workspace: impl Fn() -> Result<W> + Sync,
+    task: impl Fn(&mut W, Range<usize>) -> Result<R> + Sync,
+) -> Result<Vec<R>> {
+    /// Each thread gets about so many tasks, so that all end together.
+    const TASKS_PER_THREAD: usize = 32;
+    const LEAST_RANGE: usize = 64;
+
+    let (threads, next) = (rayon::current_num_threads(), AtomicUsize::new(0));
+    let step = len.div_ceil(threads * TASKS_PER_THREAD).max(LEAST_RANGE);
+    let work = |_| {
+        let mut own = workspace()?;
+        let starts =
+            std::iter::repeat_with(|| next.fetch_add(step, Relaxed)).take_while(|&start| start < len);
+        starts.map(|start| Ok((start, task(&mut own, start..len.min(start + step))?))).collect()
+    };
+    let of_threads: Vec<Vec<_>> =
+        (0..threads.min(len.div_ceil(step))).into_par_iter().map(work).collect::<Result<_>>()?;
+    let mut results = Vec::from_iter(of_threads.into_iter().flatten());
+    results.sort_unstable_by_key(|&(start, _)| start);
+    Ok(results.into_iter().map(|(_, result)| result).collect())
 }
 
 /// A slice that several threads write, each in places of its own.

@@ -1,5 +1,22 @@
 //! Generated matrices and graphs, for examples and benchmarks. The same name always gives the same bits.
 //!
+//! These come from equations, with K points along each of D = 2 or 3 axes:
+//!
+//! | name | what it is |
+//! |---|---|
+//! | `poisson-Dd-K` | The 5- or 7-point Laplacian, with zero boundary values. |
+//! | `anisotropic-2d-K` | Bilinear elements for a diffusion that is 1,000 times as strong along a line at 30°. |
+//! | `convection-Dd-K` | Poisson's, plus an upwinded rotating flow whose cell Péclet number reaches 10. |
+//! | `elasticity-Dd-K` | Bilinear or trilinear elements with a Poisson ratio of 0.3, clamped on one side, in D × D blocks. It has [`coordinates`]. |
+//! | `cloud-Dd-K` | Random points in a random order, each tied to its 4 D nearest, and grounded along one side. |
+//! | `control-Dd-K` | The indefinite optimality system for the control of Poisson's equation. |
+//! | `stokes-Dd-K` | Stokes flow on a staggered grid, with a zero block for the pressure. |
+//! | `helmholtz-Dd-K` | Complex symmetric: ten points to a wavelength, with 1% damping. |
+//! | `waterflood-XxYxZ` | The Jacobian of water displacing oil, in 2 × 2 blocks of pressure and saturation. The permeability spans six orders of magnitude. |
+//! | `waterflood` | The same on 60 × 220 × 20 cells. |
+//!
+//! These have the patterns of such problems, with simple values:
+//!
 //! | name | grid | stencil | block size |
 //! |---|---|---|---|
 //! | `plane-K` | K × K | 5 points | 1 |
@@ -16,15 +33,21 @@
 //! `vecchia-K-M` is a lower triangular factor for [`vecchia`](crate::vecchia), of a K × K grid. Column `j` has 1 on the diagonal, and
 //! −0.9/M in the rows `j + dx + K dy` for the M ≤ 144 shortest steps to a later site, as far as those rows exist.
 
+mod cloud;
+mod equations;
 mod graphs;
 mod grid;
 mod vecchia;
+mod waterflood;
 
-pub use self::graphs::{graph, is_graph};
-use crate::{Bsr, Coo, Error, Result, Scalar, device::host, graph::Graph, matrix, random::uniform};
+pub use self::{
+    equations::{coordinates, is_complex},
+    graphs::{graph, is_graph},
+};
+use crate::{Bsr, Coo, Error, Result, Scalar, device::host, graph::Graph, random::uniform};
 use grid::{Grid, Stencil};
 
-const NAMES: &str = "plane-K, cube-K, shell-K, solid-K, reservoir-B, reservoir-B-XxYxZ, reservoir-small, vecchia-K-M, or a graph such as arxiv-like";
+const NAMES: &str = "poisson-Dd-K, anisotropic-2d-K, convection-Dd-K, elasticity-Dd-K, cloud-Dd-K, control-Dd-K, stokes-Dd-K or helmholtz-Dd-K with D = 2 or 3, waterflood, waterflood-XxYxZ, plane-K, cube-K, shell-K, solid-K, reservoir-B, reservoir-B-XxYxZ, reservoir-small, vecchia-K-M, or a graph such as arxiv-like";
 
 #[derive(Clone, Copy)]
 enum Values {
@@ -40,38 +63,30 @@ pub fn matrix<T: Scalar>(name: &str) -> Result<Bsr<'static, T>> {
     if let Some((side, neighbors)) = vecchia::parse(name) {
         return vecchia::factor(side, neighbors);
     }
+    if let Some(problem) = equations::Problem::parse(name) {
+        return problem.matrix();
+    }
+    if let Some(sides) = waterflood::parse(name) {
+        return waterflood::jacobian(sides);
+    }
     let unknown = || Error::Invalid(format!("the gallery has no matrix {name:?}; use {NAMES}"));
     let (grid, b, values) = parse(name).ok_or_else(unknown)?;
-    let cells = grid.sides.iter().fold(1usize, |cells, &side| cells.saturating_mul(side));
-    let n = cells.saturating_mul(b);
-    matrix::in_blocks((n, n), b)?;
-    matrix::check_entry_count(grid.couplings())?;
-
-    matrix::build(
-        (cells, cells),
-        b,
-        |cell| grid.neighbours(cell).count(),
-        |cell, columns, blocks| {
-            let row_length = (columns.len() * b) as f64;
-            for (e, (neighbour, block)) in
-                grid.neighbours(cell).zip(blocks.chunks_exact_mut(b * b)).enumerate()
-            {
-                columns[e] = neighbour as u32;
-                for (k, entry) in block.iter_mut().enumerate() {
-                    let diagonal = neighbour == cell && k % (b + 1) == 0;
-                    let value = match values {
-                        Values::Laplacian if diagonal => row_length - 0.99,
-                        Values::Laplacian => -1.0,
-                        Values::Reservoir => {
-                            8.0 * f64::from(diagonal)
-                                - uniform(cell as u64, (e * b * b + k) as u64) / b as f64
-                        }
-                    };
-                    *entry = T::narrow(value.into());
-                }
+    grid.matrix(b, |cell, blocks| {
+        let row_length = (blocks.len() / b) as f64;
+        for (e, (neighbour, block)) in grid.neighbours(cell).zip(blocks.chunks_exact_mut(b * b)).enumerate() {
+            for (k, entry) in block.iter_mut().enumerate() {
+                let diagonal = neighbour == cell && k % (b + 1) == 0;
+                let value = match values {
+                    Values::Laplacian if diagonal => row_length - 0.99,
+                    Values::Laplacian => -1.0,
+                    Values::Reservoir => {
+                        8.0 * f64::from(diagonal) - uniform(cell as u64, (e * b * b + k) as u64) / b as f64
+                    }
+                };
+                *entry = T::narrow(value.into());
             }
-        },
-    )
+        }
+    })
 }
 
 fn adjacency_matrix<T: Scalar>(graph: &Graph) -> Result<Bsr<'static, T>> {
@@ -81,8 +96,16 @@ fn adjacency_matrix<T: Scalar>(graph: &Graph) -> Result<Bsr<'static, T>> {
     Coo { shape: (n, n), rows, columns, values }.into_csr().map(Bsr::from)
 }
 
+fn number(text: &str) -> Option<usize> {
+    text.parse().ok().filter(|&number| number > 0)
+}
+
+/// Reads `XxYxZ`.
+fn three_sides(text: &str) -> Option<[usize; 3]> {
+    text.split('x').map(number).collect::<Option<Vec<_>>>()?.try_into().ok()
+}
+
 fn parse(name: &str) -> Option<(Grid, usize, Values)> {
-    let number = |text: &str| text.parse().ok().filter(|&number: &usize| number > 0);
     let (family, size) = name.split_once('-')?;
     let (sides, stencil, block_size) = match (family, size.split_once('-')) {
         ("plane", _) => ([number(size)?, number(size)?, 1], Stencil::Star, 1),
@@ -91,11 +114,7 @@ fn parse(name: &str) -> Option<(Grid, usize, Values)> {
         ("solid", _) => ([number(size)?; 3], Stencil::Box, 3),
         ("reservoir", _) if size == "small" => ([46, 44, 22], Stencil::Star, 3),
         ("reservoir", None) => ([60, 220, 85], Stencil::Star, number(size)?),
-        ("reservoir", Some((block_size, sides))) => (
-            sides.split('x').map(number).collect::<Option<Vec<_>>>()?.try_into().ok()?,
-            Stencil::Star,
-            number(block_size)?,
-        ),
+        ("reservoir", Some((block_size, sides))) => (three_sides(sides)?, Stencil::Star, number(block_size)?),
         _ => return None,
     };
     Some((

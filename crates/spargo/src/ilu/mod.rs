@@ -34,7 +34,7 @@ pub use self::{
     options::{Kind, Options, Precision},
     tune::{Stage, Tuned},
 };
-use crate::{Bsr, Device, Error, Pattern, Result, Scalar, Vector, error::require};
+use crate::{Bsr, Device, Error, Pattern, Result, Scalar, Vector, error::require, krylov};
 use tune::Shapes;
 
 /// The work on a pattern: the order of the rows, and the layout of the factors, on the pattern's device.
@@ -126,7 +126,7 @@ impl Analysis {
 pub fn levels(pattern: &Pattern) -> Result<(usize, usize)> {
     let (rows, columns) = pattern.shape();
     require!(rows == columns, "only a square matrix has levels, not one of {rows} × {columns}");
-    cpu::levels(pattern)
+    cpu::levels(pattern.fetched()?)
 }
 
 impl<T: Scalar> Factor<T> {
@@ -186,6 +186,12 @@ impl<T: Scalar> Factor<T> {
 impl fmt::Debug for Analysis {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "Analysis({} of {:?})", self.kind, self.pattern())
+    }
+}
+
+impl<T: Scalar> krylov::Preconditioner<T> for Factor<T> {
+    fn apply_into(&mut self, r: &Vector<T>, z: &mut Vector<T>) -> Result<()> {
+        Self::apply_into(self, r, z)
     }
 }
 

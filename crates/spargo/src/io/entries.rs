@@ -216,7 +216,7 @@ fn octave_variable(table: &Table) -> Outcome<Option<Octave>> {
 
 /// Writes as Octave's `save` does, with the comment mark that MATLAB's `load` skips too.
 pub(super) fn write<T: Scalar>(out: &mut dyn Write, matrix: &Bsr<T>, progress: &Progress) -> Outcome<()> {
-    let ((rows, columns), transposed) = (matrix.shape(), matrix.to_csr()?.transposed(false)?);
+    let ((rows, columns), transposed) = (matrix.shape(), matrix.to_csr()?.transpose()?);
     let (values, kind) = (transposed.values().as_slice()?, if T::IS_COMPLEX { "complex " } else { "" });
     writeln!(
         out,

@@ -194,7 +194,7 @@ pub(super) fn read(mut lines: Lines) -> Outcome<Contents> {
 
 /// Writes every entry, in a form that the readers of both formats take.
 pub(super) fn write<T: Scalar>(out: &mut dyn Write, matrix: &Bsr<T>, progress: &Progress) -> Outcome<()> {
-    let ((rows, columns), transposed) = (matrix.shape(), matrix.to_csr()?.transposed(false)?);
+    let ((rows, columns), transposed) = (matrix.shape(), matrix.to_csr()?.transpose()?);
     let (by_columns, values) = (transposed.pattern().rows(), transposed.values().as_slice()?);
     let (entries, parts) = (values.len(), 1 + usize::from(T::IS_COMPLEX));
     let lines = [(columns + 1).div_ceil(7), entries.div_ceil(7), (parts * entries).div_ceil(3)];

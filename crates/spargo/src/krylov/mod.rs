@@ -43,7 +43,7 @@ pub use self::{
     report::{Report, Step, Stop},
     solver::Solver,
 };
-use crate::{Bsr, Csr, Result, Scalar, Vector, ilu};
+use crate::{Bsr, Csr, Result, Scalar, Vector};
 
 /// A square linear map `A`.
 pub trait Operator<T> {
@@ -88,11 +88,5 @@ impl<T: Scalar> Operator<T> for Csr<'_, T> {
 
     fn check_finite(&self) -> Result<()> {
         Bsr::check_finite(self)
-    }
-}
-
-impl<T: Scalar> Preconditioner<T> for ilu::Factor<T> {
-    fn apply_into(&mut self, r: &Vector<T>, z: &mut Vector<T>) -> Result<()> {
-        ilu::Factor::apply_into(self, r, z)
     }
 }

@@ -34,7 +34,7 @@ impl<T: Scalar> Factor<T> {
 
     /// A factor on a device that has no plan and no values until a [`refactor`](Self::refactor).
     pub fn for_pattern(pattern: &Pattern, options: &Options, device: &Device) -> Result<Self> {
-        options.check(pattern)?;
+        options.check(pattern.fetched()?)?;
         Self::empty(&Spreading::new(pattern, options.layout)?, options, device)
     }
 

@@ -38,6 +38,7 @@ pub(crate) struct Planner {
 impl Planner {
     /// A plan for a finite matrix with both triangles, and the scaling for it on the matrix's device.
     pub fn plan<T: Scalar>(&mut self, a: &Bsr<T>) -> Result<(Plan, Vector<'static, f64>)> {
+        a.pattern().fetched()?;
         self.options.aim = if a.device().gpu().is_some() { Aim::ShallowTree } else { Aim::FirstSolution };
         let (mut scales, has_weak_diagonal) = plain_scales(a)?;
         let mut partners = Vec::new();

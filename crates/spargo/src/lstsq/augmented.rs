@@ -24,7 +24,7 @@ pub(super) struct Augmented<T> {
 impl<T: Scalar> Augmented<T> {
     /// For a finite matrix of scalar entries on the host.
     pub fn new(a: &Bsr<T>, damp: f64) -> Result<Self> {
-        let (adjoint, is_wide) = (a.transposed(true)?, a.shape().0 < a.shape().1);
+        let (adjoint, is_wide) = (a.on_host()?.adjoint()?, a.shape().0 < a.shape().1);
         let (by_rows, by_columns) =
             if is_wide { (adjoint.view(), a.view()) } else { (a.view(), adjoint.view()) };
         let (given_height, width) = by_rows.shape();

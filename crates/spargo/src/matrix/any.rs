@@ -82,7 +82,7 @@ impl<T: Scalar> Matrix<'_, T> {
     /// `Aᴴ`, on the same device.
     pub(crate) fn adjoint(&self) -> Result<Matrix<'static, T>> {
         Ok(match self {
-            Self::Sparse(a) => a.transposed(true)?.to(a.device())?.into(),
+            Self::Sparse(a) => a.adjoint()?.into(),
             Self::Dense(a) => Batch::from(a.view()).transposed().conjugated()?.into_single().into(),
             Self::Batch(a) => a.view().transposed().conjugated()?.into(),
         })

@@ -92,7 +92,7 @@ impl<'a, T: Scalar> Bsr<'a, T> {
         y.expect(self.shape().0, self.device(), "the product")?;
         match cuda::Matrix::of(self) {
             Some(on_gpu) => on_gpu.product(x, y),
-            None => cpu::product(self, x.as_slice()?, y.as_mut_slice()?),
+            None => cpu::product(self, x.as_slice()?, y.as_mut_slice()?, &|_, _| {}),
         }
     }
 
@@ -102,9 +102,8 @@ impl<'a, T: Scalar> Bsr<'a, T> {
             Some(on_gpu) => on_gpu.first_not_finite()?,
             None => cpu::first_not_finite(self.values.as_slice()?),
         };
-        let Some((row, column)) = position.map(|position| self.pattern.place(position)) else {
-            return Ok(());
-        };
+        let Some(position) = position else { return Ok(()) };
+        let (row, column) = self.pattern.fetched()?.place(position);
         Err(Error::not_finite("the matrix", row, column))
     }
 }

@@ -1,14 +1,21 @@
 //! Conversions between the kinds of matrix, on the host.
 
-use std::collections::HashSet;
+use std::{
+    collections::HashSet,
+    sync::atomic::{AtomicUsize, Ordering::Relaxed},
+};
 
+use bytemuck::Zeroable;
 use rayon::prelude::*;
 
 use super::{Bsr, Coo, Csr, Dense, Layout, Pattern, Rows, pattern};
 use crate::{
     Error, Result, Scalar, Vector,
     dense::{Region, View},
-    device::{host, threads::SharedSlice},
+    device::{
+        host,
+        threads::{SharedSlice, map_ranges},
+    },
     error::show,
     scalar::{is_single, modulus},
 };
@@ -29,6 +36,58 @@ pub(crate) fn build<T: Scalar>(
         unsafe { fill(row, all_columns.part(start..end), all_values.part(start * area..end * area)) };
     });
     Bsr::new(Pattern::on_host(rows, block_size), values)
+}
+
+/// Builds rows whose lengths are not known beforehand, in parallel, unless they have more than `most_entries` entries.
+///
+/// `append` gets its thread's workspace and a row's number. It appends the row's ascending columns, and any values.
+pub(crate) fn collect_rows<W, V: Copy + Send + Sync + Zeroable>(
+    (len, width): (usize, usize),
+    most_entries: usize,
+    workspace: impl Fn() -> Result<W> + Sync,
+    append: impl Fn(&mut W, usize, &mut Vec<u32>, &mut Vec<V>) -> Result<()> + Sync,
+) -> Result<Option<(Rows, Vec<V>)>> {
+    let (mut offsets, entries) = (host::zeros::<u32>(len + 1)?, AtomicUsize::new(0));
+    let (lengths, limit) = (SharedSlice::new(&mut offsets[1..]), most_entries.min(pattern::MAX_ENTRIES));
+    let pieces = map_ranges(len, workspace, |workspace, range| {
+        let (mut columns, mut values, earlier) = (Vec::new(), Vec::new(), entries.load(Relaxed));
+        for row in range {
+            let before = columns.len();
+            if earlier + before > limit {
+                break;
+            }
+            append(workspace, row, &mut columns, &mut values)?;
+            // SAFETY: the ranges of rows are disjoint.
+            unsafe { lengths.write(row, (columns.len() - before) as u32) };
+        }
+        entries.fetch_add(columns.len(), Relaxed);
+        Ok((columns, values))
+    })?;
+    let entries = entries.into_inner();
+    if entries > most_entries {
+        return Ok(None);
+    }
+    pattern::check_entry_count(entries)?;
+    (0..len).for_each(|row| offsets[row + 1] += offsets[row]);
+    let (columns, values): (Vec<_>, Vec<_>) = pieces.into_iter().unzip();
+    Ok(Some((Rows { width, offsets, columns: concatenate(columns)? }, concatenate(values)?)))
+}
+
+/// The same, with no limit but that of every matrix.
+pub(crate) fn collect_all_rows<W, V: Copy + Send + Sync + Zeroable>(
+    shape: (usize, usize),
+    workspace: impl Fn() -> Result<W> + Sync,
+    append: impl Fn(&mut W, usize, &mut Vec<u32>, &mut Vec<V>) -> Result<()> + Sync,
+) -> Result<(Rows, Vec<V>)> {
+    Ok(collect_rows(shape, usize::MAX, workspace, append)?.expect("no count exceeds the largest number"))
+}
+
+fn concatenate<V: Copy + Send + Sync + Zeroable>(pieces: Vec<Vec<V>>) -> Result<Vec<V>> {
+    let mut whole = host::zeros(pieces.iter().map(Vec::len).sum())?;
+    let mut rest = &mut whole[..];
+    let parts = Vec::from_iter(pieces.iter().filter_map(|piece| rest.split_off_mut(..piece.len())));
+    parts.into_par_iter().zip(pieces).for_each(|(part, piece)| part.copy_from_slice(&piece));
+    Ok(whole)
 }
 
 /// Makes a matrix of rows whose columns may be unsorted or repeated.

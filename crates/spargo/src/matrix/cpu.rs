@@ -12,23 +12,33 @@ use crate::{
         host::prefetch_past,
         threads::{SharedSlice, run_tasks},
     },
-    scalar::table_of,
+    scalar::{convert, table_of},
 };
 
 /// The values in one task of a product: enough to hide the cost of waking a thread.
 const TASK_VALUES: usize = 1 << 16;
 
-type Products<T> = [fn(&Rows, Range<usize>, &[T], &[T], &mut [T]); MAX_BLOCK_SIZE];
+type Products<V, T> = [fn(&Rows, Range<usize>, &[V], &[T], &mut [T]); MAX_BLOCK_SIZE];
 
-static F32: Products<f32> = for_each_block_size!(multiply_rows::<f32>);
-static F64: Products<f64> = for_each_block_size!(multiply_rows::<f64>);
-static C32: Products<Complex32> = for_each_block_size!(multiply_rows::<Complex32>);
-static C64: Products<Complex64> = for_each_block_size!(multiply_rows::<Complex64>);
+static F32: Products<f32, f32> = for_each_block_size!(multiply_rows::<f32, f32>);
+static F64: Products<f64, f64> = for_each_block_size!(multiply_rows::<f64, f64>);
+static C32: Products<Complex32, Complex32> = for_each_block_size!(multiply_rows::<Complex32, Complex32>);
+static C64: Products<Complex64, Complex64> = for_each_block_size!(multiply_rows::<Complex64, Complex64>);
+static NARROW_F64: Products<f32, f64> = for_each_block_size!(multiply_rows::<f32, f64>);
+static NARROW_C64: Products<Complex32, Complex64> =
+    for_each_block_size!(multiply_rows::<Complex32, Complex64>);
 
-/// `y = A x`, in tasks of about equally many entries.
-pub(super) fn product<T: Scalar>(a: &Bsr<T>, x: &[T], y: &mut [T]) -> Result<()> {
+/// `y = A x`, in tasks of about equally many entries. The values of `A` may have a narrower type than `x`.
+///
+/// Each task then calls `finish` with its first row and its part of `y`, which is still in the cache.
+pub(crate) fn product<V: Scalar, T: Scalar>(
+    a: &Bsr<V>,
+    x: &[T],
+    y: &mut [T],
+    finish: &(dyn Fn(usize, &mut [T]) + Sync),
+) -> Result<()> {
     let (rows, values, b) = (a.pattern.rows(), a.values.as_slice()?, a.block_size());
-    let multiply = table_of::<Products<T>>(&[&F32, &F64, &C32, &C64])[b - 1];
+    let multiply = table_of::<Products<V, T>>(&[&F32, &F64, &C32, &C64, &NARROW_F64, &NARROW_C64])[b - 1];
     let blocks_per_task = TASK_VALUES / (b * b);
     let first_row =
         |task: usize| rows.offsets[..rows.len()].partition_point(|&k| (k as usize) < task * blocks_per_task);
@@ -36,15 +46,17 @@ pub(super) fn product<T: Scalar>(a: &Bsr<T>, x: &[T], y: &mut [T]) -> Result<()>
     run_tasks(rows.columns.len() / blocks_per_task + 1, usize::MAX, &|task| {
         let (start, end) = (first_row(task), first_row(task + 1));
         // SAFETY: the tasks' rows are disjoint.
-        multiply(rows, start..end, values, x, unsafe { y.part(start * b..end * b) });
+        let own = unsafe { y.part(start * b..end * b) };
+        multiply(rows, start..end, values, x, own);
+        finish(start * b, own);
     });
     Ok(())
 }
 
-fn multiply_rows<T: Scalar, const B: usize>(
+fn multiply_rows<V: Scalar, T: Scalar, const B: usize>(
     rows: &Rows,
     range: Range<usize>,
-    values: &[T],
+    values: &[V],
     x: &[T],
     y: &mut [T],
 ) {
@@ -65,7 +77,7 @@ fn multiply_rows<T: Scalar, const B: usize>(
             let x = unsafe { x.get_unchecked(column as usize) };
             for r in 0..B {
                 for c in 0..B {
-                    sums[r][c] += block[r][c] * x[c];
+                    sums[r][c] += convert::<V, T>(block[r][c]) * x[c];
                 }
             }
         }

@@ -1,4 +1,4 @@
-use std::{ops::Deref, sync::Arc};
+use std::ops::Deref;
 
 use super::{Bsr, Pattern, Rows};
 use crate::{Device, Index, Result, Scalar, Vector, error::require};
@@ -46,7 +46,7 @@ impl<'a, T: Scalar> Csr<'a, T> {
     }
 
     pub(crate) fn into_rows(self) -> Rows {
-        Arc::unwrap_or_clone(self.0.pattern.host)
+        self.0.pattern.into_rows()
     }
 
     /// The stored values, to change them in place.

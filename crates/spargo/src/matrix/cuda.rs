@@ -2,64 +2,60 @@
 
 use std::ffi::CStr;
 
+use bytemuck::{Pod, Zeroable};
+
 use super::{
-    Bsr, Rows,
+    Bsr, Pattern,
     symmetry::{self, Inspection, Symmetry},
 };
 use crate::{
-    Device, Result, Scalar, Vector,
-    device::cuda::{Define, Gpu, Grid, Kernel, Program},
+    Result, Scalar, Vector,
+    device::cuda::{Address, Define, Gpu, Grid, Kernel, Program},
     scalar::sealed::{Real as _, Scalar as _},
 };
 
-static PROGRAM: Program = Program {
-    name: "matrix",
-    files: &[symmetry::HEADER, include_str!("product.cu"), include_str!("inspect.cu")],
-};
+/// The product with a vector, for kernels that go on to use it.
+pub(crate) const PRODUCT_HEADER: &str = include_str!("product.cuh");
 
-const THREADS: usize = 256;
+static PROGRAM: Program =
+    Program { name: "matrix", files: &[symmetry::HEADER, PRODUCT_HEADER, include_str!("matrix.cu")] };
+
+pub(crate) const THREADS: usize = 256;
 
 /// The values that a thread of the product loads at once: as many as leave registers for six blocks on
 /// a multiprocessor, so that some always load while others add.
 const ITEMS: usize = 6;
 
 /// The most rows of blocks in a tile, which bounds the shared memory for their offsets.
-const TILE_ROWS: usize = 2 * THREADS;
+pub(super) const TILE_ROWS: usize = 2 * THREADS;
 
-pub(super) struct GpuPattern {
-    pub offsets: Vector<'static, u32>,
-    pub columns: Vector<'static, u32>,
-    tiles: Vector<'static, u32>,
-    /// In blocks.
-    pub longest_row: usize,
+/// The values that a tile holds.
+pub(super) const TILE_VALUES: usize = THREADS * ITEMS;
+
+/// `Tiled` in product.cuh.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(crate) struct Tiled {
+    tiles: Address,
+    offsets: Address,
+    columns: Address,
 }
 
-impl GpuPattern {
-    pub fn new(rows: &Rows, block_size: usize, device: &Device) -> Result<Self> {
-        let upload = |array: &[u32]| Vector::from(array).to(device);
-        let tiles = tiles(rows, THREADS * ITEMS / block_size.pow(2));
-        Ok(Self {
-            offsets: upload(&rows.offsets)?,
-            columns: upload(&rows.columns)?,
-            tiles: upload(tiles.as_flattened())?,
-            longest_row: (0..rows.len()).map(|row| rows.range(row).len()).max().unwrap_or(0),
-        })
+const _: () = assert!(size_of::<Tiled>() == 24);
+
+impl Tiled {
+    /// A pattern on a GPU as a product with a vector takes it, and the launch for that.
+    pub fn of(pattern: &Pattern) -> Result<(Self, Grid)> {
+        let rows = pattern.on_gpu().expect("the caller has found the pattern on a GPU");
+        let tiles = rows.tiles(pattern.block_size())?;
+        let grid = Grid { blocks: tiles.len() / 2 - 1, threads: THREADS };
+        let [tiles, offsets, columns] = [tiles, &rows.offsets, &rows.columns].map(Address::of);
+        Ok((Self { tiles, offsets, columns }, grid))
     }
 }
 
-/// Cuts the rows into tiles of at most `capacity` blocks, or of one longer row.
-/// Returns each tile's first row and first block, and then the end.
-fn tiles(rows: &Rows, capacity: usize) -> Vec<[u32; 2]> {
-    let (mut tiles, mut row) = (vec![[0, 0]], 0);
-    while row < rows.len() {
-        let ends = &rows.offsets[row + 1..=rows.len().min(row + TILE_ROWS)];
-        row += ends.partition_point(|&end| (end - rows.offsets[row]) as usize <= capacity).max(1);
-        tiles.push([row as u32, rows.offsets[row]]);
-    }
-    tiles
-}
-
-fn defines<T: Scalar>(block_size: usize) -> [Define; 6] {
+/// The names that [`PRODUCT_HEADER`] needs.
+pub(crate) fn defines<T: Scalar>(block_size: usize) -> [Define; 6] {
     [
         Define::Type("T", T::CUDA),
         Define::Type("Real", T::Real::CUDA),
@@ -73,7 +69,7 @@ fn defines<T: Scalar>(block_size: usize) -> [Define; 6] {
 /// A matrix that is on a GPU.
 pub(super) struct Matrix<'a, T> {
     gpu: &'static Gpu,
-    pattern: &'a GpuPattern,
+    pattern: &'a Pattern,
     values: &'a Vector<'a, T>,
     block_size: usize,
 }
@@ -82,7 +78,7 @@ impl<'a, T: Scalar> Matrix<'a, T> {
     pub fn of(a: &'a Bsr<T>) -> Option<Self> {
         Some(Self {
             gpu: a.device().gpu()?,
-            pattern: a.pattern.gpu.as_deref()?,
+            pattern: &a.pattern,
             values: &a.values,
             block_size: a.block_size(),
         })
@@ -99,11 +95,10 @@ impl<'a, T: Scalar> Matrix<'a, T> {
 
     /// The caller has checked the vectors' lengths and devices.
     pub fn product(&self, x: &Vector<T>, y: &mut Vector<T>) -> Result<()> {
-        let GpuPattern { offsets, columns, tiles, .. } = self.pattern;
-        let grid = Grid { blocks: tiles.len() / 2 - 1, threads: THREADS };
+        let (pattern, grid) = Tiled::of(self.pattern)?;
         y.as_mut_ptr()?;
         // SAFETY: the pattern is valid for the values and both vectors.
-        unsafe { self.kernel(c"product")?.launch(grid, [tiles, offsets, columns, self.values, x, y]) }
+        unsafe { self.kernel(c"product")?.launch(grid, [&pattern, self.values, x, y]) }
     }
 
     pub fn first_not_finite(&self) -> Result<Option<usize>> {
@@ -129,18 +124,6 @@ impl<'a, T: Scalar> Matrix<'a, T> {
 mod tests {
     use super::*;
     use crate::{Complex32, Complex64, MAX_BLOCK_SIZE, device::cuda::compile_for_every_chip};
-
-    #[test]
-    fn tiles_hold_whole_rows_within_their_limits() {
-        let rows = Rows::with_lengths(3000, 99, |i| [0, 0, 3, 99, 7][i % 5] * usize::from(i > 1200)).unwrap();
-        let tiles = tiles(&rows, 32);
-        assert_eq!(tiles.last(), Some(&[3000, rows.columns.len() as u32]));
-        for pair in tiles.windows(2) {
-            let (len, blocks) = (pair[1][0] - pair[0][0], pair[1][1] - pair[0][1]);
-            assert!((1..=TILE_ROWS as u32).contains(&len) && (blocks <= 32 || len == 1));
-            assert_eq!(pair[0][1], rows.offsets[pair[0][0] as usize]);
-        }
-    }
 
     #[test]
     #[ignore = "needs NVRTC"]

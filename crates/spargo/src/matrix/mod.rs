@@ -3,23 +3,27 @@
 //! [`Coo`] is for assembly, and takes entries in any order. [`Bsr`] is what the solvers work on, and
 //! [`Csr`] is its case of 1 × 1 blocks. Conversions run on the host, and need their input there.
 
+mod algebra;
 mod any;
 mod batch;
 mod bsr;
 mod columns;
 mod convert;
 mod coo;
-mod cpu;
+pub(crate) mod cpu;
 mod csr;
-mod cuda;
+pub(crate) mod cuda;
 mod dense;
+mod gpu_pattern;
 pub(crate) mod indices;
 mod pattern;
 mod rearrange;
+mod survey;
 pub(crate) mod symmetry;
 mod tensor;
 
 pub use self::{
+    algebra::Product,
     any::Matrix,
     batch::Batch,
     bsr::Bsr,
@@ -31,10 +35,13 @@ pub use self::{
     tensor::Tensor,
 };
 pub(crate) use self::{
+    algebra::{ROWS_HEADER, RowsArgument, lanes_per_row},
     any::Storage,
     columns::{Columns, Measures, Norms, Residuals},
-    convert::{build, cast},
+    convert::{build, cast, collect_all_rows, collect_rows},
+    gpu_pattern::GpuPattern,
     pattern::{Rows, check_dimensions, check_entry_count, checked_indices, checked_lines, find, in_blocks},
+    survey::Survey,
     tensor::{Shape, volume},
 };
 

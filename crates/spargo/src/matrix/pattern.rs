@@ -1,13 +1,14 @@
 use std::{fmt, ops::Range, sync::Arc};
 
+use once_cell::sync::OnceCell;
 use rayon::prelude::*;
 
 use super::{
-    cuda::GpuPattern,
+    GpuPattern,
     indices::{gather, group_by_key},
 };
 use crate::{
-    Device, Index, Result, Vector,
+    Device, Error, Index, Result, Vector,
     device::{host, threads::SharedSlice},
     error::require,
 };
@@ -23,13 +24,15 @@ pub const MAX_BLOCK_SIZE: usize = 8;
 
 /// Where a sparse matrix's square blocks are: for each row of blocks, its columns in ascending order.
 ///
-/// Clones share their arrays. A pattern on a GPU keeps a copy on the host, which its accessors read.
+/// Clones share their arrays. A pattern that was made on a GPU comes to the host only when work there needs it.
 #[derive(Clone)]
 pub struct Pattern {
-    pub(super) host: Arc<Rows>,
+    /// The rows and the columns of blocks, and the blocks that are stored.
+    counts: [usize; 3],
     block_size: usize,
     device: Device,
-    pub(super) gpu: Option<Arc<GpuPattern>>,
+    host: Arc<OnceCell<Arc<Rows>>>,
+    gpu: Option<Arc<GpuPattern>>,
 }
 
 /// Compressed rows of strictly ascending columns, all below `width`. Kernels rely on that for safety.
@@ -54,6 +57,11 @@ impl Rows {
     #[inline]
     pub fn row(&self, row: usize) -> &[u32] {
         &self.columns[self.range(row)]
+    }
+
+    /// The length of the longest row.
+    pub fn longest(&self) -> usize {
+        self.offsets.windows(2).map(|ends| ends[1] - ends[0]).max().unwrap_or(0) as usize
     }
 
     /// The position of an entry.
@@ -217,8 +225,50 @@ impl Pattern {
         Ok(Self::on_host(rows, block_size))
     }
 
+    /// The same for arrays on any device. On a GPU they are checked and copied there, and the pattern stays there.
+    pub fn from_vectors<I: Index>(
+        shape: (usize, usize),
+        block_size: usize,
+        offsets: &Vector<I>,
+        columns: &Vector<I>,
+    ) -> Result<Self> {
+        columns.device().expect(offsets.device(), "the array of columns")?;
+        let Some(gpu) = offsets.device().gpu() else {
+            return Self::new(shape, block_size, offsets.as_slice()?, columns.as_slice()?);
+        };
+        let in_blocks = in_blocks(shape, block_size)?;
+        match GpuPattern::checked(gpu, in_blocks, offsets, columns)? {
+            Some(rows) => Self::from_gpu(rows, in_blocks.1, block_size).with_tiles(),
+            // The host words the error.
+            None => Self::new(shape, block_size, &offsets.to_vec()?, &columns.to_vec()?)?.to(&gpu.into()),
+        }
+    }
+
     pub(crate) fn on_host(rows: Rows, block_size: usize) -> Self {
-        Self { host: Arc::new(rows), block_size, device: Device::cpu(), gpu: None }
+        let counts = [rows.len(), rows.width, rows.columns.len()];
+        let host = Arc::new(OnceCell::with_value(Arc::new(rows)));
+        Self { counts, block_size, device: Device::cpu(), host, gpu: None }
+    }
+
+    /// A pattern of `width` block columns that exists only on a GPU.
+    pub(crate) fn from_gpu(rows: GpuPattern, width: usize, block_size: usize) -> Self {
+        let (counts, device) = ([rows.rows(), width, rows.columns.len()], rows.gpu.into());
+        Self { counts, block_size, device, host: Arc::default(), gpu: Some(Arc::new(rows)) }
+    }
+
+    /// Cuts the tiles of a product with a vector now, so that no product has to wait.
+    pub(crate) fn cut_tiles(&self) -> Result<()> {
+        self.on_gpu().map_or(Ok(()), |rows| rows.tiles(self.block_size).map(drop))
+    }
+
+    fn with_tiles(self) -> Result<Self> {
+        self.cut_tiles().map(|()| self)
+    }
+
+    /// The pattern with an entry for each block.
+    pub(crate) fn of_blocks(&self) -> Result<Self> {
+        let gpu = self.on_gpu().map(|rows| rows.without_tiles().map(Arc::new)).transpose()?;
+        Ok(Self { block_size: 1, gpu, ..self.clone() })
     }
 
     /// The same pattern on `device`.
@@ -226,12 +276,27 @@ impl Pattern {
         if *device == self.device {
             return Ok(self.clone());
         }
-        let block_size = self.block_size;
-        let gpu = device
-            .gpu()
-            .map(|_| GpuPattern::new(&self.host, block_size, device).map(Arc::new))
-            .transpose()?;
-        Ok(Self { host: self.host.clone(), block_size, device: device.clone(), gpu })
+        let rows = self.fetched()?.rows();
+        let gpu = device.gpu().map(|gpu| GpuPattern::upload(rows, gpu).map(Arc::new)).transpose()?;
+        Self { device: device.clone(), gpu, ..self.clone() }.with_tiles()
+    }
+
+    /// Makes sure that the host has the arrays. Work on the host starts with this, so that a failed copy is an error.
+    pub(crate) fn fetched(&self) -> Result<&Self> {
+        self.host.get_or_try_init(|| {
+            let [offsets, columns] = self.arrays().map(Vector::into_vec);
+            Ok::<_, Error>(Arc::new(Rows {
+                width: self.block_columns(),
+                offsets: offsets?,
+                columns: columns?,
+            }))
+        })?;
+        Ok(self)
+    }
+
+    /// The arrays on a GPU, if the pattern is on one.
+    pub(crate) fn on_gpu(&self) -> Option<&GpuPattern> {
+        self.gpu.as_deref()
     }
 
     /// Where the pattern is.
@@ -241,7 +306,7 @@ impl Pattern {
 
     /// The rows and columns of scalars.
     pub fn shape(&self) -> (usize, usize) {
-        (self.host.len() * self.block_size, self.host.width * self.block_size)
+        (self.block_rows() * self.block_size, self.block_columns() * self.block_size)
     }
 
     /// The side of a block.
@@ -251,43 +316,82 @@ impl Pattern {
 
     /// The number of rows of blocks.
     pub fn block_rows(&self) -> usize {
-        self.host.len()
+        self.counts[0]
+    }
+
+    pub(crate) fn block_columns(&self) -> usize {
+        self.counts[1]
+    }
+
+    /// The number of stored blocks.
+    pub(crate) fn blocks(&self) -> usize {
+        self.counts[2]
+    }
+
+    /// The number of blocks in the longest row.
+    pub(crate) fn longest_row(&self) -> usize {
+        self.on_gpu().map_or_else(|| self.rows().longest(), |rows| rows.longest_row)
     }
 
     /// The number of stored scalars, the zeros within blocks included.
     pub fn nnz(&self) -> usize {
-        self.host.columns.len() * self.block_size.pow(2)
+        self.blocks() * self.block_size.pow(2)
     }
 
     /// The block column of each stored block, row after row.
+    ///
+    /// # Panics
+    /// If the pattern was made on a GPU, and its first copy to the host fails. [`to`](Self::to) the CPU returns that as an error.
+    /// The same holds for [`row_ranges`](Self::row_ranges) and [`is_symmetric`](Self::is_symmetric).
     pub fn columns(&self) -> &[u32] {
-        &self.host.columns
+        &self.rows().columns
     }
 
     /// For each row of blocks, where its blocks are in [`columns`](Self::columns).
     pub fn row_ranges(&self) -> impl ExactSizeIterator<Item = Range<usize>> + DoubleEndedIterator {
-        (0..self.host.len()).map(|row| self.host.range(row))
+        (0..self.block_rows()).map(|row| self.rows().range(row))
     }
 
     /// Whether there is a block at `(j, i)` for each one at `(i, j)`.
     pub fn is_symmetric(&self) -> bool {
-        let rows = &*self.host;
+        let rows = self.rows();
         let mirrored = |i| rows.row(i).iter().all(|&j| rows.find(j as usize, i).is_some());
         rows.len() == rows.width && (0..rows.len()).into_par_iter().all(mirrored)
     }
 
-    /// Whether the blocks are larger than 1 × 1, and all on the diagonal.
-    pub(crate) fn is_block_diagonal(&self) -> bool {
-        self.block_size > 1 && (0..self.host.len()).all(|i| self.host.row(i).iter().all(|&j| j as usize == i))
+    /// [`is_symmetric`](Self::is_symmetric) for a square pattern, found on its own device.
+    pub(crate) fn is_symmetric_on_device(&self) -> Result<bool> {
+        self.on_gpu().map_or_else(|| Ok(self.is_symmetric()), GpuPattern::is_symmetric)
     }
 
+    /// Whether the blocks are larger than 1 × 1, and all on the diagonal.
+    pub(crate) fn is_block_diagonal(&self) -> bool {
+        self.block_size > 1
+            && (0..self.block_rows()).all(|i| self.rows().row(i).iter().all(|&j| j as usize == i))
+    }
+
+    /// The arrays on the host. See [`fetched`](Self::fetched).
+    #[inline]
     pub(crate) fn rows(&self) -> &Rows {
-        &self.host
+        self.shared_rows()
+    }
+
+    #[inline]
+    fn shared_rows(&self) -> &Arc<Rows> {
+        self.host
+            .get()
+            .unwrap_or_else(|| self.fetched().expect("the pattern must come to the host").shared_rows())
+    }
+
+    pub(super) fn into_rows(self) -> Rows {
+        let rows = self.shared_rows().clone();
+        drop(self);
+        Arc::unwrap_or_clone(rows)
     }
 
     /// The places of the scalars.
     pub(crate) fn scalar_rows(&self) -> Result<Arc<Rows>> {
-        let (blocks, b, (len, width)) = (&self.host, self.block_size, self.shape());
+        let (blocks, b, (len, width)) = (self.fetched()?.shared_rows(), self.block_size, self.shape());
         if b == 1 {
             return Ok(blocks.clone());
         }
@@ -302,13 +406,13 @@ impl Pattern {
     pub(crate) fn arrays(&self) -> [Vector<'_, u32>; 2] {
         match &self.gpu {
             Some(gpu) => [gpu.offsets.view(), gpu.columns.view()],
-            None => [self.host.offsets[..].into(), self.host.columns[..].into()],
+            None => [self.rows().offsets[..].into(), self.rows().columns[..].into()],
         }
     }
 
     /// The row and the column of each scalar at these positions in a matrix's values.
     pub(crate) fn places(&self, positions: Range<usize>) -> impl Iterator<Item = (usize, usize)> {
-        let (rows, b) = (&*self.host, self.block_size);
+        let (rows, b) = (self.rows(), self.block_size);
         let mut row = rows.row_of(positions.start / (b * b));
         positions.map(move |position| {
             let (block, within) = (position / (b * b), position % (b * b));
@@ -322,7 +426,7 @@ impl Pattern {
     /// Calls `visit` with the column and the position of each scalar in a row of scalars, from left to right.
     #[inline(always)]
     pub(crate) fn for_each_in_row(&self, i: usize, mut visit: impl FnMut(usize, usize)) {
-        let (rows, b) = (&*self.host, self.block_size);
+        let (rows, b) = (self.rows(), self.block_size);
         if b == 1 {
             return rows
                 .row(i)
@@ -343,8 +447,17 @@ impl Pattern {
 /// Patterns are equal when they have the same blocks, wherever they are.
 impl PartialEq for Pattern {
     fn eq(&self, other: &Self) -> bool {
-        self.block_size == other.block_size
-            && (Arc::ptr_eq(&self.host, &other.host) || self.host == other.host)
+        if (self.counts, self.block_size) != (other.counts, other.block_size) {
+            return false;
+        }
+        // A device that has failed makes them unequal here, and reports its fault in the next call.
+        Arc::ptr_eq(&self.host, &other.host)
+            || match (self.on_gpu(), other.on_gpu()) {
+                (Some(own), Some(others)) if self.device == other.device => {
+                    own.equals(others).unwrap_or(false)
+                }
+                _ => self.fetched().and(other.fetched()).is_ok() && self.rows() == other.rows(),
+            }
     }
 }
 
@@ -352,7 +465,7 @@ impl Eq for Pattern {}
 
 impl fmt::Debug for Pattern {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let ((rows, columns), b, blocks) = (self.shape(), self.block_size, self.columns().len());
+        let ((rows, columns), b, blocks) = (self.shape(), self.block_size, self.blocks());
         write!(f, "Pattern({rows} × {columns}, {blocks} blocks of {b} × {b}, on {})", self.device)
     }
 }

@@ -1,4 +1,4 @@
-//! The same entries in other positions. The work is on the host, wherever the matrix is, and so is the result.
+//! The same entries in other positions. Unless a function says otherwise, the work is on the host, and so is the result.
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -16,23 +16,35 @@ impl<T: Scalar> Bsr<'_, T> {
         if self.device().gpu().is_some() { self.to(&Device::cpu()) } else { Ok(self.view()) }
     }
 
-    /// `Aᵀ`, or with `conjugate` `Aᴴ`.
-    pub(crate) fn transposed(&self, conjugate: bool) -> Result<Bsr<'static, T>> {
-        let a = self.on_host()?;
-        let ((rows, positions), values, b) =
-            (a.pattern.rows().transposed()?, a.values.as_slice()?, a.block_size());
-        let mirrored = crate::device::host::tabulate(values.len(), |k| {
-            let (block, i, j) = if b == 1 { (k, 0, 0) } else { (k / (b * b), k / b % b, k % b) };
-            let mirror = values[(positions[block] as usize * b + j) * b + i];
-            if conjugate { mirror.conj() } else { mirror }
-        })?;
-        Bsr::new(Pattern::on_host(rows, b), mirrored)
-    }
-
     /// The same matrix in blocks of another size.
     pub(crate) fn regrouped(&self, block_size: usize) -> Result<Bsr<'static, T>> {
         let a = self.on_host()?;
         a.as_csr().map_or_else(|| a.to_csr(), Ok)?.to_bsr(block_size)
+    }
+
+    /// The same matrix in blocks of this size, on its own device. Scalars that are on a GPU are grouped there.
+    pub(crate) fn in_blocks(&self, block_size: usize) -> Result<Bsr<'_, T>> {
+        if block_size == self.block_size() { Ok(self.view()) } else { self.with_block_size(block_size) }
+    }
+
+    /// A copy in blocks of another size, on the same device. Blocks are filled up with zeros.
+    pub fn with_block_size(&self, block_size: usize) -> Result<Bsr<'static, T>> {
+        super::in_blocks(self.shape(), block_size)?;
+        match self.device().gpu() {
+            Some(gpu) if self.block_size() == 1 => super::algebra::group_on_gpu(gpu, self, block_size),
+            Some(_) => self.regrouped(block_size)?.to(self.device()),
+            None => self.regrouped(block_size),
+        }
+    }
+
+    /// The same matrix with this very pattern, on the pattern's device. It is there already or on the host.
+    pub(crate) fn conformed_to(&self, pattern: &Pattern) -> Result<Bsr<'_, T>> {
+        if self.device().gpu().is_some() {
+            self.device().expect(pattern.device(), "the matrix")?;
+        }
+        let values =
+            if self.pattern == *pattern { self.values.view() } else { self.on_pattern(pattern)?.values };
+        Bsr::new(pattern.clone(), values.moved_to(pattern.device())?)
     }
 
     /// The same matrix on another pattern, with zeros for the entries that it lacks.
@@ -42,7 +54,7 @@ impl<T: Scalar> Bsr<'_, T> {
             return Err(Error::PatternChanged);
         }
         let a = self.regrouped(pattern.block_size())?;
-        let (given, values, wanted) = (a.pattern.rows(), a.values.as_slice()?, pattern.rows());
+        let (given, values, wanted) = (a.pattern.rows(), a.values.as_slice()?, pattern.fetched()?.rows());
         let (area, has_misfit) = (pattern.block_size().pow(2), AtomicBool::new(false));
         let spread = build(
             (wanted.len(), wanted.width),

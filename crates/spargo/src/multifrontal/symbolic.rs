@@ -84,7 +84,7 @@ impl Symbolic {
     /// Analyzes the pattern of `A + Aᵀ` for a square `A`, with the unknowns in `last` at the end and in that order.
     pub fn new(pattern: &Pattern, options: &Options, last: &[u32]) -> Result<Self> {
         let n = pattern.shape().0;
-        host::expect_to_need(ORDERING_BYTES * (pattern.columns().len() + n))?;
+        host::expect_to_need(ORDERING_BYTES * (pattern.fetched()?.blocks() + n))?;
         let is_last = marked(last, n)?;
         let ending_with_last = |order: &[u32]| {
             Vec::from_iter(order.iter().filter(|&&row| !is_last[row as usize]).chain(last).copied())

@@ -1,6 +1,6 @@
 //! Which method suits a matrix.
 
-use super::{Method, course::Course};
+use super::{Method, course::Course, options::Family};
 use crate::{
     Error, Matrix, Result, Scalar,
     error::require,
@@ -38,7 +38,11 @@ pub(super) struct Choice {
     pub factorization: Option<Factorization>,
     /// The Krylov methods to try in turn, should it come to that.
     pub methods: Vec<krylov::Method>,
-    /// The iterations after which LU takes over, as it also does if the first method stalls.
+    /// The preconditioner that they start with.
+    pub family: Family,
+    /// Whether the matrix was found to be Hermitian.
+    pub is_hermitian: bool,
+    /// The iterations after which the course is reconsidered, as it also is if the first method stalls.
     pub patience: Option<usize>,
     pub reason: String,
 }
@@ -66,20 +70,39 @@ impl Choice {
         } else {
             vec![BiCgStab, Gmres]
         };
-        Self { factorization: Some(factorization), methods, patience: None, reason: reason.into() }
+        Self { factorization: Some(factorization), ..Self::iterative(&methods, reason) }
     }
 
     fn iterative(methods: &[krylov::Method], reason: &str) -> Self {
-        Self { factorization: None, methods: methods.into(), patience: None, reason: reason.into() }
+        let (methods, reason) = (methods.into(), reason.into());
+        Self {
+            factorization: None,
+            methods,
+            family: Family::Incomplete,
+            is_hermitian: false,
+            patience: None,
+            reason,
+        }
     }
 
-    /// This choice of LU for an unsymmetric matrix, changed as the course for its pattern says.
-    pub fn on_course(self, course: &Course) -> Self {
-        match course {
-            Course::Lu(why) => Self { reason: format!("{}, and {why}", self.reason), ..self },
-            Course::Iterate(patience) => Self { factorization: None, patience: Some(*patience), ..self },
-            Course::OnlyIterate => Self { factorization: None, ..self },
+    /// This choice, which the matrix's symmetry has led to, changed as the course for its pattern says.
+    pub fn on_course(mut self, course: &Course) -> Self {
+        let (family, patience, why) = match course {
+            Course::Factor(why) => (None, None, why),
+            Course::Watch(watch) => (Some(watch.family), Some(watch.patience), &watch.why),
+            Course::Iterate(family, why) => (Some(*family), None, why),
+        };
+        if !why.is_empty() {
+            self.reason += &format!(", and {why}");
         }
+        let Some(family) = family else { return self };
+        // CPR is not symmetric. Multigrid is definite if the matrix is, with either sign.
+        match (family, &self.methods[..]) {
+            (Family::Cpr, [Cg, _, ..]) => self.methods = vec![BiCgStab, Gmres],
+            (Family::Amg, [BiCgStab, _]) if self.is_hermitian => self.methods.insert(0, Cg),
+            _ => {}
+        }
+        Self { factorization: None, family, patience, ..self }
     }
 
     /// For a matrix on any device.
@@ -122,7 +145,7 @@ impl Choice {
             format!("{asked}, and the matrix is {what}")
         };
         let looks_definite = found == Some((Symmetry::Hermitian, true));
-        Ok(match (method, found) {
+        let choice = match (method, found) {
             (Method::Iterative, _) if looks_definite => Self::iterative(&[Cg, BiCgStab, Gmres], &reason),
             (Method::Iterative, _) => Self::iterative(&[BiCgStab, Gmres], &reason),
             (Method::Ldl, None) => return Err(unsymmetric(a, tolerance)?),
@@ -136,7 +159,8 @@ impl Choice {
                 &format!("{reason}, but the last one was indefinite"),
             ),
             _ => Self::direct(Factorization::Cholesky, &reason),
-        })
+        };
+        Ok(Self { is_hermitian: matches!(found, Some((Symmetry::Hermitian, _))), ..choice })
     }
 }
 

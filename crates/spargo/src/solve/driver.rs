@@ -6,11 +6,11 @@ use super::{
     Method, Options,
     choice::{Choice, Factorization, Request, triangular},
     complete::Complete,
-    course::{self, Course},
+    course::Course,
     iteration::Tools,
     ladder::{Ladder, Rung},
+    options::Family,
     report::Outcome,
-    rule::Verdict,
 };
 use crate::{
     Batch, Bsr, Device, Error, Layout, Matrix, Pattern, Result, Scalar, Vector, cholesky,
@@ -48,8 +48,8 @@ pub(super) struct Driver<T: Scalar> {
     pub complete: Option<Complete<T>>,
     /// An LDLᵀ or LU that has its plan but no factor, while another method runs.
     idle: Option<Complete<T>>,
-    /// It is set by the first unsymmetric matrix, and changed if an iteration stalls.
-    course: Option<Course>,
+    /// It is set by the first matrix, and serves all whose symmetry leads to the same factorization. A slow iteration changes it.
+    course: Option<(Option<Factorization>, Course)>,
     /// Why the last matrix has no Cholesky factor, or one with lifted pivots.
     pub cholesky_failure: Option<Error>,
     /// For each matrix that a factorization was tried on, whether it may be so ill-conditioned that a small residual says too little.
@@ -121,15 +121,35 @@ impl<T: Scalar> Driver<T> {
     pub fn analyze(&mut self, pattern: &Pattern) -> Result<()> {
         match self.options.method {
             Method::Auto | Method::Ldl | Method::Lu => Ok(()),
-            Method::Direct if !pattern.is_symmetric() => Ok(()),
+            Method::Direct if !pattern.is_symmetric_on_device()? => Ok(()),
             Method::Direct | Method::Cholesky => self.allocate(pattern).map(drop),
-            Method::Iterative | Method::Krylov(_) => self.ladder.analyze(pattern, &self.options),
+            _ if self.options.fixed_family() == Some(Family::Incomplete) => {
+                self.ladder.analyze(pattern, &self.options)
+            }
+            Method::Iterative | Method::Krylov(_) => Ok(()),
         }
     }
 
     /// Chooses the method for a new matrix, wherever that is.
     pub fn choose(&mut self, a: &Matrix<T>) -> Result<Choice> {
         (self.choice, self.setup) = (None, Setup::default());
+        self.options.check_for(a.shape().0)?;
+        let choice = self.choose_by_symmetry(a)?;
+        let has_course = matches!(self.options.method, Method::Auto | Method::Iterative | Method::Krylov(_));
+        if !has_course || self.ladder.given.is_some() || matches!(a, Matrix::Batch(_)) {
+            return Ok(choice);
+        }
+        let course = match self.course.take() {
+            Some((factorization, course)) if factorization == choice.factorization => course,
+            _ => {
+                self.ladder.multilevel = Default::default();
+                self.first_course(a, &choice)?
+            }
+        };
+        Ok(self.follow(choice, course))
+    }
+
+    fn choose_by_symmetry(&mut self, a: &Matrix<T>) -> Result<Choice> {
         let inertia = self.complete.as_ref().and_then(|complete| complete.ldl()?.summary().ok()?.inertia);
         let request = Request {
             method: self.options.method,
@@ -137,48 +157,30 @@ impl<T: Scalar> Driver<T> {
             tolerance: self.options.cholesky.tolerance::<T>(),
             was_indefinite: inertia.is_some_and(|inertia| inertia.negative > 0),
         };
-        let choice = timed(&mut self.setup.factor, || Choice::new(a, request))?;
-        if self.options.method != Method::Auto || choice.factorization != Some(Factorization::Lu) {
-            return Ok(choice);
-        }
-        let course = self.course.clone().map_or_else(|| self.first_course(a), Ok)?;
-        Ok(choice.on_course(self.course.insert(course)))
+        timed(&mut self.setup.factor, || Choice::new(a, request))
     }
 
-    fn first_course(&mut self, a: &Matrix<T>) -> Result<Course> {
-        let sparse = match a {
-            _ if self.options.asks_for_iteration() => return Ok(Course::OnlyIterate),
-            Matrix::Sparse(a) => a,
-            _ => return Ok(Course::Lu("it is dense".into())),
-        };
-        let (solves, tolerance) = (self.options.solves, self.options.cholesky.tolerance::<T>());
-        match Course::new(sparse.pattern(), solves, || Ok(self.plan_lu(a)?.cost().1)) {
-            Ok(Course::Iterate(_)) if lu::has_definite_core(sparse, tolerance)? => {
-                Ok(Course::Lu("it looks definite without its singletons".into()))
-            }
-            Err(Error::OutOfMemory { .. }) => Ok(Course::OnlyIterate),
-            course => course,
-        }
+    fn follow(&mut self, choice: Choice, course: Course) -> Choice {
+        let (_, course) = self.course.insert((choice.factorization, course));
+        choice.on_course(course)
     }
 
-    /// Has LU take over from an iteration that came to this outcome. If that is out of reach, the iteration goes on with all its means.
+    /// Prepares for what follows a watched iteration that came to this outcome.
     pub fn change_course(&mut self, a: &Matrix<T>, outcome: &Outcome) -> Result<()> {
-        let before = self.ready_choice()?.clone();
-        let is_only_slow =
-            outcome.verdict == Verdict::Failed(krylov::Stop::MaxIterations) && outcome.was_converging();
-        let most_cost = if is_only_slow { self.options.krylov.max_iterations as f64 } else { f64::INFINITY };
-        let course = match self.plan_lu(a).map(|decomposition| course::cost(decomposition.cost().1, a.nnz()))
-        {
-            Ok(cost) if cost <= most_cost => {
-                let setback = outcome.setbacks.first().map_or("the iteration failed", String::as_str);
-                Course::Lu(format!("LU took over since {setback}"))
-            }
-            Ok(_) | Err(Error::OutOfMemory { .. }) => Course::OnlyIterate,
-            Err(error) => return Err(error),
+        let Some((_, Course::Watch(watch))) = self.course.clone() else {
+            unreachable!("only a watch has patience")
         };
-        let choice = Choice::direct(Factorization::Lu, &before.reason).on_course(self.course.insert(course));
-        self.ladder.release();
-        self.factor(a, choice, false)
+        let (choice, family) = (self.choose_by_symmetry(a)?, watch.family);
+        let course = self.next_course(a, &choice, watch, outcome)?;
+        let choice = self.follow(choice, course);
+        if choice.factorization.is_some() || choice.family != family {
+            self.ladder.release();
+            return self.factor(a, choice, false);
+        }
+        // The ladder prepares a rung when it is first needed. A plan that was made to learn its cost is kept for later.
+        self.put_aside()?;
+        self.choice = Some(choice);
+        Ok(())
     }
 
     /// The choice for the last matrix, or an error if its factorization failed.
@@ -240,10 +242,11 @@ impl<T: Scalar> Driver<T> {
         if choice.factorization.is_none() {
             self.put_aside()?;
             self.complete = None;
-            self.factor_incompletely(a)?;
+            self.prepare_iteration(a, choice.family)?;
             // Zeros that are stored on one side alone make an incomplete factor unsymmetric.
             if let ([Cg, _, ..], Matrix::Sparse(a)) = (&choice.methods[..], a)
-                && !a.pattern().is_symmetric()
+                && choice.family != Family::Amg
+                && !a.pattern().is_symmetric_on_device()?
             {
                 choice.methods.remove(0);
             }
@@ -403,12 +406,16 @@ impl<T: Scalar> Driver<T> {
         Ok(())
     }
 
-    fn factor_incompletely(&mut self, a: &Matrix<T>) -> Result<()> {
+    /// Makes the first preconditioner of an iteration.
+    fn prepare_iteration(&mut self, a: &Matrix<T>, family: Family) -> Result<()> {
         let Self { options, ladder, setup, sparse_copy, .. } = self;
         let a = timed(&mut setup.analyze, || in_compressed_rows(a, sparse_copy, options))?;
-        timed(&mut setup.analyze, || ladder.analyze(a.pattern(), options))?;
-        timed(&mut setup.factor, || match ladder.rungs(options)[0] {
-            first @ Rung::Incomplete(_) => ladder.prepare(first, a, options).map(drop),
+        let first = ladder.rungs(family, options)[0];
+        if matches!(first, Rung::Incomplete(_)) {
+            timed(&mut setup.analyze, || ladder.analyze(a.pattern(), options))?;
+        }
+        timed(&mut setup.factor, || match first {
+            Rung::Incomplete(_) | Rung::Multilevel(_) => ladder.prepare(first, a, options).map(drop),
             _ => a.check_finite(),
         })?;
         if std::mem::take(&mut options.autotune) {
@@ -430,8 +437,7 @@ impl<T: Scalar> Driver<T> {
 
     /// `z = M⁻¹ r` with the complete factor, or else with the preconditioner that was asked for.
     pub fn precondition_into(&mut self, r: &Vector<T>, z: &mut Vector<T>) -> Result<()> {
-        self.ready_choice()?;
-        let first = self.ladder.rungs(&self.options)[0];
+        let first = self.ladder.rungs(self.ready_choice()?.family, &self.options)[0];
         if let Some(complete) = &mut self.complete {
             complete.apply_into(r, z)
         } else if let Some(error) = self.ladder.failure(first) {
@@ -450,14 +456,17 @@ impl<T: Scalar> Driver<T> {
         // Where the LU factor of a regular matrix does not lead to an answer, no incomplete one will.
         let is_final = |complete: &Complete<T>| complete.lu().is_some() && complete.perturbed_pivots() == 0;
         if self.complete.as_ref().is_none_or(|complete| self.may_iterate(a) && !is_final(complete)) {
-            rungs.extend(self.ladder.rungs(&self.options));
+            rungs.extend(self.ladder.rungs(choice.family, &self.options));
         }
         let (mut methods, mut max_iterations) = (&choice.methods[..], self.options.krylov.max_iterations);
         if let Some(patience) = choice.patience {
             rungs.truncate(1);
-            (methods, max_iterations) = (&methods[..1], patience);
+            (methods, max_iterations) = (&methods[..1], patience.min(max_iterations));
         }
         let is_in_doubt = self.doubts.contains(&true);
+        let is_left_to_auto =
+            self.may_iterate(a) && self.options.fixed_family().is_none() && self.ladder.given.is_none();
+        let replaces_factor = is_left_to_auto && self.complete.is_none();
         let Self { options, krylov, complete, ladder, sparse_copy, .. } = self;
         let a = in_compressed_rows(a, sparse_copy, options)?;
         Ok(Tools {
@@ -470,6 +479,7 @@ impl<T: Scalar> Driver<T> {
             methods,
             max_iterations,
             is_in_doubt,
+            replaces_factor,
         })
     }
 }

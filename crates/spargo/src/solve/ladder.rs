@@ -1,6 +1,6 @@
 //! The preconditioners of an iterative solve: the one that was asked for, and those that take over in turn if it fails.
 
-use super::Options;
+use super::{Options, multilevel::Multilevel, options::Family};
 use crate::{
     Bsr, Error, Matrix, Result, Scalar, Vector, ilu,
     krylov::Preconditioner,
@@ -18,6 +18,8 @@ pub(super) enum Rung {
     Complete,
     /// The caller's own.
     Given,
+    /// Multigrid or CPR.
+    Multilevel(Family),
     /// The incomplete factor with this one of [`SHIFTS`].
     Incomplete(usize),
     /// None at all.
@@ -42,9 +44,12 @@ impl<T: Scalar> Preconditioner<T> for Scaling {
     }
 }
 
-/// Each rung is made when it is first needed, and is kept. So a solve's result does not depend on the earlier ones.
+/// Each rung is made when it is first needed, and is kept. So a solve's result does not depend on the earlier ones with its matrix.
 pub(super) struct Ladder<T> {
     pub given: Option<Box<dyn Preconditioner<T> + Send>>,
+    pub multilevel: Multilevel<T>,
+    /// By how much the error of a solve on this rung exceeds its residual, if a trial has shown that.
+    pub growth: Option<(Rung, f64)>,
     analysis: Option<ilu::Analysis>,
     incomplete: [Incomplete<T>; SHIFTS.len()],
     scaling: Option<Scaling>,
@@ -53,15 +58,26 @@ pub(super) struct Ladder<T> {
 impl<T: Scalar> Ladder<T> {
     pub fn new() -> Self {
         let incomplete = SHIFTS.map(|_| Incomplete { factor: None, outcome: None });
-        Self { given: None, analysis: None, incomplete, scaling: None }
+        Self {
+            given: None,
+            multilevel: Multilevel::default(),
+            growth: None,
+            analysis: None,
+            incomplete,
+            scaling: None,
+        }
     }
 
-    /// The rungs, in the order in which to try them.
-    pub fn rungs(&self, options: &Options) -> Vec<Rung> {
-        let mut rungs = match self.given {
-            Some(_) => vec![Rung::Given],
-            None if options.is_preconditioned => Vec::from_iter((0..SHIFTS.len()).map(Rung::Incomplete)),
-            None => vec![Rung::Identity],
+    /// The rungs, in the order in which to try them, if the first is of this family.
+    pub fn rungs(&self, family: Family, options: &Options) -> Vec<Rung> {
+        let incomplete = (0..SHIFTS.len()).map(Rung::Incomplete);
+        let mut rungs = match family {
+            _ if self.given.is_some() => vec![Rung::Given],
+            Family::Amg | Family::Cpr => {
+                std::iter::once(Rung::Multilevel(family)).chain(incomplete).collect()
+            }
+            Family::Incomplete => incomplete.collect(),
+            Family::None => vec![Rung::Identity],
         };
         rungs.push(Rung::Scaling);
         rungs.truncate(if options.strict { 1 } else { usize::MAX });
@@ -71,7 +87,8 @@ impl<T: Scalar> Ladder<T> {
     /// Forgets what was made of the last matrix's values.
     pub fn reset(&mut self) {
         self.incomplete.iter_mut().for_each(|incomplete| incomplete.outcome = None);
-        self.scaling = None;
+        self.multilevel.reset();
+        (self.growth, self.scaling) = (None, None);
     }
 
     /// Frees all that was made.
@@ -79,10 +96,10 @@ impl<T: Scalar> Ladder<T> {
         *self = Self { given: self.given.take(), ..Self::new() };
     }
 
-    /// Analyzes a pattern for the incomplete factors, unless there will be none or that has been done.
+    /// Analyzes a pattern for the incomplete factors, unless that has been done.
     pub fn analyze(&mut self, pattern: &crate::Pattern, options: &Options) -> Result<()> {
         let is_known = self.analysis.as_ref().is_some_and(|analysis| analysis.pattern() == pattern);
-        if self.given.is_none() && options.is_preconditioned && !is_known {
+        if !is_known {
             self.incomplete.iter_mut().for_each(|incomplete| incomplete.factor = None);
             self.analysis = Some(ilu::Analysis::new(pattern, &options.incomplete)?);
         }
@@ -91,8 +108,13 @@ impl<T: Scalar> Ladder<T> {
 
     /// Makes a rung ready. If its factorization fails for the matrix's values, that error is the result.
     pub fn prepare(&mut self, rung: Rung, a: &Bsr<T>, options: &Options) -> Result<Option<&Error>> {
-        let Rung::Incomplete(level) = rung else {
-            return if rung == Rung::Scaling { self.weights(a).map(|_| None) } else { Ok(None) };
+        let level = match rung {
+            Rung::Incomplete(level) => level,
+            Rung::Multilevel(family) => {
+                return self.multilevel.prepare(family, a, options).map(|()| self.failure(rung));
+            }
+            Rung::Scaling => return self.weights(a).map(|_| None),
+            Rung::Complete | Rung::Given | Rung::Identity => return Ok(None),
         };
         if self.incomplete[level].outcome.is_none() {
             self.analyze(a.pattern(), options)?;
@@ -122,8 +144,11 @@ impl<T: Scalar> Ladder<T> {
 
     /// Why a rung that has been prepared is of no use.
     pub fn failure(&self, rung: Rung) -> Option<&Error> {
-        let Rung::Incomplete(level) = rung else { return None };
-        self.incomplete[level].outcome.as_ref()?.as_ref().err()
+        match rung {
+            Rung::Incomplete(level) => self.incomplete[level].outcome.as_ref()?.as_ref().err(),
+            Rung::Multilevel(_) => self.multilevel.failure(),
+            _ => None,
+        }
     }
 
     /// The reciprocal of each row's largest entry.
@@ -145,6 +170,7 @@ impl<T: Scalar> Ladder<T> {
         match rung {
             Rung::Given => self.given.as_deref_mut().map(|given| given as _),
             Rung::Incomplete(level) => self.incomplete[level].factor.as_mut().map(|factor| factor as _),
+            Rung::Multilevel(_) => self.multilevel.get(),
             Rung::Scaling => self.scaling.as_mut().map(|scaling| scaling as _),
             Rung::Complete | Rung::Identity => None,
         }
@@ -164,6 +190,7 @@ impl Rung {
         match self {
             Self::Complete => "the complete factor".into(),
             Self::Given => "given".into(),
+            Self::Multilevel(family) => family.name(options),
             Self::Incomplete(0) => options.incomplete.kind.to_string(),
             Self::Incomplete(level) => format!("{} shifted by {}", options.incomplete.kind, SHIFTS[level]),
             Self::Identity => "none".into(),

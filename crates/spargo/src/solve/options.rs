@@ -2,7 +2,7 @@ use std::{fmt, str::FromStr};
 
 use super::settings::METHODS;
 use crate::{
-    Error, MAX_BLOCK_SIZE, Placement, Progress, Result, cholesky, error::require, ilu, krylov,
+    Error, MAX_BLOCK_SIZE, Placement, Progress, Result, amg, cholesky, cpr, error::require, ilu, krylov,
     matrix::symmetry,
 };
 
@@ -10,8 +10,8 @@ use crate::{
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Method {
-    /// [`Direct`](Self::Direct) if the matrix is symmetric, Hermitian or dense, or if its LU factor is cheap. Otherwise BiCGSTAB, and LU
-    /// if that stalls. If a factor does not fit in memory, as [`Iterative`](Self::Iterative).
+    /// [`Direct`](Self::Direct) or [`Iterative`](Self::Iterative), whichever is expected to take less time. It watches an iteration, and
+    /// changes course if that is slow. If a factor does not fit in memory, an iteration takes over.
     #[default]
     Auto,
     /// Cholesky if the matrix [looks definite](crate::Bsr::looks_definite). Any other symmetric or Hermitian one gets [`Ldl`](Self::Ldl), and the rest [`Lu`](Self::Lu).
@@ -68,7 +68,36 @@ impl FromStr for Method {
     }
 }
 
-/// The choices for a solve. The default is [`Method::Auto`] with ILU(0).
+/// The kinds of preconditioner that a solve can make for itself.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Family {
+    Incomplete,
+    Amg,
+    Cpr,
+    None,
+}
+
+impl Family {
+    pub fn name(self, options: &Options) -> String {
+        match self {
+            Self::Incomplete => options.incomplete.kind.to_string(),
+            Self::Amg => "amg".into(),
+            Self::Cpr => "cpr".into(),
+            Self::None => "none".into(),
+        }
+    }
+}
+
+/// What the caller has said of the preconditioner.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Preconditioning {
+    /// A named Krylov method then gets ILU(0), and any other method chooses.
+    Unsaid,
+    Auto,
+    Named(Family),
+}
+
+/// The choices for a solve. The default is [`Method::Auto`], which also chooses the preconditioner.
 ///
 /// Each can also be [`set`](Self::set) by the name that it has in Python and on the command line:
 ///
@@ -80,10 +109,11 @@ impl FromStr for Method {
 #[derive(Clone, Debug)]
 pub struct Options {
     pub(super) method: Method,
-    pub(super) is_preconditioned: bool,
-    /// Whether the preconditioner was chosen, even if as the default one.
-    pub(super) names_preconditioner: bool,
+    pub(super) preconditioning: Preconditioning,
     pub(super) incomplete: ilu::Options,
+    pub(super) multigrid: amg::Options,
+    /// CPR's two stages take their choices from the two fields above.
+    pub(super) pressure: cpr::Options,
     pub(crate) cholesky: cholesky::Options,
     pub(super) krylov: krylov::Options,
     pub(super) strict: bool,
@@ -99,9 +129,10 @@ impl Default for Options {
     fn default() -> Self {
         Self {
             method: Method::Auto,
-            is_preconditioned: true,
-            names_preconditioner: false,
+            preconditioning: Preconditioning::Unsaid,
             incomplete: ilu::Options::default(),
+            multigrid: amg::Options::default(),
+            pressure: cpr::Options::default(),
             cholesky: cholesky::Options::default(),
             krylov: krylov::Options::default(),
             strict: false,
@@ -134,15 +165,40 @@ impl Options {
         Self { cholesky: self.cholesky.ordering(ordering), ..self }
     }
 
-    /// Sets the preconditioner of an iterative solve, or none.
+    /// Sets an incomplete factor as the preconditioner of an iterative solve, or none.
     #[must_use]
     pub fn preconditioner(self, preconditioner: Option<ilu::Options>) -> Self {
+        let family = if preconditioner.is_some() { Family::Incomplete } else { Family::None };
         Self {
-            is_preconditioned: preconditioner.is_some(),
-            names_preconditioner: true,
+            preconditioning: Preconditioning::Named(family),
             incomplete: preconditioner.unwrap_or_default(),
             ..self
         }
+    }
+
+    /// Sets algebraic multigrid as the preconditioner. [`Method::Auto`] then iterates.
+    #[must_use]
+    pub fn amg(self, multigrid: amg::Options) -> Self {
+        Self { preconditioning: Preconditioning::Named(Family::Amg), multigrid, ..self }
+    }
+
+    /// Sets CPR as the preconditioner. [`Method::Auto`] then iterates.
+    #[must_use]
+    pub fn cpr(self, pressure: cpr::Options) -> Self {
+        let (incomplete, multigrid) = (pressure.incomplete.clone(), pressure.multigrid.clone());
+        Self { preconditioning: Preconditioning::Named(Family::Cpr), incomplete, multigrid, pressure, ..self }
+    }
+
+    /// Gives multigrid a near-null space, should it run. This does not choose it.
+    #[must_use]
+    pub fn near_null_space(self, near_null_space: amg::NearNullSpace) -> Self {
+        Self { multigrid: self.multigrid.near_null_space(near_null_space), ..self }
+    }
+
+    /// Gives CPR a [weight for each equation](cpr::Options::weights), should it run. This does not choose it.
+    #[must_use]
+    pub fn pressure_weights(self, weights: &[f64]) -> Self {
+        Self { pressure: self.pressure.weights(weights), ..self }
     }
 
     /// Sets the tolerances, and the limit on the iterations of all methods together.
@@ -168,6 +224,7 @@ impl Options {
     pub fn progress(self, progress: Progress) -> Self {
         Self {
             cholesky: self.cholesky.progress(progress.clone()),
+            multigrid: self.multigrid.progress(progress.clone()),
             krylov: self.krylov.progress(progress),
             ..self
         }
@@ -218,6 +275,7 @@ impl Options {
             "the block size must be from 1 to {MAX_BLOCK_SIZE}, not {block_size}"
         );
         self.krylov.check()?;
+        self.multigrid.check()?;
         self.cholesky.check()
     }
 
@@ -225,8 +283,29 @@ impl Options {
     pub(super) fn asks_for_iteration(&self) -> bool {
         let (own, usual) = (&self.krylov, krylov::Options::default());
         let has_limits = (own.max_iterations, own.restart) != (usual.max_iterations, usual.restart);
+        has_limits || self.fixed_family().is_some()
+    }
+
+    /// The preconditioner, unless it is left to the solve. Options that only an incomplete factor has ask for one.
+    pub(super) fn fixed_family(&self) -> Option<Family> {
         let is_single = self.incomplete.precision != ilu::Precision::Full;
-        self.names_preconditioner || self.strict || self.autotune || has_limits || is_single
+        let is_implied =
+            matches!(self.method, Method::Krylov(_)) || self.strict || self.autotune || is_single;
+        match self.preconditioning {
+            Preconditioning::Named(family) => Some(family),
+            Preconditioning::Unsaid if is_implied => Some(Family::Incomplete),
+            Preconditioning::Unsaid | Preconditioning::Auto => None,
+        }
+    }
+
+    pub(super) fn for_cpr(&self) -> cpr::Options {
+        let multigrid = amg::Options { near_null_space: None, ..self.multigrid.clone() };
+        self.pressure.clone().multigrid(multigrid).incomplete(self.incomplete.clone())
+    }
+
+    /// Refuses what does not suit a matrix of `n` rows, whichever method would run.
+    pub(super) fn check_for(&self, n: usize) -> Result<()> {
+        self.multigrid.near_null_space.as_ref().map_or(Ok(None), |space| space.node_size(n)).map(drop)
     }
 
     /// Whether something is asked for that only a sparse Cholesky factor has.

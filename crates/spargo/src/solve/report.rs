@@ -6,7 +6,7 @@ use super::{
     rule::{KRYLOV_ROUNDINGS, Rule, Verdict, ratio},
 };
 use crate::{
-    Error, Result, Scalar,
+    Error, Result, Scalar, amg,
     dense::Failure,
     krylov::{self, Stop},
     ldl::Inertia,
@@ -50,6 +50,10 @@ pub struct Report {
     pub perturbed_pivots: usize,
     /// That of a real symmetric or Hermitian matrix that has an LDLᵀ factor.
     pub inertia: Option<Inertia>,
+    /// The size of the hierarchy, if multigrid or CPR ran last.
+    pub hierarchy: Option<amg::Summary>,
+    /// The unknown of each block that CPR took for the pressure, counting from 0.
+    pub pressure_index: Option<usize>,
     /// The report of each Krylov method that ran, in order. One that ran with the rows scaled has its own residuals, stretched
     /// to start where `‖b − Ax‖₂` stood.
     pub attempts: Vec<krylov::Report>,
@@ -109,6 +113,8 @@ impl Report {
             backward_error: 0.0,
             perturbed_pivots: 0,
             inertia: None,
+            hierarchy: None,
+            pressure_index: None,
             notes: if hardest.has_failed() { Vec::new() } else { hardest.setbacks },
             attempts: hardest.attempts,
             failures: Vec::new(),
@@ -262,10 +268,27 @@ impl Outcome {
 
     /// Whether the second half of the last attempt halved the least residual of its first half.
     pub fn was_converging(&self) -> bool {
+        let [earlier, later] = self.least_residuals();
+        later < earlier / 2.0
+    }
+
+    /// The iterations that the last attempt would still need, at the rate of its second half.
+    pub fn iterations_to_go(&self) -> f64 {
+        let [earlier, later] = self.least_residuals();
+        match self.attempts.last() {
+            Some(last) if later < earlier => {
+                last.iterations / 2.0 * (later / last.tolerance).ln().max(0.0) / (earlier / later).ln()
+            }
+            _ => f64::INFINITY,
+        }
+    }
+
+    /// Those of the two halves of the last attempt.
+    fn least_residuals(&self) -> [f64; 2] {
         let history = self.attempts.last().map_or(&[][..], |attempt| &attempt.history);
         let least =
             |steps: &[krylov::Step]| steps.iter().map(|step| step.residual).fold(f64::INFINITY, f64::min);
         let (earlier, later) = history.split_at(history.len() / 2);
-        least(later) < least(earlier) / 2.0
+        [least(earlier), least(later)]
     }
 }

@@ -2,7 +2,10 @@
 
 use std::str::FromStr;
 
-use super::{Method, Options};
+use super::{
+    Method, Options,
+    options::{Family, Preconditioning},
+};
 use crate::{Error, Result, ilu};
 
 pub(super) const METHODS: &[&str] =
@@ -86,7 +89,7 @@ impl Setting {
         const ITERATIVE: Option<Method> = Some(Method::Iterative);
         table! {
             "method", Choice(METHODS), ANY,
-                "auto, the default, takes Cholesky or LDLᵀ for a symmetric or Hermitian matrix. Any other gets LU if that is cheap, and else BiCGSTAB until it stalls",
+                "auto, the default, takes a factorization or an iteration, whichever should be quicker, and changes course if the iteration is slow",
                 |o, v| o.method = v.parse()?;
             "rtol", Number, ANY,
                 "The tolerance on ‖b − Ax‖ / ‖b‖: by default 1e-8, or 1e-4 in single precision",
@@ -106,12 +109,30 @@ impl Setting {
             "block_size", Count, ANY,
                 "The unknowns in a block, from 1 to 8. By default the matrix's own, or 1",
                 |o, v| o.block_size = Some(v.parse()?);
-            "preconditioner", Choice(&["auto", "ilu0", "dilu", "jacobi", "none"]), ITERATIVE,
-                "The preconditioner, which works on blocks. auto, the default, is ilu0",
-                |o, v| {
-                    (o.is_preconditioned, o.names_preconditioner) = (v.text != "none", v.text != "auto");
-                    o.incomplete.kind = if matches!(v.text, "none" | "auto") { ilu::Kind::Ilu0 } else { v.parse()? };
+            "preconditioner", Choice(&["auto", "amg", "cpr", "ilu0", "dilu", "jacobi", "none"]), ITERATIVE,
+                "auto chooses among amg, cpr and ilu0. It is the default, except that a named Krylov method has ilu0",
+                |o, v| (o.preconditioning, o.incomplete.kind) = match v.text {
+                    "auto" => (Preconditioning::Auto, ilu::Kind::Ilu0),
+                    "amg" => (Preconditioning::Named(Family::Amg), ilu::Kind::Ilu0),
+                    "cpr" => (Preconditioning::Named(Family::Cpr), ilu::Kind::Ilu0),
+                    "none" => (Preconditioning::Named(Family::None), ilu::Kind::Ilu0),
+                    _ => (Preconditioning::Named(Family::Incomplete), v.parse()?),
                 };
+            "pressure_index", Count, ITERATIVE,
+                "For cpr, which unknown of each block is the pressure, counting from 0. By default it is found from the matrix",
+                |o, v| o.pressure.pressure_index = Some(v.parse()?);
+            "coarsening", Choice(&["auto", "classical", "aggregation"]), ITERATIVE,
+                "How multigrid makes its levels. auto, the default, takes aggregation for a system of equations",
+                |o, v| o.multigrid.coarsening = v.parse()?;
+            "smoother", Choice(&["auto", "l1-jacobi", "chebyshev", "dilu"]), ITERATIVE,
+                "Multigrid's smoother. auto, the default, takes chebyshev under aggregation, and otherwise l1-jacobi",
+                |o, v| o.multigrid.smoother = v.parse()?;
+            "sweeps", Count, ITERATIVE,
+                "The smoother's steps before and after each coarse correction, from 1 to 8: by default 2 for chebyshev, and otherwise 1",
+                |o, v| o.multigrid.sweeps = Some(v.parse()?);
+            "strength", Number, ITERATIVE,
+                "The fraction of a row's strongest coupling from which multigrid counts one as strong, by default 0.12",
+                |o, v| o.multigrid.strength = Some(v.parse()?);
             "factor_precision", Choice(&["f64", "f32"]), ITERATIVE,
                 "f32 stores the preconditioner's triangles in single precision",
                 |o, v| o.incomplete.precision = match v.text {

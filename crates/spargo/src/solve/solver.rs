@@ -50,10 +50,7 @@ impl<T: Scalar> Solver<T> {
     /// The matrix on the analyzed pattern.
     fn conformed<'a>(&self, a: &'a Bsr<T>) -> Result<Bsr<'a, T>> {
         a.device().expect(self.pattern.device(), "the matrix")?;
-        if *a.pattern() == self.pattern {
-            return Ok(a.view());
-        }
-        Bsr::new(self.pattern.clone(), a.on_pattern(&self.pattern)?.values().to(a.device())?)
+        a.conformed_to(&self.pattern)
     }
 
     /// Prepares for solves with a matrix of the analyzed pattern, in which absent entries count as zeros.

@@ -5,9 +5,10 @@ use super::{
     choice::{Choice, Factorization},
     complete::Complete,
     driver::{Driver, check_square},
+    options::Family,
 };
 use crate::{
-    Batch, Device, Error, Matrix, Placement, Result, Scalar, Vector, cholesky,
+    Batch, Device, Error, Matrix, Placement, Result, Scalar, Vector, amg, cholesky,
     device::placement::{dense_matrices_gain, flops_gain, gpu_is_not_used, iterations_gain, on_best_device},
     error::require,
     ilu,
@@ -101,7 +102,7 @@ impl<'a, T: Scalar> System<'a, T> {
         }
         let matrix = match oriented(a, options)? {
             Matrix::Sparse(a) if options.block_size.is_none_or(|size| size == a.block_size()) => a.into(),
-            a @ Matrix::Sparse(_) => a.to_sparse(options.block_size)?.into(),
+            Matrix::Sparse(a) => a.with_block_size(options.block_size.unwrap_or(1))?.into(),
             a @ Matrix::Dense(_) if options.needs_sparse_factor() => a.to_sparse(options.block_size)?.into(),
             a => a,
         };
@@ -135,7 +136,7 @@ impl<'a, T: Scalar> System<'a, T> {
             }
         };
         if gains && choice.factorization.is_none() && Device::cuda_count().is_ok() {
-            self.device_note = self.too_many_levels()?;
+            self.device_note = self.too_many_levels(choice.family)?;
         }
         let gpu = self.driver.options.device.candidate().filter(|_| gains && self.device_note.is_none());
         let (outcome, note) = on_best_device(gpu, |device| {
@@ -148,9 +149,9 @@ impl<'a, T: Scalar> System<'a, T> {
     }
 
     /// Why the triangular solves would be slower on a GPU, if they would.
-    fn too_many_levels(&self) -> Result<Option<String>> {
+    fn too_many_levels(&self, family: Family) -> Result<Option<String>> {
         let options = &self.driver.options;
-        if !options.is_preconditioned
+        if matches!(family, Family::Amg | Family::None)
             || options.incomplete.kind == ilu::Kind::Jacobi
             || self.driver.ladder.given.is_some()
         {
@@ -211,7 +212,10 @@ impl<'a, T: Scalar> System<'a, T> {
         }
         let conformed = match (&self.matrix, a) {
             (Matrix::Sparse(first), Matrix::Sparse(a)) if a.pattern() == first.pattern() => a.into(),
-            (Matrix::Sparse(first), Matrix::Sparse(a)) => a.on_pattern(first.pattern())?.into(),
+            (Matrix::Sparse(first), Matrix::Sparse(a)) => match a.with_block_size(first.block_size())? {
+                regrouped if regrouped.pattern() == first.pattern() => regrouped.into(),
+                regrouped => regrouped.on_pattern(first.pattern())?.into(),
+            },
             (Matrix::Sparse(first), a) => a.to_sparse(None)?.on_pattern(first.pattern())?.into(),
             (Matrix::Dense(_), Matrix::Sparse(a)) => a.on_host()?.to_dense()?.into(),
             (Matrix::Dense(_), a @ Matrix::Dense(_)) | (Matrix::Batch(_), a @ Matrix::Batch(_)) => a,
@@ -244,6 +248,11 @@ impl<'a, T: Scalar> System<'a, T> {
     /// What is known of the LU factor, if the solves use one.
     pub fn lu(&self) -> Option<&lu::Summary> {
         self.lu_decomposition().ok()?.summary().ok()
+    }
+
+    /// The size of the hierarchy if the solves start with multigrid or CPR, and for CPR the index of the pressure.
+    pub fn hierarchy(&self) -> Option<(&amg::Summary, Option<usize>)> {
+        self.driver.ladder.multilevel.summary()
     }
 
     /// Has the LU factor find out whether the matrix is singular.
@@ -371,7 +380,7 @@ fn without_atol(options: &Options) -> Options {
 fn oriented<'a, T: Scalar>(a: Matrix<'a, T>, options: &Options) -> Result<Matrix<'a, T>> {
     Ok(match a {
         a if !options.transpose => a,
-        Matrix::Sparse(a) => a.transposed(false)?.into(),
+        Matrix::Sparse(a) => a.transpose()?.into(),
         Matrix::Dense(a) => a.transposed().into(),
         Matrix::Batch(a) => a.transposed().into(),
     })

@@ -5,6 +5,7 @@ use super::{
     block::Block,
     complete::{Complete, Direct, is_near, is_stable},
     driver::Driver,
+    ladder::Rung,
     report::{Kept, Outcome, UNPROVEN},
     rule::{Rule, Verdict},
 };
@@ -63,11 +64,18 @@ impl<T: Scalar> Driver<T> {
 
         let (k, mut hardest) = hardest.unwrap_or_default();
         if direct.is_none() {
-            hardest.route.get_or_insert((choice.methods[0], self.ladder.rungs(&self.options)[0]));
+            hardest
+                .route
+                .get_or_insert((choice.methods[0], self.ladder.rungs(choice.family, &self.options)[0]));
         }
         let error = hardest.has_failed().then(|| self.error(block, k, &mut hardest));
         let passes = direct.map_or(0, |direct| direct.passes);
+        let was_multilevel = matches!(hardest.route, Some((_, Rung::Multilevel(_))));
         let mut report = Report::new::<T>(hardest, passes, &choice.reason, &self.options);
+        self.ladder.multilevel.observe(report.iterations);
+        if let Some((summary, pressure_index)) = self.ladder.multilevel.summary().filter(|_| was_multilevel) {
+            (report.hierarchy, report.pressure_index) = (Some(summary.clone()), pressure_index);
+        }
         report.perturbed_pivots = self.complete.as_ref().map_or(0, Complete::perturbed_pivots);
         report.error = error.map(Kept);
         if let Some(decomposition) = self.complete.as_ref().and_then(Complete::ldl) {
@@ -85,7 +93,7 @@ impl<T: Scalar> Driver<T> {
         Ok(report)
     }
 
-    /// Starts again, by LU if it can take over. The report also has the iteration that came to this `outcome`.
+    /// Goes on by another course. The report also has the iteration that came to this `outcome`.
     fn solve_after_stall(&mut self, block: &Block<T>, x: &mut Vector<T>, outcome: Outcome) -> Result<Report> {
         self.change_course(block.a, &outcome)?;
         if !block.columns.norms(x)?.iter().all(|norm| norm.is_finite()) {

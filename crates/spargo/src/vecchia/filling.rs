@@ -4,9 +4,9 @@
 
 use std::collections::BTreeMap;
 
-use super::{Model, gaps::infinite, precision};
+use super::{Model, gaps::infinite, model::gram_matrix};
 use crate::{
-    Csr, Dense, Error, Progress, Real, Result, Vector, cholesky,
+    Csr, Dense, Device, Error, Progress, Real, Result, Vector, cholesky,
     matrix::{
         self,
         indices::{gather, indices_where},
@@ -67,7 +67,6 @@ pub(super) fn complete<T: Real>(
 
 struct Filler<'a> {
     means: &'a [f64],
-    weights: Vec<f64>,
     /// `T` on the host, and `Tᵀ` on the device.
     factor: Csr<'static, f64>,
     transposed: Csr<'static, f64>,
@@ -78,9 +77,10 @@ impl<'a> Filler<'a> {
         let pattern = model.analysis.transposed_pattern();
         Ok(Self {
             means,
-            factor: precision::transpose(pattern.rows(), weights.clone())?,
+            factor: Csr::from_scalar_blocks(
+                Csr::new(pattern.to(&Device::cpu())?, &weights[..])?.transpose()?,
+            ),
             transposed: Csr::new(pattern.clone(), Vector::from(&weights[..]).to(model.device())?)?,
-            weights,
         })
     }
 
@@ -103,8 +103,7 @@ impl<'a> Filler<'a> {
                 weights.copy_from_slice(&values[positions(k)]);
             },
         )?);
-        let precision =
-            precision::among(&own_rows, self.transposed.pattern().rows(), &self.weights, missing)?;
+        let precision = gram_matrix(&own_rows)?;
 
         let undetermined = |row: usize| Error::Undetermined { site: missing[row] as usize };
         let analysis = cholesky::Analysis::new(precision.pattern(), &cholesky::Options::default())?;

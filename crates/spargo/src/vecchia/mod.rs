@@ -48,7 +48,6 @@ mod labels;
 mod locations;
 mod model;
 mod options;
-mod precision;
 mod problem;
 mod regression;
 mod samples;

@@ -2,7 +2,7 @@
 
 use std::{fmt, path::Path, sync::Arc};
 
-use super::{Analysis, Axis, Score, file, filling, precision, regression::Verdict, sampling, scoring};
+use super::{Analysis, Axis, Score, file, filling, regression::Verdict, sampling, scoring};
 use crate::{Csr, Dense, Device, Layout, Progress, Real, Result, Vector, error::require};
 
 /// A Gaussian field with the mean `μ` and the precision matrix `T Tᵀ`, on one device.
@@ -136,7 +136,7 @@ impl Model {
 
     /// `T`, on the host.
     pub fn factor(&self) -> Result<Csr<'static, f64>> {
-        precision::transpose(self.analysis.columns.rows(), self.weights.to_vec()?)
+        self.transposed_factor().on_host()?.transpose().map(Csr::from_scalar_blocks)
     }
 
     /// `Tᵀ`, on the model's device and without a copy. Its arrays are those of `T` in compressed columns.
@@ -147,8 +147,7 @@ impl Model {
 
     /// `T Tᵀ`, on the host.
     pub fn precision(&self) -> Result<Csr<'static, f64>> {
-        let (columns, weights) = (self.analysis.columns.rows(), self.weights.to_vec()?);
-        precision::among(&self.factor()?, columns, &weights, &Vec::from_iter(0..columns.len() as u32))
+        gram_matrix(&self.factor()?)
     }
 
     /// `μ`: the training samples' mean, or zeros if they were not centred. It is NaN at a site that is left out.
@@ -218,4 +217,10 @@ impl fmt::Debug for Model {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "Model({:?}, from {} samples)", self.analysis, self.num_samples())
     }
+}
+
+/// `T Tᵀ` for any rows of `T`. An entry and its mirror image add the same terms in the same order, and so are equal.
+pub(super) fn gram_matrix(rows: &Csr<f64>) -> Result<Csr<'static, f64>> {
+    let product = rows.multiply(&rows.transpose()?)?;
+    product.check_finite().map(|()| Csr::from_scalar_blocks(product))
 }

@@ -3,7 +3,9 @@
 //! A test that takes a device runs on the CPU and on the GPU. What this machine cannot run, for want of a GPU
 //! or of the folder `SPARGO_DATA`, is listed as ignored.
 
+mod algebra;
 mod analysis;
+mod choice;
 mod cholesky;
 mod dense;
 mod device;
@@ -23,6 +25,7 @@ mod lu;
 mod lu_solves;
 mod matrix;
 mod messages;
+mod multigrid;
 mod precise;
 mod random;
 mod real_data;
@@ -69,11 +72,13 @@ fn main() {
     for (module, tests, runnable) in [
         ("device", device::TESTS, true),
         ("matrix", matrix::TESTS, true),
+        ("algebra", algebra::TESTS, true),
         ("formats", formats::TESTS, true),
         ("exchange", exchange::TESTS, true),
         ("tables", tables::TESTS, true),
         ("ilu", ilu::TESTS, true),
         ("krylov", krylov::TESTS, true),
+        ("multigrid", multigrid::TESTS, true),
         ("dense", dense::TESTS, true),
         ("analysis", analysis::TESTS, true),
         ("cholesky", cholesky::TESTS, true),
@@ -88,6 +93,7 @@ fn main() {
         ("vecchia_model", vecchia_model::TESTS, true),
         ("vecchia_stations", vecchia_stations::TESTS, true),
         ("solver", solver::TESTS, true),
+        ("choice", choice::TESTS, true),
         ("systems", systems::TESTS, true),
         ("success", success::TESTS, true),
         ("real_data", real_data::TESTS, has_data),

@@ -3,7 +3,7 @@ use spargo::{Bsr, Complex32, Complex64, Coo, Csr, Dense, Device, Layout, Pattern
 use crate::{reference, support::*};
 
 crate::tests! {
-    Host: unsorted_and_repeated_entries_add_up, conversions_keep_the_matrix, bad_arrays_are_named, the_gallery_is_as_defined;
+    Host: unsorted_and_repeated_entries_add_up, conversions_keep_the_matrix, bad_arrays_are_named, the_gallery_is_as_defined, the_gallery_follows_its_equations;
     EachDevice: products_match_the_reference, a_nan_is_found_in_its_place, symmetry_is_judged_on_values;
 }
 
@@ -81,6 +81,42 @@ fn the_gallery_is_as_defined() -> Result<()> {
     assert_fails(gallery::matrix::<f64>("cube-0"), "plane-K");
     assert_fails(gallery::matrix::<f64>("cube-99999999999"), "past the limit");
     assert_fails(gallery::matrix::<f64>("solid-700"), "past the limit");
+    Ok(())
+}
+
+fn the_gallery_follows_its_equations() -> Result<()> {
+    // A product of sines is an eigenvector of the Laplacian.
+    let angle = std::f64::consts::PI / 6.0;
+    let wave = Vec::from_iter(
+        (0..125)
+            .map(|i| [1, 5, 25].map(|stride| (angle * (i / stride % 5 + 1) as f64).sin()).iter().product()),
+    );
+    let expected = Vec::from_iter(wave.iter().map(|value| 6.0 * (1.0 - angle.cos()) * value));
+    assert!(
+        distance(&reference::product(&gallery::matrix::<f64>("poisson-3d-5")?, &wave), &expected) < 1e-14
+    );
+
+    // A rotation strains nothing, so only the nodes next to the clamped side feel it.
+    let points = gallery::coordinates("elasticity-2d-6")?;
+    let rotation =
+        Vec::from_iter(points.values().as_slice()?.chunks(2).flat_map(|point| [-point[1], point[0]]));
+    let forces = reference::product(&gallery::matrix::<f64>("elasticity-2d-6")?, &rotation);
+    assert_eq!(forces.chunks(2).filter(|force| force[0].hypot(force[1]) > 1e-12).count(), 6);
+
+    for (name, n, is_symmetric) in [
+        ("anisotropic-2d-4", 16, true),
+        ("cloud-3d-4", 64, true),
+        ("control-2d-4", 48, true),
+        ("stokes-2d-4", 39, true),
+        ("convection-3d-4", 64, false),
+        ("waterflood-4x3x2", 48, false),
+    ] {
+        let a = gallery::matrix::<f64>(name)?;
+        assert_eq!((a.shape().0, a.is_hermitian()?), (n, is_symmetric), "{name}");
+    }
+    assert_fails(gallery::matrix::<f64>("helmholtz-2d-4"), "complex");
+    assert_fails(gallery::matrix::<f64>("poisson-3d-99999999999"), "past the limit");
+    assert_fails(gallery::coordinates("poisson-2d-4"), "elasticity");
     Ok(())
 }
 

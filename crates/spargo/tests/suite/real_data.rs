@@ -23,7 +23,7 @@ crate::tests! {
     Host: every_spelling_reads_as_its_reference_says, dissection_fills_about_as_metis_does;
     EachDevice: iterations_match_the_reference, spe9_follows_flows_history, published_solutions_are_found, hard_systems_end_well,
         definite_matrices_are_factored, others_are_reported, indefinite_matrices_are_solved, unsymmetric_matrices_are_factored,
-        every_system_is_solved_by_default, published_graphs_are_aggregated,
+        every_system_is_solved_by_default, cpr_keeps_up_with_the_plain_one, published_graphs_are_aggregated,
         air_temperatures_have_the_published_likelihoods;
 }
 
@@ -276,6 +276,21 @@ fn every_system_is_solved_by_default(device: &Device) -> Result<()> {
                 if file.is_complex() { run::<Complex64>(file, device) } else { run::<f64>(file, device) };
             assert!(solved.is_ok(), "{path:?}: {solved:?}");
         }
+    }
+    Ok(())
+}
+
+/// The counts are those of PyAMG's Ruge-Stüben cycle with Gauss-Seidel, under the same weights.
+fn cpr_keeps_up_with_the_plain_one(device: &Device) -> Result<()> {
+    for (matrix, rhs, iterations) in [
+        ("general/opm_spe9.mtx.gz", "general/opm_spe9_b.mtx.gz", 7.0),
+        ("reservoir/opm_reek.npz", "reservoir/opm_reek_b.npy", 93.0),
+        ("reservoir/opm_spe10_layers.npz", "reservoir/opm_spe10_layers_b.npy", 57.0),
+    ] {
+        let system = (io::read_sparse(data(matrix))?.to_bsr(3)?, io::read_vector(data(rhs))?.into_vec()?);
+        let (report, _) = solve(&system, &"preconditioner=cpr strict=true".parse()?, device)?;
+        assert!(report.converged() && report.iterations <= iterations, "{matrix}: {}", report.iterations);
+        assert_eq!(report.pressure_index, Some(1));
     }
     Ok(())
 }

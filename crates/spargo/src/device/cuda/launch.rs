@@ -111,6 +111,11 @@ impl Kernel {
         Ok(Self { shared_bytes: bytes as u32, ..self })
     }
 
+    /// The same for the 48 KiB that every kernel may have, static memory included. Launches can then differ in the amount.
+    pub fn with_few_shared_bytes(self, bytes: usize) -> Self {
+        Self { shared_bytes: bytes as u32, ..self }
+    }
+
     /// How many blocks of this size the GPU can run at once.
     pub fn resident_blocks(&self, threads: usize) -> Result<usize> {
         let (Self { gpu, function, shared_bytes }, mut blocks) = (self, 0);

@@ -10,6 +10,7 @@ mod memory;
 mod moves;
 mod nvrtc;
 mod properties;
+mod scan;
 mod sort;
 mod stream;
 mod sys;

@@ -105,6 +105,21 @@ inline u32 sum_through_lane(u32 x) {
     return x;
 }
 
+// The sum of `x` over the earlier threads of a block of N, and in `total` over all.
+template <u32 N> u32 sum_before_thread(u32 x, u32& total) {
+    __shared__ u32 of_warp[N / WARP];
+    u32 through = sum_through_lane(x);
+    __syncthreads();
+    if (lane() == WARP - 1) of_warp[threadIdx.x / WARP] = through;
+    __syncthreads();
+    total = 0;
+    for (u32 warp = 0; warp < N / WARP; warp++) {
+        if (warp == threadIdx.x / WARP) through += total;
+        total += of_warp[warp];
+    }
+    return through - x;
+}
+
 // The first position in [begin, end) of an ascending array whose element is not below `key`.
 inline u32 lower_bound(const u32* sorted, u32 begin, u32 end, u32 key) {
     while (begin < end) {
@@ -114,6 +129,9 @@ inline u32 lower_bound(const u32* sorted, u32 begin, u32 end, u32 key) {
     }
     return begin;
 }
+
+// The row of the entry at a position, among compressed rows with these offsets.
+inline u32 row_of(const u32* offsets, u32 rows, u32 position) { return lower_bound(offsets, 1, rows, position + 1) - 1; }
 
 // Where `key` is in [begin, end) of a strictly ascending array, or NONE. It is no further from either
 // end than its value is from that end's, which settles the search at once in a dense row.

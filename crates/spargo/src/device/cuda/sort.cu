@@ -7,21 +7,6 @@ u32 digit(u32 key, u32 shift) { return (key >> shift) % DIGITS; }
 
 u64 key_index(u32 round) { return ((u64(blockIdx.x) * WARPS + threadIdx.x / WARP) * ROUNDS + round) * WARP + lane(); }
 
-// The sum of `x` over the earlier threads of the block, and in `total` over all.
-u32 sum_before(u32 x, u32& total) {
-    __shared__ u32 of_warp[WARPS];
-    u32 through = sum_through_lane(x);
-    __syncthreads();
-    if (lane() == WARP - 1) of_warp[threadIdx.x / WARP] = through;
-    __syncthreads();
-    total = 0;
-    for (u32 warp = 0; warp < WARPS; warp++) {
-        if (warp == threadIdx.x / WARP) through += total;
-        total += of_warp[warp];
-    }
-    return through - x;
-}
-
 KERNEL(THREADS) count_digits(const u32* keys, u32 len, u32 shift, u32* counts) {
     __shared__ u32 seen[DIGITS];
     seen[threadIdx.x] = 0;
@@ -36,7 +21,7 @@ KERNEL(THREADS) count_digits(const u32* keys, u32 len, u32 shift, u32* counts) {
 KERNEL(THREADS) accumulate_counts(u32* counts, u32 tiles, u32* totals) {
     u32 *row = counts + u64(blockIdx.x) * tiles, carried = 0, total;
     for (u32 first = 0; first < tiles; first += THREADS, carried += total) {
-        const u32 tile = first + threadIdx.x, before = sum_before(tile < tiles ? row[tile] : 0, total);
+        const u32 tile = first + threadIdx.x, before = sum_before_thread<THREADS>(tile < tiles ? row[tile] : 0, total);
         if (tile < tiles) row[tile] = carried + before;
     }
     if (threadIdx.x == 0) totals[blockIdx.x] = carried;
@@ -47,7 +32,7 @@ KERNEL(THREADS) distribute(const u32* keys, const u32* items, u32 len, u32 shift
                            u32* moved_keys, u32* moved_items) {
     __shared__ u32 places[WARPS][DIGITS];
     for (u32 warp = 0; warp < WARPS; warp++) places[warp][threadIdx.x] = 0;
-    u32 total, place = sum_before(totals[threadIdx.x], total) + counts[u64(threadIdx.x) * gridDim.x + blockIdx.x];
+    u32 total, place = sum_before_thread<THREADS>(totals[threadIdx.x], total) + counts[u64(threadIdx.x) * gridDim.x + blockIdx.x];
 
     // A key's rank counts the warp's earlier keys with its digit. Those past the end come last, and disturb none.
     u32 *own = places[threadIdx.x / WARP], key[ROUNDS], rank[ROUNDS];

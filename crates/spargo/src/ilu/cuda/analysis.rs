@@ -142,7 +142,7 @@ impl<'a> Surveyed<'a> {
             kernel(gpu, c"split_rows")?.launch(Grid::one_each(n, THREADS), [&rows])?;
             if kind == Kind::Ilu0 {
                 let (changed, by_entry) =
-                    (Indices::zeros(n, device)?, Grid::one_each(pattern.columns().len(), THREADS));
+                    (Indices::zeros(n, device)?, Grid::one_each(pattern.blocks(), THREADS));
                 kernel(gpu, c"mark_changed")?.launch(by_entry, [&rows, &changed])?;
                 kernel(gpu, c"mark_coupled")?.launch(by_entry, [&rows, &changed, &marks, &survey])?;
             }

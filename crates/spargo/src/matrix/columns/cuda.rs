@@ -113,7 +113,7 @@ pub(super) fn residuals<T: Scalar>(
         Storage::Sparse(a) => {
             let [offsets, columns] = a.pattern().arrays().each_ref().map(Address::of);
             let (values, block_size) = (Address::of(a.values()), a.block_size());
-            let longest = a.pattern.gpu.as_ref().map_or(0, |pattern| pattern.longest_row * block_size);
+            let longest = a.pattern.longest_row() * block_size;
             (Coefficients { values, offsets, columns, block_size, steps: [0; 3] }, longest)
         }
         Storage::Dense(a) => {

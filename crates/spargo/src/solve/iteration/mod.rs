@@ -5,6 +5,7 @@
 //! is down to rounding, refinement shows how many digits are right.
 
 mod singular;
+mod suspicion;
 
 use std::cell::RefCell;
 
@@ -35,6 +36,9 @@ const WORTHWHILE_GAIN: f64 = 10.0;
 /// Rows whose largest entries differ by more than this factor are in different units.
 const WIDE_SPREAD: f64 = 1e3;
 
+/// A watched method that has converged may take this many times as long to show that its answer is right.
+const PROOF_SOLVES: usize = 4;
+
 /// What the driver lends to the solve of each column.
 pub(super) struct Tools<'a, T: Scalar> {
     pub a: &'a Bsr<'a, T>,
@@ -49,6 +53,8 @@ pub(super) struct Tools<'a, T: Scalar> {
     pub max_iterations: usize,
     /// Whether Cholesky has left the doubt that the matrix is so ill-conditioned that a small residual says too little.
     pub is_in_doubt: bool,
+    /// Whether `auto` chose the iteration over a factorization. An answer that is [suspect](suspicion) then casts the same doubt.
+    pub replaces_factor: bool,
 }
 
 /// A method with a preconditioner.
@@ -358,6 +364,12 @@ impl<T: Scalar> Iteration<'_, '_, T> {
 
     /// Goes on from an `x` that has met the tolerance, which is enough unless it is to be polished or the matrix is in doubt.
     fn conclude_met(&mut self, route: Route, x: &mut Vector<T>, polish: bool) -> Result<Next> {
+        if self.tools.replaces_factor && !self.tools.is_in_doubt {
+            let limit = self.tools.options.krylov.max_iterations;
+            self.tools.max_iterations = limit.min(PROOF_SOLVES.saturating_mul(self.tools.max_iterations));
+            self.tools.is_in_doubt = self.is_suspect(route, x)?;
+            self.outcome.is_in_doubt = self.tools.is_in_doubt;
+        }
         if !self.tools.is_in_doubt {
             let verdict = if polish { self.refine(route, x, None)? } else { Some(Verdict::Met) };
             return Ok(verdict.map_or(Next::Method, Next::Nothing));

@@ -1,4 +1,10 @@
-// Passes over a sparse matrix's values. In each, a thread strides over the whole array.
+// A sparse matrix's product with a vector, and its checks. It needs symmetry.cuh and product.cuh.
+
+KERNEL(THREADS, RESIDENT_BLOCKS) product(Tiled pattern, const T* __restrict__ values, const T* __restrict__ x, T* __restrict__ y) {
+    multiply_tile(pattern, values, x, [=](u32 i, T sum) { y[i] = sum; });
+}
+
+// In each check, a thread strides over all the values.
 
 KERNEL(THREADS) first_not_finite(const T* values, u64 len, u64* first) {
     for (u64 v = thread_in_grid(); v < len; v += threads_in_grid())

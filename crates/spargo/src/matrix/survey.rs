@@ -1,0 +1,121 @@
+//! What a sample of rows says of the equations behind a matrix. It costs next to nothing, and is the same on every device.
+//!
+//! An unknown's *defect* is `‖Σⱼ A[i,j] e‖₁ / Σⱼ ‖A[i,j] e‖₁` for a typical row of blocks `i`, where `e` picks that unknown from each
+//! block. It is near 0 if raising the unknown everywhere changes no equation, as for a pressure or a displacement. Such an unknown
+//! is coupled across the whole domain, and an iteration then needs coarse levels.
+
+use super::{Bsr, build};
+use crate::{Complex64, Device, Result, Scalar, random, scalar::modulus};
+
+const SAMPLED_ROWS: usize = 512;
+
+/// Entries cancel exactly, or as nearly as single precision allows, if this fraction of them is left.
+const CANCELLED: f64 = 1e-5;
+
+/// Each figure is the median over the sampled rows that have entries off the diagonal.
+#[derive(Clone, Debug)]
+pub(crate) struct Survey {
+    /// The defect of each unknown of a block.
+    pub defects: Vec<f64>,
+    /// `(|a[i,i]| − Σ |a[i,j]|) / (|a[i,i]| + Σ |a[i,j]|)`, which is 0 for a Laplacian and positive if the diagonal dominates.
+    pub dominance: f64,
+    /// `Σ a[i,j] / Σ |a[i,j]|`, with the diagonal taken as positive. It is negative for waves.
+    pub row_sum: f64,
+    /// Whether the diagonal entries are all positive or all negative.
+    pub has_diagonal_of_one_sign: bool,
+    pub has_zero_on_diagonal: bool,
+    /// The unknowns of a node: the block size, or for a scalar matrix that of elasticity, 2 or 3.
+    pub node_size: usize,
+}
+
+/// A row of scalars.
+struct Row {
+    index: usize,
+    entries: Vec<(usize, Complex64)>,
+}
+
+impl Row {
+    fn diagonal(&self) -> Complex64 {
+        self.entries.iter().find(|&&(j, _)| j == self.index).map_or(Complex64::ZERO, |&(_, value)| value)
+    }
+
+    /// The sum and the sum of moduli of the entries in the columns `unknown`, `unknown + step` and so on.
+    fn sums(&self, unknown: usize, step: usize) -> (Complex64, f64) {
+        let own = self.entries.iter().filter(|&&(j, _)| j % step == unknown);
+        own.fold((Complex64::ZERO, 0.0), |(sum, size), &(_, value)| (sum + value, size + modulus(value)))
+    }
+
+    fn is_coupled(&self) -> bool {
+        self.entries.iter().any(|&(j, value)| j != self.index && value != Complex64::ZERO)
+    }
+
+    /// Whether the row depends on a node's other unknowns, but not on their translations.
+    fn ignores_other_translations(&self, node_size: usize) -> bool {
+        let others = (0..node_size).filter(|&unknown| unknown != self.index % node_size);
+        let (left, size) = others
+            .map(|unknown| self.sums(unknown, node_size))
+            .fold((0.0, 0.0), |(left, total), (sum, size)| (left + modulus(sum), total + size));
+        left < CANCELLED * size
+    }
+}
+
+/// It is 1 if there are no values.
+fn median(values: impl Iterator<Item = f64>) -> f64 {
+    let mut values = Vec::from_iter(values.filter(|value| !value.is_nan()));
+    values.sort_unstable_by(f64::total_cmp);
+    values.get(values.len() / 2).copied().unwrap_or(1.0)
+}
+
+impl Survey {
+    /// For a square matrix on any device.
+    pub fn of<T: Scalar>(a: &Bsr<T>) -> Result<Self> {
+        let (rows, b) = (sampled_rows(a)?, a.block_size());
+        let coupled = || rows.iter().filter(|row| row.is_coupled());
+        let defect = |unknown: usize| {
+            median(rows.chunks(b).filter(|node| node.iter().any(Row::is_coupled)).map(|node| {
+                let sums = || node.iter().map(|row| row.sums(unknown, b));
+                sums().map(|(sum, _)| modulus(sum)).sum::<f64>() / sums().map(|(_, size)| size).sum::<f64>()
+            }))
+        };
+        let is_node_size = |&size: &usize| {
+            let agreeing = coupled().filter(|row| row.ignores_other_translations(size)).count();
+            b == 1 && a.shape().0.is_multiple_of(size) && 2 * agreeing > coupled().count()
+        };
+        let has_sign = |sign: f64| coupled().all(|row| sign * row.diagonal().re > 0.0);
+        Ok(Self {
+            defects: (0..b).map(defect).collect(),
+            dominance: median(coupled().map(|row| 2.0 * modulus(row.diagonal()) / row.sums(0, 1).1 - 1.0)),
+            row_sum: median(coupled().map(|row| {
+                let (sum, size) = row.sums(0, 1);
+                row.diagonal().re.signum() * sum.re / size
+            })),
+            has_diagonal_of_one_sign: has_sign(1.0) || has_sign(-1.0),
+            has_zero_on_diagonal: coupled().any(|row| row.diagonal() == Complex64::ZERO),
+            node_size: [3, 2].into_iter().find(is_node_size).unwrap_or(b),
+        })
+    }
+
+    /// The unknown of a block that has the least defect, with that defect.
+    pub fn least_defect(&self) -> (usize, f64) {
+        let least = self.defects.iter().copied().enumerate().min_by(|a, b| a.1.total_cmp(&b.1));
+        least.expect("a block has an unknown")
+    }
+}
+
+/// The scalar rows of one row of blocks from each of some equal stretches. They are picked where the matrix is, by a product.
+fn sampled_rows<T: Scalar>(a: &Bsr<T>) -> Result<Vec<Row>> {
+    let (n, b) = (a.pattern().block_rows(), a.block_size());
+    let count = n.min(SAMPLED_ROWS);
+    let picked = |k: usize| k * n / count + random::bits(0, k as u64) as usize % (n / count);
+    let identity = |k, column: &mut [u32], block: &mut [T]| {
+        column[0] = picked(k) as u32;
+        block.iter_mut().step_by(b + 1).for_each(|diagonal| *diagonal = T::ONE);
+    };
+    let selection = build((count, n), b, |_| 1, identity)?.to(a.device())?;
+    let sample = selection.multiply(a)?.to(&Device::cpu())?.to_csr()?;
+    let (pattern, values) = (sample.pattern().rows(), sample.values().as_slice()?);
+    let entry = |position: usize| (pattern.columns[position] as usize, values[position].widen());
+    let row =
+        |i: usize| Row { index: picked(i / b) * b + i % b, entries: pattern.range(i).map(entry).collect() };
+    Ok((0..count * b).map(row).collect())
+}

@@ -1,0 +1,128 @@
+//! What each way of solving is expected to cost, in seconds of a nominal machine. No clock is read, and the threads do not count.
+//!
+//! The rates were measured on two CPU cores and on an H100. Only their ratios matter, and only to within a factor of about two.
+
+use super::options::Family;
+use crate::{Pattern, Result, device::host, matrix::Rows};
+
+/// A mesh whose widest level has `w` unknowns takes about this many times `w³` flops, in two dimensions and in three.
+const FLOPS_PER_CUBE: f64 = 25.0;
+
+/// A time as a fixed part, and a part for each stored entry.
+type Rate = (f64, f64);
+
+struct Rates {
+    /// An iteration with ILU(0): of BiCGSTAB, or two of conjugate gradients.
+    iteration: Rate,
+    /// The same with a V-cycle in place of ILU(0).
+    multigrid_iteration: Rate,
+    multigrid_setup: Rate,
+    /// The ordering and the analysis, which run on the host, for each block.
+    analysis: f64,
+    flop: f64,
+    /// A solve with a complete factor, for each of its entries.
+    substitution: f64,
+}
+
+const CPU: Rates = Rates {
+    iteration: (0.0, 3e-9),
+    multigrid_iteration: (0.0, 7e-9),
+    multigrid_setup: (0.0, 50e-9),
+    analysis: 105e-9,
+    flop: 2e-11,
+    substitution: 1e-9,
+};
+
+const GPU: Rates = Rates {
+    iteration: (7e-4, 3e-11),
+    multigrid_iteration: (5e-4, 1e-10),
+    multigrid_setup: (8e-3, 1e-9),
+    analysis: 70e-9,
+    flop: 1e-13,
+    substitution: 1e-11,
+};
+
+/// The costs for the matrices of one pattern, on its device.
+pub(super) struct Costs<'a> {
+    pattern: &'a Pattern,
+    rates: &'static Rates,
+}
+
+impl<'a> Costs<'a> {
+    pub fn of(pattern: &'a Pattern) -> Self {
+        Self { pattern, rates: if pattern.device().gpu().is_some() { &GPU } else { &CPU } }
+    }
+
+    /// An iteration of BiCGSTAB, or two of conjugate gradients.
+    pub fn iteration(&self, family: Family) -> f64 {
+        let at = |(fixed, per_entry): Rate, entries: usize| fixed + per_entry * entries as f64;
+        let (&Rates { iteration, multigrid_iteration, .. }, pattern) = (self.rates, self.pattern);
+        match family {
+            // The levels of a system shrink faster, but its smoother takes more steps.
+            Family::Amg => at(multigrid_iteration, pattern.nnz()),
+            Family::Cpr => at(iteration, pattern.nnz()) + at(multigrid_iteration, pattern.blocks()),
+            Family::Incomplete | Family::None => at(iteration, pattern.nnz()),
+        }
+    }
+
+    pub fn setup(&self, family: Family) -> f64 {
+        let (fixed, per_block) = self.rates.multigrid_setup;
+        let (multigrid, incomplete) =
+            (fixed + per_block * self.pattern.blocks() as f64, 3.0 * self.iteration(Family::Incomplete));
+        match family {
+            Family::Amg => multigrid * self.pattern.block_size() as f64,
+            Family::Cpr => multigrid + incomplete,
+            Family::Incomplete | Family::None => incomplete,
+        }
+    }
+
+    fn analysis(&self) -> f64 {
+        self.rates.analysis * (self.pattern.blocks() * self.pattern.block_size()) as f64
+    }
+
+    /// A factorization whose analysis is paid for, with so many solves.
+    pub fn planned_factorization(&self, (entries, flops): (u64, f64), solves: f64) -> f64 {
+        self.rates.flop * flops + solves * self.rates.substitution * entries as f64
+    }
+
+    /// The analysis and the factorization, as breadth-first searches suggest them; or any time above `enough`.
+    pub fn guessed_factorization(&self, is_symmetric: bool, enough: f64) -> Result<f64> {
+        if self.analysis() > enough {
+            return Ok(self.analysis());
+        }
+        let (rows, triangles) = (self.pattern.fetched()?.rows(), if is_symmetric { 0.5 } else { 1.0 });
+        let cost = |width: usize| {
+            self.analysis()
+                + self.rates.flop
+                    * triangles
+                    * FLOPS_PER_CUBE
+                    * ((width * self.pattern.block_size()) as f64).powi(3)
+        };
+        let is_enough = |width: usize| cost(width) > enough;
+        // From the middle of a mesh the levels are up to twice as wide as from its edge, where the first search ends.
+        let (width, last) = widest_level(rows, 0, |width| is_enough(width / 2))?;
+        let from_edge = if is_enough(width / 2) { width } else { widest_level(rows, last, is_enough)?.0 };
+        Ok(cost(width.min(from_edge)))
+    }
+}
+
+/// The most vertices in a level of a search that starts at `root`, and then at each one that was not reached; and the last that the root reaches.
+fn widest_level(rows: &Rows, root: u32, is_enough: impl Fn(usize) -> bool) -> Result<(usize, u32)> {
+    let (mut is_reached, mut widest, mut last) = (host::zeros::<bool>(rows.len())?, 0, root);
+    let (mut level, mut next) = (Vec::new(), Vec::new());
+    for start in std::iter::once(root).chain(0..rows.len() as u32) {
+        if !std::mem::replace(&mut is_reached[start as usize], true) {
+            level.push(start);
+        }
+        while let Some(&vertex) = level.last() {
+            (widest, last) = (widest.max(level.len()), if start == root { vertex } else { last });
+            if is_enough(widest) {
+                return Ok((widest, last));
+            }
+            let neighbours = level.drain(..).flat_map(|v| rows.row(v as usize));
+            next.extend(neighbours.filter(|&&u| !std::mem::replace(&mut is_reached[u as usize], true)));
+            std::mem::swap(&mut level, &mut next);
+        }
+    }
+    Ok((widest, last))
+}

@@ -1,0 +1,117 @@
+//! What `auto` runs, how it changes course, and that an iteration in place of a factor leaves no hidden error.
+
+use spargo::{Bsr, Coo, Device, Method, Options, Report, Result, System, gallery};
+
+use crate::{reference, support::*};
+
+crate::tests! {
+    EachDevice: each_kind_of_matrix_gets_its_method, many_solves_get_a_factor, a_named_method_keeps_ilu,
+        a_slow_iteration_gives_way_to_a_factor, errors_that_the_residual_hides_are_found, a_stale_hierarchy_is_renewed;
+}
+
+/// Solves for a known solution, and returns the report with the relative error.
+fn solved(a: &Bsr<f64>, options: &str, device: &Device) -> Result<(Report, f64)> {
+    let expected = Vec::from_iter(Random(1).vector(a.shape().0).iter().map(|x| 1.0 + x));
+    let (report, x) = solve_with(a, &reference::product(a, &expected), &options.parse()?, device)?;
+    report.check()?;
+    Ok((report, distance(&x, &expected)))
+}
+
+fn what_ran(report: &Report) -> String {
+    report.preconditioner.clone().unwrap_or(report.method.to_string())
+}
+
+fn each_kind_of_matrix_gets_its_method(device: &Device) -> Result<()> {
+    for (name, expected, words) in [
+        ("poisson-3d-12", "cholesky", "symmetric"),
+        ("stokes-2d-80", "ldl", "not positive"),
+        ("convection-2d-50", "lu", "cheap"),
+        ("poisson-3d-45", "amg", "suits multigrid"),
+        ("convection-3d-45", "amg", "suits multigrid"),
+        ("elasticity-3d-26", "amg", "suits multigrid"),
+        ("waterflood-40x40x24", "cpr", "pressure"),
+        ("reservoir-3-24x24x24", "ilu0", "dominates"),
+    ] {
+        let (report, error) = solved(&gallery::matrix(name)?, "", device)?;
+        assert!(what_ran(&report) == expected && report.reason.contains(words), "{name}: {}", report.reason);
+        assert!(error < 1e-4, "{name}: {error:e}");
+    }
+    Ok(())
+}
+
+fn many_solves_get_a_factor(device: &Device) -> Result<()> {
+    let a = gallery::matrix("poisson-2d-400")?;
+    assert_eq!(what_ran(&solved(&a, "", device)?.0), "amg");
+    assert_eq!(what_ran(&solved(&a, "solves=100", device)?.0), "cholesky");
+    Ok(())
+}
+
+fn a_named_method_keeps_ilu(device: &Device) -> Result<()> {
+    let a = gallery::matrix("poisson-3d-24")?;
+    for (options, expected) in
+        [("method=cg", "ilu0"), ("method=cg preconditioner=auto", "amg"), ("method=iterative", "amg")]
+    {
+        assert_eq!(what_ran(&solved(&a, options, device)?.0), expected, "{options}");
+    }
+    Ok(())
+}
+
+/// A plate's rows sum to zero as a membrane's do, but this multigrid does little for it.
+fn a_slow_iteration_gives_way_to_a_factor(device: &Device) -> Result<()> {
+    let membrane = gallery::matrix::<f64>("poisson-2d-250")?;
+    let (report, error) = solved(&membrane.multiply(&membrane)?, "", device)?;
+    assert!(report.method == Method::Cholesky && report.reason.contains("took over"), "{}", report.reason);
+    assert!(report.iterations < 500.0 && error < 1e-6, "{} iterations, {error:e}", report.iterations);
+    Ok(())
+}
+
+/// Diffusion in a cube, with islands of 4 × 4 × 4 cells that conduct `contrast` times as well. The cells whose third index is
+/// at least `stored_from` also store heat, so that their diagonal dominates.
+fn islands(side: usize, contrast: f64, stored_from: usize) -> Result<Bsr<'static, f64>> {
+    let strides = [1, side, side * side];
+    let is_island = |cell: usize| strides.iter().all(|stride| (3..7).contains(&(cell / stride % side % 10)));
+    let mut coo = Coo::new((side.pow(3), side.pow(3)))?;
+    for i in 0..side.pow(3) {
+        coo.push(i, i, f64::from(i / strides[2] >= stored_from || i / strides[2] == 0))?;
+        for j in strides.into_iter().filter(|stride| i / stride % side + 1 < side).map(|stride| i + stride) {
+            let conductance = if is_island(i) && is_island(j) { contrast } else { 1.0 };
+            for (row, column, sign) in [(i, i, 1.0), (j, j, 1.0), (i, j, -1.0), (j, i, -1.0)] {
+                coo.push(row, column, sign * conductance)?;
+            }
+        }
+    }
+    coo.into_csr().map(Bsr::from)
+}
+
+fn errors_that_the_residual_hides_are_found(device: &Device) -> Result<()> {
+    // ILU(0) meets the tolerance long before it has found the level of each island.
+    let suits_ilu = islands(42, 1e9, 10)?;
+    let (report, error) = solved(&suits_ilu, "method=cg", device)?;
+    assert!(report.met_tolerance && error > 1e-2, "{error:e}");
+    for a in [suits_ilu, islands(42, 1e9, 41)?] {
+        let (report, error) = solved(&a, "", device)?;
+        assert!(error < 1e-5, "{error:e}: {}", report.reason);
+    }
+    Ok(())
+}
+
+fn a_stale_hierarchy_is_renewed(device: &Device) -> Result<()> {
+    // The strong couplings turn from one axis to the other.
+    let (side, plain) = (120, gallery::matrix::<f64>("poisson-2d-120")?);
+    let weak_along = |stride: usize| {
+        changed(&plain, |i, j, value| match i.abs_diff(j) {
+            0 => 2.002,
+            step if step == stride => 1e-3 * value,
+            _ => value,
+        })
+    };
+    let b = upload(&Random(2).vector(side * side), device);
+    let mut system = System::new(weak_along(1).to(device)?, &Options::default().amg(Default::default()))?;
+    let mut iterations = Vec::new();
+    for _ in 0..3 {
+        iterations.push(system.solve_many(&b.view().into(), None)?.report.iterations);
+        system.refactor(weak_along(side).to(device)?)?;
+    }
+    assert!(iterations[1] > 3.0 * iterations[0] && iterations[2] < 1.5 * iterations[0], "{iterations:?}");
+    Ok(())
+}
