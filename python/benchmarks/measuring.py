@@ -39,7 +39,7 @@ def is_symmetric(a: Matrix) -> bool:
 
 
 def system_of(name: str) -> tuple[Matrix, Any]:
-    """A file NAME.* has its right-hand side in NAME_b.*, or else gets A times white noise. The gallery's get white noise."""
+    """For a file NAME.*, b is in NAME_b.*, or else is A times white noise. For the gallery, it is white noise."""
     a, path = matrix_of(name), Path(name)
     noise = np.random.default_rng(1).standard_normal(a.shape[0])
     if not path.exists():

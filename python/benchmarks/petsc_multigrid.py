@@ -1,6 +1,7 @@
 """Times BoomerAMG and GAMG through PETSc, with a JSON line for each setting: mpirun -n N petsc_multigrid.py CASE
 
-The clock starts with the matrix assembled. GAMG gets the rigid-body modes of an elastic body, and BoomerAMG its block size.
+The clock starts with the matrix assembled.
+GAMG gets the rigid-body modes of an elastic body, and BoomerAMG its block size.
 """
 
 import json
@@ -13,7 +14,10 @@ from petsc4py import PETSc
 
 import spargo
 
-BOOMERAMG = "-pc_type hypre -pc_hypre_boomeramg_coarsen_type HMIS -pc_hypre_boomeramg_interp_type ext+i -pc_hypre_boomeramg_P_max 4"
+BOOMERAMG = (
+    "-pc_type hypre -pc_hypre_boomeramg_coarsen_type HMIS "
+    "-pc_hypre_boomeramg_interp_type ext+i -pc_hypre_boomeramg_P_max 4"
+)
 SETTINGS = {
     "BoomerAMG": BOOMERAMG,
     "BoomerAMG, aggressive": f"{BOOMERAMG} -pc_hypre_boomeramg_agg_nl 1",

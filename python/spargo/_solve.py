@@ -24,8 +24,8 @@ def solve(A: Array, b: Array, *, x0: Array = None, threads: int | None = None, *
         x0: The guess that an iteration starts from.
         threads: Those for this call. See :func:`set_num_threads`.
         method: "direct" is "cholesky" if A is positive semidefinite, "ldl" if it is otherwise symmetric or Hermitian,
-            and else "lu". "iterative" goes from "cg" to "bicgstab" to "gmres" as needed. "auto" takes whichever of the two
-            should be quicker, and changes course if an iteration is slow.
+            and else "lu". "iterative" goes from "cg" to "bicgstab" to "gmres" as needed. "auto" takes whichever of the
+            two should be quicker, and changes course if an iteration is slow.
             "cholesky" itself refuses a singular A. "fgmres" allows a preconditioner that is itself an iteration.
         rtol, atol: The tolerance is ``‖b − Ax‖₂ ≤ max(rtol ‖b‖₂, atol)``. rtol is 1e-8, or 1e-4 in float32.
         transpose: Whether to solve ``Aᵀ x = b``. Nothing is conjugated.

@@ -22,12 +22,10 @@ def test_the_docstrings_are_right():
     assert sum(result.attempted for result in results) > 40 and not any(result.failed for result in results)
 
 
-@pytest.mark.parametrize(
-    "page", ["README.md", *(f"docs/{name}.md" for name in ("python", "ldl", "lu", "least-squares", "multigrid"))]
-)
+@pytest.mark.parametrize("page", ["../README", "python", "ldl", "lu", "least-squares", "multigrid"])
 def test_the_snippets_run(page):
     pytest.importorskip("torch")
-    snippets = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+    snippets = re.findall(r"```python\n(.*?)```", (ROOT / f"docs/{page}.md").read_text(), re.DOTALL)
     assert snippets
     exec("".join(snippets), {})
 

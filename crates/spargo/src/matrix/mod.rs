@@ -41,7 +41,7 @@ pub(crate) use self::{
     convert::{build, cast, collect_all_rows, collect_rows},
     gpu_pattern::GpuPattern,
     pattern::{Rows, check_dimensions, check_entry_count, checked_indices, checked_lines, find, in_blocks},
-    survey::Survey,
+    survey::{Survey, is_expander},
     tensor::{Shape, volume},
 };
 

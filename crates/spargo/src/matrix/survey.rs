@@ -4,13 +4,17 @@
 //! block. It is near 0 if raising the unknown everywhere changes no equation, as for a pressure or a displacement. Such an unknown
 //! is coupled across the whole domain, and an iteration then needs coarse levels.
 
-use super::{Bsr, build};
+use super::{Bsr, Product, build};
 use crate::{Complex64, Device, Result, Scalar, random, scalar::modulus};
 
 const SAMPLED_ROWS: usize = 512;
 
 /// Entries cancel exactly, or as nearly as single precision allows, if this fraction of them is left.
 const CANCELLED: f64 = 1e-5;
+
+/// In a mesh, at most this fraction of the paths of two steps have distinct ends, and no row is as long as a hub's.
+const MOST_DISTINCT_ENDS: f64 = 0.7;
+const HUB_LENGTH: usize = 2000;
 
 /// Each figure is the median over the sampled rows that have entries off the diagonal.
 #[derive(Clone, Debug)]
@@ -102,20 +106,44 @@ impl Survey {
     }
 }
 
-/// The scalar rows of one row of blocks from each of some equal stretches. They are picked where the matrix is, by a product.
-fn sampled_rows<T: Scalar>(a: &Bsr<T>) -> Result<Vec<Row>> {
-    let (n, b) = (a.pattern().block_rows(), a.block_size());
+/// Whether the graph of a square matrix is an expander, as a random or a social one is, and no mesh.
+///
+/// Two steps from a row of `k` blocks there are about `k²` paths. In a mesh, half of them or more end where another does.
+pub(crate) fn is_expander<T: Scalar>(a: &Bsr<T>) -> Result<bool> {
+    if a.pattern().longest_row() > HUB_LENGTH {
+        return Ok(true);
+    }
+    let sample = Product::new(selection(a)?.pattern(), a.pattern())?;
+    let paths: usize = sample.pattern().fetched()?.row_ranges().map(|row| row.len().pow(2)).sum();
+    Ok(Product::within(sample.pattern(), a.pattern(), (MOST_DISTINCT_ENDS * paths as f64) as usize)?
+        .is_none())
+}
+
+/// The row of blocks that is picked from stretch `k` of `n` rows.
+fn picked(k: usize, n: usize) -> usize {
     let count = n.min(SAMPLED_ROWS);
-    let picked = |k: usize| k * n / count + random::bits(0, k as u64) as usize % (n / count);
+    k * n / count + random::bits(0, k as u64) as usize % (n / count)
+}
+
+/// The picked rows of the identity. A product with them takes the sample where the matrix is.
+fn selection<T: Scalar>(a: &Bsr<T>) -> Result<Bsr<'static, T>> {
+    let (n, b) = (a.pattern().block_rows(), a.block_size());
     let identity = |k, column: &mut [u32], block: &mut [T]| {
-        column[0] = picked(k) as u32;
+        column[0] = picked(k, n) as u32;
         block.iter_mut().step_by(b + 1).for_each(|diagonal| *diagonal = T::ONE);
     };
-    let selection = build((count, n), b, |_| 1, identity)?.to(a.device())?;
-    let sample = selection.multiply(a)?.to(&Device::cpu())?.to_csr()?;
+    build((n.min(SAMPLED_ROWS), n), b, |_| 1, identity)?.to(a.device())
+}
+
+/// The scalar rows of the picked rows of blocks.
+fn sampled_rows<T: Scalar>(a: &Bsr<T>) -> Result<Vec<Row>> {
+    let (n, b) = (a.pattern().block_rows(), a.block_size());
+    let sample = selection(a)?.multiply(a)?.to(&Device::cpu())?.to_csr()?;
     let (pattern, values) = (sample.pattern().rows(), sample.values().as_slice()?);
     let entry = |position: usize| (pattern.columns[position] as usize, values[position].widen());
-    let row =
-        |i: usize| Row { index: picked(i / b) * b + i % b, entries: pattern.range(i).map(entry).collect() };
-    Ok((0..count * b).map(row).collect())
+    let row = |i: usize| Row {
+        index: picked(i / b, n) * b + i % b,
+        entries: pattern.range(i).map(entry).collect(),
+    };
+    Ok((0..pattern.len()).map(row).collect())
 }

@@ -11,13 +11,17 @@ const FLOPS_PER_CUBE: f64 = 25.0;
 /// A time as a fixed part, and a part for each stored entry.
 type Rate = (f64, f64);
 
+fn time((fixed, per_entry): Rate, entries: f64) -> f64 {
+    fixed + per_entry * entries
+}
+
 struct Rates {
     /// An iteration with ILU(0): of BiCGSTAB, or two of conjugate gradients.
     iteration: Rate,
     /// The same with a V-cycle in place of ILU(0).
     multigrid_iteration: Rate,
     multigrid_setup: Rate,
-    /// The ordering and the analysis, which run on the host, for each block.
+    /// The ordering and the analysis, which run on the host, for each pair of coupled nodes.
     analysis: f64,
     flop: f64,
     /// A solve with a complete factor, for each of its entries.
@@ -28,56 +32,66 @@ const CPU: Rates = Rates {
     iteration: (0.0, 3e-9),
     multigrid_iteration: (0.0, 7e-9),
     multigrid_setup: (0.0, 50e-9),
-    analysis: 105e-9,
+    analysis: 130e-9,
     flop: 2e-11,
     substitution: 1e-9,
 };
 
 const GPU: Rates = Rates {
-    iteration: (7e-4, 3e-11),
+    iteration: (4e-4, 4e-11),
     multigrid_iteration: (5e-4, 1e-10),
     multigrid_setup: (8e-3, 1e-9),
-    analysis: 70e-9,
+    analysis: 100e-9,
     flop: 1e-13,
     substitution: 1e-11,
 };
 
-/// The costs for the matrices of one pattern, on its device.
-pub(super) struct Costs<'a> {
-    pattern: &'a Pattern,
+/// The costs for the matrices of one pattern and one symmetry, on their device.
+#[derive(Clone)]
+pub(super) struct Costs {
+    pattern: Pattern,
+    /// The unknowns of a node, which may be more than those of a block.
+    node_size: f64,
+    is_symmetric: bool,
     rates: &'static Rates,
 }
 
-impl<'a> Costs<'a> {
-    pub fn of(pattern: &'a Pattern) -> Self {
-        Self { pattern, rates: if pattern.device().gpu().is_some() { &GPU } else { &CPU } }
+impl Costs {
+    pub fn new(pattern: &Pattern, node_size: usize, is_symmetric: bool) -> Self {
+        let rates = if pattern.device().gpu().is_some() { &GPU } else { &CPU };
+        Self { pattern: pattern.clone(), node_size: node_size as f64, is_symmetric, rates }
+    }
+
+    /// The pairs of coupled nodes.
+    fn couplings(&self) -> f64 {
+        self.pattern.nnz() as f64 / self.node_size.powi(2)
     }
 
     /// An iteration of BiCGSTAB, or two of conjugate gradients.
     pub fn iteration(&self, family: Family) -> f64 {
-        let at = |(fixed, per_entry): Rate, entries: usize| fixed + per_entry * entries as f64;
-        let (&Rates { iteration, multigrid_iteration, .. }, pattern) = (self.rates, self.pattern);
+        let (&Rates { iteration, multigrid_iteration, .. }, entries) =
+            (self.rates, self.pattern.nnz() as f64);
         match family {
             // The levels of a system shrink faster, but its smoother takes more steps.
-            Family::Amg => at(multigrid_iteration, pattern.nnz()),
-            Family::Cpr => at(iteration, pattern.nnz()) + at(multigrid_iteration, pattern.blocks()),
-            Family::Incomplete | Family::None => at(iteration, pattern.nnz()),
+            Family::Amg => time(multigrid_iteration, entries),
+            Family::Cpr => time(iteration, entries) + time(multigrid_iteration, self.couplings()),
+            Family::Incomplete | Family::None => time(iteration, entries),
         }
     }
 
     pub fn setup(&self, family: Family) -> f64 {
-        let (fixed, per_block) = self.rates.multigrid_setup;
-        let (multigrid, incomplete) =
-            (fixed + per_block * self.pattern.blocks() as f64, 3.0 * self.iteration(Family::Incomplete));
+        let incomplete = 3.0 * self.iteration(Family::Incomplete);
         match family {
-            Family::Amg => multigrid * self.pattern.block_size() as f64,
-            Family::Cpr => multigrid + incomplete,
+            Family::Amg => time(self.rates.multigrid_setup, self.couplings() * self.node_size),
+            Family::Cpr => time(self.rates.multigrid_setup, self.couplings()) + incomplete,
             Family::Incomplete | Family::None => incomplete,
         }
     }
 
+    /// Cholesky's analysis works mostly on the nodes. LU's also scales and matches the single unknowns.
     fn analysis(&self) -> f64 {
-        self.rates.analysis * (self.pattern.blocks() * self.pattern.block_size()) as f64
+        let per_coupling = if self.is_symmetric { self.node_size.sqrt() } else { 1.5 * self.node_size };
+        self.rates.analysis * self.couplings() * per_coupling
     }
 
     /// A factorization whose analysis is paid for, with so many solves.
@@ -86,17 +100,14 @@ impl<'a> Costs<'a> {
     }
 
     /// The analysis and the factorization, as breadth-first searches suggest them; or any time above `enough`.
-    pub fn guessed_factorization(&self, is_symmetric: bool, enough: f64) -> Result<f64> {
+    pub fn guessed_factorization(&self, enough: f64) -> Result<f64> {
         if self.analysis() > enough {
             return Ok(self.analysis());
         }
-        let (rows, triangles) = (self.pattern.fetched()?.rows(), if is_symmetric { 0.5 } else { 1.0 });
+        let (rows, triangles) = (self.pattern.fetched()?.rows(), if self.is_symmetric { 0.5 } else { 1.0 });
         let cost = |width: usize| {
-            self.analysis()
-                + self.rates.flop
-                    * triangles
-                    * FLOPS_PER_CUBE
-                    * ((width * self.pattern.block_size()) as f64).powi(3)
+            let unknowns = (width * self.pattern.block_size()) as f64;
+            self.analysis() + self.rates.flop * triangles * FLOPS_PER_CUBE * unknowns.powi(3)
         };
         let is_enough = |width: usize| cost(width) > enough;
         // From the middle of a mesh the levels are up to twice as wide as from its edge, where the first search ends.

@@ -165,13 +165,13 @@ impl<T: Scalar> Driver<T> {
         choice.on_course(course)
     }
 
-    /// Prepares for what follows a watched iteration that came to this outcome.
-    pub fn change_course(&mut self, a: &Matrix<T>, outcome: &Outcome) -> Result<()> {
+    /// Prepares for what follows a watched iteration that came to this outcome, with `spent` iterations in all.
+    pub fn change_course(&mut self, a: &Matrix<T>, outcome: &Outcome, spent: usize) -> Result<()> {
         let Some((_, Course::Watch(watch))) = self.course.clone() else {
             unreachable!("only a watch has patience")
         };
         let (choice, family) = (self.choose_by_symmetry(a)?, watch.family);
-        let course = self.next_course(a, &choice, watch, outcome)?;
+        let course = self.next_course(a, &choice, watch, outcome, spent)?;
         let choice = self.follow(choice, course);
         if choice.factorization.is_some() || choice.family != family {
             self.ladder.release();
@@ -450,8 +450,13 @@ impl<T: Scalar> Driver<T> {
         }
     }
 
-    /// What the iteration on a column works with.
-    pub fn tools<'a>(&'a mut self, a: &'a Matrix<T>, choice: &'a Choice) -> Result<Tools<'a, T>> {
+    /// What the iteration on a column works with, if it has `spent` so many iterations already.
+    pub fn tools<'a>(
+        &'a mut self,
+        a: &'a Matrix<T>,
+        choice: &'a Choice,
+        spent: usize,
+    ) -> Result<Tools<'a, T>> {
         let mut rungs = Vec::from_iter(self.complete.is_some().then_some(Rung::Complete));
         // Where the LU factor of a regular matrix does not lead to an answer, no incomplete one will.
         let is_final = |complete: &Complete<T>| complete.lu().is_some() && complete.perturbed_pivots() == 0;
@@ -461,7 +466,7 @@ impl<T: Scalar> Driver<T> {
         let (mut methods, mut max_iterations) = (&choice.methods[..], self.options.krylov.max_iterations);
         if let Some(patience) = choice.patience {
             rungs.truncate(1);
-            (methods, max_iterations) = (&methods[..1], patience.min(max_iterations));
+            (methods, max_iterations) = (&methods[..1], (spent + patience).min(max_iterations));
         }
         let is_in_doubt = self.doubts.contains(&true);
         let is_left_to_auto =
@@ -478,6 +483,7 @@ impl<T: Scalar> Driver<T> {
             rungs,
             methods,
             max_iterations,
+            spent,
             is_in_doubt,
             replaces_factor,
         })

@@ -20,6 +20,7 @@ mod report;
 mod rule;
 mod settings;
 mod solver;
+mod suggestion;
 mod system;
 mod verdicts;
 

@@ -32,6 +32,16 @@ impl<T: Scalar> Driver<T> {
 
     /// Solves for each column of a block, from the guesses in `x`.
     pub fn solve(&mut self, block: &Block<T>, x: &mut Vector<T>) -> Result<Report> {
+        self.resume(block, x, (0, 0))
+    }
+
+    /// The same, if one column has `spent` so many iterations on an earlier course.
+    fn resume(
+        &mut self,
+        block: &Block<T>,
+        x: &mut Vector<T>,
+        (stalled, spent): (usize, usize),
+    ) -> Result<Report> {
         let choice = self.ready_choice()?.clone();
         let Block { a, columns, b } = *block;
         let direct = self.solve_directly(block, x)?;
@@ -40,13 +50,14 @@ impl<T: Scalar> Driver<T> {
 
         let (mut verdicts, mut hardest) = (Vec::with_capacity(columns.count()), None::<(usize, Outcome)>);
         for k in 0..columns.count() {
+            let spent = if k == stalled && self.complete.is_none() { spent } else { 0 };
             let mut outcome =
                 match direct.as_ref().map_or(Step::Iterate, |direct| self.next_step(a, direct, k)) {
                     Step::End(verdict, measures) => Outcome { verdict, measures, ..Outcome::default() },
                     step => {
                         let rows = k * columns.rows..(k + 1) * columns.rows;
                         let (b, x) = (b.slice(rows.clone())?, &mut x.slice_mut(rows)?);
-                        self.tools(a, &choice)?.solve(&b, x, matches!(step, Step::Polish))?
+                        self.tools(a, &choice, spent)?.solve(&b, x, matches!(step, Step::Polish))?
                     }
                 };
             // Only a residual can vouch for the solution of a singular system. An estimate of the error presumes that there is just one.
@@ -54,7 +65,8 @@ impl<T: Scalar> Driver<T> {
                 outcome.verdict = Verdict::Failed(Stop::Singular);
             }
             if choice.patience.is_some() && outcome.has_failed() {
-                return self.solve_after_stall(block, x, outcome);
+                let spent = spent + outcome.iterations().ceil() as usize;
+                return self.solve_after_stall(block, x, outcome, (k, spent));
             }
             verdicts.push((outcome.verdict, outcome.measures));
             if hardest.as_ref().is_none_or(|(_, hardest)| outcome.hardness() > hardest.hardness()) {
@@ -94,12 +106,18 @@ impl<T: Scalar> Driver<T> {
     }
 
     /// Goes on by another course. The report also has the iteration that came to this `outcome`.
-    fn solve_after_stall(&mut self, block: &Block<T>, x: &mut Vector<T>, outcome: Outcome) -> Result<Report> {
-        self.change_course(block.a, &outcome)?;
+    fn solve_after_stall(
+        &mut self,
+        block: &Block<T>,
+        x: &mut Vector<T>,
+        outcome: Outcome,
+        (stalled, spent): (usize, usize),
+    ) -> Result<Report> {
+        self.change_course(block.a, &outcome, spent)?;
         if !block.columns.norms(x)?.iter().all(|norm| norm.is_finite()) {
             x.fill_bytes(0)?;
         }
-        let mut report = self.solve(block, x)?;
+        let mut report = self.resume(block, x, (stalled, spent))?;
         report.iterations += outcome.iterations();
         report.attempts.splice(0..0, outcome.attempts);
         Ok(report)

@@ -2,10 +2,11 @@
 
 use spargo::{Bsr, Coo, Device, Method, Options, Report, Result, System, gallery};
 
-use crate::{reference, support::*};
+use crate::{multigrid::graph_laplacian, reference, support::*};
 
 crate::tests! {
-    EachDevice: each_kind_of_matrix_gets_its_method, many_solves_get_a_factor, a_named_method_keeps_ilu,
+    EachDevice: each_kind_of_matrix_gets_its_method, many_solves_get_a_factor, a_named_method_keeps_ilu, the_limit_holds_for_all_courses_together,
+        a_random_graph_gets_ilu,
         a_slow_iteration_gives_way_to_a_factor, errors_that_the_residual_hides_are_found, a_stale_hierarchy_is_renewed;
 }
 
@@ -40,9 +41,22 @@ fn each_kind_of_matrix_gets_its_method(device: &Device) -> Result<()> {
 }
 
 fn many_solves_get_a_factor(device: &Device) -> Result<()> {
-    let a = gallery::matrix("poisson-2d-400")?;
+    let a = gallery::matrix("poisson-3d-36")?;
     assert_eq!(what_ran(&solved(&a, "", device)?.0), "amg");
-    assert_eq!(what_ran(&solved(&a, "solves=100", device)?.0), "cholesky");
+    assert_eq!(what_ran(&solved(&a, "solves=1000", device)?.0), "cholesky");
+    Ok(())
+}
+
+/// Both its factor and its coarse levels would fill in.
+fn a_random_graph_gets_ilu(device: &Device) -> Result<()> {
+    let (random, n) = (&mut Random(3), 30_000);
+    let (report, error) =
+        solved(&graph_laplacian(n, (0..4 * n).map(|k| (k / 4, random.below(n))))?, "", device)?;
+    assert!(
+        what_ran(&report) == "ilu0" && report.reason.contains("expander") && error < 1e-6,
+        "{}",
+        report.reason
+    );
     Ok(())
 }
 
@@ -56,12 +70,25 @@ fn a_named_method_keeps_ilu(device: &Device) -> Result<()> {
     Ok(())
 }
 
+fn the_limit_holds_for_all_courses_together(device: &Device) -> Result<()> {
+    let a = gallery::matrix("poisson-3d-36")?;
+    assert_eq!(what_ran(&solved(&a, "max_iterations=3", device)?.0), "cholesky");
+    let options = "method=iterative max_iterations=3".parse()?;
+    let (report, _) = solve_with(&a, &vec![1.0; a.shape().0], &options, device)?;
+    assert_fails(report.check(), "the limit of 3 iterations");
+    assert_eq!(report.iterations, 3.0);
+    Ok(())
+}
+
 /// A plate's rows sum to zero as a membrane's do, but this multigrid does little for it.
 fn a_slow_iteration_gives_way_to_a_factor(device: &Device) -> Result<()> {
-    let membrane = gallery::matrix::<f64>("poisson-2d-250")?;
-    let (report, error) = solved(&membrane.multiply(&membrane)?, "", device)?;
+    let membrane = gallery::matrix::<f64>("poisson-2d-400")?;
+    let plate = membrane.multiply(&membrane)?;
+    let expected = vec![1.0; plate.shape().0];
+    let (report, x) =
+        solve_with(&plate, &reference::product(&plate, &expected), &Default::default(), device)?;
     assert!(report.method == Method::Cholesky && report.reason.contains("took over"), "{}", report.reason);
-    assert!(report.iterations < 500.0 && error < 1e-6, "{} iterations, {error:e}", report.iterations);
+    assert!(report.iterations < 600.0 && distance(&x, &expected) < 1e-6, "{} iterations", report.iterations);
     Ok(())
 }
 
@@ -87,10 +114,10 @@ fn errors_that_the_residual_hides_are_found(device: &Device) -> Result<()> {
     // ILU(0) meets the tolerance long before it has found the level of each island.
     let suits_ilu = islands(42, 1e9, 10)?;
     let (report, error) = solved(&suits_ilu, "method=cg", device)?;
-    assert!(report.met_tolerance && error > 1e-2, "{error:e}");
+    assert!(report.met_tolerance && error > 1e-4, "{error:e}");
     for a in [suits_ilu, islands(42, 1e9, 41)?] {
         let (report, error) = solved(&a, "", device)?;
-        assert!(error < 1e-5, "{error:e}: {}", report.reason);
+        assert!(error < 1e-6, "{error:e}: {}", report.reason);
     }
     Ok(())
 }

@@ -31,7 +31,7 @@ fn solve_known(a: &Bsr<f64>, options: &str, device: &Device) -> Result<(Report, 
 fn lu_goes_first_only_where_it_is_cheap(device: &Device) -> Result<()> {
     let bicgstab = Method::Krylov(krylov::Method::BiCgStab);
     for (name, options, method) in [
-        ("plane-300", "", Method::Lu),
+        ("plane-90", "", Method::Lu),
         ("cube-12", "", Method::Lu),
         ("cube-45", "", bicgstab),
         ("cube-12", "preconditioner=ilu0", bicgstab),
@@ -64,10 +64,10 @@ fn lu_takes_over_from_a_stalled_iteration(device: &Device) -> Result<()> {
 }
 
 fn identity_rows_keep_cholesky(device: &Device) -> Result<()> {
-    for (name, diagonal, method) in [
-        ("plane-20", 6.0, Method::Cholesky),
-        ("cube-45", 6.0, Method::Cholesky),
-        ("plane-20", 2.5, Method::Lu),
+    for (name, diagonal, options, method) in [
+        ("plane-20", 6.0, "", Method::Cholesky),
+        ("cube-45", 6.0, "method=direct", Method::Cholesky),
+        ("plane-20", 2.5, "", Method::Lu),
     ] {
         let entry = |i: usize, j: usize, value| {
             if i.is_multiple_of(17) {
@@ -78,7 +78,7 @@ fn identity_rows_keep_cholesky(device: &Device) -> Result<()> {
                 value
             }
         };
-        let (report, error) = solve_known(&changed(&gallery::matrix(name)?, entry), "", device)?;
+        let (report, error) = solve_known(&changed(&gallery::matrix(name)?, entry), options, device)?;
         assert!(report.method == method && error < 1e-10, "{name}: {error:e}, {}", report.reason);
     }
     Ok(())

@@ -284,7 +284,7 @@ fn a_small_matrix_is_inverted(device: &Device) -> Result<()> {
 }
 
 /// The Laplacian of a graph with these edges, plus a small shift.
-fn graph_laplacian(n: usize, edges: impl Iterator<Item = (usize, usize)>) -> Result<Bsr<'static, f64>> {
+pub fn graph_laplacian(n: usize, edges: impl Iterator<Item = (usize, usize)>) -> Result<Bsr<'static, f64>> {
     let mut coo = Coo::new((n, n))?;
     for (i, j) in edges {
         [(i, i, 1.0), (j, j, 1.0), (i, j, -1.0), (j, i, -1.0)]
@@ -302,7 +302,7 @@ fn unsuitable_matrices_are_refused_or_got_round(device: &Device) -> Result<()> {
         |i, j, value| if (i, j) == (33, 33) { 0.0 } else { value },
     );
     let star = graph_laplacian(n, (1..n).flat_map(|i| [(i - 1, i), (5, i)]))?;
-    let expander = graph_laplacian(n, (0..4 * n).map(|k| (k / 4, random.below(n))))?;
+    let expander = graph_laplacian(4 * n, (0..16 * n).map(|k| (k / 4, random.below(4 * n))))?;
     for (a, words) in
         [(hollow, "row 33 has a zero on the diagonal"), (star, "row 5 is dense"), (expander, "would fill in")]
     {

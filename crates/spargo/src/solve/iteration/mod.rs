@@ -51,6 +51,8 @@ pub(super) struct Tools<'a, T: Scalar> {
     pub methods: &'a [Method],
     /// For all methods together.
     pub max_iterations: usize,
+    /// Those of them that an earlier course has taken.
+    pub spent: usize,
     /// Whether Cholesky has left the doubt that the matrix is so ill-conditioned that a small residual says too little.
     pub is_in_doubt: bool,
     /// Whether `auto` chose the iteration over a factorization. An answer that is [suspect](suspicion) then casts the same doubt.
@@ -411,6 +413,6 @@ impl<T: Scalar> Iteration<'_, '_, T> {
     }
 
     fn iterations_left(&self) -> usize {
-        self.tools.max_iterations.saturating_sub(self.outcome.iterations().ceil() as usize)
+        self.tools.max_iterations.saturating_sub(self.tools.spent + self.outcome.iterations().ceil() as usize)
     }
 }

@@ -13,8 +13,8 @@ use crate::{Result, Scalar, Vector, krylov::Method, matrix::Residuals};
 /// The relative error may seem to be this many times the tolerance.
 const ERROR_SLACK: f64 = 1e3;
 
-/// Multigrid that needs no more iterations is quick.
-const QUICK_ITERATIONS: f64 = 40.0;
+/// Multigrid is quick if its average iteration leaves at most this fraction of the residual, and so gains 8 digits in about 50.
+const QUICK_RATE: f64 = 0.7;
 
 impl<T: Scalar> Iteration<'_, '_, T> {
     /// For an `x` that has just been measured.
@@ -28,8 +28,11 @@ impl<T: Scalar> Iteration<'_, '_, T> {
             return Ok(true);
         }
 
-        let is_quick =
-            matches!(route.rung, Rung::Multilevel(_)) && self.outcome.iterations() <= QUICK_ITERATIONS;
+        let is_quick = matches!(route.rung, Rung::Multilevel(_))
+            && self.outcome.attempts.first().is_some_and(|attempt| {
+                attempt.relative_residual * attempt.rhs_norm
+                    < QUICK_RATE.powf(attempt.iterations) * attempt.history[0].residual
+            });
         let backward_error = ratio(measures.residual.scaled, measures.magnitude.scaled);
         if is_quick || route.method != Method::Cg || backward_error == 0.0 {
             return Ok(false);
