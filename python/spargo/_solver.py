@@ -36,9 +36,6 @@ class Options(TypedDict, total=False):
     block_size: int | None
     preconditioner: Any
     pressure_index: int | None
-    pressure_weights: Array
-    coordinates: Array
-    null_space: Array
     coarsening: Coarsening
     smoother: Smoother
     sweeps: int | None
@@ -52,6 +49,9 @@ class Options(TypedDict, total=False):
     seed: int
     refine: int
     regularize: bool
+    coordinates: Array
+    null_space: Array
+    pressure_weights: Array
 
 
 @dataclass(frozen=True)

@@ -79,3 +79,21 @@ def test_bad_input_is_named():
     ]:
         with pytest.raises(kind, match=words):
             call()
+
+
+@pytest.mark.parametrize("contrast", [1e-6, 1e-8, 1e-9])
+def test_new_barriers_leave_no_hidden_error(device, contrast):
+    """The first hierarchy knows nothing of the compartments, whose levels hardly show in the residual."""
+    side = 32
+    even = sp.coo_array(sp.triu(spargo.gallery.matrix(f"poisson-3d-{side}"), 1))
+    is_barrier = (np.indices((side,) * 3) % 6 == 3).any(axis=0).ravel()
+    b = 1.0 * (np.arange(side**3) < side**2)
+
+    def diffusion(barrier):
+        conductances = np.where(is_barrier[even.row] | is_barrier[even.col], barrier, 1.0)
+        flux = sp.csr_array((conductances, even.coords), even.shape)
+        return sp.csr_array(sp.diags_array((flux + flux.T).sum(axis=1) + b) - flux - flux.T)
+
+    solver = spargo.Solver(diffusion(1.0), device=device)
+    solver.refactor(diffusion(contrast))
+    assert abs(solver.solve(b) - 1).max() < 1e-3

@@ -125,7 +125,7 @@ def test_a_preconditioner_may_be_another_factor_or_a_function_and_may_fail(devic
 
 def test_the_typed_options_are_those_of_the_library():
     hints = typing.get_type_hints(spargo._solver.Options)
-    assert list(hints) == [name for name, _ in spargo._native.settings()]
+    assert list(hints) == [name for name, _ in spargo._native.settings()] + list(spargo._solver.ARRAYS)
     for name, words in spargo._native.settings():
         assert typing.get_origin(hints[name]) is not typing.Literal or list(typing.get_args(hints[name])) == words
 

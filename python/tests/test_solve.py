@@ -145,7 +145,7 @@ def test_ilu0_works_in_the_solvers_of_cupy():
 
 def test_options_are_checked_for_a_dense_matrix_too():
     assert np.allclose(spargo.solve(2 * np.eye(3), np.ones(3), ordering="amd", refine=1), 0.5)
-    for name, value in {"ordering": "bogus", "preconditioner": "amg", "factor_precision": "f8", "rtol": -1}.items():
+    for name, value in {"ordering": "bogus", "preconditioner": "sor", "factor_precision": "f8", "rtol": -1}.items():
         with pytest.raises(ValueError, match=str(value)):
             spargo.solve(np.eye(3), np.ones(3), **{name: value})
     with pytest.raises(ValueError, match="limit of 100"):

@@ -8,6 +8,9 @@ use crate::{Pattern, Result, device::host, matrix::Rows};
 /// A mesh whose widest level has `w` unknowns takes about this many times `w³` flops, in two dimensions and in three.
 const FLOPS_PER_CUBE: f64 = 25.0;
 
+/// Where nodes have many neighbours, a level is much wider than a separator, and the guess is up to this many times too high.
+const MOST_OVERESTIMATE: f64 = 10.0;
+
 /// A time as a fixed part, and a part for each stored entry.
 type Rate = (f64, f64);
 
@@ -33,7 +36,7 @@ const CPU: Rates = Rates {
     multigrid_iteration: (0.0, 7e-9),
     multigrid_setup: (0.0, 50e-9),
     analysis: 130e-9,
-    flop: 2e-11,
+    flop: 1.5e-11,
     substitution: 1e-9,
 };
 
@@ -99,8 +102,15 @@ impl Costs {
         self.rates.flop * flops + solves * self.rates.substitution * entries as f64
     }
 
+    /// Whether a factorization may well cost less than `iterating`.
+    pub fn factor_may_beat(&self, iterating: f64) -> Result<bool> {
+        let is_cheap_to_know = self.analysis() <= iterating / 3.0;
+        let bound = if is_cheap_to_know { MOST_OVERESTIMATE * iterating } else { iterating };
+        Ok(self.guessed_factorization(bound)? <= bound)
+    }
+
     /// The analysis and the factorization, as breadth-first searches suggest them; or any time above `enough`.
-    pub fn guessed_factorization(&self, enough: f64) -> Result<f64> {
+    fn guessed_factorization(&self, enough: f64) -> Result<f64> {
         if self.analysis() > enough {
             return Ok(self.analysis());
         }

@@ -104,9 +104,10 @@ impl<T: Scalar> Driver<T> {
         let Suggestion { family, iterations, alternative, is_promising, why } =
             Suggestion::new(sparse, &survey, is_symmetric)?;
         let costs = Costs::new(pattern, survey.node_size, is_symmetric);
-        let trials = f64::from(is_symmetric && family == Family::Incomplete);
+        // Only a hierarchy can do without a probe.
+        let probes = f64::from(family == Family::Incomplete);
         let iterating =
-            costs.setup(family) + (options.solves as f64 + trials) * iterations * costs.iteration(family);
+            costs.setup(family) + (options.solves as f64 + probes) * iterations * costs.iteration(family);
         let is_lu = choice.factorization == Some(Factorization::Lu);
         if may_factor && self.factor_costs_less(a, sparse, is_lu, &costs, iterating)? {
             return factor(if is_lu { "its LU factor is cheap" } else { "its factor is cheap" });
@@ -145,7 +146,7 @@ impl<T: Scalar> Driver<T> {
         let is_worth_ordering = iterating.is_infinite()
             || pattern.nnz() <= FEW_ENTRIES
                 && (rows < FEW_ROWS || pattern.longest_row() * rows > HUB_RATIO * pattern.blocks())
-            || costs.guessed_factorization(iterating)? <= iterating;
+            || costs.factor_may_beat(iterating)?;
         if !is_worth_ordering {
             return Ok(false);
         }
@@ -193,11 +194,10 @@ impl<T: Scalar> Driver<T> {
         let may_be_plateau = alternative.is_none() && spent < LONGEST_PLATEAU;
         let left = if may_be_plateau { left.min(PLATEAU_LENGTHS * done) } else { left };
 
-        // What each way would cost from here. Slow conjugate gradients need a trial as well.
-        let further_solves = solves - 1.0 + f64::from(choice.is_hermitian);
+        // What each way would cost from here. The other solves are still to come, and so is a probe.
         let room = limit as f64 - done;
         let going_on = match is_only_slow && room > 0.0 && (left <= room || outcome.was_converging()) {
-            true => (left.min(room) + further_solves * (done + left.min(room))) * per_iteration,
+            true => (left.min(room) + solves * (done + left.min(room))) * per_iteration,
             false => f64::INFINITY,
         };
         let changing = alternative.map_or(f64::INFINITY, |family| {
@@ -236,6 +236,7 @@ impl<T: Scalar> Driver<T> {
 /// The iterations to allow before a first look, if so many are expected.
 fn patience(expected: f64, choice: &Choice) -> usize {
     /// Enough to see a rate, also after a slow start.
-    const LEAST: f64 = 40.0;
-    ((2.0 * expected).clamp(LEAST, MANY_ITERATIONS) * if choice.is_hermitian { 2.0 } else { 1.0 }) as usize
+    const LEAST: f64 = 25.0;
+    // Conjugate gradients take two steps for each of BiCGSTAB, and lose more by a new start.
+    ((1.5 * expected).clamp(LEAST, MANY_ITERATIONS) * if choice.is_hermitian { 3.0 } else { 1.0 }) as usize
 }

@@ -179,7 +179,7 @@ impl<T: Scalar> Driver<T> {
         }
         // The ladder prepares a rung when it is first needed. A plan that was made to learn its cost is kept for later.
         self.put_aside()?;
-        self.choice = Some(choice);
+        (self.choice, self.ladder.growth) = (Some(choice), None);
         Ok(())
     }
 
@@ -469,9 +469,14 @@ impl<T: Scalar> Driver<T> {
             (methods, max_iterations) = (&methods[..1], (spent + patience).min(max_iterations));
         }
         let is_in_doubt = self.doubts.contains(&true);
-        let is_left_to_auto =
-            self.may_iterate(a) && self.options.fixed_family().is_none() && self.ladder.given.is_none();
-        let replaces_factor = is_left_to_auto && self.complete.is_none();
+        let options = &self.options;
+        let names_iteration = self.ladder.given.is_some()
+            || if choice.is_hermitian {
+                options.fixed_family().is_some()
+            } else {
+                options.asks_for_iteration()
+            };
+        let replaces_factor = self.may_iterate(a) && self.complete.is_none() && !names_iteration;
         let Self { options, krylov, complete, ladder, sparse_copy, .. } = self;
         let a = in_compressed_rows(a, sparse_copy, options)?;
         Ok(Tools {

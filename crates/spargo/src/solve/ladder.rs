@@ -48,7 +48,7 @@ impl<T: Scalar> Preconditioner<T> for Scaling {
 pub(super) struct Ladder<T> {
     pub given: Option<Box<dyn Preconditioner<T> + Send>>,
     pub multilevel: Multilevel<T>,
-    /// By how much the error of a solve on this rung exceeds its residual, if a trial has shown that.
+    /// By how much the error of a solve on this rung exceeds its residual, if a probe has shown that.
     pub growth: Option<(Rung, f64)>,
     analysis: Option<ilu::Analysis>,
     incomplete: [Incomplete<T>; SHIFTS.len()],

@@ -40,6 +40,10 @@ impl<T: Scalar> Multilevel<T> {
         self.iterations = Some(iterations.max(self.iterations.unwrap_or(0.0)));
     }
 
+    pub fn is_reused(&self) -> bool {
+        self.is_reused
+    }
+
     /// Frees a hierarchy that was made for an earlier matrix, and says whether there was one.
     pub fn forget_if_reused(&mut self) -> bool {
         let is_reused = self.is_reused;

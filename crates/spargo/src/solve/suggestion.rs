@@ -48,12 +48,11 @@ fn unknowns_within(survey: &Survey, most_defect: f64) -> usize {
 
 impl Suggestion {
     pub fn new<T: Scalar>(a: &Bsr<T>, survey: &Survey, is_symmetric: bool) -> Result<Self> {
-        let may_coarsen = a.pattern().block_rows() >= FEW_ROWS && !survey.has_zero_on_diagonal;
         let multilevel = |most_defect: f64| match unknowns_within(survey, most_defect) {
-            count if count == 0 || !may_coarsen => None,
-            count if is_symmetric || count == survey.defects.len() => {
-                (count > 1 || may_be_definite(survey)).then_some(Family::Amg)
-            }
+            count if count == 0 || a.pattern().block_rows() < FEW_ROWS => None,
+            count if is_symmetric || count == survey.defects.len() => (!survey.has_zero_on_diagonal
+                && (count > 1 || may_be_definite(survey)))
+            .then_some(Family::Amg),
             1 => Some(Family::Cpr),
             _ => None,
         };
@@ -65,7 +64,7 @@ impl Suggestion {
                 Family::Cpr => (family, Family::Incomplete, "one unknown of each block acts as a pressure"),
                 // Its coarse levels would fill in, and it needs none, since a few steps lead everywhere.
                 _ if is_expander(a)? => {
-                    (Family::Incomplete, family, "its graph is an expander, which suits ILU(0)")
+                    (Family::Incomplete, family, "its graph is an expander or has a hub, which suits ILU(0)")
                 }
                 _ => (family, Family::Incomplete, "its rows sum to nearly zero, which suits multigrid"),
             };
@@ -78,8 +77,8 @@ impl Suggestion {
             });
         }
 
-        // ILU(0) of a symmetric matrix that is not dominant, such as a structure's, is often indefinite.
-        let is_doubtful = is_symmetric || survey.has_zero_on_diagonal;
+        // ILU(0) of a symmetric matrix that is not dominant, such as a structure's, is often indefinite. It pivots only within a block.
+        let is_doubtful = is_symmetric || survey.has_zero_on_diagonal && a.block_size() == 1;
         let by_dominance = ITERATIONS_PER_ROOT / survey.dominance.max(0.0).sqrt();
         let is_promising = by_dominance < SOME_ITERATIONS;
         let iterations = by_dominance.min(if is_doubtful { MANY_ITERATIONS } else { SOME_ITERATIONS });

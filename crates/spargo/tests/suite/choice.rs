@@ -7,7 +7,8 @@ use crate::{multigrid::graph_laplacian, reference, support::*};
 crate::tests! {
     EachDevice: each_kind_of_matrix_gets_its_method, many_solves_get_a_factor, a_named_method_keeps_ilu, the_limit_holds_for_all_courses_together,
         a_random_graph_gets_ilu,
-        a_slow_iteration_gives_way_to_a_factor, errors_that_the_residual_hides_are_found, a_stale_hierarchy_is_renewed;
+        a_slow_iteration_gives_way_to_a_factor, errors_that_the_residual_hides_are_found, a_stale_hierarchy_is_renewed,
+        a_guess_hides_no_error, a_metastable_chain_keeps_both_wells, single_precision_keeps_two_digits;
 }
 
 /// Solves for a known solution, and returns the report with the relative error.
@@ -119,6 +120,56 @@ fn errors_that_the_residual_hides_are_found(device: &Device) -> Result<()> {
         let (report, error) = solved(&a, "", device)?;
         assert!(error < 1e-6, "{error:e}: {}", report.reason);
     }
+    Ok(())
+}
+
+/// The guess meets the tolerance, though the islands are at the wrong levels.
+fn a_guess_hides_no_error(device: &Device) -> Result<()> {
+    let (a, options) = (islands(42, 1e10, 10)?, Options::default());
+    let expected = Random(5).vector(a.shape().0);
+    let b = upload(&reference::product(&a, &expected), device).into();
+    let mut by_residual = System::new(a.to(device)?, &"method=cg".parse()?)?;
+    let guess = by_residual.solve_many(&b, None)?.x;
+    assert!(distance(&guess.values().to_vec()?, &expected) > 1e-3);
+    let x = System::new(a.to(device)?, &options)?.solve_many(&b, Some(&guess))?.x;
+    assert!(distance(&x.values().to_vec()?, &expected) < 1e-5);
+    Ok(())
+}
+
+/// The stationary distribution of a walk in a double well is `exp(−V)`. One state of the first well is pinned to its value.
+fn a_metastable_chain_keeps_both_wells(device: &Device) -> Result<()> {
+    let (side, pinned) = (36, 36 * 36 * 4 + 500);
+    let potential =
+        |i: usize| 22.0 * ((2.6 * ((i / (side * side)) as f64 / 35.0 - 0.5)).powi(2) - 1.0).powi(2);
+    let rate = |from: usize, to: usize| ((potential(from) - potential(to)) / 2.0).exp();
+    let grid = gallery::matrix::<f64>("poisson-3d-36")?;
+    let mut leaving = vec![0.0; side.pow(3)];
+    grid.entries()?.filter(|&(i, j, _)| i != j).for_each(|(i, j, _)| leaving[i] += rate(i, j));
+    let a = changed(&grid, |i, j, _| match i == j {
+        _ if i == pinned => f64::from(i == j),
+        true => leaving[i],
+        false => -rate(j, i),
+    });
+    let expected = Vec::from_iter((0..side.pow(3)).map(|i| (potential(pinned) - potential(i)).exp()));
+    let b = Vec::from_iter((0..side.pow(3)).map(|i| f64::from(i == pinned)));
+    let (report, x) = solve_with(&a, &b, &Options::default(), device)?;
+    assert!(
+        report.converged() && distance(&x, &expected) < 1e-3,
+        "{:e}: {}",
+        distance(&x, &expected),
+        report.reason
+    );
+    Ok(())
+}
+
+/// The default tolerance of 10⁻⁴ alone would leave an error of some percent.
+fn single_precision_keeps_two_digits(device: &Device) -> Result<()> {
+    let membrane = gallery::matrix::<f64>("poisson-3d-30")?;
+    let (plate, expected) = (membrane.multiply(&membrane)?, Random(4).vector(27_000));
+    let b = Vec::from_iter(reference::product(&plate, &expected).into_iter().map(|value| value as f32));
+    let (report, x) = solve_with(&plate.cast::<f32>()?, &b, &Options::default(), device)?;
+    let error = distance(&Vec::from_iter(x.into_iter().map(f64::from)), &expected);
+    assert!(report.converged() && error < 2e-3, "{error:e}: {}", report.reason);
     Ok(())
 }
 

@@ -36,9 +36,6 @@ const WORTHWHILE_GAIN: f64 = 10.0;
 /// Rows whose largest entries differ by more than this factor are in different units.
 const WIDE_SPREAD: f64 = 1e3;
 
-/// A watched method that has converged may take this many times as long to show that its answer is right.
-const PROOF_SOLVES: usize = 4;
-
 /// What the driver lends to the solve of each column.
 pub(super) struct Tools<'a, T: Scalar> {
     pub a: &'a Bsr<'a, T>,
@@ -366,12 +363,9 @@ impl<T: Scalar> Iteration<'_, '_, T> {
 
     /// Goes on from an `x` that has met the tolerance, which is enough unless it is to be polished or the matrix is in doubt.
     fn conclude_met(&mut self, route: Route, x: &mut Vector<T>, polish: bool) -> Result<Next> {
-        if self.tools.replaces_factor && !self.tools.is_in_doubt {
-            let limit = self.tools.options.krylov.max_iterations;
-            self.tools.max_iterations = limit.min(PROOF_SOLVES.saturating_mul(self.tools.max_iterations));
-            self.tools.is_in_doubt = self.is_suspect(route, x)?;
-            self.outcome.is_in_doubt = self.tools.is_in_doubt;
-        }
+        let is_suspect = self.tools.replaces_factor && !self.tools.is_in_doubt && !self.secure(route, x)?;
+        self.tools.is_in_doubt |= is_suspect;
+        self.outcome.is_in_doubt |= is_suspect;
         if !self.tools.is_in_doubt {
             let verdict = if polish { self.refine(route, x, None)? } else { Some(Verdict::Met) };
             return Ok(verdict.map_or(Next::Method, Next::Nothing));
@@ -380,9 +374,10 @@ impl<T: Scalar> Iteration<'_, '_, T> {
         match self.probe(route)? {
             Finding::Singular(null) => self.conclude_in_doubt(route, x, Some(&null)),
             // With no factor, the doubt is that Cholesky has failed. The matrix may be merely indefinite, but ill-conditioned too.
-            Finding::Regular { condition } if !has_factor => {
+            Finding::Regular { growth } if !has_factor && !is_suspect => {
                 let measures = self.outcome.measures;
-                let error = condition * ratio(measures.residual.scaled, measures.magnitude.scaled);
+                let error =
+                    self.condition(growth) * ratio(measures.residual.scaled, measures.magnitude.scaled);
                 let verdict = match self.rule.accept(&measures, Some(error), true) {
                     None => self.refine(route, x, None)?,
                     accepted => accepted,

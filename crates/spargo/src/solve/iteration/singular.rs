@@ -15,6 +15,9 @@ use crate::{
 /// Each round gains half of the digits.
 const ROUNDS: usize = 6;
 
+/// Where the probe is routine, the second round gains only this, which is enough for a sound matrix.
+const SHORT_ROUND: f64 = 1e-3;
+
 /// A probe may take this many iterations, or four times those of the attempt that stalled.
 const LEAST_BUDGET: usize = 1000;
 
@@ -29,8 +32,8 @@ pub(super) enum Finding<T> {
     Singular(Vector<'static, T>),
     /// The matrix is in doubt, and the vector that remains may belong to an eigenvalue that is small but not zero.
     IllConditioned,
-    /// With an estimate of the condition number of the matrix with its rows scaled.
-    Regular { condition: f64 },
+    /// With the largest `|A||v| / |A v|` that it met, with the rows scaled.
+    Regular { growth: f64 },
     /// The method does not solve this system either.
     Unknown,
 }
@@ -42,20 +45,21 @@ impl<T: Scalar> Iteration<'_, '_, T> {
         let (mut v, mut residuals) =
             (Vector::noise(columns.rows, 0, device)?, Residuals::new(columns, device)?);
         let (mut has_converged, mut growth) = (true, 1.0_f64);
-        for _ in 0..ROUNDS {
+        for number in 0..ROUNDS {
             // After a round, v is the error of a solve, and A v its residual.
             let measures = residuals.compute(self.block.a, &v, None)?[0];
             growth = growth.max(ratio(measures.magnitude.scaled, measures.residual.scaled));
             if columns.norms(&v)?[0] <= LEAST_COMPONENT {
-                // A solution can lie along the least mode, of which a random vector has only about 1 / √n.
-                return Ok(Finding::Regular { condition: MIXING * growth * (columns.rows as f64).sqrt() });
+                return Ok(Finding::Regular { growth });
             }
             if self.rule.are_rounding(&measures, SINGULAR_ROUNDINGS)[1] {
                 return self.classify(route, v);
             }
 
             let weights = balanced(&residuals.weights, measures.magnitude)?;
-            let (rtol, atol) = (epsilon.sqrt(), epsilon * measures.magnitude.scaled);
+            let is_short = number == 1 && self.tools.replaces_factor;
+            let (rtol, atol) =
+                (if is_short { SHORT_ROUND } else { epsilon.sqrt() }, epsilon * measures.magnitude.scaled);
             let goal = Goal {
                 weights: Some(&weights),
                 rtol,
@@ -77,6 +81,12 @@ impl<T: Scalar> Iteration<'_, '_, T> {
         } else {
             Ok(Finding::Unknown)
         }
+    }
+
+    /// An estimate of the condition number of the matrix with its rows scaled, from a probe's growth.
+    pub(super) fn condition(&self, growth: f64) -> f64 {
+        // A solution can lie along the least mode, of which a random vector has only about 1 / √n.
+        MIXING * growth * (self.block.columns.rows as f64).sqrt()
     }
 
     fn budget(&self) -> usize {

@@ -1,65 +1,104 @@
 //! Whether an answer may be wrong although it has met the tolerance.
 //!
 //! A residual does not see an error along an eigenvalue that is far below the others, such as the level of a good conductor inside a
-//! poor one. A factorization would have got that right, so an iteration that `auto` ran in its place looks for such an error.
+//! poor one. A factorization would have got that right, so an iteration that `auto` ran in its place estimates its error in two ways.
 //!
-//! 1. `M⁻¹ r` is about the error, as far as the preconditioner resembles the matrix. Multigrid that converges quickly does so throughout.
-//! 2. Any other preconditioner of a Hermitian matrix has a *trial*, once for each matrix: a solve whose answer is known. Its error
-//!    over its residual is the *growth*, by which every later residual is multiplied.
+//! 1. `M⁻¹ r` is about the error, as far as the preconditioner resembles the matrix. A hierarchy does so throughout if it was built
+//!    for this very matrix, and has gained many digits quickly.
+//! 2. Any other preconditioner is tried on a [probe](super::singular), once for each matrix. That is a solve with a known answer. Its
+//!    largest ratio of error to residual is the *growth*, by which every later residual is multiplied.
 
-use super::{Goal, Iteration, Route, Rung, balanced, ratio};
-use crate::{Result, Scalar, Vector, krylov::Method, matrix::Residuals};
+use super::{Finding, Goal, Iteration, Route, Rung, balanced, ratio};
+use crate::{
+    Complex64, Result, Scalar, Vector,
+    solve::rule::{MOST_ERROR, STABLE_ROUNDINGS},
+};
 
-/// The relative error may seem to be this many times the tolerance.
+/// The relative error may seem to be this many times the tolerance, if that leaves three digits.
 const ERROR_SLACK: f64 = 1e3;
 
-/// Multigrid is quick if its average iteration leaves at most this fraction of the residual, and so gains 8 digits in about 50.
+/// A watched method that has converged may take this many times as long to show that its answer is right.
+const PROOF_SOLVES: usize = 4;
+
+/// A correction aims this many times lower than the estimate requires.
+const MARGIN: f64 = 10.0;
+
+/// A quick hierarchy has reduced the residual to this fraction, and by at least the second factor in the average iteration.
+const QUICK_REDUCTION: f64 = 1e-6;
 const QUICK_RATE: f64 = 0.7;
 
+/// A larger growth may come from a few small eigenvalues, along which a solution can lie much more than a random vector does.
+const HARMLESS_GROWTH: f64 = 100.0;
+
 impl<T: Scalar> Iteration<'_, '_, T> {
-    /// For an `x` that has just been measured.
-    pub(super) fn is_suspect(&mut self, route: Route, x: &Vector<T>) -> Result<bool> {
-        let (columns, measures) = (self.block.columns, self.outcome.measures);
-        let allowed = ERROR_SLACK * ratio(self.rule.tolerances(&measures).plain, measures.rhs.plain);
-        let Some(m) = self.tools.ladder.get(route.rung) else { return Ok(false) };
-        let mut correction = Vector::for_overwrite(x.len(), x.device())?;
-        m.apply_into(&self.residuals.values, &mut correction)?;
-        if columns.norms(&correction)?[0] > allowed * columns.norms(x)?[0] {
+    /// Whether the error of `x`, which has just been measured, seems small. If not, one correction may make it so.
+    pub(super) fn secure(&mut self, route: Route, x: &mut Vector<T>) -> Result<bool> {
+        let measures = self.outcome.measures;
+        if measures.residual.plain == 0.0 {
             return Ok(true);
         }
-
-        let is_quick = matches!(route.rung, Rung::Multilevel(_))
-            && self.outcome.attempts.first().is_some_and(|attempt| {
-                attempt.relative_residual * attempt.rhs_norm
-                    < QUICK_RATE.powf(attempt.iterations) * attempt.history[0].residual
-            });
-        let backward_error = ratio(measures.residual.scaled, measures.magnitude.scaled);
-        if is_quick || route.method != Method::Cg || backward_error == 0.0 {
-            return Ok(false);
+        let limit = self.tools.options.krylov.max_iterations;
+        self.tools.max_iterations = limit.min(PROOF_SOLVES.saturating_mul(self.tools.max_iterations));
+        let growth = if self.is_quick(route) { 0.0 } else { self.growth(route)? };
+        let excess = self.error_excess(route, x, growth)?;
+        if excess <= 1.0 {
+            return Ok(true);
         }
-        let growth = match self.tools.ladder.growth {
-            Some((rung, growth)) if rung == route.rung => growth,
-            _ => self.trial(route)?,
+        let rtol = 1.0 / (MARGIN * excess);
+        if rtol * measures.residual.scaled > STABLE_ROUNDINGS * self.rule.epsilon * measures.magnitude.scaled
+        {
+            let weights = balanced(&self.residuals.weights, measures.magnitude)?;
+            let goal =
+                Goal { weights: Some(&weights), rtol, atol: 0.0, max_iterations: self.iterations_left() };
+            let (d, _) = self.correction(route, goal)?;
+            let measures = self.add(x, &d)?;
+            return Ok(self.rule.is_met(&measures) && self.error_excess(route, x, growth)? <= 1.0);
+        }
+        Ok(false)
+    }
+
+    fn is_quick(&self, route: Route) -> bool {
+        let is_fresh = matches!(route.rung, Rung::Multilevel(_)) && !self.tools.ladder.multilevel.is_reused();
+        is_fresh
+            && self.outcome.attempts.first().is_some_and(|attempt| {
+                let reduction = attempt.relative_residual * attempt.rhs_norm / attempt.history[0].residual;
+                reduction <= QUICK_REDUCTION.min(QUICK_RATE.powf(attempt.iterations))
+            })
+    }
+
+    /// It is infinite if the probe leaves the matrix in doubt. A constant null vector does not, since it is no accident of rounding.
+    fn growth(&mut self, route: Route) -> Result<f64> {
+        if let Some((_, growth)) = self.tools.ladder.growth.filter(|&(rung, _)| rung == route.rung) {
+            return Ok(growth);
+        }
+        let growth = match self.probe(route)? {
+            Finding::Regular { growth } => growth,
+            Finding::Singular(null) if is_constant(&null.to_vec()?) => 0.0,
+            _ => f64::INFINITY,
         };
         self.tools.ladder.growth = Some((route.rung, growth));
-        Ok(growth * backward_error > allowed)
+        Ok(growth)
     }
 
-    /// `|A||e| / |A e|` for the error `e` of a solve with a random solution. It is infinite if the solve fails.
-    fn trial(&mut self, route: Route) -> Result<f64> {
-        let (a, columns, device) = (self.block.a, self.block.columns, self.block.b.device());
-        let (mut error, mut residuals) =
-            (Vector::noise(columns.rows, 0, device)?, Residuals::new(columns, device)?);
-        let magnitude = residuals.compute(a, &error, None)?[0].magnitude;
-        let weights = balanced(&residuals.weights, magnitude)?;
-        let (rtol, max_iterations) = (self.rule.epsilon.sqrt(), self.tools.max_iterations);
-        let goal = Goal { weights: Some(&weights), rtol, atol: 0.0, max_iterations };
-        let mut d = Vector::zeros(columns.rows, device)?;
-        if !self.tools.run(route, goal, &residuals.values, &mut d)?.converged() {
-            return Ok(f64::INFINITY);
+    /// How many times too large the error seems.
+    fn error_excess(&mut self, route: Route, x: &Vector<T>, growth: f64) -> Result<f64> {
+        let (columns, measures) = (self.block.columns, self.outcome.measures);
+        let tolerance = ratio(self.rule.tolerances(&measures).plain, measures.rhs.plain);
+        let allowed = (ERROR_SLACK * tolerance).min(MOST_ERROR / MARGIN).max(MARGIN * tolerance);
+
+        let mut correction = Vector::zeros(x.len(), x.device())?;
+        if let Some(m) = self.tools.ladder.get(route.rung) {
+            m.apply_into(&self.residuals.values, &mut correction)?;
         }
-        columns.add(&mut error, &d, &[true])?;
-        let measures = residuals.compute(a, &error, None)?[0];
-        Ok(ratio(measures.magnitude.scaled, measures.residual.scaled))
+        let backward_error = ratio(measures.residual.scaled, measures.magnitude.scaled);
+        let likely = ratio(columns.norms(&correction)?[0], columns.norms(x)?[0]).max(growth * backward_error);
+        let worst = if growth > HARMLESS_GROWTH { self.condition(growth) * backward_error } else { 0.0 };
+        Ok((likely / allowed).max(worst / MOST_ERROR.max(allowed)))
     }
+}
+
+/// To two digits.
+fn is_constant<T: Scalar>(v: &[T]) -> bool {
+    let mean = v.iter().map(|value| value.widen()).sum::<Complex64>() / v.len() as f64;
+    v.iter().all(|value| (value.widen() - mean).norm() <= MOST_ERROR * mean.norm())
 }
