@@ -104,7 +104,7 @@ impl Costs {
 
     /// Whether a factorization may well cost less than `iterating`.
     pub fn factor_may_beat(&self, iterating: f64) -> Result<bool> {
-        let is_cheap_to_know = self.analysis() <= iterating / 3.0;
+        let is_cheap_to_know = self.analysis() <= iterating / 8.0;
         let bound = if is_cheap_to_know { MOST_OVERESTIMATE * iterating } else { iterating };
         Ok(self.guessed_factorization(bound)? <= bound)
     }

@@ -104,8 +104,8 @@ impl<T: Scalar> Driver<T> {
         let Suggestion { family, iterations, alternative, is_promising, why } =
             Suggestion::new(sparse, &survey, is_symmetric)?;
         let costs = Costs::new(pattern, survey.node_size, is_symmetric);
-        // Only a hierarchy can do without a probe.
-        let probes = f64::from(family == Family::Incomplete);
+        // ILU(0) needs a probe. That is overlooked for an unsymmetric matrix, whose iteration is as often far quicker than expected.
+        let probes = f64::from(is_symmetric && family == Family::Incomplete);
         let iterating =
             costs.setup(family) + (options.solves as f64 + probes) * iterations * costs.iteration(family);
         let is_lu = choice.factorization == Some(Factorization::Lu);

@@ -1,10 +1,10 @@
-//! What to run on a matrix, and the factors for it.
+//! What to run on a matrix, and the state that its solves share.
 
 use std::time::{Duration, Instant};
 
 use super::{
     Method, Options,
-    choice::{Choice, Factorization, Request, triangular},
+    choice::{Choice, Factorization, Request},
     complete::Complete,
     course::Course,
     iteration::Tools,
@@ -13,8 +13,7 @@ use super::{
     report::Outcome,
 };
 use crate::{
-    Batch, Bsr, Device, Error, Layout, Matrix, Pattern, Result, Scalar, Vector, cholesky,
-    dense::{self, BatchFactor, Triangle},
+    Bsr, Device, Error, Matrix, Pattern, Result, Scalar, Vector, cholesky,
     error::require,
     ilu,
     krylov::{
@@ -22,9 +21,7 @@ use crate::{
         Method::{BiCgStab, Cg},
         Preconditioner,
     },
-    ldl::{Decomposition, Planner, Symmetry},
     lu,
-    matrix::Storage,
     names::counted,
 };
 
@@ -47,7 +44,7 @@ pub(super) struct Driver<T: Scalar> {
     pub analysis: Option<cholesky::Analysis>,
     pub complete: Option<Complete<T>>,
     /// An LDLᵀ or LU that has its plan but no factor, while another method runs.
-    idle: Option<Complete<T>>,
+    pub idle: Option<Complete<T>>,
     /// It is set by the first matrix, and serves all whose symmetry leads to the same factorization. A slow iteration changes it.
     course: Option<(Option<Factorization>, Course)>,
     /// Why the last matrix has no Cholesky factor, or one with lifted pivots.
@@ -66,7 +63,7 @@ pub(super) struct Driver<T: Scalar> {
 }
 
 /// Adds the time of some work, which waits for its device, to a total.
-fn timed<R>(total: &mut Duration, work: impl FnOnce() -> R) -> R {
+pub(super) fn timed<R>(total: &mut Duration, work: impl FnOnce() -> R) -> R {
     let start = Instant::now();
     let result = work();
     *total += start.elapsed();
@@ -189,34 +186,6 @@ impl<T: Scalar> Driver<T> {
         self.choice.as_ref().ok_or_else(missing)
     }
 
-    /// Whether lost pivots are lifted.
-    fn regularizes(&self) -> bool {
-        self.options.method != Method::Cholesky || self.options.cholesky.regularize
-    }
-
-    /// The analysis for a sparse Cholesky factor.
-    pub fn analysis(&mut self, pattern: &Pattern) -> Result<cholesky::Analysis> {
-        if let Some(analysis) = &self.analysis {
-            return Ok(analysis.clone());
-        }
-        let options = self.options.cholesky.clone().regularize(self.regularizes());
-        let analysis = timed(&mut self.setup.analyze, || cholesky::Analysis::new(pattern, &options))?;
-        if self.options.method != Method::Auto && !analysis.stored_triangle().is_whole() {
-            return Err(triangular());
-        }
-        Ok(self.analysis.insert(analysis).clone())
-    }
-
-    fn allocate(&mut self, pattern: &Pattern) -> Result<()> {
-        if self.complete.is_none() {
-            let analysis = self.analysis(pattern)?;
-            let factor =
-                timed(&mut self.setup.analyze, || cholesky::Factor::allocate(&analysis, pattern.device()))?;
-            self.complete = Some(Complete::Sparse(factor));
-        }
-        Ok(())
-    }
-
     /// Prepares for solves with a matrix, on its device. With `may_move`, a factor that does not fit there is an error even under
     /// [`Method::Auto`], since the caller has another device to try.
     pub fn factor(&mut self, a: &Matrix<T>, mut choice: Choice, may_move: bool) -> Result<()> {
@@ -266,144 +235,6 @@ impl<T: Scalar> Driver<T> {
 
     fn may_iterate(&self, a: &Matrix<T>) -> bool {
         self.options.method == Method::Auto && !matches!(a, Matrix::Batch(_))
-    }
-
-    /// If the complete factor of a single matrix has lifted pivots, the error that this avoided.
-    fn lifting(&self, a: &Matrix<T>) -> Option<Error> {
-        self.complete.as_ref()?.avoided_error(0, 1).filter(|_| !matches!(a, Matrix::Batch(_)))
-    }
-
-    /// Makes the factor that was chosen, if any was. LDLᵀ takes over where Cholesky proves indefinite, and the choice then says so.
-    fn factor_completely(&mut self, a: &Matrix<T>, choice: &mut Choice) -> Result<()> {
-        if choice.factorization == Some(Factorization::Cholesky) {
-            let may_pivot = self.options.method != Method::Cholesky && !matches!(a, Matrix::Batch(_));
-            let failure = match self.factor_by_cholesky(a) {
-                Err(error @ Error::NotPositiveDefinite { .. }) if may_pivot => Some(error),
-                factored => factored.map(|()| self.lifting(a))?,
-            };
-            // A pivot that is only just negative gets lifted, which is right only if it stands for a null vector.
-            let is_indefinite =
-                matches!(failure, Some(Error::NotPositiveDefinite { is_singular: false, .. }));
-            let is_usable = self.doubts == [false] || (self.doubts == [true] && !is_indefinite);
-            if let Some(error) = failure.as_ref().filter(|_| may_pivot && !is_usable) {
-                choice.factorization = Some(Factorization::Ldl(Symmetry::Hermitian));
-                choice.reason =
-                    format!("Cholesky failed ({}), so LDLᵀ took over", self.options.describe(error));
-            }
-            self.cholesky_failure = failure;
-        }
-        match choice.factorization {
-            Some(Factorization::Ldl(symmetry)) => self.factor_by_ldl(a, symmetry),
-            Some(Factorization::Lu) => self.factor_by_lu(a),
-            _ => Ok(()),
-        }
-    }
-
-    /// Frees an LDLᵀ or LU factor, and keeps its plan for a later matrix.
-    fn put_aside(&mut self) -> Result<()> {
-        if let Some(mut complete) = self.complete.take_if(|complete| complete.pivots()) {
-            complete.ldl_mut().into_iter().for_each(Decomposition::release);
-            complete.lu_mut().map_or(Ok(()), lu::Decomposition::release)?;
-            self.idle = Some(complete);
-        }
-        Ok(())
-    }
-
-    /// The LU of this matrix or of an earlier one, with at least its plan.
-    pub fn plan_lu(&mut self, a: &Matrix<T>) -> Result<&mut lu::Decomposition<T>> {
-        a.check_finite()?;
-        let decomposition = match (self.complete.take(), self.idle.take()) {
-            (Some(Complete::Lu(known)), _) | (_, Some(Complete::Lu(known))) => known,
-            _ => {
-                let (options, tries_cholesky) = (&self.options.cholesky, self.options.method != Method::Lu);
-                Box::new(timed(&mut self.setup.analyze, || {
-                    lu::Decomposition::plan(a, options, tries_cholesky)
-                })?)
-            }
-        };
-        Ok(self.complete.insert(Complete::Lu(decomposition)).lu_mut().expect("it was just put there"))
-    }
-
-    fn factor_by_lu(&mut self, a: &Matrix<T>) -> Result<()> {
-        let decomposition = self.plan_lu(a)?;
-        let start = Instant::now();
-        decomposition.factor(a)?;
-        if self.accepts_stability {
-            self.doubts = vec![false];
-        } else {
-            self.assess(a)?;
-        }
-        self.setup.factor += start.elapsed();
-        Ok(())
-    }
-
-    /// The LDLᵀ of this matrix or of an earlier one, with at least its plan. It starts from Cholesky's ordering, if there is one.
-    pub fn plan_ldl(&mut self, a: &Bsr<T>) -> Result<&mut Decomposition<T>> {
-        a.check_finite()?;
-        let decomposition = match (self.complete.take(), self.idle.take()) {
-            (Some(Complete::Ldl(known)), _) | (_, Some(Complete::Ldl(known))) => known,
-            _ => {
-                let known = self.analysis.as_ref().map(|analysis| analysis.symbolic().clone());
-                let planner = Planner { options: self.options.cholesky.symbolic.clone(), signs: None, known };
-                Box::new(Decomposition::plan(a, planner)?)
-            }
-        };
-        Ok(self.complete.insert(Complete::Ldl(decomposition)).ldl_mut().expect("it was just put there"))
-    }
-
-    fn factor_by_ldl(&mut self, a: &Matrix<T>, symmetry: Symmetry) -> Result<()> {
-        let rows = match a.storage() {
-            Storage::Sparse(a) => a.view(),
-            Storage::Dense(a) => a.matrix(0)?.to_full_csr()?.into(),
-        };
-        let decomposition = self.plan_ldl(&rows)?;
-        let (start, earlier_planning) = (Instant::now(), decomposition.planning);
-        decomposition.factor(&rows, symmetry)?;
-        let planning = std::mem::take(&mut decomposition.planning);
-        self.assess(a)?;
-        self.setup.analyze += planning;
-        self.setup.factor += start.elapsed().saturating_sub(planning - earlier_planning);
-        Ok(())
-    }
-
-    fn assess(&mut self, a: &Matrix<T>) -> Result<()> {
-        self.doubts = self.complete.as_mut().map_or(Ok(Vec::new()), |complete| complete.doubts(a))?;
-        Ok(())
-    }
-
-    fn factor_by_cholesky(&mut self, a: &Matrix<T>) -> Result<()> {
-        self.put_aside()?;
-        match a.storage() {
-            Storage::Sparse(a) => self.allocate(a.pattern())?,
-            Storage::Dense(_) if self.complete.is_some() => {}
-            Storage::Dense(batch) => {
-                let cholesky = &self.options.cholesky;
-                let mut options = dense::Options::default()
-                    .regularize(self.regularizes())
-                    .progress(cholesky.symbolic.progress.clone());
-                if self.options.method == Method::Cholesky || matches!(a, Matrix::Batch(_)) {
-                    // Otherwise the choice of the method has checked it.
-                    options = options.symmetry_tolerance(cholesky.tolerance::<T>());
-                }
-                // One layout for all, so that the bits do not depend on the matrix's.
-                let storage =
-                    Batch::zeros(batch.count(), batch.shape(), Layout::ColumnMajor, batch.device())?;
-                self.complete =
-                    Some(Complete::Dense(BatchFactor::unfactored(storage, Triangle::Lower, &options)));
-            }
-        }
-        timed(&mut self.setup.factor, || match (&mut self.complete, a) {
-            (Some(Complete::Sparse(factor)), Matrix::Sparse(a)) => factor.refactor(a),
-            (Some(Complete::Dense(factors)), Matrix::Dense(a)) => {
-                factors.refactor(&a.view().into()).and_then(|()| factors.check())
-            }
-            (Some(Complete::Dense(factors)), Matrix::Batch(a)) => factors.refactor(a),
-            _ => unreachable!("a driver's matrices are all of one kind"),
-        })?;
-        let start = Instant::now();
-        self.assess(a)?;
-        self.setup.factor += start.elapsed();
-        Ok(())
     }
 
     /// Makes the first preconditioner of an iteration.

@@ -10,6 +10,7 @@ mod conditioning;
 mod cost;
 mod course;
 mod driver;
+mod factoring;
 mod iteration;
 mod ladder;
 mod multilevel;
