@@ -402,11 +402,12 @@ fn solves_spe9(shell: &Shell, device: &str) {
         )
         .unwrap();
     }
-    let report = shell.json(&format!("solve opm_spe9.mtx.gz opm_spe9_b.mtx.gz --device {device}"), 0);
+    let command = format!("solve opm_spe9.mtx.gz opm_spe9_b.mtx.gz --device {device}");
     assert_has(
-        &report,
-        json!({ "n": 27_000, "nnz": 667_728, "block_size": 3, "converged": true, "iterations": 27.5 }),
+        &shell.json(&command, 0),
+        json!({ "n": 27_000, "nnz": 667_728, "block_size": 3, "converged": true, "pressure_index": 1 }),
     );
+    assert_has(&shell.json(&format!("{command} --method bicgstab"), 0), json!({ "iterations": 27.5 }));
 }
 
 fn describes_converts_and_plots(shell: &Shell, _: &str) {

@@ -11,6 +11,9 @@ const FLOPS_PER_CUBE: f64 = 25.0;
 /// Where nodes have many neighbours, a level is much wider than a separator, and the guess is up to this many times too high.
 const MOST_OVERESTIMATE: f64 = 10.0;
 
+/// In an iteration with ILU(0), the loops and the vectors of a row of blocks cost as much as this many entries.
+const ENTRIES_PER_ROW: f64 = 10.0;
+
 /// A time as a fixed part, and a part for each stored entry.
 type Rate = (f64, f64);
 
@@ -32,7 +35,7 @@ struct Rates {
 }
 
 const CPU: Rates = Rates {
-    iteration: (0.0, 3e-9),
+    iteration: (0.0, 1.5e-9),
     multigrid_iteration: (0.0, 7e-9),
     multigrid_setup: (0.0, 50e-9),
     analysis: 130e-9,
@@ -41,7 +44,7 @@ const CPU: Rates = Rates {
 };
 
 const GPU: Rates = Rates {
-    iteration: (4e-4, 4e-11),
+    iteration: (4e-4, 3e-11),
     multigrid_iteration: (5e-4, 1e-10),
     multigrid_setup: (8e-3, 1e-9),
     analysis: 100e-9,
@@ -72,13 +75,13 @@ impl Costs {
 
     /// An iteration of BiCGSTAB, or two of conjugate gradients.
     pub fn iteration(&self, family: Family) -> f64 {
-        let (&Rates { iteration, multigrid_iteration, .. }, entries) =
-            (self.rates, self.pattern.nnz() as f64);
+        let (rates, entries) = (self.rates, self.pattern.nnz() as f64);
+        let incomplete = time(rates.iteration, entries + ENTRIES_PER_ROW * self.pattern.block_rows() as f64);
         match family {
             // The levels of a system shrink faster, but its smoother takes more steps.
-            Family::Amg => time(multigrid_iteration, entries),
-            Family::Cpr => time(iteration, entries) + time(multigrid_iteration, self.couplings()),
-            Family::Incomplete | Family::None => time(iteration, entries),
+            Family::Amg => time(rates.multigrid_iteration, entries),
+            Family::Cpr => incomplete + time(rates.multigrid_iteration, self.couplings()),
+            Family::Incomplete | Family::None => incomplete,
         }
     }
 

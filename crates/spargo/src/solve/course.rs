@@ -11,12 +11,15 @@ use super::{
     options::Family,
     report::Outcome,
     rule::Verdict,
-    suggestion::{FEW_ROWS, MANY_ITERATIONS, SOME_ITERATIONS, Suggestion, may_be_definite},
+    suggestion::{MANY_ITERATIONS, SOME_ITERATIONS, Suggestion, may_be_definite},
 };
 use crate::{Bsr, Error, Matrix, Result, Scalar, krylov::Stop, ldl::Symmetry, lu, matrix::Survey};
 
 /// A matrix with so few entries is ordered in some hundredths of a second.
 const FEW_ENTRIES: usize = 400_000;
+
+/// With fewer rows of blocks, any graph is worth that.
+const FEW_ROWS: usize = 10_000;
 
 /// A network, unlike a mesh, has rows that are this many times as long as the average.
 const HUB_RATIO: usize = 4;
@@ -26,6 +29,9 @@ const FEW_FLOPS: f64 = 1e9;
 
 /// With fewer blocks in the average row, the graph is nearly a tree, and its factor has next to no fill.
 const THIN_ROW: f64 = 3.5;
+
+/// ILU(0) needs a probe of its error, which gains more digits than a solve, and so costs this many.
+const PROBE_SOLVES: f64 = 1.5;
 
 /// An iteration that has gained nothing is expected to need this many times what it has taken, unless it has taken the second number.
 const PLATEAU_LENGTHS: f64 = 4.0;
@@ -104,10 +110,8 @@ impl<T: Scalar> Driver<T> {
         let Suggestion { family, iterations, alternative, is_promising, why } =
             Suggestion::new(sparse, &survey, is_symmetric)?;
         let costs = Costs::new(pattern, survey.node_size, is_symmetric);
-        // ILU(0) needs a probe. That is overlooked for an unsymmetric matrix, whose iteration is as often far quicker than expected.
-        let probes = f64::from(is_symmetric && family == Family::Incomplete);
-        let iterating =
-            costs.setup(family) + (options.solves as f64 + probes) * iterations * costs.iteration(family);
+        let solves = options.solves as f64 + if family == Family::Incomplete { PROBE_SOLVES } else { 0.0 };
+        let iterating = costs.setup(family) + solves * iterations * costs.iteration(family);
         let is_lu = choice.factorization == Some(Factorization::Lu);
         if may_factor && self.factor_costs_less(a, sparse, is_lu, &costs, iterating)? {
             return factor(if is_lu { "its LU factor is cheap" } else { "its factor is cheap" });

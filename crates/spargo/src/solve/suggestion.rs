@@ -8,8 +8,8 @@ use crate::{
     matrix::{Survey, is_expander},
 };
 
-/// With fewer rows of blocks, coarse levels do not repay their setup.
-pub(super) const FEW_ROWS: usize = 10_000;
+/// With fewer unknowns, coarse levels do not repay their setup.
+const FEW_UNKNOWNS: usize = 10_000;
 
 /// An unknown with a smaller defect is coupled across the domain. Below the looser bound, it may be.
 const SMALL_DEFECT: f64 = 0.01;
@@ -49,7 +49,7 @@ fn unknowns_within(survey: &Survey, most_defect: f64) -> usize {
 impl Suggestion {
     pub fn new<T: Scalar>(a: &Bsr<T>, survey: &Survey, is_symmetric: bool) -> Result<Self> {
         let multilevel = |most_defect: f64| match unknowns_within(survey, most_defect) {
-            count if count == 0 || a.pattern().block_rows() < FEW_ROWS => None,
+            count if count == 0 || a.shape().0 < FEW_UNKNOWNS => None,
             count if is_symmetric || count == survey.defects.len() => (!survey.has_zero_on_diagonal
                 && (count > 1 || may_be_definite(survey)))
             .then_some(Family::Amg),

@@ -129,8 +129,8 @@ fn iterations_match_the_reference(device: &Device) -> Result<()> {
 }
 
 fn spe9_follows_flows_history(device: &Device) -> Result<()> {
-    let system = system("opm_spe9", 3)?;
-    let (report, x) = solve(&system, &spargo::Options::default(), device)?;
+    let (system, options) = (system("opm_spe9", 3)?, "method=bicgstab".parse()?);
+    let (report, x) = solve(&system, &options, device)?;
     for (k, logged) in table("general/opm_spe9_flow_history.tsv").iter().enumerate() {
         let step = report.attempts[0].history[k];
         assert_eq!(step.iteration.to_string(), logged[0]);
@@ -140,7 +140,7 @@ fn spe9_follows_flows_history(device: &Device) -> Result<()> {
         );
     }
     for _ in 0..5 {
-        assert!(bits(&solve(&system, &spargo::Options::default(), device)?.1) == bits(&x));
+        assert!(bits(&solve(&system, &options, device)?.1) == bits(&x));
     }
     Ok(())
 }
