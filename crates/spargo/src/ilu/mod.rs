@@ -118,6 +118,14 @@ impl Analysis {
     pub fn pattern(&self) -> &Pattern {
         &self.pattern
     }
+
+    /// The [`levels`] of `L` and `U` together, which only a GPU's analysis counts.
+    pub(crate) fn gpu_levels(&self) -> Option<usize> {
+        match &self.plan {
+            Plan::Cpu(_) => None,
+            Plan::Cuda(plan) => Some(plan.levels),
+        }
+    }
 }
 
 /// The number of levels in `L` and in `U`: the longest chain of rows in which each needs the one before.

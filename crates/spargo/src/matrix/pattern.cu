@@ -45,7 +45,7 @@ KERNEL(THREADS) compare(const u32* a, const u32* b, u64 len, u32* differs) {
 KERNEL(THREADS) find_unmirrored(const u32* offsets, const u32* columns, u32 rows, u32* is_found) {
     const u64 k = thread_in_grid();
     if (k >= offsets[rows]) return;
-    const u32 i = row_of(offsets, rows, k), j = columns[k];
+    const u32 i = row_containing(offsets, rows, k), j = columns[k];
     if (find(columns, offsets[j], offsets[j + 1], i) == NONE) *is_found = 1;
 }
 

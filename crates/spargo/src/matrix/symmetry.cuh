@@ -12,7 +12,7 @@ struct Matrix {
 
     void place_of(u64 position, u32& i, u32& j) const {
         const u32 block = b == 1 ? position : position / (b * b), within = position - u64(block) * b * b;
-        i = row_of(offsets, block_rows, block) * b + within / b;
+        i = row_containing(offsets, block_rows, block) * b + within / b;
         j = columns[block] * b + within % b;
     }
 

@@ -14,6 +14,9 @@ const MOST_OVERESTIMATE: f64 = 10.0;
 /// In an iteration with ILU(0), the loops and the vectors of a row of blocks cost as much as this many entries.
 const ENTRIES_PER_ROW: f64 = 10.0;
 
+/// The levels of both incomplete factors, where they have not been counted: those of a cube with 50 cells to a side.
+const USUAL_LEVELS: usize = 300;
+
 /// A time as a fixed part, and a part for each stored entry.
 type Rate = (f64, f64);
 
@@ -24,7 +27,9 @@ fn time((fixed, per_entry): Rate, entries: f64) -> f64 {
 struct Rates {
     /// An iteration with ILU(0): of BiCGSTAB, or two of conjugate gradients.
     iteration: Rate,
-    /// The same with a V-cycle in place of ILU(0).
+    /// What each level of its triangles adds to that.
+    level: f64,
+    /// An iteration with a V-cycle in place of ILU(0).
     multigrid_iteration: Rate,
     multigrid_setup: Rate,
     /// The ordering and the analysis, which run on the host, for each pair of coupled nodes.
@@ -36,6 +41,7 @@ struct Rates {
 
 const CPU: Rates = Rates {
     iteration: (0.0, 1.5e-9),
+    level: 0.0,
     multigrid_iteration: (0.0, 7e-9),
     multigrid_setup: (0.0, 50e-9),
     analysis: 130e-9,
@@ -44,7 +50,8 @@ const CPU: Rates = Rates {
 };
 
 const GPU: Rates = Rates {
-    iteration: (4e-4, 3e-11),
+    iteration: (1e-4, 3e-11),
+    level: 1e-6,
     multigrid_iteration: (5e-4, 1e-10),
     multigrid_setup: (8e-3, 1e-9),
     analysis: 100e-9,
@@ -59,13 +66,15 @@ pub(super) struct Costs {
     /// The unknowns of a node, which may be more than those of a block.
     node_size: f64,
     is_symmetric: bool,
+    levels: f64,
     rates: &'static Rates,
 }
 
 impl Costs {
-    pub fn new(pattern: &Pattern, node_size: usize, is_symmetric: bool) -> Self {
+    pub fn new(pattern: &Pattern, node_size: usize, is_symmetric: bool, levels: Option<usize>) -> Self {
         let rates = if pattern.device().gpu().is_some() { &GPU } else { &CPU };
-        Self { pattern: pattern.clone(), node_size: node_size as f64, is_symmetric, rates }
+        let levels = levels.unwrap_or(USUAL_LEVELS) as f64;
+        Self { pattern: pattern.clone(), node_size: node_size as f64, is_symmetric, levels, rates }
     }
 
     /// The pairs of coupled nodes.
@@ -76,7 +85,8 @@ impl Costs {
     /// An iteration of BiCGSTAB, or two of conjugate gradients.
     pub fn iteration(&self, family: Family) -> f64 {
         let (rates, entries) = (self.rates, self.pattern.nnz() as f64);
-        let incomplete = time(rates.iteration, entries + ENTRIES_PER_ROW * self.pattern.block_rows() as f64);
+        let work = entries + ENTRIES_PER_ROW * self.pattern.block_rows() as f64;
+        let incomplete = time(rates.iteration, work) + rates.level * self.levels;
         match family {
             // The levels of a system shrink faster, but its smoother takes more steps.
             Family::Amg => time(rates.multigrid_iteration, entries),

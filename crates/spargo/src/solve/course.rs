@@ -7,7 +7,7 @@ use super::{
     Method, Options,
     choice::{Choice, Factorization},
     cost::Costs,
-    driver::Driver,
+    driver::{Driver, timed},
     options::Family,
     report::Outcome,
     rule::Verdict,
@@ -109,7 +109,11 @@ impl<T: Scalar> Driver<T> {
         }
         let Suggestion { family, iterations, alternative, is_promising, why } =
             Suggestion::new(sparse, &survey, is_symmetric)?;
-        let costs = Costs::new(pattern, survey.node_size, is_symmetric);
+        // On a GPU the levels decide what ILU(0) costs. The iteration will use the analysis that counts them.
+        if may_factor && family == Family::Incomplete && pattern.device().gpu().is_some() {
+            timed(&mut self.setup.analyze, || self.ladder.analyze(pattern, options))?;
+        }
+        let costs = Costs::new(pattern, survey.node_size, is_symmetric, self.ladder.gpu_levels());
         let solves = options.solves as f64 + if family == Family::Incomplete { PROBE_SOLVES } else { 0.0 };
         let iterating = costs.setup(family) + solves * iterations * costs.iteration(family);
         let is_lu = choice.factorization == Some(Factorization::Lu);

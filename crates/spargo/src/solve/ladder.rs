@@ -106,6 +106,11 @@ impl<T: Scalar> Ladder<T> {
         Ok(())
     }
 
+    /// The levels of the incomplete factors, if the pattern has been analyzed on a GPU.
+    pub fn gpu_levels(&self) -> Option<usize> {
+        self.analysis.as_ref()?.gpu_levels()
+    }
+
     /// Makes a rung ready. If its factorization fails for the matrix's values, that error is the result.
     pub fn prepare(&mut self, rung: Rung, a: &Bsr<T>, options: &Options) -> Result<Option<&Error>> {
         let level = match rung {

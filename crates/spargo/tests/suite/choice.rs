@@ -1,12 +1,14 @@
 //! What `auto` runs, how it changes course, and that an iteration in place of a factor leaves no hidden error.
 
+use std::f64::consts::PI;
+
 use spargo::{Bsr, Coo, Device, Method, Options, Report, Result, System, gallery};
 
 use crate::{multigrid::graph_laplacian, reference, support::*};
 
 crate::tests! {
     EachDevice: each_kind_of_matrix_gets_its_method, many_solves_get_a_factor, a_named_method_keeps_ilu, the_limit_holds_for_all_courses_together,
-        a_random_graph_gets_ilu,
+        a_random_graph_gets_ilu, a_long_chain_of_rows_gets_a_factor_on_a_gpu_alone,
         a_slow_iteration_gives_way_to_a_factor, errors_that_the_residual_hides_are_found, a_stale_hierarchy_is_renewed,
         a_guess_hides_no_error, a_metastable_chain_keeps_both_wells, single_precision_keeps_two_digits;
 }
@@ -61,6 +63,21 @@ fn a_random_graph_gets_ilu(device: &Device) -> Result<()> {
     Ok(())
 }
 
+/// Each row of a band needs the one before, which leaves a GPU nothing to do at once.
+fn a_long_chain_of_rows_gets_a_factor_on_a_gpu_alone(device: &Device) -> Result<()> {
+    let n = 100_000;
+    let mut band = Coo::new((n, n))?;
+    for i in 0..n {
+        for j in i.saturating_sub(2)..n.min(i + 3) {
+            band.push(i, j, if i == j { 20.0 } else { -1.0 - f64::from(j < i) })?;
+        }
+    }
+    let (report, error) = solved(&band.into_csr()?.into(), "", device)?;
+    assert_eq!(what_ran(&report), if *device == Device::cpu() { "ilu0" } else { "lu" });
+    assert!(error < 1e-8, "{error:e}");
+    Ok(())
+}
+
 fn a_named_method_keeps_ilu(device: &Device) -> Result<()> {
     let a = gallery::matrix("poisson-3d-24")?;
     for (options, expected) in
@@ -85,7 +102,9 @@ fn the_limit_holds_for_all_courses_together(device: &Device) -> Result<()> {
 fn a_slow_iteration_gives_way_to_a_factor(device: &Device) -> Result<()> {
     let membrane = gallery::matrix::<f64>("poisson-2d-400")?;
     let plate = membrane.multiply(&membrane)?;
-    let expected = vec![1.0; plate.shape().0];
+    // Its least mode.
+    let arch = |k: usize| (PI * (k + 1) as f64 / 401.0).sin();
+    let expected = Vec::from_iter((0..400 * 400).map(|i| arch(i / 400) * arch(i % 400)));
     let (report, x) =
         solve_with(&plate, &reference::product(&plate, &expected), &Default::default(), device)?;
     assert!(report.method == Method::Cholesky && report.reason.contains("took over"), "{}", report.reason);

@@ -131,7 +131,7 @@ inline u32 lower_bound(const u32* sorted, u32 begin, u32 end, u32 key) {
 }
 
 // The row of the entry at a position, among compressed rows with these offsets.
-inline u32 row_of(const u32* offsets, u32 rows, u32 position) { return lower_bound(offsets, 1, rows, position + 1) - 1; }
+inline u32 row_containing(const u32* offsets, u32 rows, u32 position) { return lower_bound(offsets, 1, rows, position + 1) - 1; }
 
 // Where `key` is in [begin, end) of a strictly ascending array, or NONE. It is no further from either
 // end than its value is from that end's, which settles the search at once in a dense row.

@@ -22,5 +22,5 @@ KERNEL(THREADS) find_offsets(const u32* keys, u32 len, u32 groups, u32* offsets)
 
 KERNEL(THREADS) ungroup(const u32* offsets, u32 groups, u32 len, u32* keys) {
     const u64 k = thread_in_grid();
-    if (k < len) keys[k] = row_of(offsets, groups, k);
+    if (k < len) keys[k] = row_containing(offsets, groups, k);
 }

@@ -115,7 +115,18 @@ impl Plan {
         // Another thread may use the plan on another stream.
         gpu.synchronize()?;
         let (splits, has_coupled_rows) = (surveyed.splits, surveyed.survey.has_coupled_rows != 0);
-        Ok(Self { gpu, pattern: pattern.clone(), kind, lower, upper, links, splits, has_coupled_rows })
+        let levels = surveyed.survey.levels.iter().map(|&count| count as usize).sum();
+        Ok(Self {
+            gpu,
+            pattern: pattern.clone(),
+            kind,
+            lower,
+            upper,
+            links,
+            splits,
+            has_coupled_rows,
+            levels,
+        })
     }
 }
 

@@ -31,6 +31,8 @@ pub(in crate::ilu) struct Plan {
     /// For each row, the position of its first entry on or past the diagonal.
     pub(super) splits: Indices,
     pub(super) has_coupled_rows: bool,
+    /// Those of `L` and of `U` together.
+    pub(in crate::ilu) levels: usize,
 }
 
 pub(super) struct Layout {

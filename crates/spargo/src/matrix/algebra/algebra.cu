@@ -15,7 +15,7 @@ KERNEL(THREADS) mirror(Rows a, const T* values, const u32* positions, u64 len, u
     const u32 position = positions[v / AREA], r = v % AREA / B, c = v % B;
     const T value = values[u64(position) * AREA + c * B + r];
     mirrored[v] = conjugates ? conj(value) : value;
-    if (v % AREA == 0) columns[v / AREA] = row_of(a.offsets, a.len, position);
+    if (v % AREA == 0) columns[v / AREA] = row_containing(a.offsets, a.len, position);
 }
 
 // Calls `visit(column, in_a, in_b)` for the union of row i of two patterns, in order. A position is NONE where the block is absent.
