@@ -18,7 +18,7 @@ use crate::{Bsr, Error, Matrix, Result, Scalar, krylov::Stop, ldl::Symmetry, lu,
 /// A matrix with so few entries is ordered in some hundredths of a second.
 const FEW_ENTRIES: usize = 400_000;
 
-/// With fewer rows of blocks, any graph is worth that.
+/// A matrix with few entries, and fewer rows of blocks than this, is ordered without a guess at its factor.
 const FEW_ROWS: usize = 10_000;
 
 /// A network, unlike a mesh, has rows that are this many times as long as the average.

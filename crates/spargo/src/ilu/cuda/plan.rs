@@ -31,7 +31,7 @@ pub(in crate::ilu) struct Plan {
     /// For each row, the position of its first entry on or past the diagonal.
     pub(super) splits: Indices,
     pub(super) has_coupled_rows: bool,
-    /// Those of `L` and of `U` together.
+    /// The number of levels in `L` plus that in `U`.
     pub(in crate::ilu) levels: usize,
 }
 
