@@ -33,9 +33,11 @@ __all__ = [
     "LostPivotError",
     "Multigrid",
     "NoSolutionError",
+    "NormalCholesky",
     "NotConvergedError",
     "NotPositiveDefiniteError",
     "Report",
+    "Schur",
     "SingularMatrixError",
     "Solver",
     "SparseCholesky",
@@ -44,6 +46,7 @@ __all__ = [
     "amg",
     "analyze",
     "cholesky",
+    "cholesky_aat",
     "cpr",
     "devices",
     "edge_softmax",
@@ -53,10 +56,12 @@ __all__ = [
     "gspmm",
     "ilu0",
     "ldl",
+    "logdet",
     "lstsq",
     "lu",
     "peak_memory",
     "read",
+    "schur",
     "set_num_threads",
     "solve",
     "write",
@@ -64,7 +69,8 @@ __all__ = [
 
 if TYPE_CHECKING:
     from . import gallery
-    from ._cholesky import Cholesky, DenseCholesky, SparseCholesky, cholesky
+    from ._cholesky import cholesky, logdet
+    from ._dense_cholesky import DenseCholesky
     from ._errors import (
         DeviceError,
         FactorizationError,
@@ -74,15 +80,19 @@ if TYPE_CHECKING:
         NotPositiveDefiniteError,
         SingularMatrixError,
     )
+    from ._factor import Cholesky
     from ._files import read, write
     from ._graph import Graph, edge_softmax, gsddmm, gspmm
     from ._ilu import IncompleteLU, ilu0
     from ._ldl import LDL, Analysis, analyze, ldl
     from ._lu import LU, lstsq, lu
     from ._multigrid import CPR, Multigrid, amg, cpr
+    from ._normal import NormalCholesky, cholesky_aat
     from ._problem import VecchiaProblem
+    from ._schur import Schur, schur
     from ._solve import solve
     from ._solver import Report, Solver
+    from ._sparse_cholesky import SparseCholesky
     from ._vecchia import Vecchia
 else:
 
@@ -91,7 +101,7 @@ else:
         if name == "gallery":
             return importlib.import_module(".gallery", __name__)
         if name in __all__:
-            solvers = "_cholesky", "_solver", "_solve", "_ilu", "_ldl", "_lu", "_multigrid"
+            solvers = "_cholesky", "_solver", "_solve", "_ilu", "_ldl", "_lu", "_multigrid", "_normal", "_schur"
             for part in ("_errors", "_files", "_graph", "_vecchia", "_problem", *solvers):
                 if hasattr(module := importlib.import_module(f".{part}", __name__), name):
                     return globals().setdefault(name, getattr(module, name))

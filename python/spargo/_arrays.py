@@ -66,7 +66,7 @@ class Home:
         """Where the library can have a sparse matrix."""
         return self.place()
 
-    def adopt_sparse(self, arrays: Compressed, n: int, layout: Literal["csr", "csc"]) -> Array:
+    def adopt_sparse(self, arrays: Compressed, n: int, layout: Literal["csr", "csc", "bsr"]) -> Array:
         import scipy.sparse
 
         return getattr(scipy.sparse, f"{layout}_array")(tuple(map(NUMPY.adopt, arrays)), shape=(n, n))
@@ -106,7 +106,7 @@ class CuPyHome(Home):
         with self.namespace.cuda.Device(self.gpu):
             return self.namespace.empty(shape, dtype)
 
-    def adopt_sparse(self, arrays: Compressed, n: int, layout: Literal["csr", "csc"]) -> Array:
+    def adopt_sparse(self, arrays: Compressed, n: int, layout: Literal["csr", "csc", "bsr"]) -> Array:
         import cupyx.scipy.sparse
 
         with self.namespace.cuda.Device(self.gpu):
@@ -167,6 +167,10 @@ class Given:
     def shape(self) -> tuple[int, ...]:
         return tuple(self.array.shape)
 
+    def detached(self) -> "Given":
+        """The same values, for a caller that sees to their gradient itself."""
+        return Given(self.array.detach(), self.home, self.name) if is_followed(self.array) else self
+
     def converted(self, dtype: str, order: Order = "C") -> Array:
         own = self.dtype
         if own != dtype:
@@ -202,6 +206,11 @@ class Given:
 def is_tensor(x: object) -> bool:
     """Whether it is PyTorch's, without importing PyTorch."""
     return not isinstance(x, np.ndarray) and hasattr(x, "__torch_function__")
+
+
+def is_followed(x: object) -> bool:
+    """Whether it is a tensor whose uses autograd records now."""
+    return bool(getattr(x, "requires_grad", False) and is_tensor(x) and sys.modules["torch"].is_grad_enabled())
 
 
 def given(x: Array, name: str) -> Given:

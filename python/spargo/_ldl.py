@@ -21,6 +21,7 @@ from ._compiler import methods_never_compiled, never_compiled
 from ._inverse import densified, like_spsolve
 from ._matrices import Operands, Sparse, layout_of, sparse, values_of
 from ._pivoted import Pivoted
+from ._selected import OnPattern, real_diagonal
 
 
 class Inertia(NamedTuple):
@@ -82,6 +83,7 @@ class LDL(Pivoted):
         self._factor = _native.LdlFactor(operands.first, start, self._device)
         super().__init__(operands.shape, operands.dtype)
         self._factor.refactor(operands.first, _real_vector(shift, "the shift"))
+        self._on_pattern = OnPattern(self._factor, operands.home, "csc" if operands.layout == "csc" else "csr")
         del operands.first
 
     def refactor(self, A: Array, *, shift: Array = None) -> None:
@@ -104,6 +106,19 @@ class LDL(Pivoted):
     def inertia(self) -> Inertia:
         """The positive, negative and zero eigenvalues, also of a singular matrix. A complex symmetric one has none."""
         return Inertia(*self._factor.inertia())
+
+    def inverse_diagonal(self) -> Array:
+        """The diagonal of ``A⁻¹``, which is real unless A is complex symmetric. A singular matrix is an error."""
+        home = self._operands.home
+        diagonal = home.adopt(self._factor.selected(False, home.place())[1])
+        return real_diagonal(diagonal, self._type) if self._factor.is_hermitian() else diagonal
+
+    def selected_inverse(self) -> Array:
+        """``A⁻¹`` wherever A stores an entry, in a matrix of A's kind. It takes twice the flops of a factorization."""
+        values, _ = self._factor.selected(True, self._operands.home.sparse_place())
+        assert values is not None
+        inverse = self._on_pattern.matrix(values, self.shape[0])
+        return densified(inverse) if self._operands.layout == "dense" else inverse
 
     def parts(self) -> tuple[Array, Array, Array]:
         """Copies of L, D and p, for the work of one. L and D are dense if A was."""

@@ -26,6 +26,9 @@ class Sparse:
             shape = (max(sum(arrays[2].array.shape) - 1, 0) * (*sides, 1)[1],) * 2
         return Sparse(shape, *arrays, arrays[0].home)
 
+    def detached(self) -> "Sparse":
+        return replace(self, values=self.values.detached())
+
     @property
     def block_size(self) -> int:
         return int((*self.values.array.shape, 1)[1])

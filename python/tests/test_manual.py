@@ -22,7 +22,7 @@ def test_the_docstrings_are_right():
     assert sum(result.attempted for result in results) > 40 and not any(result.failed for result in results)
 
 
-@pytest.mark.parametrize("page", ["../README", "python", "ldl", "lu", "least-squares", "multigrid"])
+@pytest.mark.parametrize("page", ["../README", "python", "ldl", "lu", "least-squares", "factors", "multigrid"])
 def test_the_snippets_run(page):
     pytest.importorskip("torch")
     snippets = re.findall(r"```python\n(.*?)```", (ROOT / f"docs/{page}.md").read_text(), re.DOTALL)

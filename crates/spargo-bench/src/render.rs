@@ -41,7 +41,7 @@ fn table(records: &[Record], columns: &[&str]) -> Result<String> {
     let varies = leading.iter().any(|record| record.threads != leading[0].threads);
     let line = |first: &str, cells: Vec<String>| format!("| {first} | {} |\n", cells.join(" | "));
     let heading = |&(phase, figure): &(&str, &str)| {
-        if figure.is_empty() { phase.into() } else { figure.replace('_', " ") }
+        if matches!(figure, "" | "multiple") { phase.into() } else { figure.replace('_', " ") }
     };
     let mut table =
         line(if varies { "case, threads" } else { "case" }, columns.iter().map(heading).collect());
@@ -70,6 +70,9 @@ fn cell(record: &Record, figure: &str) -> Result<String> {
             let decimals = if peer < 1.5 * ms { 2 } else { 1 };
             format!("{} / {} = **{:.decimals$}×**", digits(peer), digits(ms), peer / ms)
         })),
+        "multiple" => {
+            peer_ms.map(|peer| format!("{} / {} = **{:.2}×**", digits(ms), digits(peer), ms / peer))
+        }
         "iterations" => {
             iterations.map(|ours| peer_iterations.map_or(ours.to_string(), |peer| format!("{peer} / {ours}")))
         }

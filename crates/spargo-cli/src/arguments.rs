@@ -4,7 +4,7 @@ use clap::{
     Args, Parser, Subcommand, ValueEnum,
     builder::{PossibleValuesParser, TypedValueParser},
 };
-use spargo::{Device, Error, Result, cholesky, graph};
+use spargo::{Device, Error, Method, Result, cholesky, graph};
 
 use crate::{
     console::Console,
@@ -12,6 +12,8 @@ use crate::{
     solve::settings::Settings,
     vecchia,
 };
+
+const ORDERINGS: &[&str] = &["auto", "dissection", "amd", "natural"];
 
 /// Fast, reproducible sparse linear algebra on NVIDIA GPUs and CPUs.
 ///
@@ -43,6 +45,8 @@ pub enum Command {
     Solve(Solve),
     /// Factor a matrix by Cholesky, LDLᵀ or LU, or each of a batch by Cholesky
     Factor(Factor),
+    /// Eliminate all unknowns but some, which leaves their dense Schur complement
+    Schur(Schur),
     /// Minimise ‖A x − b‖ for a rectangular matrix, with the shortest x if several do
     Lstsq(Lstsq),
     /// Reduce the features that reach each node of a graph along its incoming edges
@@ -122,6 +126,12 @@ pub struct Factor {
     /// For lu, write q here, with A[p][:, q] = L U
     #[arg(long, value_name = "FILE")]
     pub column_permutation: Option<PathBuf>,
+    /// For cholesky and ldl, write the diagonal of A⁻¹ here
+    #[arg(long, value_name = "FILE")]
+    pub inverse_diagonal: Option<PathBuf>,
+    /// For cholesky and ldl, write the entries of A⁻¹ on the pattern of A here
+    #[arg(long, value_name = "FILE")]
+    pub selected_inverse: Option<PathBuf>,
     /// Lift the pivots that a singular matrix loses in rounding, and count them. ldl always does
     #[arg(long)]
     pub regularize: bool,
@@ -133,6 +143,47 @@ pub struct Factor {
     pub plot: Option<PathBuf>,
     #[command(flatten)]
     pub ordering: Ordering,
+    #[command(flatten)]
+    pub computing: Computing,
+    #[command(flatten)]
+    pub tables: Tables,
+    #[command(flatten)]
+    pub triangle: Triangle,
+}
+
+#[derive(Args)]
+pub struct Schur {
+    /// A file, or gallery:NAME
+    pub matrix: PathBuf,
+    /// The unknowns that remain, in the order of the rows of S. They count from 0 in .npy, and from 1 in text that has no 0
+    pub keep: PathBuf,
+    /// Write S = A₂₂ − A₂₁ A₁₁⁻¹ A₁₂ here, where 2 stands for the unknowns that remain
+    #[arg(short, long, value_name = "S")]
+    pub output: Option<PathBuf>,
+    /// The right-hand side of the whole system, or one in each column [default: zeros]
+    #[arg(long, value_name = "B")]
+    pub rhs: Option<PathBuf>,
+    /// Write the right-hand side of the system with S here
+    #[arg(long, value_name = "FILE", requires = "rhs")]
+    pub condensed: Option<PathBuf>,
+    /// The solution of the system with S
+    #[arg(long, value_name = "FILE", requires = "expanded")]
+    pub kept_solution: Option<PathBuf>,
+    /// Write the solution of the whole system here
+    #[arg(long, value_name = "X", requires = "kept_solution")]
+    pub expanded: Option<PathBuf>,
+    /// The factorization of A₁₁. auto takes the first of the three that suits the matrix
+    #[arg(long, default_value = "auto", ignore_case = true, value_parser = one_of::<Method>(&["auto", "cholesky", "ldl", "lu"]))]
+    pub method: Method,
+    /// The order of elimination
+    #[arg(long, default_value = "auto", ignore_case = true, value_parser = one_of::<cholesky::Ordering>(ORDERINGS))]
+    pub ordering: cholesky::Ordering,
+    /// The seed of the dissection
+    #[arg(long, value_name = "S", default_value_t = 0)]
+    pub seed: u64,
+    /// The precision to compute in
+    #[arg(long, default_value = "f64", ignore_case = true)]
+    pub precision: Precision,
     #[command(flatten)]
     pub computing: Computing,
     #[command(flatten)]
@@ -242,7 +293,7 @@ pub enum FeatureType {
 #[derive(Args)]
 pub struct Ordering {
     /// The order of elimination [default: auto]
-    #[arg(long, ignore_case = true, value_parser = one_of::<cholesky::Ordering>(&["auto", "dissection", "amd", "natural"]))]
+    #[arg(long, ignore_case = true, value_parser = one_of::<cholesky::Ordering>(ORDERINGS))]
     ordering: Option<cholesky::Ordering>,
     /// Eliminate the rows in the order that this file lists, counted from 0 or from 1
     #[arg(long, value_name = "FILE", conflicts_with = "ordering")]

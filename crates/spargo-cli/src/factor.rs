@@ -15,7 +15,7 @@ use crate::{
     files::{Inputs, Written},
     indefinite,
     input::{self, Input},
-    lu,
+    inverse, lu,
     number::Number,
     plot,
     report::Report,
@@ -38,6 +38,9 @@ fn check(arguments: &Factor) -> Result<()> {
         Ldl if output.is_some() && (diagonal.is_none() || permutation.is_none()) => {
             "L is of no use without its pivots and the order of its rows; write them with --diagonal FILE and --permutation FILE"
         }
+        Lu if arguments.wants_inverse() => {
+            "--inverse-diagonal and --selected-inverse need --method cholesky or ldl"
+        }
         Lu if arguments.regularize => {
             "--regularize needs --method cholesky; `spargo solve` answers a singular system that has a solution"
         }
@@ -53,7 +56,8 @@ fn check(arguments: &Factor) -> Result<()> {
 
 pub fn run(arguments: &Factor, report: &mut Report, console: &Console) -> Result<()> {
     check(arguments)?;
-    for path in [&arguments.output, &arguments.diagonal, &arguments.upper].into_iter().flatten() {
+    let Factor { output, diagonal, upper, inverse_diagonal, selected_inverse, .. } = arguments;
+    for path in [output, diagonal, upper, inverse_diagonal, selected_inverse].into_iter().flatten() {
         io::check_output(path, io::Output::Dense)?;
     }
     for path in [&arguments.permutation, &arguments.column_permutation].into_iter().flatten() {
@@ -66,6 +70,8 @@ pub fn run(arguments: &Factor, report: &mut Report, console: &Console) -> Result
         ("the upper factor", arguments.upper.as_deref()),
         ("the permutation of the columns", arguments.column_permutation.as_deref()),
         ("the permutation", arguments.permutation.as_deref()),
+        ("the diagonal of the inverse", inverse_diagonal.as_deref()),
+        ("the selected inverse", selected_inverse.as_deref()),
         ("the plot", arguments.plot.as_deref()),
     ];
     let inputs = [Some(&*arguments.matrix), arguments.ordering.ordering_file.as_deref()];
@@ -85,9 +91,18 @@ pub fn run(arguments: &Factor, report: &mut Report, console: &Console) -> Result
         (true, true) => factor::<Complex32>,
         (true, false) => factor::<Complex64>,
     };
-    if arguments.dry_run && arguments.output.is_some() {
+    if arguments.dry_run && output.is_some() {
         report.note("a dry run writes no factor");
     }
+    if arguments.dry_run && arguments.wants_inverse() {
+        report.note("a dry run writes no inverse");
+    }
+    if arguments.wants_inverse() && input.batch_count().is_some() {
+        return Err(Error::Invalid(
+            "--inverse-diagonal and --selected-inverse are for one matrix, not a batch".into(),
+        ));
+    }
+    selected_inverse.iter().try_for_each(|path| io::check_output(path, io::Output::Sparse(input.shape())))?;
     factor(input, arguments, (&options, &ordering), device, started, report, console)
 }
 
@@ -105,7 +120,11 @@ fn factor<T: Number>(
     } else if arguments.method == Factorization::Lu {
         return lu::factor::<T>(input, arguments, options.1, device, started, report, console);
     }
-    if input.is_sparse() || arguments.ordering.is_given() || arguments.plot.is_some() {
+    if input.is_sparse()
+        || arguments.ordering.is_given()
+        || arguments.plot.is_some()
+        || arguments.wants_inverse()
+    {
         let (base, block_size, was_sparse) =
             (input.index_base(), input.gallery_block_size(), input.is_sparse());
         let a = sparse::Matrix::new(input.into_bsr::<T>(block_size)?, base)?.completed(was_sparse, report)?;
@@ -154,8 +173,11 @@ fn factor_sparse<T: Number>(
         let remedy = "write it with --permutation FILE, or keep the rows in place with --ordering natural";
         return Err(Error::Invalid(format!("L is of no use without the order of its rows; {remedy}")));
     }
-    let factor = a.factor(&analysis, analyzing, device, arguments.computing.repeat, report)?;
-    devices::report_memory(factor.device(), report)?;
+    let mut factor = a.factor(&analysis, analyzing, device, arguments.computing.repeat, report)?;
+    let device = factor.device().clone();
+    let invert = || factor.selected_inverse().map_err(|error| error.counting_from(a.base));
+    inverse::write(arguments, &device, invert, &mut written, report)?;
+    devices::report_memory(&device, report)?;
     describe_determinant(factor.log_determinant()?, report);
     written.add(arguments.output.as_deref(), |path| io::write_sparse(path, &factor.lower()?.into()))?;
     write_analysis(&analysis, written, report)

@@ -14,6 +14,7 @@ use crate::{
     devices,
     files::Written,
     input::Input,
+    inverse,
     number::Number,
     report::{Report, count, count_of},
     sparse,
@@ -77,12 +78,13 @@ pub fn factor<T: Number>(
         report.time("factor", times.typical());
         Ok(())
     })?;
-    let factor = factor.into_inner();
+    let (mut factor, mut written) = (factor.into_inner(), Written::default());
     describe(factor.summary()?, report);
     describe_determinant(factor.log_determinant()?, report);
-    devices::report_memory(factor.device(), report)?;
+    let device = factor.device().clone();
+    inverse::write(arguments, &device, || factor.selected_inverse().map_err(in_file), &mut written, report)?;
+    devices::report_memory(&device, report)?;
 
-    let mut written = Written::default();
     if [&arguments.output, &arguments.diagonal, &arguments.permutation].iter().any(|path| path.is_some()) {
         let parts = factor.parts()?;
         written.add(arguments.output.as_deref(), |path| io::write_sparse(path, &parts.lower))?;

@@ -14,12 +14,14 @@ mod info;
 mod input;
 #[cfg(unix)]
 mod interruption;
+mod inverse;
 mod lstsq;
 mod lu;
 mod memory;
 mod number;
 mod plot;
 mod report;
+mod schur;
 mod solve;
 mod sparse;
 mod timing;
@@ -53,6 +55,7 @@ pub fn run(line: &[OsString]) -> u8 {
     let run = || match command {
         Command::Solve(arguments) => solve::run(&arguments, &mut report, &console),
         Command::Factor(arguments) => factor::run(&arguments, &mut report, &console),
+        Command::Schur(arguments) => schur::run(&arguments, &mut report, &console),
         Command::Lstsq(arguments) => lstsq::run(&arguments, &mut report, &console),
         Command::Aggregate(arguments) => aggregate::run(&arguments, &mut report, &console),
         Command::Vecchia(command) => vecchia::run(&command, &mut report, &console),

@@ -37,6 +37,7 @@ impl From<Error> for Raised {
             ),
             Error::SingularPivot { row, .. }
             | Error::Singular { row, .. }
+            | Error::SingularInterior { row, .. }
             | Error::StructurallySingular { row, .. }
             | Error::RankDeficient { index: row, .. }
             | Error::Undetermined { site: row, .. } => own("SingularMatrixError", (message, row)),

@@ -2,7 +2,7 @@
 
 use pyo3::{prelude::*, types::PyDict};
 use spargo::{
-    Bsr, Device, Layout, Result, Scalar,
+    Device, Layout,
     ldl::{Analysis, Factor, Options, Ordering, Symmetry},
 };
 
@@ -10,19 +10,11 @@ use crate::{
     array::{Array, Place},
     call::{self, Erased, Exclusive, Interrupt},
     dense::checked_solve,
-    dtype::{DType, Typed, typed_as},
+    dtype::{DType, typed_as},
     errors::{Outcome, Raised},
     matrix::{self, Compressed},
     solver::{Borrowed, Operand, fields, shaped_like},
 };
-
-/// The matrix in compressed rows, on its own device.
-fn rows<T: Scalar + Typed>(a: &Borrowed) -> Result<Bsr<'_, T>> {
-    match &a.pattern {
-        Some(pattern) => Bsr::new(pattern.clone(), a.values.values()?),
-        None => Ok(a.values.dense_on(&a.values.place.device, "the matrix")?.to_full_csr()?.into()),
-    }
-}
 
 /// The options for a pattern, and its analysis if that was asked for.
 #[pyclass(frozen, module = "spargo._native")]
@@ -66,7 +58,7 @@ impl LdlAnalysis {
         let interrupt = Interrupt::default();
         let analysis = interrupt.run(py, &[&a.values.place], || {
             let followed = options.clone().progress(interrupt.progress());
-            typed_as!(a.values.dtype, T: Scalar => Analysis::new(rows::<T>(&a)?.pattern(), &followed))
+            typed_as!(a.values.dtype, T: Scalar => Analysis::new(a.rows::<T>()?.pattern(), &followed))
         })?;
         Ok(Self { options, analysis: Some(analysis) })
     }
@@ -113,7 +105,7 @@ impl LdlFactor {
         let factor = interrupt.run(py, &[&a.values.place], || {
             typed_as!(dtype, T: Scalar => match &start.analysis {
                 Some(analysis) => Factor::<T>::from_analysis(&analysis.clone().progress(interrupt.progress()), &device),
-                None => Factor::for_pattern(rows::<T>(&a)?.pattern(), &start.options.clone().progress(interrupt.progress()), &device),
+                None => Factor::for_pattern(a.rows::<T>()?.pattern(), &start.options.clone().progress(interrupt.progress()), &device),
             }.map(Erased::new))
         })?;
         Ok(Self { factor: factor.into(), dtype, device, interrupt })
@@ -124,8 +116,8 @@ impl LdlFactor {
         let (a, erased) = (Borrowed::from(a), &mut *self.factor.lock(py)?);
         self.interrupt.run(py, &[&a.values.place], || {
             typed_as!(self.dtype, T: Scalar => match shift {
-                Some(shift) => erased.get::<Factor<T>>().refactor_shifted(&rows(&a)?, shift.vector_on(&Device::cpu(), "the shift")?.as_slice()?),
-                None => erased.get::<Factor<T>>().refactor(&rows(&a)?),
+                Some(shift) => erased.get::<Factor<T>>().refactor_shifted(&a.rows()?, shift.vector_on(&Device::cpu(), "the shift")?.as_slice()?),
+                None => erased.get::<Factor<T>>().refactor(&a.rows()?),
             })
         })
     }
@@ -173,6 +165,25 @@ impl LdlFactor {
             let (sign, logarithm) = factor.log_determinant()?;
             Ok((Array::of_vector(vec![sign], host)?, logarithm))
         })
+    }
+
+    /// The diagonal of the inverse, and if they are wanted its entries on the pattern.
+    fn selected(&self, py: Python, wants_entries: bool, place: &Place) -> Outcome<(Option<Array>, Array)> {
+        let erased = &mut *self.factor.lock(py)?;
+        self.interrupt.run(py, &[place], || {
+            typed_as!(self.dtype, T: Scalar => match erased.get::<Factor<T>>() {
+                factor if wants_entries => {
+                    let selected = factor.selected_inverse()?;
+                    Ok((Some(matrix::values(selected.entries, place)?), Array::of_vector(selected.diagonal, place)?))
+                }
+                factor => Ok((None, Array::of_vector(factor.inverse_diagonal()?, place)?)),
+            })
+        })
+    }
+
+    /// The indices and the offsets of the first matrix.
+    fn pattern(&self, py: Python, place: &Place) -> Outcome<(Array, Array)> {
+        with_factor!(self, py, &[place], |factor| matrix::index_arrays(factor.pattern(), place))
     }
 
     /// L and D at the first place, and the permutation at the second.

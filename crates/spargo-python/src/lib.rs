@@ -16,6 +16,7 @@ mod lu;
 mod matrix;
 mod options;
 mod problem;
+mod schur;
 mod solver;
 mod sparse;
 mod threads;
@@ -43,6 +44,7 @@ mod _native {
         matrix::Matrix,
         options::settings,
         problem::Problem,
+        schur::Schur,
         solver::Solver,
         sparse::SparseFactor,
         threads::{get_num_threads, set_num_threads, with_threads},

@@ -3,7 +3,7 @@
 use std::str::FromStr;
 
 use pyo3::prelude::*;
-use spargo::{Bsr, Complex64, Device, Error, Pattern, Result, Scalar, Vector, gallery};
+use spargo::{Bsr, Complex64, Device, Error, Layout, Pattern, Result, Scalar, Vector, gallery};
 
 use crate::{
     array::{Array, Place},
@@ -106,16 +106,28 @@ fn own_copy<T: Typed>(values: &Vector<T>, device: &Device) -> Result<Array> {
     Array::of_vector(values.to(device)?, &Place::on_own_stream(device))
 }
 
-/// A copy for the caller, with indices of 32 bits if they fit.
+/// A copy for the caller.
 pub fn compressed<T: Scalar + Typed>(a: &Bsr<T>, place: &Place) -> Result<Compressed> {
-    let (pattern, values) =
-        (a.pattern().to(&Device::cpu())?, Array::of_vector(a.values().to(&place.device)?, place)?);
+    let (columns, offsets) = index_arrays(a.pattern(), place)?;
+    Ok((Array::of_vector(a.values().to(&place.device)?, place)?, columns, offsets))
+}
+
+/// The indices and the offsets, of 32 bits if they fit.
+pub fn index_arrays(pattern: &Pattern, place: &Place) -> Result<(Array, Array)> {
+    let pattern = pattern.to(&Device::cpu())?;
     let dtype = if i32::try_from(pattern.columns().len()).is_ok() { i32::DTYPE } else { i64::DTYPE };
     typed_as!(dtype, I: Index => {
         let columns = Vec::from_iter(pattern.columns().iter().map(|&column| column as I));
         let offsets = Vec::from_iter([0].into_iter().chain(pattern.row_ranges().map(|row| row.end as I)));
-        Ok((values, Array::of_vector(columns, place)?, Array::of_vector(offsets, place)?))
+        Ok((Array::of_vector(columns, place)?, Array::of_vector(offsets, place)?))
     })
+}
+
+/// The values alone, as a vector or as square blocks.
+pub fn values<T: Scalar + Typed>(a: Bsr<'static, T>, place: &Place) -> Result<Array> {
+    let side = a.block_size();
+    let shape = [a.nnz() / side.pow(2), side, side];
+    Array::of(a.into_values(), if side == 1 { &shape[..1] } else { &shape }, Layout::RowMajor, place)
 }
 
 /// A list of rows or sites.
@@ -126,8 +138,13 @@ pub fn indices(list: &[u32], place: &Place) -> Result<Array> {
 /// An ordering by its name, or as a permutation, which the library checks.
 pub fn ordering<O: FromStr<Err = Error>>(given: &Bound<PyAny>, permuted: fn(Vec<u32>) -> O) -> Outcome<O> {
     let Ok(order) = given.cast::<Array>() else { return Ok(given.extract::<&str>()?.parse()?) };
-    let order = order.get().vector_on::<i64>(&Device::cpu(), "the ordering")?;
-    let misfit = order.as_slice()?.iter().position(|&index| u32::try_from(index).is_err());
-    require!(misfit.is_none(), "entry {} of the ordering is out of range", misfit.unwrap_or_default());
-    Ok(permuted(order.as_slice()?.iter().map(|&index| index as u32).collect()))
+    Ok(permuted(rows_listed(order.get(), "the ordering")?))
+}
+
+/// A caller's list of rows, which the library checks further.
+pub fn rows_listed(list: &Array, name: &str) -> Result<Vec<u32>> {
+    let list = list.vector_on::<i64>(&Device::cpu(), name)?;
+    let misfit = list.as_slice()?.iter().position(|&index| u32::try_from(index).is_err());
+    require!(misfit.is_none(), "entry {} of {name} is out of range", misfit.unwrap_or_default());
+    Ok(list.as_slice()?.iter().map(|&index| index as u32).collect())
 }

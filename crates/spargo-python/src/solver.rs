@@ -53,6 +53,14 @@ impl Borrowed {
         unsafe { self.matrix(true) }
     }
 
+    /// The same in compressed rows, in which a dense one has all its entries.
+    pub fn rows<T: Scalar + Typed>(&self) -> Result<Bsr<'_, T>> {
+        match &self.pattern {
+            Some(pattern) => Bsr::new(pattern.clone(), self.values.values()?),
+            None => Ok(self.values.dense_on(&self.values.place.device, "the matrix")?.to_full_csr()?.into()),
+        }
+    }
+
     /// The matrix with a copy of the values, or if it `borrows` with the caller's own.
     ///
     /// # Safety

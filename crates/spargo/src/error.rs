@@ -28,10 +28,12 @@ pub enum Error {
     },
 
     /// A matrix has another shape than the pattern that was analyzed, or a nonzero entry outside it.
-    #[error(
-        "the matrix has another shape than the analyzed pattern, or an entry outside it; analyze it anew"
-    )]
-    PatternChanged,
+    #[error("{}", pattern_changed(*entry))]
+    #[non_exhaustive]
+    PatternChanged {
+        /// The row and the column of the first such entry, if that is the cause.
+        entry: Option<(usize, usize)>,
+    },
 
     /// A matrix that stores both triangles differs from its conjugate transpose by more than rounding.
     #[error("{} is not {}", which(*matrix), not_hermitian(*row, *column, *value, *mirror))]
@@ -98,6 +100,16 @@ pub enum Error {
     #[non_exhaustive]
     Singular {
         /// The row of the first such pivot.
+        row: usize,
+    },
+
+    /// The block that a Schur complement must eliminate is singular to working precision.
+    #[error(
+        "there is no Schur complement, since the block of the unknowns to eliminate is singular to working precision in row {row}; keep that unknown too"
+    )]
+    #[non_exhaustive]
+    SingularInterior {
+        /// A row of the whole matrix whose pivot is lost or missing.
         row: usize,
     },
 
@@ -231,24 +243,31 @@ pub enum Error {
 impl Error {
     /// Renumbers the rows and columns that the error names so that the first is `base`.
     #[must_use]
-    pub fn counting_from(mut self, base: usize) -> Self {
+    pub fn counting_from(self, base: usize) -> Self {
+        self.renumbered(|index| index + base)
+    }
+
+    pub(crate) fn renumbered(mut self, new: impl Fn(usize) -> usize) -> Self {
         match &mut self {
-            Self::NotFinite { row, column, .. } => (*row, *column) = (*row + base, column.map(|j| j + base)),
-            Self::NotHermitian { row, column, .. } | Self::StructurallySingular { row, column } => {
-                (*row, *column) = (*row + base, *column + base)
+            Self::NotFinite { row, column, .. } => (*row, *column) = (new(*row), column.map(&new)),
+            Self::NotHermitian { row, column, .. }
+            | Self::StructurallySingular { row, column }
+            | Self::PatternChanged { entry: Some((row, column)) } => {
+                (*row, *column) = (new(*row), new(*column))
             }
             Self::NotTriangular { below, above } => {
-                [below, above].into_iter().for_each(|place| *place = (place.0 + base, place.1 + base));
+                [below, above].into_iter().for_each(|place| *place = (new(place.0), new(place.1)));
             }
             Self::NotConverged { row: Some(row), .. }
             | Self::UnsuitedToMultigrid { row: Some(row), .. }
             | Self::MissingDiagonal { row }
             | Self::Singular { row }
+            | Self::SingularInterior { row }
             | Self::RankDeficient { index: row, .. }
             | Self::Undetermined { site: row }
             | Self::SingularPivot { row, .. }
             | Self::NotPositiveDefinite { row, .. }
-            | Self::FactorOverflow { row, .. } => *row += base,
+            | Self::FactorOverflow { row, .. } => *row = new(*row),
             _ => {}
         }
         self
@@ -329,6 +348,17 @@ fn not_hermitian(i: usize, j: usize, value: Complex64, mirror: Complex64) -> Str
         }
     };
     format!("{word}: its entry ({i}, {j}) is {}, {fault}", show(value))
+}
+
+fn pattern_changed(entry: Option<(usize, usize)>) -> String {
+    match entry {
+        Some(entry) => format!(
+            "the entry {entry:?} is outside the analyzed pattern; analyze the matrix anew, or store a zero there from the start. If the matrix is A D Aᴴ, whose entries can cancel, use cholesky_aat (in Rust, cholesky::NormalFactor)"
+        ),
+        None => {
+            "the matrix has another shape or pattern than the one that was analyzed; analyze it anew".into()
+        }
+    }
 }
 
 fn not_definite(row: usize, is_singular: bool) -> String {

@@ -46,7 +46,9 @@ class TorchHome(Home):
 
     def borrow(self, x: Array) -> _native.Array:
         if x.requires_grad and torch.is_grad_enabled():
-            raise RuntimeError(f"this has no gradient, so detach its tensors; {ONLY_OPERATORS}")
+            raise RuntimeError(
+                f"this has no gradient, so detach its tensors; {ONLY_OPERATORS}, and cholesky has gradients too"
+            )
         # The alias holds the storage, even if x is given another.
         # The work goes on the tensor's own current stream, so there is nothing to wait for.
         return view(unwrapped(x.detach()), self.place())
@@ -54,9 +56,9 @@ class TorchHome(Home):
     def adopt(self, result: _native.Array) -> Array:
         return adopted(result)
 
-    def adopt_sparse(self, arrays: Compressed, n: int, layout: Literal["csr", "csc"]) -> Array:
+    def adopt_sparse(self, arrays: Compressed, n: int, layout: Literal["csr", "csc", "bsr"]) -> Array:
         values, indices, offsets = map(adopted, arrays)
-        kind = torch.sparse_csr if layout == "csr" else torch.sparse_csc
+        kind = getattr(torch, f"sparse_{layout}")
         return torch.sparse_compressed_tensor(offsets, indices, values, (n, n), layout=kind, check_invariants=False)
 
     def copy(self, x: Array) -> Array:

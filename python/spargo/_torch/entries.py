@@ -44,6 +44,18 @@ class Entries:
         rows, columns = self._coordinates()
         return (_take(left, rows).unsqueeze(2) * _take(right, columns).unsqueeze(1)).sum(-1).reshape(self.shape)
 
+    def scalar_coordinates(self, device: torch.device) -> tuple[Tensor, Tensor]:
+        """The row and the column of each value as it is stored, in arrays that broadcast to the values' shape."""
+        if self.indices is None:
+            within = torch.arange(self.shape[-1], device=device)
+            return within.unsqueeze(1), within
+        rows, columns = self._coordinates()
+        if len(self.shape) == 1:
+            return rows, columns
+        within = torch.arange(self._block_size, device=device)
+        rows, columns = (x.reshape(-1, 1, 1) * self._block_size for x in (rows, columns))
+        return rows + within.unsqueeze(1), columns + within
+
     @property
     def _block_size(self) -> Any:
         return (*self.shape, 1)[1]

@@ -1,5 +1,6 @@
 //! The command, run as a user would. `SPARGO_BIN` names another build of it to test.
 
+mod complements;
 #[cfg(target_os = "linux")]
 mod files;
 mod indefinite;
@@ -452,7 +453,7 @@ fn analyzes_on_a_dry_run(shell: &Shell, _: &str) {
     assert!(shell.read("p.npy").ends_with([3i64, 1, 2, 0].map(i64::to_ne_bytes).as_flattened()));
     for (text, words) in [
         ("1\n2\n2\n4\n", "entries 2 and 3 of the permutation are both 2"),
-        ("1\n2\n5\n4\n", "entry 3 of the permutation is 5, but its rows run from 1 to 4"),
+        ("1\n2\n5\n4\n", "entry 3 of the permutation is 5, but the rows run from 1 to 4"),
         ("1\n-2\n3\n4\n", "entry 2 is -2"),
         ("1\n2\n", "has 2 entries, but the matrix has 4 rows"),
     ] {
@@ -571,6 +572,7 @@ fn main() {
         add!(device, present; solves_files, solves_with_every_option, failures_have_their_status, solves_the_matrix_as_given);
         add!(device, present; factors_and_solves_dense_files, factors_and_solves_sparse_files, factors_and_solves_batches);
         add!(device, present; indefinite::factors_and_solves, indefinite::reports_a_singular_matrix);
+        add!(device, present; complements::writes_parts_of_the_inverse, complements::eliminates_condenses_and_expands);
         add!(device, present; unsymmetric::factors_and_solves, unsymmetric::fits_least_squares);
         add!(device, present; multigrid::solves_with_a_hierarchy);
         add!(device, present; gives_the_bits_of_the_library, aggregates_files, refuses_to_aggregate);

@@ -6,7 +6,8 @@ use super::{Factor, Options, Ordering, Supernode};
 use crate::{
     Bsr, Device, Pattern, Result, Scalar,
     error::require,
-    multifrontal::{Symbolic, cpu, cuda, entries::StoredTriangle},
+    multifrontal::{self, Symbolic, cpu, cuda, entries::StoredTriangle},
+    schur::Split,
 };
 
 /// The work on a pattern. It does not depend on the values, their type, the device or the number of threads.
@@ -28,11 +29,29 @@ impl Analysis {
         let (n, columns) = pattern.shape();
         require!(n == columns, "a Cholesky factorization needs a square matrix, not {n} × {columns}");
         options.check()?;
+        Self::of(pattern, options.clone(), Symbolic::new(pattern, &options.symbolic, &options.last)?)
+    }
+
+    /// For a factorization that stops before a Schur complement. Its solves are those with the interior, and leave zeros in the border.
+    pub(crate) fn bordered(
+        pattern: &Pattern,
+        split: &Split,
+        options: &multifrontal::Options,
+    ) -> Result<Self> {
+        let symbolic = match split.border.is_empty() {
+            true => Symbolic::new(pattern, options, &[])?,
+            false => Symbolic::bordered(pattern, &split.interior, &split.border, options)?,
+        };
+        Self::of(pattern, Options { symbolic: options.clone(), ..Options::default() }, symbolic)
+    }
+
+    fn of(pattern: &Pattern, options: Options, symbolic: Symbolic) -> Result<Self> {
+        let stored_triangle = StoredTriangle::of(pattern.fetched()?, options.layout);
         Ok(Self(Arc::new(Plan {
             pattern: pattern.clone(),
-            stored_triangle: StoredTriangle::of(pattern.fetched()?, options.layout),
-            options: options.clone(),
-            symbolic: Arc::new(Symbolic::new(pattern, &options.symbolic, &options.last)?),
+            stored_triangle,
+            options,
+            symbolic: Arc::new(symbolic),
         })))
     }
 
@@ -69,12 +88,14 @@ impl Analysis {
 
     /// About the bytes that a [`Factor`] takes on a device, beside the matrix: the panels, the updates that wait, and the indices.
     pub fn memory<T: Scalar>(&self, device: &Device) -> Result<usize> {
-        let Plan { pattern, stored_triangle, symbolic, .. } = &*self.0;
+        let Plan { pattern, stored_triangle, options, symbolic } = &*self.0;
+        let kept = if options.is_updatable { size_of::<T>() * pattern.nnz() } else { 0 };
         if device.gpu().is_some() {
-            let diagonals = 2 * size_of::<T::Real>() * pattern.shape().0;
-            return Ok(cuda::memory::<T>(symbolic)?.saturating_add(diagonals));
+            let diagonal = size_of::<T::Real>() * pattern.shape().0;
+            return Ok(cuda::memory::<T>(symbolic)?.saturating_add(diagonal + kept));
         }
-        cpu::memory::<T>(symbolic, pattern.nnz() / if stored_triangle.is_whole() { 2 } else { 1 })
+        let in_triangle = pattern.nnz() / if stored_triangle.is_whole() { 2 } else { 1 };
+        Ok(cpu::memory::<T>(symbolic, in_triangle)?.saturating_add(kept))
     }
 
     /// The supernodes, each right after its descendants.

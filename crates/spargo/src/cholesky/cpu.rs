@@ -9,11 +9,11 @@ use super::{
     engine::{Engine, Outcome, ratio_and_column},
 };
 use crate::{
-    Complex32, Complex64, Result, Scalar, Vector,
+    Complex32, Complex64, Device, Pattern, Result, Scalar, Vector,
     dense::{View, pivots::lifted},
     matrix::symmetry::{Symmetry, first_asymmetry},
     multifrontal::{
-        Form, SLAB, Shape, Substitutions, Supernodes,
+        Form, Inversion, Inverted, SLAB, Shape, Substitutions, Supernodes,
         cpu::{Block, Fronts, Kernel, Number, Panels, TILE_ROWS, Target, for_each_piece},
         entries::{Entry, Lines},
         sum_of_logarithms,
@@ -34,6 +34,7 @@ pub(super) fn engine<T: Scalar>(analysis: &Analysis) -> Result<Box<dyn Engine<T>
 
 struct OnCpu<T> {
     analysis: Analysis,
+    pattern: Pattern,
     fronts: Fronts<T>,
 }
 
@@ -44,7 +45,11 @@ impl<T: Number> OnCpu<T> {
                 |i: usize, j: usize| (numbers[i] >= numbers[j]).then_some((numbers[j], numbers[i]));
             Lines::new(analysis.pattern(), analysis.stored_triangle(), in_lower)
         })?;
-        Ok(Box::new(Self { analysis: analysis.clone(), fronts }))
+        Ok(Box::new(Self {
+            analysis: analysis.clone(),
+            pattern: analysis.pattern().to(&Device::cpu())?,
+            fronts,
+        }))
     }
 }
 
@@ -87,6 +92,23 @@ impl<T: Number> Engine<T> for OnCpu<T> {
 
     fn panels(&self) -> Result<Vector<'_, T>> {
         Ok(self.fronts.panels(0).into())
+    }
+
+    fn panels_mut(&mut self) -> Result<Vector<'_, T>> {
+        Ok(self.fronts.panels_mut().into())
+    }
+
+    fn pattern(&self) -> &Pattern {
+        &self.pattern
+    }
+
+    fn invert(&mut self, seed: Option<[View<T>; 2]>, wants_entries: bool) -> Result<Inverted<T>> {
+        let (pattern, is_transposed) =
+            (wants_entries.then_some(&self.pattern), self.analysis.stored_triangle().is_transposed());
+        self.fronts.invert(
+            Inversion { form: Form::Triangular, seed, pattern, is_transposed },
+            &self.analysis.options().symbolic.progress,
+        )
     }
 
     fn log_diagonal(&self) -> Result<f64> {

@@ -1,6 +1,10 @@
 //! What each device does for a factor.
 
-use crate::{Result, Vector, dense::View, multifrontal::Substitutions};
+use crate::{
+    Pattern, Result, Vector,
+    dense::View,
+    multifrontal::{Inverted, Substitutions},
+};
 
 /// How a factorization ended. Columns are in the supernodes' numbering.
 pub(super) enum Outcome {
@@ -42,6 +46,15 @@ pub(super) trait Engine<T>: Send + Sync {
 
     /// Each supernode's front in its own columns, by columns, one after the other. What is above the diagonal is arbitrary.
     fn panels(&self) -> Result<Vector<'_, T>>;
+
+    /// They are all of the factor's values.
+    fn panels_mut(&mut self) -> Result<Vector<'_, T>>;
+
+    /// The analyzed pattern, on the engine's device.
+    fn pattern(&self) -> &Pattern;
+
+    /// A [selected inversion](crate::multifrontal::Inversion), on the diagonal and perhaps on that pattern.
+    fn invert(&mut self, seed: Option<[View<T>; 2]>, wants_entries: bool) -> Result<Inverted<T>>;
 
     /// `Σ ln L[j,j]`.
     fn log_diagonal(&self) -> Result<f64>;

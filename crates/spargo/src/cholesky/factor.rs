@@ -7,16 +7,20 @@ use super::{
     engine::{Engine, Outcome},
     export,
     refinement::Refinement,
+    update::KeptMatrix,
 };
 use crate::{
     Bsr, Csr, Dense, Device, Error, Result, Scalar, Vector,
     dense::{
-        View,
+        Triangle, View,
         pivots::{are_singular, suspect_ratio, thresholds},
     },
     error::require,
     krylov,
-    matrix::{Columns, symmetry::asymmetry},
+    matrix::{
+        Columns,
+        symmetry::{Symmetry, asymmetry},
+    },
     multifrontal::Substitutions,
     names::counted,
 };
@@ -26,18 +30,24 @@ use crate::{
 /// Right-hand sides and solutions are in the matrix's own numbering. So are the halves of a solve, which use
 /// `G = Pᵀ L P`, for which `A = G Gᴴ`. The methods that do not return an array do not wait for a GPU, and look at no value.
 pub struct Factor<T> {
-    analysis: Analysis,
-    device: Device,
-    engine: Box<dyn Engine<T>>,
-    refinement: Option<Refinement<T>>,
+    pub(super) analysis: Analysis,
+    pub(super) device: Device,
+    pub(super) engine: Box<dyn Engine<T>>,
+    pub(super) refinement: Option<Refinement<T>>,
     /// For the values of a matrix that comes from another device.
     stage: Option<Vector<'static, T>>,
-    shift: f64,
-    state: State,
+    pub(super) shift: f64,
+    pub(super) state: State,
+    pub(super) triangle: Option<Triangle>,
+    /// What updates need: the matrix, and each row's number in the order of elimination.
+    pub(super) kept: Option<KeptMatrix<T>>,
+    pub(super) numbers: Option<Vec<u32>>,
+    /// The Schur complement on the analysis's border, until it is taken.
+    complement: Option<Dense<'static, T>>,
 }
 
 #[derive(Clone, Copy)]
-enum State {
+pub(super) enum State {
     Empty,
     Failed(Breakdown),
     Factored {
@@ -49,7 +59,7 @@ enum State {
 
 /// The fields of [`Error::NotPositiveDefinite`].
 #[derive(Clone, Copy)]
-struct Breakdown {
+pub(super) struct Breakdown {
     row: usize,
     is_singular: bool,
 }
@@ -79,6 +89,10 @@ impl<T: Scalar> Factor<T> {
             stage: None,
             shift: 0.0,
             state: State::Empty,
+            triangle: None,
+            kept: None,
+            numbers: None,
+            complement: None,
         })
     }
 
@@ -92,20 +106,39 @@ impl<T: Scalar> Factor<T> {
 
     /// Factors `A + shift I`. The pattern need not have the diagonal.
     pub fn refactor_shifted(&mut self, a: &Bsr<T>, shift: f64) -> Result<()> {
-        self.state = State::Empty;
+        self.forget();
         require!(shift.is_finite(), "the shift must be a finite number, not {shift}");
         self.shift = shift;
         if a.pattern() != self.analysis.pattern() {
             return self.refactor(&a.on_pattern(self.analysis.pattern())?);
         }
-        let mut state = match self.eliminate(a, None) {
+        self.triangle = self.analysis.stored_triangle().triangle();
+        match self.factor_as_stored(a) {
             // A pattern of diagonal blocks does not show that only one triangle is filled.
             Err(Error::NotHermitian { .. }) if a.pattern().is_block_diagonal() && a.is_triangular()? => {
-                return self.refactor(&a.mirrored()?);
+                let is_lower = a.on_host()?.entries()?.any(|(i, j, value)| i > j && value != T::default());
+                self.refactor(&a.mirrored()?)?;
+                self.triangle = Some(if is_lower { Triangle::Lower } else { Triangle::Upper });
             }
-            state => state?,
-        };
+            Ok(()) if self.analysis.options().is_updatable => {
+                let staged = self.stage.as_ref().filter(|_| *a.device() != self.device);
+                let (pattern, values) = (self.engine.pattern(), staged.unwrap_or(a.values()));
+                self.kept = Some(KeptMatrix::restart(self.kept.take(), pattern, values)?);
+            }
+            outcome => outcome?,
+        }
+        Ok(())
+    }
 
+    /// Has the solves fail until the next refactor succeeds.
+    pub(super) fn forget(&mut self) {
+        self.state = State::Empty;
+    }
+
+    /// Factors a matrix that has the analyzed pattern.
+    pub(super) fn factor_as_stored(&mut self, a: &Bsr<T>) -> Result<()> {
+        self.forget();
+        let mut state = self.eliminate(a, None)?;
         if let State::Failed(breakdown) = state
             && self.analysis.options().regularize
         {
@@ -134,10 +167,14 @@ impl<T: Scalar> Factor<T> {
             (_, Some(stage)) => stage.copy_from(a.values()).map(|()| &*stage)?,
             (_, none) => none.insert(a.values().to(&self.device)?),
         };
-        let (order, outcome) =
-            (&self.analysis.symbolic().supernodes.order, self.engine.factor(values, self.shift, threshold)?);
+        let supernodes = &self.analysis.symbolic().supernodes;
+        let (order, outcome) = (&supernodes.order, self.engine.factor(values, self.shift, threshold)?);
         if !matches!(outcome, Outcome::Factored { .. }) {
             a.check_finite()?;
+        } else if supernodes.border.is_some() {
+            self.complement =
+                Some(supernodes.schur_complement([&self.engine.panels()?; 2], Some(Symmetry::Hermitian))?);
+            supernodes.fix_border(self.engine.panels_mut()?)?;
         }
         let failed = |column: usize, is_singular| {
             State::Failed(Breakdown { row: order[column] as usize, is_singular })
@@ -159,9 +196,9 @@ impl<T: Scalar> Factor<T> {
         })
     }
 
-    fn check(&self) -> Result<()> {
+    pub(super) fn check(&self) -> Result<()> {
         match self.state {
-            State::Empty => Err(Error::Invalid("the factor has no values until a refactor succeeds".into())),
+            State::Empty => Err(Error::no_values()),
             State::Failed(breakdown) => Err(breakdown.error()),
             State::Factored { .. } => Ok(()),
         }
@@ -189,6 +226,16 @@ impl<T: Scalar> Factor<T> {
     /// The analysis, which has the permutation.
     pub fn analysis(&self) -> &Analysis {
         &self.analysis
+    }
+
+    /// The triangle of the pattern that stood for the whole of the last matrix, unless both were stored.
+    pub fn stored_triangle(&self) -> Option<Triangle> {
+        self.triangle
+    }
+
+    /// The Schur complement that the last factorization has left, if the analysis has a border.
+    pub(crate) fn take_complement(&mut self) -> Result<Dense<'static, T>> {
+        self.complement.take().ok_or_else(Error::no_values)
     }
 
     /// Where the factor is.

@@ -1,7 +1,7 @@
 //! Sparse Cholesky factorization, `A[p][:, p] = L Lᴴ`, by the multifrontal method (Duff and Reid, 1983).
 //!
 //! An [`Analysis`] finds a permutation `p` that keeps `L` sparse, and where the entries of `L` are. Columns with nearly the same rows form a
-//! [`Supernode`]. A [`Factor`] has the values.
+//! [`Supernode`]. A [`Factor`] has the values. Beside solves it gives a selected inverse, and it can be updated. A [`NormalFactor`] is that of `A D Aᴴ`.
 //!
 //! ```
 //! use spargo::{Device, Vector, cholesky, gallery};
@@ -21,8 +21,13 @@ mod cuda;
 mod engine;
 mod export;
 mod factor;
+mod inverse;
+mod normal;
 mod options;
 mod refinement;
+mod update;
 
-pub use self::{analysis::Analysis, factor::Factor, options::Options};
+pub use self::{
+    analysis::Analysis, factor::Factor, inverse::Selected, normal::NormalFactor, options::Options,
+};
 pub use crate::{multifrontal::Supernode, ordering::Ordering};

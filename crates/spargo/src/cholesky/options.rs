@@ -13,6 +13,9 @@ pub struct Options {
     pub(crate) refinement: usize,
     pub(crate) regularize: bool,
     pub(crate) symmetry_tolerance: Option<f64>,
+    pub(crate) is_updatable: bool,
+    /// For LU, which has these options too.
+    pub(crate) peels_singletons: bool,
 }
 
 impl Default for Options {
@@ -24,6 +27,8 @@ impl Default for Options {
             refinement: 0,
             regularize: false,
             symmetry_tolerance: None,
+            is_updatable: false,
+            peels_singletons: true,
         }
     }
 }
@@ -72,6 +77,12 @@ impl Options {
     #[must_use]
     pub fn regularize(self, regularize: bool) -> Self {
         Self { regularize, ..self }
+    }
+
+    /// Sets whether a factor keeps a copy of its matrix's values, which [`update`](super::Factor::update) and `downdate` need.
+    #[must_use]
+    pub fn updatable(self, is_updatable: bool) -> Self {
+        Self { is_updatable, ..self }
     }
 
     /// Sets how far mirrored entries may differ, as a fraction of the smaller of their diagonal entries. It is √ε by default.

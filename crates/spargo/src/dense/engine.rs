@@ -1,7 +1,7 @@
 //! What each device does to views, for this family and those that build on it.
 
 use super::{Failure, cpu, cuda, view::View};
-use crate::{Batch, Layout, Progress, Result, Scalar, Vector};
+use crate::{Batch, Dense, Layout, Progress, Result, Scalar, Vector, matrix::symmetry::Symmetry};
 
 /// The entries of each matrix that an operation touches.
 #[derive(Clone, Copy, PartialEq)]
@@ -145,4 +145,25 @@ impl<T: Scalar> View<'_, T> {
             [k / self.columns() / self.rows(), k / self.columns() % self.rows(), k % self.columns()]
         }))
     }
+}
+
+/// A whole matrix by columns, from its own lower triangle and that of its adjoint. With a symmetry, both are its own.
+pub(crate) fn of_triangles<T: Scalar>(
+    [lower, upper]: [View<T>; 2],
+    symmetry: Option<Symmetry>,
+) -> Result<Dense<'static, T>> {
+    let size = lower.rows();
+    let values = Vector::for_overwrite(size * size, &lower.device())?;
+    let whole = View::by_columns(&values, size, size);
+    let upper = if symmetry == Some(Symmetry::Symmetric) { upper } else { upper.conjugated() };
+    // SAFETY: the values are ours.
+    unsafe {
+        whole.transposed().copy_from(upper, Region::Lower)?;
+        whole.copy_from(lower, Region::Lower)?;
+        // A copy of a triangle takes its diagonal for real.
+        if symmetry != Some(Symmetry::Hermitian) {
+            whole.diagonal().copy_from(lower.diagonal(), Region::All)?;
+        }
+    }
+    Dense::new((size, size), Layout::ColumnMajor, values)
 }

@@ -32,7 +32,7 @@ pub use self::{
 pub(crate) use self::{
     cpu::lanes,
     cuda::tiled,
-    engine::Region,
+    engine::{Region, of_triangles},
     view::{Raw, View},
 };
 use crate::{Progress, names::named};

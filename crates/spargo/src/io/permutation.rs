@@ -1,14 +1,12 @@
-//! Permutations, which count from 0 in `.npy` and from 1 in text.
+//! Permutations and other lists of rows, which count from 0 in `.npy` and from 1 in text.
 
 use std::path::Path;
 
-use super::{
-    Output, Reader, check_output,
-    failure::{Failure, Outcome},
-    format::Format,
-    write_indices,
+use super::{Output, Reader, check_output, failure::Failure, format::Format, write_indices};
+use crate::{
+    Result, Tensor,
+    matrix::indices::{checked_inverse, checked_positions},
 };
-use crate::{Result, Tensor, matrix::indices::checked_inverse};
 
 /// Reads a row or a column that holds a permutation, counted from 0 or from 1. The result counts from 0.
 pub fn read_permutation(path: impl AsRef<Path>) -> Result<Vec<u32>> {
@@ -18,22 +16,38 @@ pub fn read_permutation(path: impl AsRef<Path>) -> Result<Vec<u32>> {
 impl Reader {
     /// Reads a permutation, as [`read_permutation`] does.
     pub fn permutation(&self, path: impl AsRef<Path>) -> Result<Vec<u32>> {
-        let file = self.vectors(&path)?;
+        let (entries, first_entry) = self.row_numbers(path.as_ref())?;
+        let base = u32::from(!entries.contains(&0));
+        let permutation = Vec::from_iter(entries.iter().map(|entry| entry - base));
+        match checked_inverse(&permutation, permutation.len(), first_entry, base as usize) {
+            Ok(_) => Ok(permutation),
+            Err(error) => Err(Failure::new(error.to_string()).in_file(path.as_ref())),
+        }
+    }
+
+    /// Reads a row or a column that lists some of `n` unknowns, each once. Returns them counted from 0, and what the file counts from.
+    ///
+    /// That is 0 in an `.npy`. In text it is 1, unless the list has a 0.
+    pub fn unknowns(&self, path: impl AsRef<Path>, n: usize) -> Result<(Vec<u32>, u32)> {
+        let (entries, first_entry) = self.row_numbers(path.as_ref())?;
+        let base = u32::from(!Format::is_npy(path.as_ref()) && !entries.contains(&0));
+        let unknowns = Vec::from_iter(entries.iter().map(|entry| entry - base));
+        match checked_positions(&unknowns, n, "the list", first_entry, base as usize) {
+            Ok(_) => Ok((unknowns, base)),
+            Err(error) => Err(Failure::new(error.to_string()).in_file(path.as_ref())),
+        }
+    }
+
+    /// The whole numbers in a row or a column, and the number that messages give the first of them.
+    fn row_numbers(&self, path: &Path) -> Result<(Vec<u32>, usize)> {
+        let file = self.vectors(path)?;
         let first_entry = file.index_base;
         let entries = file.into_vector::<f64>()?.into_vec()?;
-        let (base, n) = (u32::from(!entries.contains(&0.0)), entries.len());
-        let parse = || -> Outcome<_> {
-            if let Some(k) = entries.iter().position(|&entry| f64::from(entry as u32) != entry) {
-                let message =
-                    format!("entry {} is {}, which is not a row's number", k + first_entry, entries[k]);
-                return Err(Failure::new(message));
-            }
-            let permutation: Vec<_> = entries.iter().map(|&entry| entry as u32 - base).collect();
-            checked_inverse(&permutation, n, first_entry, base as usize)
-                .map_err(|error| Failure::new(error.to_string()))?;
-            Ok(permutation)
-        };
-        parse().map_err(|failure| failure.in_file(path.as_ref()))
+        if let Some(k) = entries.iter().position(|&entry| f64::from(entry as u32) != entry) {
+            let message = format!("entry {} is {}, which is not a row's number", k + first_entry, entries[k]);
+            return Err(Failure::new(message).in_file(path));
+        }
+        Ok((entries.iter().map(|&entry| entry as u32).collect(), first_entry))
     }
 }
 

@@ -21,7 +21,7 @@ use crate::{
     device::threads::SharedSlice,
     matrix::indices::gather,
     multifrontal::{
-        Form, SLAB, Shape, Substitutions, Supernodes, Symbolic,
+        Inversion, Inverted, SLAB, Shape, Substitutions, Supernodes, Symbolic,
         cpu::{
             Block, Fronts, Kernel, Number, Panels, TILE_ROWS, Target, for_each_piece, vectorized,
             with_scratch,
@@ -100,16 +100,17 @@ impl<T: Number> Engine<T> for OnCpu<T> {
         })
     }
 
-    unsafe fn solve(
-        &mut self,
-        b: View<T>,
-        Scaled { scales, symmetry }: Scaled,
-        substitutions: Substitutions,
-    ) -> Result<()> {
-        let form =
-            Form::Signed { scales, signs: &self.pivots.signs, is_hermitian: symmetry == Symmetry::Hermitian };
+    unsafe fn solve(&mut self, b: View<T>, scaled: Scaled, substitutions: Substitutions) -> Result<()> {
         // SAFETY: an engine's `solve` asks the same of `b`.
-        unsafe { self.fronts.solve(b, form, substitutions) }
+        unsafe { self.fronts.solve(b, scaled.form(&self.pivots.signs), substitutions) }
+    }
+
+    fn invert(&mut self, scaled: Scaled, pattern: &Pattern) -> Result<Inverted<T>> {
+        let form = scaled.form(&self.pivots.signs);
+        self.fronts.invert(
+            Inversion { form, seed: None, pattern: Some(pattern), is_transposed: false },
+            &self.progress,
+        )
     }
 
     fn pivots(&self) -> &Pivots<T> {

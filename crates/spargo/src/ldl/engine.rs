@@ -4,15 +4,15 @@
 //! made diagonal, and the roots of the pivots taken into `C`. So an update is Cholesky's but for the signs in `S`, which a complex symmetric
 //! matrix does not even need, and no row of a front is ever moved.
 
-use std::ops::Range;
+use std::{ops::Range, sync::Arc};
 
 use bytemuck::{Pod, Zeroable};
 
-use super::{Symmetry, slab::Step};
+use super::{Symmetry, cpu, cuda, slab::Step};
 use crate::{
-    Bsr, Device, Result, Scalar, Vector,
+    Bsr, Device, Pattern, Progress, Result, Scalar, Vector,
     dense::View,
-    multifrontal::{SLAB, Substitutions, Supernodes, entries::Entry},
+    multifrontal::{Form, Inverted, SLAB, Substitutions, Supernodes, Symbolic, entries::Entry},
 };
 
 /// The tests of the pivots, in terms of the scaled matrix; `Limits` in slab.cuh.
@@ -78,6 +78,12 @@ pub(super) struct Scaled<'a> {
     pub symmetry: Symmetry,
 }
 
+impl<'a> Scaled<'a> {
+    pub fn form(self, signs: &'a Vector<f64>) -> Form<'a> {
+        Form::Signed { scales: self.scales, signs, is_hermitian: self.symmetry == Symmetry::Hermitian }
+    }
+}
+
 impl Symmetry {
     /// What an entry of a line stands for. One that mirrors a stored value is its conjugate only in a Hermitian matrix.
     #[inline(always)]
@@ -101,6 +107,9 @@ pub(super) trait Engine<T: Scalar>: Send + Sync {
     /// `b` is on the engine's device, has the factor's rows, and may be written.
     unsafe fn solve(&mut self, b: View<T>, scaled: Scaled, substitutions: Substitutions) -> Result<()>;
 
+    /// `A⁻¹` on the diagonal, and on the matrix's pattern.
+    fn invert(&mut self, scaled: Scaled, pattern: &Pattern) -> Result<Inverted<T>>;
+
     fn pivots(&self) -> &Pivots<T>;
 
     /// Each supernode's front in its own columns, by columns, one after the other.
@@ -120,5 +129,17 @@ pub(super) trait Engine<T: Scalar>: Send + Sync {
         // SAFETY: `x` is ours, on the engine's device, and has whole columns.
         unsafe { self.solve(View::by_columns(&x, n, x.len() / n), scaled, substitutions) }?;
         Ok(x)
+    }
+}
+
+/// The engine for a matrix's device. A factor that does not fit is refused here.
+pub(super) fn new<T: Scalar>(
+    symbolic: &Arc<Symbolic>,
+    a: &Bsr<T>,
+    progress: &Progress,
+) -> Result<Box<dyn Engine<T>>> {
+    match a.device().gpu() {
+        Some(gpu) => cuda::engine(symbolic, a.pattern(), gpu),
+        None => cpu::engine(symbolic, a.pattern(), progress),
     }
 }

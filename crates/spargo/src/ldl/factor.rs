@@ -2,10 +2,12 @@
 
 use std::fmt;
 
-use super::{Analysis, Decomposition, Inertia, Options, Parts, Planner, Summary, Symmetry, whole::Spreading};
+use super::{
+    Analysis, Decomposition, Inertia, Options, Parts, Planner, Selected, Summary, Symmetry, whole::Spreading,
+};
 use crate::{
     Bsr, Dense, Device, Error, Pattern, Result, Scalar, Solution, Vector, device::host, error::require,
-    krylov, solve::Refiner,
+    krylov, matrix::selection::Selection, multifrontal::Inverted, solve::Refiner,
 };
 
 /// The LDLᵀ factor of a matrix, on one device.
@@ -21,6 +23,8 @@ pub struct Factor<T: Scalar> {
     /// It comes with the first matrix, since a plan depends on the values.
     refiner: Option<Refiner<T>>,
     has_values: bool,
+    /// The caller's pattern within the whole one, once a selected inverse has needed it.
+    given: Option<Selection>,
 }
 
 impl<T: Scalar> Factor<T> {
@@ -55,6 +59,7 @@ impl<T: Scalar> Factor<T> {
             planner: Planner { options: options.symbolic.clone(), signs: options.signs.clone(), known: None },
             refiner: None,
             has_values: false,
+            given: None,
         })
     }
 
@@ -138,12 +143,17 @@ impl<T: Scalar> Factor<T> {
         self.refactor(a)
     }
 
-    fn decomposition(&self) -> Result<&Decomposition<T>> {
+    pub(crate) fn decomposition(&self) -> Result<&Decomposition<T>> {
         self.refiner
             .as_ref()
             .filter(|_| self.has_values)
             .map(Refiner::decomposition)
             .ok_or_else(Error::no_values)
+    }
+
+    /// The pattern of the matrices that it takes, on the host.
+    pub fn pattern(&self) -> &Pattern {
+        &self.spreading.given
     }
 
     /// Where the factor is.
@@ -176,6 +186,33 @@ impl<T: Scalar> Factor<T> {
     /// `L`, `D` and the permutation, on the host. If their product would lose over a third of the digits of `A`, this factors again with stricter pivots.
     pub fn parts(&self) -> Result<Parts<T>> {
         self.decomposition()?.parts(&self.whole)
+    }
+
+    /// The diagonal of `A⁻¹`. It takes as long as the [`selected_inverse`](Self::selected_inverse).
+    pub fn inverse_diagonal(&mut self) -> Result<Vector<'static, T>> {
+        Ok(self.invert()?.diagonal)
+    }
+
+    /// `A⁻¹` on the pattern of `A`, on the factor's device. It takes twice the flops of a factorization, and is [`Error::Singular`] for a singular matrix.
+    ///
+    /// If it loses over a third of its digits, this factors again on the host, with stricter pivots.
+    pub fn selected_inverse(&mut self) -> Result<Selected<T>> {
+        let Inverted { diagonal, entries } = self.invert()?;
+        let whole = Bsr::new(self.whole.pattern().clone(), entries)?;
+        if self.spreading.sources.is_none() && !(T::IS_COMPLEX && self.spreading.stored.is_transposed()) {
+            return Ok(Selected { entries: whole, diagonal });
+        }
+        let given = match &mut self.given {
+            Some(given) => given,
+            none => none.insert(self.spreading.given_within_whole()?),
+        };
+        given.move_to(whole.device())?;
+        Ok(Selected { entries: given.of(&whole)?, diagonal })
+    }
+
+    fn invert(&mut self) -> Result<Inverted<T>> {
+        let refiner = self.refiner.as_mut().filter(|_| self.has_values).ok_or_else(Error::no_values)?;
+        refiner.decomposition_mut().selected_inverse(&self.whole)
     }
 
     /// `A⁻¹ b`, refined to a backward error of a few ε. With a singular matrix it is one solution, or an error if there is none.

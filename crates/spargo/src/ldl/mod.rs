@@ -48,4 +48,4 @@ pub use self::{
     summary::{Inertia, Summary},
 };
 pub(crate) use self::{decomposition::Decomposition, plan::Planner};
-pub use crate::{matrix::symmetry::Symmetry, ordering::Ordering};
+pub use crate::{cholesky::Selected, matrix::symmetry::Symmetry, ordering::Ordering};

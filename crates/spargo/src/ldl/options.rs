@@ -4,10 +4,10 @@ use crate::{Layout, Pattern, Progress, Result, error::require, multifrontal};
 /// The choices for an [`Analysis`](super::Analysis) or a [`Factor`](super::Factor).
 #[derive(Clone, Debug)]
 pub struct Options {
-    pub(super) symbolic: multifrontal::Options,
-    pub(super) layout: Layout,
-    pub(super) symmetry: Option<Symmetry>,
-    pub(super) signs: Option<Vec<i8>>,
+    pub(crate) symbolic: multifrontal::Options,
+    pub(crate) layout: Layout,
+    pub(crate) symmetry: Option<Symmetry>,
+    pub(crate) signs: Option<Vec<i8>>,
 }
 
 impl Default for Options {

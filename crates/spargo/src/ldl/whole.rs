@@ -10,6 +10,7 @@ use crate::{
     matrix::{
         Rows, check_entry_count,
         indices::NONE,
+        selection::Selection,
         symmetry::{self, asymmetry_of},
     },
     multifrontal::entries::StoredTriangle,
@@ -57,6 +58,21 @@ impl Spreading {
         let whole = self.whole.to(device)?;
         let sources = self.sources.as_ref().map(|sources| sources.to(device)).transpose()?;
         Ok(Self { given: self.given.clone(), whole, stored: self.stored, sources })
+    }
+
+    /// The entries of the whole matrix that the caller's pattern stands for.
+    pub fn given_within_whole(&self) -> Result<Selection> {
+        let mut positions = host::room(self.given.nnz())?;
+        for (i, j) in self.given.places(0..self.given.nnz()) {
+            let (row, column) = if self.stored.is_transposed() { (j, i) } else { (i, j) };
+            let position = self.whole.position_of(row, column);
+            require!(
+                position.is_some(),
+                "the entry ({i}, {j}) is stored without its mirror image; store both, or drop it"
+            );
+            positions.extend(position.map(|position| position as u32));
+        }
+        Ok(Selection { pattern: self.given.clone(), sources: positions.into() })
     }
 
     /// The symmetry of a finite matrix of the given pattern, which is the one that was `declared` if any was.

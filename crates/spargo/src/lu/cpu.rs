@@ -101,6 +101,10 @@ impl<T: Number> Engine<T> for OnCpu<T> {
         &self.pivots
     }
 
+    fn panels(&self) -> Result<[Vector<'_, T>; 2]> {
+        Ok([0, 1].map(|triangle| self.fronts.panels(triangle).into()))
+    }
+
     fn triangle(&self, triangle: usize) -> Result<Coo<T>> {
         export::of_panels(self.fronts.supernodes(), self.fronts.panels(triangle), &self.pivots, triangle)
     }

@@ -7,6 +7,7 @@ use crate::{
     matrix::indices::is_odd,
     multifrontal::{self, Aim, Symbolic, sum_of_logarithms},
     scalar::modulus,
+    schur::Split,
 };
 
 /// What is known of an LU factor.
@@ -71,7 +72,7 @@ impl<T: Scalar> Decomposition<T> {
         let (singletons, core) = match a {
             Matrix::Sparse(a) => {
                 let a = a.on_host()?;
-                let singletons = Singletons::find(&a)?;
+                let singletons = if options.peels_singletons { Singletons::find(&a)? } else { None };
                 let mut core = a.view();
                 if let Some(singletons) = &singletons {
                     core = singletons.core_of(&a)?;
@@ -286,6 +287,12 @@ impl<T: Scalar> Decomposition<T> {
         let logarithm =
             sum_of_logarithms(pivots.into_iter().map(modulus)) - exponents * std::f64::consts::LN_2;
         Ok((T::narrow(phase / phase.norm()), logarithm))
+    }
+
+    /// See [`Frontal::schur_complement`]. No singletons have been peeled off.
+    pub fn schur_complement(&self, a: &Matrix<T>, split: &Split) -> Result<Dense<'static, T>> {
+        assert!(self.singletons.is_none());
+        self.regular()?.schur_complement(a, split)
     }
 
     pub fn parts(&self, a: &Matrix<T>) -> Result<Parts<T>> {

@@ -134,6 +134,10 @@ impl<T: Number> Engine<T> for Partial<T> {
         &self.pivots
     }
 
+    fn panels(&self) -> Result<[Vector<'_, T>; 2]> {
+        unreachable!("a dense matrix has no fronts on the CPU")
+    }
+
     fn triangle(&self, triangle: usize) -> Result<Coo<T>> {
         let n = self.order[0].len();
         let mut lower = Coo::new((n, n))?;

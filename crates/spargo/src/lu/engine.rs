@@ -39,6 +39,11 @@ impl Limits {
         Self { floor: Self::floor::<T>(), multiple: T::EPSILON.recip(), row_ratio: T::EPSILON.powi(-2) }
     }
 
+    /// For pivots that must not fail.
+    pub fn unlimited<T: Scalar>() -> Self {
+        Self { floor: Self::floor::<T>(), multiple: f64::INFINITY, row_ratio: f64::INFINITY }
+    }
+
     /// The largest `|c|²` in a column of one triangle's factor.
     pub fn bound(self, triangle: usize, pivot: f64) -> f64 {
         (if triangle == 0 { self.multiple } else { self.row_ratio * pivot }).powi(2)
@@ -96,6 +101,9 @@ pub(super) trait Engine<T: Scalar>: Send + Sync {
     fn solve(&mut self, x: &mut Vector<T>, is_adjoint: bool) -> Result<()>;
 
     fn pivots(&self) -> &Pivots<T>;
+
+    /// Those of the two triangles of a sparse matrix's fronts.
+    fn panels(&self) -> Result<[Vector<'_, T>; 2]>;
 
     /// `L` or `Uᴴ` of the scaled matrix, with each row and column numbered by its pivot's turn.
     fn triangle(&self, triangle: usize) -> Result<Coo<T>>;

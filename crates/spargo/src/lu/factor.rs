@@ -5,7 +5,7 @@ use std::fmt;
 use super::{Decomposition, Ordering, Parts, Summary, condition};
 use crate::{
     Batch, Dense, Device, Matrix, Method, Placement, Progress, Result, Scalar, Solution, System, Vector,
-    error::require, krylov,
+    error::require, krylov, multifrontal,
 };
 
 /// The choices for a [`Factor`].
@@ -19,6 +19,13 @@ impl Default for Options {
 }
 
 impl Options {
+    /// For a factor all of whose pivots are in fronts, since no singletons are peeled off.
+    pub(crate) fn in_fronts(symbolic: multifrontal::Options) -> Self {
+        let Self(mut options) = Self::default();
+        (options.cholesky.symbolic, options.cholesky.peels_singletons) = (symbolic, false);
+        Self(options)
+    }
+
     /// Sets the ordering of the columns. Singletons come first whatever it is, and pivoting changes even a natural or a given one.
     #[must_use]
     pub fn ordering(self, ordering: Ordering) -> Self {
@@ -94,7 +101,7 @@ impl<T: Scalar> Factor<T> {
     }
 
     /// That of a regular matrix, or else the error.
-    fn decomposition(&self) -> Result<&Decomposition<T>> {
+    pub(crate) fn decomposition(&self) -> Result<&Decomposition<T>> {
         let decomposition = self.0.lu_decomposition()?;
         decomposition.avoided_error().map_or(Ok(decomposition), Err)
     }

@@ -32,7 +32,6 @@ mod factor;
 mod frontal;
 mod plan;
 mod scaling;
-mod selection;
 mod singletons;
 mod slab;
 mod threshold;

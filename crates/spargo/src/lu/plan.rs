@@ -7,7 +7,6 @@ use rayon::prelude::*;
 use super::{
     Ordering,
     scaling::{Scales, equilibrate},
-    selection::{Selection, positions_in},
 };
 use crate::{
     Bsr, Matrix, Pattern, Progress, Result, Scalar,
@@ -15,6 +14,7 @@ use crate::{
     matrix::{
         Rows,
         indices::{NONE, checked_inverse, gather, indices_where},
+        selection::{Selection, positions_in},
         symmetry,
     },
     multifrontal::{
@@ -101,6 +101,17 @@ impl Plan {
             _ => Symbolic::of_dense(len)?,
         };
         Ok(Self { n: self.n, pairs, symbolic: Arc::new(symbolic), labels })
+    }
+
+    /// The plan that eliminates these pairs in their order, and stops before the unknowns of a border, which are all the others.
+    pub fn bordered(pattern: &Pattern, mut pairs: [Vec<u32>; 2], border: &[u32]) -> Result<Self> {
+        let (n, len) = (pattern.shape().0, pairs[0].len());
+        pairs.iter_mut().for_each(|list| list.extend(border));
+        let (paired, last) =
+            (paired_pattern(pattern.fetched()?, &pairs)?, Vec::from_iter(len as u32..n as u32));
+        let singles = Rows::singles(host::tabulate(len, |k| k as u32)?)?;
+        let symbolic = Symbolic::bordered_in_order(&paired, singles, &last, Slabs::Ignored)?;
+        Ok(Self { n, pairs, symbolic: Arc::new(symbolic), labels: Vec::new() })
     }
 
     pub fn len(&self) -> usize {

@@ -17,10 +17,7 @@ use std::{
 
 use rayon::prelude::*;
 
-use super::{
-    cuda,
-    selection::{Selection, take},
-};
+use super::cuda;
 use crate::{
     Bsr, Device, Result, Scalar, Vector,
     dense::{Region, View},
@@ -28,6 +25,7 @@ use crate::{
     matrix::{
         Rows,
         indices::{NONE, indices_where, invert_permutation, mask},
+        selection::{Selection, take},
     },
     scalar::quotient,
 };

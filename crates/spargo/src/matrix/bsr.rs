@@ -50,6 +50,11 @@ impl<'a, T: Scalar> Bsr<'a, T> {
         self.values.view_mut()
     }
 
+    /// The stored values, without the pattern.
+    pub fn into_values(self) -> Vector<'a, T> {
+        self.values
+    }
+
     /// The rows and columns of scalars.
     pub fn shape(&self) -> (usize, usize) {
         self.pattern.shape()

@@ -55,21 +55,34 @@ pub(crate) fn checked_inverse(
     first_row: usize,
 ) -> Result<Vec<u32>> {
     require!(order.len() == n, "the permutation has {} entries, but the matrix has {n} rows", order.len());
-    let mut places = host::tabulate(n, |_| NONE)?;
-    for (place, &item) in order.iter().enumerate() {
-        let (entry, row, last) = (place + first_entry, item as usize + first_row, n - 1 + first_row);
+    checked_positions(order, n, "the permutation", first_entry, first_row)
+}
+
+/// For each of `n` rows, its position in a caller's list of distinct ones, or [`NONE`]. Messages call the list by its `name`.
+pub(crate) fn checked_positions(
+    list: &[u32],
+    n: usize,
+    name: &str,
+    first_entry: usize,
+    first_row: usize,
+) -> Result<Vec<u32>> {
+    let mut positions = host::tabulate(n, |_| NONE)?;
+    for (position, &item) in list.iter().enumerate() {
+        let (entry, row) = (position + first_entry, item as usize + first_row);
+        require!(n > 0, "entry {entry} of {name} is {row}, but the matrix has no rows");
+        let last = n - 1 + first_row;
         require!(
             row <= last,
-            "entry {entry} of the permutation is {row}, but its rows run from {first_row} to {last}"
+            "entry {entry} of {name} is {row}, but the rows run from {first_row} to {last}"
         );
-        let earlier = std::mem::replace(&mut places[item as usize], place as u32);
+        let earlier = std::mem::replace(&mut positions[item as usize], position as u32);
         require!(
             earlier == NONE,
-            "entries {} and {entry} of the permutation are both {row}",
+            "entries {} and {entry} of {name} are both {row}",
             earlier as usize + first_entry
         );
     }
-    Ok(places)
+    Ok(positions)
 }
 
 /// The indices below `len` that are kept, in ascending order.

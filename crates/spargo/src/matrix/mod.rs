@@ -18,6 +18,7 @@ mod gpu_pattern;
 pub(crate) mod indices;
 mod pattern;
 mod rearrange;
+pub(crate) mod selection;
 mod survey;
 pub(crate) mod symmetry;
 mod tensor;

@@ -59,6 +59,12 @@ impl Rows {
         &self.columns[self.range(row)]
     }
 
+    /// A row for each of these columns.
+    pub fn singles(columns: Vec<u32>) -> Result<Self> {
+        let width = columns.iter().max().map_or(0, |&last| last as usize + 1);
+        Ok(Self { width, offsets: host::tabulate(columns.len() + 1, |k| k as u32)?, columns })
+    }
+
     /// The length of the longest row.
     pub fn longest(&self) -> usize {
         self.offsets.windows(2).map(|ends| ends[1] - ends[0]).max().unwrap_or(0) as usize
@@ -437,6 +443,13 @@ impl Pattern {
         for block in rows.range(i / b) {
             (0..b).for_each(|c| visit(rows.columns[block] as usize * b + c, (block * b + i % b) * b + c));
         }
+    }
+
+    /// Where a scalar is among a matrix's values, if it is stored.
+    #[inline]
+    pub(crate) fn position_of(&self, i: usize, j: usize) -> Option<usize> {
+        let b = self.block_size;
+        self.rows().find(i / b, j / b).map(|block| (block * b + i % b) * b + j % b)
     }
 
     pub(crate) fn place(&self, position: usize) -> (usize, usize) {

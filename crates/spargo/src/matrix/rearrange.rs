@@ -1,6 +1,6 @@
 //! The same entries in other positions. Unless a function says otherwise, the work is on the host, and so is the result.
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use super::{Bsr, MAX_BLOCK_SIZE, Pattern, build};
 use crate::{Device, Error, Result, Scalar, Vector};
@@ -51,11 +51,11 @@ impl<T: Scalar> Bsr<'_, T> {
     /// [`Error::PatternChanged`] means that the shapes differ, or that a nonzero entry has no position there.
     pub(crate) fn on_pattern(&self, pattern: &Pattern) -> Result<Bsr<'static, T>> {
         if self.shape() != pattern.shape() {
-            return Err(Error::PatternChanged);
+            return Err(Error::PatternChanged { entry: None });
         }
         let a = self.regrouped(pattern.block_size())?;
         let (given, values, wanted) = (a.pattern.rows(), a.values.as_slice()?, pattern.fetched()?.rows());
-        let (area, has_misfit) = (pattern.block_size().pow(2), AtomicBool::new(false));
+        let (area, first_misfit) = (pattern.block_size().pow(2), AtomicUsize::new(usize::MAX));
         let spread = build(
             (wanted.len(), wanted.width),
             pattern.block_size(),
@@ -66,16 +66,19 @@ impl<T: Scalar> Bsr<'_, T> {
                     let block = &values[k * area..][..area];
                     match super::find(columns, given.columns[k]) {
                         Some(position) => blocks[position * area..][..area].copy_from_slice(block),
-                        None if block.iter().all(|&value| value == T::default()) => {}
-                        None => has_misfit.store(true, Relaxed),
+                        None => {
+                            if let Some(within) = block.iter().position(|&value| value != T::default()) {
+                                first_misfit.fetch_min(k * area + within, Relaxed);
+                            }
+                        }
                     }
                 }
             },
         )?;
-        if has_misfit.into_inner() {
-            return Err(Error::PatternChanged);
+        match first_misfit.into_inner() {
+            usize::MAX => Bsr::new(pattern.to(&Device::cpu())?, spread.values),
+            position => Err(Error::PatternChanged { entry: Some(a.pattern.place(position)) }),
         }
-        Bsr::new(pattern.to(&Device::cpu())?, spread.values)
     }
 
     /// Whether one side of the diagonal has nothing but zeros, and the other has more.

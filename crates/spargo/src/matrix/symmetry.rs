@@ -126,8 +126,7 @@ pub(crate) fn asymmetry_of<T: Scalar>(a: &Bsr<T>, symmetry: Symmetry, tolerance:
 }
 
 pub(crate) fn entry<T: Scalar>(pattern: &Pattern, values: &[T], i: usize, j: usize) -> T {
-    let b = pattern.block_size();
-    pattern.rows().find(i / b, j / b).map_or(T::default(), |block| values[(block * b + i % b) * b + j % b])
+    pattern.position_of(i, j).map_or(T::default(), |position| values[position])
 }
 
 /// Whether the `value` at `(i, j)` agrees with its mirror image.

@@ -6,6 +6,7 @@ use rayon::prelude::*;
 
 use crate::{
     Layout, Pattern, Result, Scalar,
+    dense::Triangle,
     device::{host, threads::SharedSlice},
     matrix::{Rows, check_entry_count, indices::NONE},
 };
@@ -56,6 +57,11 @@ impl StoredTriangle {
     pub fn is_whole(self) -> bool {
         self.is_whole == 1
     }
+
+    /// The triangle of the pattern that counts, unless both are stored.
+    pub fn triangle(self) -> Option<Triangle> {
+        (!self.is_whole()).then_some(if self.is_upper == 1 { Triangle::Upper } else { Triangle::Lower })
+    }
 }
 
 /// An entry in a line of the matrix: its index there, and the position of its value.
@@ -82,9 +88,14 @@ impl Entry {
     }
 
     #[inline(always)]
+    pub fn is_conjugated(self) -> bool {
+        self.0 >> 32 & 1 == 1
+    }
+
+    #[inline(always)]
     pub fn value<T: Scalar>(self, values: &[T]) -> T {
         let value = values[self.position()];
-        if self.0 >> 32 & 1 == 0 { value } else { value.conj() }
+        if self.is_conjugated() { value.conj() } else { value }
     }
 }
 
@@ -128,6 +139,14 @@ impl Lines {
                 (row, column) if row >= column => Some((column as usize, Entry::new(row, false, position))),
                 (row, column) => Some((n + row as usize, Entry::new(column, true, position))),
             }]
+        })
+    }
+
+    /// Every stored entry, in the column of the renumbered lower triangle that has it or its mirror image. A line's entries come in any order.
+    pub fn folded(pattern: &Pattern, numbers: &[u32]) -> Result<Self> {
+        Self::dealt_out(pattern, numbers.len(), |i, j, position| {
+            let (row, column) = (numbers[i], numbers[j]);
+            [Some((row.min(column) as usize, Entry::new(row.max(column), row < column, position)))]
         })
     }
 

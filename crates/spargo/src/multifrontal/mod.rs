@@ -11,13 +11,16 @@
 //! *kernel* that eliminates within a front, and says by its [`Form`] what that leaves in the panels.
 //!
 //! A kernel that pivots does so on a static plan. [`pivoting`] has the test of its pivots, and [`delays`] moves those that fail.
+//! [`inverse`] walks the same tree from the root down, and a [`border`] stops the walk up before a Schur complement.
 
 mod accumulators;
 mod amalgamation;
+mod border;
 pub(crate) mod cpu;
 pub(crate) mod cuda;
 pub(crate) mod delays;
 pub(crate) mod entries;
+mod inverse;
 mod levels;
 pub(crate) mod pivoting;
 mod supernodes;
@@ -27,6 +30,7 @@ mod tree;
 pub use self::supernodes::Supernode;
 pub(crate) use self::{
     amalgamation::Slabs,
+    inverse::{Inversion, Inverted},
     supernodes::Supernodes,
     symbolic::{Aim, Options, Symbolic},
 };
@@ -82,7 +86,16 @@ pub(crate) enum Form<'a> {
     },
 }
 
-impl Form<'_> {
+impl<'a> Form<'a> {
+    fn scales_and_signs(self) -> Option<[&'a Vector<'a, f64>; 2]> {
+        if let Self::Signed { scales, signs, .. } = self { Some([scales, signs]) } else { None }
+    }
+
+    /// Whether the second factor is an adjoint, and not a transpose.
+    fn is_hermitian(self) -> bool {
+        !matches!(self, Self::Signed { is_hermitian: false, .. })
+    }
+
     /// The triangles whose panels the forward and the backward solve read.
     fn triangles(self) -> [usize; 2] {
         match self {
@@ -98,11 +111,15 @@ impl Form<'_> {
     }
 }
 
-/// With the rounding errors carried along (Kahan, 1965), since a million nearly equal terms would all err the same way.
 pub(crate) fn sum_of_logarithms(numbers: impl Iterator<Item = f64>) -> f64 {
+    compensated_sum(numbers.map(f64::ln))
+}
+
+/// With the rounding errors carried along (Kahan, 1965), since a million nearly equal terms would all err the same way.
+pub(crate) fn compensated_sum(numbers: impl Iterator<Item = f64>) -> f64 {
     let (mut sum, mut lost) = (0.0, 0.0);
     for number in numbers {
-        let term = number.ln() + lost;
+        let term = number + lost;
         let next = sum + term;
         lost = term - (next - sum);
         sum = next;

@@ -34,6 +34,8 @@ pub(crate) struct Supernodes {
     pub parents: Vec<u32>,
     /// Those that gather their siblings' updates, in ascending order.
     pub accumulators: Vec<u32>,
+    /// The root that is not eliminated, if there is a [border](super::border).
+    pub border: Option<usize>,
     /// The first supernode of each one's subtree.
     subtree_starts: Vec<u32>,
     panel_starts: Vec<usize>,
@@ -46,9 +48,16 @@ pub(crate) struct Supernodes {
 
 impl Supernodes {
     /// Vertex `v` of the graph that was ordered stands for the rows `nodes.row(v)`.
-    pub(super) fn new(tree: &Tree, nodes: &Rows, relax: bool, slabs: Slabs) -> Result<Self> {
+    /// With a `border`, the vertex in that place of the tree is a root, and becomes a supernode of its own.
+    pub(super) fn new(
+        tree: &Tree,
+        nodes: &Rows,
+        relax: bool,
+        slabs: Slabs,
+        border: Option<usize>,
+    ) -> Result<Self> {
         // 1. The vertices of each supernode.
-        let (owners, tops) = amalgamate(tree, relax, slabs)?;
+        let (owners, tops) = amalgamate(tree, relax, slabs, border)?;
         let mut members = group_by_key(&owners)?;
         if slabs == Slabs::Aligned {
             for s in 0..members.len() {
@@ -93,6 +102,7 @@ impl Supernodes {
         // 5. Where each row goes in the parent's front.
         supernodes.relative =
             supernodes.for_each_row(|s, positions| supernodes.find_in_parent(s, positions))?;
+        supernodes.border = border.map(|place| owners[place] as usize);
         Ok(supernodes)
     }
 
@@ -119,6 +129,7 @@ impl Supernodes {
             column_starts,
             parents,
             accumulators,
+            border: None,
             subtree_starts,
             panel_starts,
             row_starts,
@@ -169,6 +180,16 @@ impl Supernodes {
         &self.rows
     }
 
+    /// Their positions in the parents' fronts.
+    pub fn all_relative(&self) -> &[u32] {
+        &self.relative
+    }
+
+    /// The columns that are not eliminated.
+    pub fn border_columns(&self) -> Range<usize> {
+        self.border.map_or(0..0, |s| self.columns(s))
+    }
+
     /// The rows of the front.
     pub fn height(&self, s: usize) -> usize {
         self.columns(s).len() + self.row_range(s).len()
@@ -207,6 +228,11 @@ impl Supernodes {
     pub fn children(&self, s: usize) -> impl Iterator<Item = usize> {
         let before = move |end: usize| (end > self.subtree(s).start).then(|| end - 1);
         std::iter::successors(before(s), move |&child| before(self.subtree(child).start))
+    }
+
+    /// The supernode of a column.
+    pub fn owner(&self, column: usize) -> usize {
+        self.column_starts.partition_point(|&start| start as usize <= column) - 1
     }
 
     /// The supernode of each column.

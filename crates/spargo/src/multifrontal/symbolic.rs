@@ -101,7 +101,7 @@ impl Symbolic {
             _ => Nodes::new(&*pattern.scalar_rows()?, 1, |i| !is_last[i - 1] && !is_last[i])?,
         };
         let (tree, ordering) = order(&nodes.graph, &nodes.starting_at(last), options)?;
-        let mut symbolic = Self::of_tree(&tree, &nodes, ordering, options.relax, Slabs::Ignored)?;
+        let mut symbolic = Self::of_tree(&tree, &nodes, ordering, options.relax, Slabs::Ignored, false)?;
         symbolic.fixed = (!last.is_empty()).then(|| ending_with_last(&symbolic.supernodes.order));
         Ok(symbolic)
     }
@@ -114,7 +114,8 @@ impl Symbolic {
             false => Nodes::new(&*pattern.scalar_rows()?, 1, |i| positions[i] == positions[i - 1] + 1)?,
         };
         let tree = Tree::new(&nodes.graph, &nodes.starting_at(&permutation))?;
-        let symbolic = Self::of_tree(&tree, &nodes, options.ordering.clone(), options.relax, Slabs::Ignored)?;
+        let symbolic =
+            Self::of_tree(&tree, &nodes, options.ordering.clone(), options.relax, Slabs::Ignored, false)?;
         Ok(Self { fixed: Some(permutation), ..symbolic })
     }
 
@@ -122,7 +123,7 @@ impl Symbolic {
     pub fn of_groups(pattern: &Pattern, groups: Rows, options: &Options) -> Result<Self> {
         let nodes = Self::contract(pattern, groups)?;
         let (tree, ordering) = order(&nodes.graph, &[], options)?;
-        Self::of_tree(&tree, &nodes, ordering, options.relax, Slabs::Aligned)
+        Self::of_tree(&tree, &nodes, ordering, options.relax, Slabs::Aligned, false)
     }
 
     /// The same for groups that are in their order of elimination already, which `ordering` has led to.
@@ -134,8 +135,26 @@ impl Symbolic {
         slabs: Slabs,
     ) -> Result<Self> {
         let nodes = Self::contract(pattern, groups)?;
-        let tree = Tree::new(&nodes.graph, &host::tabulate(nodes.graph.len(), |v| v as u32)?)?;
-        Self::of_tree(&tree, &nodes, ordering, relax, slabs)
+        Self::of_tree(&in_own_order(&nodes.graph)?, &nodes, ordering, relax, slabs, false)
+    }
+
+    /// Orders the `interior` unknowns for a factorization that stops before the others, which are its [border](super::border) in this order.
+    ///
+    /// With the ordering `Natural` or `Given`, the interior keeps its order.
+    pub fn bordered(pattern: &Pattern, interior: &[u32], border: &[u32], options: &Options) -> Result<Self> {
+        let singles = Rows::singles(interior.to_vec())?;
+        if matches!(options.ordering, Ordering::Natural | Ordering::Given(_)) {
+            return Self::bordered_in_order(pattern, singles, border, Slabs::Ignored);
+        }
+        let nodes = Self::contract(pattern, followed_by(singles, border))?;
+        let (tree, ordering) = order(&nodes.graph, &[interior.len() as u32], options)?;
+        Self::of_tree(&tree, &nodes, ordering, options.relax, Slabs::Ignored, true)
+    }
+
+    /// The same for groups of the interior that are in their order of elimination already.
+    pub fn bordered_in_order(pattern: &Pattern, groups: Rows, border: &[u32], slabs: Slabs) -> Result<Self> {
+        let nodes = Self::contract(pattern, followed_by(groups, border))?;
+        Self::of_tree(&in_own_order(&nodes.graph)?, &nodes, Ordering::Natural, true, slabs, true)
     }
 
     /// A dense matrix of `n` rows, which is one supernode.
@@ -159,8 +178,17 @@ impl Symbolic {
         Nodes::of_groups(&*pattern.scalar_rows()?, groups)
     }
 
-    fn of_tree(tree: &Tree, nodes: &Nodes, ordering: Ordering, relax: bool, slabs: Slabs) -> Result<Self> {
-        let supernodes = Supernodes::new(tree, &nodes.rows, relax, slabs)?;
+    /// If there is a border, it is the last node.
+    fn of_tree(
+        tree: &Tree,
+        nodes: &Nodes,
+        ordering: Ordering,
+        relax: bool,
+        slabs: Slabs,
+        has_border: bool,
+    ) -> Result<Self> {
+        let border = has_border.then(|| tree.order.iter().position(|&v| v as usize + 1 == tree.order.len()));
+        let supernodes = Supernodes::new(tree, &nodes.rows, relax, slabs, border.flatten())?;
         Ok(Self { ordering, fixed: None, supernodes, entries: tree.entries, flops: tree.flops })
     }
 
@@ -168,6 +196,17 @@ impl Symbolic {
     pub fn permutation(&self) -> &[u32] {
         self.fixed.as_deref().unwrap_or(&self.supernodes.order)
     }
+}
+
+fn in_own_order(graph: &Graph) -> Result<Tree> {
+    Tree::new(graph, &host::tabulate(graph.len(), |v| v as u32)?)
+}
+
+/// The groups, and then one more.
+fn followed_by(Rows { mut offsets, mut columns, .. }: Rows, last: &[u32]) -> Rows {
+    columns.extend(last);
+    offsets.push(columns.len() as u32);
+    Rows { width: columns.len(), offsets, columns }
 }
 
 /// Whether each of `n` unknowns is in a caller's list of those to order last.

@@ -48,7 +48,7 @@ impl Columns {
     }
 
     /// A batch of this shape as a block on `device`, which is its own memory if possible.
-    pub(super) fn pack<'a, T: Scalar>(self, given: &'a Batch<T>, device: &Device) -> Result<Vector<'a, T>> {
+    pub(crate) fn pack<'a, T: Scalar>(self, given: &'a Batch<T>, device: &Device) -> Result<Vector<'a, T>> {
         let is_by_columns = given.layout() == Layout::ColumnMajor || self.rows.min(self.width) <= 1;
         if is_by_columns && given.values().len() == self.len() {
             return if given.device() == device {

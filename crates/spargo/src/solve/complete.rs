@@ -17,7 +17,7 @@ use crate::{
 };
 
 pub(super) enum Complete<T> {
-    Sparse(cholesky::Factor<T>),
+    Sparse(Box<cholesky::Factor<T>>),
     Dense(BatchFactor<'static, T>),
     Ldl(Box<Decomposition<T>>),
     Lu(Box<lu::Decomposition<T>>),

@@ -40,7 +40,7 @@ impl<T: Scalar> Driver<T> {
             let analysis = self.analysis(pattern)?;
             let factor =
                 timed(&mut self.setup.analyze, || cholesky::Factor::allocate(&analysis, pattern.device()))?;
-            self.complete = Some(Complete::Sparse(factor));
+            self.complete = Some(Complete::Sparse(Box::new(factor)));
         }
         Ok(())
     }

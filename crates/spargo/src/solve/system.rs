@@ -208,7 +208,7 @@ impl<'a, T: Scalar> System<'a, T> {
         self.driver.choice = None;
         let a = oriented(a.into(), &self.driver.options)?;
         if (a.count(), a.shape()) != (self.matrix.count(), self.matrix.shape()) {
-            return Err(Error::PatternChanged);
+            return Err(Error::PatternChanged { entry: None });
         }
         let conformed = match (&self.matrix, a) {
             (Matrix::Sparse(first), Matrix::Sparse(a)) if a.pattern() == first.pattern() => a.into(),
@@ -219,7 +219,7 @@ impl<'a, T: Scalar> System<'a, T> {
             (Matrix::Sparse(first), a) => a.to_sparse(None)?.on_pattern(first.pattern())?.into(),
             (Matrix::Dense(_), Matrix::Sparse(a)) => a.on_host()?.to_dense()?.into(),
             (Matrix::Dense(_), a @ Matrix::Dense(_)) | (Matrix::Batch(_), a @ Matrix::Batch(_)) => a,
-            _ => return Err(Error::PatternChanged),
+            _ => return Err(Error::PatternChanged { entry: None }),
         };
         self.matrix = conformed;
         self.or_on_cpu(|system| system.factor_on(&system.device.clone(), None))

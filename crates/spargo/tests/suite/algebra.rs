@@ -119,7 +119,7 @@ fn a_product_serves_new_values(device: &Device) -> Result<()> {
     let biharmonic = square.multiply(&a, &a)?.to(&Device::cpu())?;
     let middle = Vec::from_iter(biharmonic.entries()?.filter(|entry| entry.0 == 40).map(|entry| entry.2));
     assert_eq!(middle, [1.0, 2.0, -8.0, 2.0, 1.0, -8.0, 20.0, -8.0, 1.0, 2.0, -8.0, 2.0, 1.0]);
-    assert!(matches!(square.multiply(&a, &biharmonic.to(device)?), Err(Error::PatternChanged)));
+    assert!(matches!(square.multiply(&a, &biharmonic.to(device)?), Err(Error::PatternChanged { .. })));
     Ok(())
 }
 

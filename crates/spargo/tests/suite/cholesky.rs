@@ -33,9 +33,10 @@ macro_rules! for_each_type {
         })
     };
 }
+pub(crate) use for_each_type;
 
 /// Random values on these edges and their mirror images, with a diagonal that barely dominates.
-fn matrix<T: Number>(n: usize, edges: &[(usize, usize)], random: &mut Random) -> Result<Csr<'static, T>> {
+pub fn matrix<T: Number>(n: usize, edges: &[(usize, usize)], random: &mut Random) -> Result<Csr<'static, T>> {
     let (mut coo, mut diagonal) = (Coo::new((n, n))?, vec![0.01; n]);
     let lower = std::collections::BTreeSet::from_iter(edges.iter().map(|&(i, j)| (i.max(j), i.min(j))));
     for (i, j) in lower.into_iter().filter(|(i, j)| i != j) {
@@ -47,22 +48,25 @@ fn matrix<T: Number>(n: usize, edges: &[(usize, usize)], random: &mut Random) ->
     coo.into_csr()
 }
 
-fn filtered<T: Number>(a: &Bsr<T>, entry: impl Fn(usize, usize, T) -> Option<T>) -> Result<Csr<'static, T>> {
+pub fn filtered<T: Number>(
+    a: &Bsr<T>,
+    entry: impl Fn(usize, usize, T) -> Option<T>,
+) -> Result<Csr<'static, T>> {
     let mut coo = Coo::new(a.shape())?;
     a.entries()?
         .try_for_each(|(i, j, value)| entry(i, j, value).map_or(Ok(()), |value| coo.push(i, j, value)))?;
     coo.into_csr()
 }
 
-fn factor<T: Number>(a: &Bsr<T>, options: &Options, device: &Device) -> Result<Factor<T>> {
+pub fn factor<T: Number>(a: &Bsr<T>, options: &Options, device: &Device) -> Result<Factor<T>> {
     Analysis::new(a.pattern(), options)?.factor(&a.to(device)?)
 }
 
-fn solve<T: Number>(factor: &mut Factor<T>, b: &[T]) -> Result<Vec<T>> {
+pub fn solve<T: Number>(factor: &mut Factor<T>, b: &[T]) -> Result<Vec<T>> {
     factor.solve(&upload(b, factor.device()))?.into_vec()
 }
 
-fn noise<T: Number>(n: usize, seed: u64) -> Vec<T> {
+pub fn noise<T: Number>(n: usize, seed: u64) -> Vec<T> {
     hermitian::random(1, n, &mut Random(seed)).remove(0)
 }
 
@@ -220,7 +224,7 @@ fn a_refactor_takes_new_values_and_a_shift(device: &Device) -> Result<()> {
         check(&changed(&whole, |i, j, value| if i == j { 4.0 + seed as f64 } else { value }), &mut factor)?;
     }
     assert_fails(factor.refactor_shifted(&*hollow(0)?, f64::NAN), "shift");
-    assert!(matches!(factor.refactor(&gallery::matrix("plane-30")?), Err(Error::PatternChanged)));
+    assert!(matches!(factor.refactor(&gallery::matrix("plane-30")?), Err(Error::PatternChanged { .. })));
     Ok(())
 }
 

@@ -133,7 +133,7 @@ fn refactor_equals_a_new_factor(device: &Device) -> Result<()> {
         }
         m.refactor(&*next.to_csr()?)?;
         assert!(apply(&mut m, &r)? == after);
-        assert!(matches!(m.refactor(&gallery::matrix("plane-3")?), Err(Error::PatternChanged)));
+        assert!(matches!(m.refactor(&gallery::matrix("plane-3")?), Err(Error::PatternChanged { .. })));
         m.refactor(&a.to_csr()?.to_bsr(3)?)?;
     }
     Ok(())

@@ -335,7 +335,7 @@ fn bad_input_is_named(device: &Device) -> Result<()> {
         factor.refactor_shifted(&a, &[1.0, f64::INFINITY]),
         "the shift holds a NaN or an infinity in row 1",
     );
-    assert!(matches!(factor.refactor(&sparse(&[[1.0, 1.0], [1.0, 0.0]])), Err(Error::PatternChanged)));
+    assert!(matches!(factor.refactor(&sparse(&[[1.0, 1.0], [1.0, 0.0]])), Err(Error::PatternChanged { .. })));
     assert_fails(solve(&mut factor, &[1.0, 1.0]), "no values");
     factor.refactor(&a)?;
     assert_eq!(factor.inertia()?.negative, 1);

@@ -240,7 +240,7 @@ fn bad_input_is_named(device: &Device) -> Result<()> {
     let mut factor = given(&[1, 2, 0])?;
     assert_fails(solve(&mut factor, &[1.0], Operator::Adjoint), "1 entry, but needs 3");
     assert_fails(solve(&mut factor, &[1.0, f64::INFINITY, 0.0], Operator::Plain), "row 1");
-    assert!(matches!(factor.refactor(sparse(&[[1.0; 3]; 3])), Err(Error::PatternChanged)));
+    assert!(matches!(factor.refactor(sparse(&[[1.0; 3]; 3])), Err(Error::PatternChanged { .. })));
     assert_fails(factor.parts(), "no values");
     Ok(())
 }

@@ -30,12 +30,15 @@ mod precise;
 mod random;
 mod real_data;
 mod reference;
+mod schur;
+mod selected;
 mod solver;
 mod success;
 mod support;
 mod systems;
 mod tables;
 mod unsymmetric;
+mod updates;
 mod vecchia;
 mod vecchia_model;
 mod vecchia_stations;
@@ -87,6 +90,9 @@ fn main() {
         ("lu", lu::TESTS, true),
         ("lu_solves", lu_solves::TESTS, true),
         ("lstsq", lstsq::TESTS, true),
+        ("selected", selected::TESTS, true),
+        ("schur", schur::TESTS, true),
+        ("updates", updates::TESTS, true),
         ("graph", graph::TESTS, true),
         ("graph_structure", graph_structure::TESTS, true),
         ("vecchia", vecchia::TESTS, true),

@@ -268,7 +268,7 @@ fn refactor_recomputes_every_level(device: &Device) -> Result<()> {
             Err(Error::NotFinite { row: 77, .. })
         ));
         assert_fails(m.apply(&r), "the last refactor failed");
-        assert!(matches!(m.refactor(&gallery::matrix("poisson-2d-49")?), Err(Error::PatternChanged)));
+        assert!(matches!(m.refactor(&gallery::matrix("poisson-2d-49")?), Err(Error::PatternChanged { .. })));
         m.refactor(&a.to(device)?)?;
         assert_eq!(m.apply(&r)?.into_vec()?, first);
     }

@@ -15,7 +15,7 @@ use crate::{
     fields::{Field, assert_optimal},
     hermitian::{self, Number},
     messages::{self, Edges, check_gspmm},
-    reference,
+    reference, schur, selected,
     support::*,
 };
 
@@ -24,7 +24,7 @@ crate::tests! {
     EachDevice: iterations_match_the_reference, spe9_follows_flows_history, published_solutions_are_found, hard_systems_end_well,
         definite_matrices_are_factored, others_are_reported, indefinite_matrices_are_solved, unsymmetric_matrices_are_factored,
         every_system_is_solved_by_default, cpr_keeps_up_with_the_plain_one, published_graphs_are_aggregated,
-        air_temperatures_have_the_published_likelihoods;
+        inverses_and_complements_match_solves, air_temperatures_have_the_published_likelihoods;
 }
 
 fn data(name: &str) -> PathBuf {
@@ -199,6 +199,35 @@ fn definite_matrices_are_factored(device: &Device) -> Result<()> {
             if file.is_complex() { run::<Complex64>(file, device) } else { run::<f64>(file, device) }?;
         let tolerance = if ["ex15", "plat362"].contains(&&*row[0]) { 1e-7 } else { 1e-10 };
         assert!((found / row[3].parse::<f64>().unwrap() - 1.0).abs() <= tolerance, "{}: {found}", row[0]);
+    }
+    Ok(())
+}
+
+fn inverses_and_complements_match_solves(device: &Device) -> Result<()> {
+    fn definite<T: Number>(file: MatrixFile, tolerance: f64, device: &Device) -> Result<()> {
+        let a = file.into_sparse::<T>()?;
+        let mut factor = crate::cholesky::factor(&a, &cholesky::Options::default().refine(1), device)?;
+        selected::check_columns(&factor.selected_inverse()?, tolerance, |b| {
+            crate::cholesky::solve(&mut factor, b)
+        })?;
+        let keep = Vec::from_iter((0..a.shape().0 as u32).step_by(a.shape().0 / 100));
+        let mut complement = spargo::schur::Complement::new(&*a.to(device)?, &keep, &Default::default())?;
+        schur::check_solution(&a, &mut complement, &keep, tolerance)
+    }
+    fn indefinite<T: Number>(file: MatrixFile, device: &Device) -> Result<()> {
+        let mut factor = crate::ldl::factor(&*file.into_sparse::<T>()?, device)?;
+        selected::check_columns(&factor.selected_inverse()?, 1e-6, |b| crate::ldl::solve(&mut factor, b))
+    }
+    let read = |folder, name: &str| MatrixFile::read(matrix_file(folder, name).unwrap(), &Default::default());
+    for row in table("spd/reference.tsv") {
+        let (file, tolerance) = (read("spd", &row[0])?, f64::EPSILON * row[5].parse::<f64>().unwrap());
+        let run = if file.is_complex() { definite::<Complex64> } else { definite::<f64> };
+        run(file, tolerance, device)?;
+    }
+    for row in table("indefinite/reference.tsv") {
+        let file = read("indefinite", &row[0])?;
+        let run = if file.is_complex() { indefinite::<Complex64> } else { indefinite::<f64> };
+        run(file, device)?;
     }
     Ok(())
 }

@@ -306,7 +306,7 @@ fn absent_entries_are_zeros(device: &Device) -> Result<()> {
     let [first, fewer, other] = matrices.map(|rows| sparse(&rows).to(device).unwrap());
     for method in ["cholesky", "gmres"] {
         let mut system = System::new(first.view(), &options(&format!("method={method}")))?;
-        assert!(matches!(system.refactor(other.view()), Err(Error::PatternChanged)));
+        assert!(matches!(system.refactor(other.view()), Err(Error::PatternChanged { .. })));
         assert_fails(system.solve(&vec![4.0; 3].into()), "no values");
         system.refactor(fewer.view())?;
         assert!(distance(system.solve(&vec![4.0; 3].into())?.as_slice()?, &[1.0; 3]) < 1e-15);

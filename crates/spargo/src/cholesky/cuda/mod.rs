@@ -11,9 +11,8 @@ use crate::{
     device::cuda::{Address, Define, Gpu, Grid, Program},
     matrix::symmetry,
     multifrontal::{
-        Form, Shape, Substitutions,
+        Form, Inversion, Inverted, Shape, Substitutions, compensated_sum,
         cuda::{FRONTS, Fronts, THICK_FRONTS, THIN_FRONTS, THREADS, WAITING},
-        sum_of_logarithms,
     },
     scalar::sealed::{Real as _, Scalar as _},
 };
@@ -38,9 +37,8 @@ struct OnGpu<T: Scalar> {
     analysis: Analysis,
     pattern: Pattern,
     fronts: Fronts<T>,
-    /// Those of the matrix and of the factor.
+    /// That of the matrix.
     diagonal: Vector<'static, T::Real>,
-    roots: Vector<'static, T::Real>,
     /// `Findings` in values.cu.
     findings: Vector<'static, u64>,
     lifted_pivots: Vector<'static, u32>,
@@ -53,7 +51,6 @@ pub(super) fn engine<T: Scalar>(analysis: &Analysis, gpu: &'static Gpu) -> Resul
         analysis: analysis.clone(),
         pattern: analysis.pattern().to(device)?,
         diagonal: Vector::for_overwrite(n, device)?,
-        roots: Vector::for_overwrite(n, device)?,
         findings: Vector::for_overwrite(3, device)?,
         lifted_pivots: Vector::for_overwrite(1, device)?,
     }))
@@ -61,7 +58,7 @@ pub(super) fn engine<T: Scalar>(analysis: &Analysis, gpu: &'static Gpu) -> Resul
 
 impl<T: Scalar> Engine<T> for OnGpu<T> {
     fn factor(&mut self, values: &Vector<T>, shift: f64, threshold: Option<f64>) -> Result<Outcome> {
-        let Self { analysis, pattern, fronts, diagonal, roots, findings, lifted_pivots } = self;
+        let Self { analysis, pattern, fronts, diagonal, findings, lifted_pivots } = self;
         let (gpu, tree, numbering, n) = (fronts.gpu, fronts.tree, fronts.numbering, diagonal.len());
         let kernel = |name| gpu.kernel(&VALUES, &defines::<T>(), name);
 
@@ -88,10 +85,11 @@ impl<T: Scalar> Engine<T> for OnGpu<T> {
         unsafe { fronts.eliminate(thin, thick, &lifting) }?;
 
         // 3. Look at the pivots.
-        let grid = Grid::one_each(n, THREADS);
+        let (grid, border) = (Grid::one_each(n, THREADS), fronts.supernodes().border_columns());
+        let [n, first, end] = [n, border.start, border.end].map(|it| it as u32);
         // SAFETY: the arrays have an element for each column.
         unsafe {
-            kernel(c"inspect")?.launch(grid, [&tree, &numbering, &(n as u32), diagonal, roots, findings])
+            kernel(c"inspect")?.launch(grid, [&tree, &numbering, &n, &first, &end, diagonal, findings])
         }?;
         let mut found = [0; 3];
         Vector::from(&mut found[..]).copy_from(findings)?;
@@ -116,8 +114,28 @@ impl<T: Scalar> Engine<T> for OnGpu<T> {
         self.fronts.panels(0)
     }
 
+    fn panels_mut(&mut self) -> Result<Vector<'_, T>> {
+        self.fronts.panels_mut()
+    }
+
+    fn pattern(&self) -> &Pattern {
+        &self.pattern
+    }
+
+    fn invert(&mut self, seed: Option<[View<T>; 2]>, wants_entries: bool) -> Result<Inverted<T>> {
+        let (pattern, is_transposed) =
+            (wants_entries.then_some(&self.pattern), self.analysis.stored_triangle().is_transposed());
+        self.fronts.invert(Inversion { form: Form::Triangular, seed, pattern, is_transposed })
+    }
+
     fn log_diagonal(&self) -> Result<f64> {
-        Ok(sum_of_logarithms(self.roots.to_vec()?.into_iter().map(T::Real::to_f64)))
+        let (Fronts { gpu, tree, numbering, .. }, n) = (&self.fronts, self.diagonal.len());
+        let grid = Grid::one_each(n, THREADS);
+        let sums = Vector::<f64>::for_overwrite(grid.blocks, self.diagonal.device())?;
+        let kernel = gpu.kernel(&VALUES, &defines::<T>(), c"sum_logarithms")?;
+        // SAFETY: there is a sum for each block.
+        unsafe { kernel.launch(grid, [tree, numbering, &(n as u32), &sums]) }?;
+        Ok(compensated_sum(sums.to_vec()?.into_iter()))
     }
 }
 
@@ -153,7 +171,7 @@ mod tests {
         compile_for_every_chip(
             &VALUES,
             &each_type!(defines()),
-            &["scatter", "inspect", "residual", "correct"],
+            &["scatter", "inspect", "sum_logarithms", "residual", "correct"],
         );
         compile_for_every_chip(&THIN, &each_type!(thin_defines(false)), &["eliminate"]);
         compile_for_every_chip(&THIN, &each_type!(thin_defines(true))[1..3], &["eliminate"]);

@@ -26,18 +26,28 @@ KERNEL(THREADS) scatter(Tree tree, Numbering numbering, Matrix a, StoredTriangle
     numbering.entry(tree, max(row, column), min(row, column)) = is_turned ? conj(value) : value;
 }
 
-// Copies the factor's diagonal to `roots`. A pivot that fails leaves a NaN there, and in all that depends on it.
-KERNEL(THREADS) inspect(Tree tree, Numbering numbering, u32 n, const Real* diagonal, Real* roots, Findings* findings) {
+// Looks at the factor's diagonal outside the border. A pivot that fails leaves a NaN there, and in all that depends on it.
+KERNEL(THREADS) inspect(Tree tree, Numbering numbering, u32 n, u32 border_start, u32 border_end, const Real* diagonal, Findings* findings) {
     const u32 j = thread_in_grid();
     u64 weakest = ~0ull;
-    if (j < n) {
+    if (j < n && (j < border_start || j >= border_end)) {
         const Real root = real(numbering.entry(tree, j, j));
         if (is_sound_pivot(root)) weakest = u64(__float_as_uint(root / diagonal[j] * root)) << 32 | j;
         else atomicMin(&findings->indefinite_column, u64(j));
-        roots[j] = root;
     }
     for (u32 distance = WARP / 2; distance > 0; distance /= 2) weakest = min(weakest, from_lane(weakest, lane() ^ distance));
     if (lane() == 0 && weakest < load_fresh(&findings->weakest)) atomicMin(&findings->weakest, weakest);
+}
+
+// Each block adds up ln L[j,j] over its columns, in a fixed order.
+KERNEL(THREADS) sum_logarithms(Tree tree, Numbering numbering, u32 n, double* sums) {
+    __shared__ double of_warp[THREADS / WARP];
+    const u32 j = thread_in_grid();
+    const double sum = sum_over_lanes(j < n ? log(double(real(numbering.entry(tree, j, j)))) : 0.0);
+    if (lane() == 0) of_warp[threadIdx.x / WARP] = sum;
+    __syncthreads();
+    const double of_block = sum_over_lanes(lane() < THREADS / WARP ? of_warp[lane()] : 0.0);
+    if (threadIdx.x == 0) sums[blockIdx.x] = of_block;
 }
 
 // R = B − (A + shift I) X. The entries are those of entries.rs.

@@ -16,7 +16,7 @@ use crate::{
     device::cuda::{Address, Define, Gpu, Grid, Kernel, Program},
     matrix::symmetry::{self, Matrix},
     multifrontal::{
-        Form, Shape, Substitutions, Symbolic,
+        Inversion, Inverted, Shape, Substitutions, Symbolic,
         cuda::{FRONTS, Fronts, PIVOTING, THICK_FRONTS, THIN_FRONTS, THREADS, TILE_SLABS, WAITING},
         entries::StoredTriangle,
     },
@@ -113,6 +113,23 @@ pub(super) fn spread<T: Scalar>(
     }
 }
 
+/// The largest relative error on the diagonal of `A Z`, for a matrix of scalar entries and the values of `Z` on its pattern.
+pub(super) fn diagonal_error<T: Scalar>(
+    gpu: &'static Gpu,
+    a: &Bsr<T>,
+    inverse: &Vector<T>,
+    symmetry: Symmetry,
+) -> Result<f64> {
+    let (matrix, largest) = (Matrix::new(a.pattern(), a.values()), Vector::<u32>::zeros(1, a.device())?);
+    let (grid, conjugates) =
+        (Grid::one_each(GROUP * a.shape().0, THREADS), u32::from(symmetry == Symmetry::Hermitian));
+    // SAFETY: the inverse has a value for each of the matrix's.
+    unsafe {
+        over_values::<T>(gpu, c"diagonal_error")?.launch(grid, [&matrix, inverse, &conjugates, &largest])
+    }?;
+    Ok(f32::from_bits(largest.to_vec()?[0]).into())
+}
+
 struct OnGpu<T> {
     fronts: Fronts<T>,
     stored: StoredTriangle,
@@ -199,16 +216,14 @@ impl<T: Scalar> Engine<T> for OnGpu<T> {
         })
     }
 
-    unsafe fn solve(
-        &mut self,
-        b: View<T>,
-        Scaled { scales, symmetry }: Scaled,
-        substitutions: Substitutions,
-    ) -> Result<()> {
-        let form =
-            Form::Signed { scales, signs: &self.pivots.signs, is_hermitian: symmetry == Symmetry::Hermitian };
+    unsafe fn solve(&mut self, b: View<T>, scaled: Scaled, substitutions: Substitutions) -> Result<()> {
         // SAFETY: an engine's `solve` asks the same of `b`, and the scales and signs are on its device.
-        unsafe { self.fronts.solve(b, form, substitutions) }
+        unsafe { self.fronts.solve(b, scaled.form(&self.pivots.signs), substitutions) }
+    }
+
+    fn invert(&mut self, scaled: Scaled, pattern: &Pattern) -> Result<Inverted<T>> {
+        let form = scaled.form(&self.pivots.signs);
+        self.fronts.invert(Inversion { form, seed: None, pattern: Some(pattern), is_transposed: false })
     }
 
     fn pivots(&self) -> &Pivots<T> {
@@ -240,7 +255,11 @@ mod tests {
     #[test]
     #[ignore = "needs NVRTC"]
     fn every_variant_compiles() {
-        compile_for_every_chip(&VALUES, &each_type!(defines()), &["sweep", "spread", "scatter", "inspect"]);
+        compile_for_every_chip(
+            &VALUES,
+            &each_type!(defines()),
+            &["sweep", "spread", "scatter", "inspect", "diagonal_error"],
+        );
         compile_for_every_chip(&THIN, &variants(each_type!(defines())), &["eliminate"]);
         for chip in CHIPS {
             compile_for(

@@ -88,3 +88,20 @@ KERNEL(THREADS) inspect(u32 n, const T* pivots, const double* signs, const u64* 
     atomicAdd(&findings->negative, negative);
     atomicMax(&findings->least_pivot, least);
 }
+
+// Raises `largest` to the bits of |1 − (A Z)ᵢᵢ| / (1 + (|A| |Z|)ᵢᵢ) as an f32, for each row i. The blocks of A are scalars.
+KERNEL(THREADS) diagonal_error(Matrix a, const T* inverse, u32 conjugates, u32* largest) {
+    const u64 i = thread_in_grid() / GROUP;
+    const bool is_inside = i < a.block_rows;
+    T sum = {};
+    Real size = 0;
+    for (u32 k = is_inside ? a.offsets[i] + lane() % GROUP : 0; is_inside && k < a.offsets[i + 1]; k += GROUP) {
+        const T term = a.values[k] * (conjugates ? conj(inverse[k]) : inverse[k]);
+        sum += term;
+        size += modulus(term);
+    }
+    const float error = modulus(T{1} - sum_over_lanes(sum, GROUP)) / (1 + sum_over_lanes(size, GROUP));
+    // A NaN counts as infinite.
+    const u32 bits = max_over_lanes(is_inside ? min(__float_as_uint(error), 0x7f800000) : 0);
+    if (lane() == 0 && bits > load_fresh(largest)) atomicMax(largest, bits);
+}

@@ -6,8 +6,8 @@ use super::Decomposition;
 use crate::{
     Bsr, Error, Matrix, Result, Scalar, Vector,
     ldl::{
-        cpu, cuda, dependents,
-        engine::{Findings, Limits, Scaled},
+        dependents,
+        engine::{self, Findings, Limits, Scaled},
         plan::Plan,
         scaling::{are_alike, plain_scales},
         zeros::{Examination, Lost},
@@ -152,10 +152,9 @@ impl<T: Scalar> Decomposition<T> {
 
     fn eliminate(&mut self, a: &Bsr<T>, limits: Limits) -> Result<Findings> {
         let (start, symbolic) = (Instant::now(), &self.plan.symbolic);
-        let engine = match (&mut self.engine, a.device().gpu()) {
-            (Some(engine), _) => engine,
-            (none, Some(gpu)) => none.insert(cuda::engine(symbolic, a.pattern(), gpu)?),
-            (none, None) => none.insert(cpu::engine(symbolic, a.pattern(), &self.planner.options.progress)?),
+        let engine = match &mut self.engine {
+            Some(engine) => engine,
+            none => none.insert(engine::new(symbolic, a, &self.planner.options.progress)?),
         };
         self.planning += start.elapsed();
         engine.factor(a, Scaled { scales: &self.scales, symmetry: self.symmetry }, limits)

@@ -1,6 +1,8 @@
 //! The factorization of a matrix that the caller keeps, with its plan and its scaling.
 
 mod attempts;
+mod border;
+mod inverse;
 
 use std::time::{Duration, Instant};
 

@@ -121,22 +121,6 @@ pub(super) fn factors<T: Scalar>(
     Ok(factors)
 }
 
-/// [`take`](super::selection::take).
-pub(super) fn take<T: Scalar>(
-    gpu: &'static Gpu,
-    from: &Vector<T>,
-    rows: &Vector<u32>,
-    width: usize,
-) -> Result<Vector<'static, T>> {
-    let (height, to) = (from.len() / width, Vector::for_overwrite(rows.len() * width, from.device())?);
-    // SAFETY: the rows that are listed are in range.
-    unsafe {
-        over_values::<T>(gpu, c"take")?
-            .launch(Grid::one_each(to.len(), THREADS), [from, &height, rows, &rows.len(), &to.len(), &to])
-    }?;
-    Ok(to)
-}
-
 /// `substitute` in singletons.rs. `y` has whole columns of the border's height.
 pub(super) fn substitute<T: Scalar>(
     gpu: &'static Gpu,
@@ -244,6 +228,10 @@ impl<T: Scalar> Engine<T> for OnGpu<T> {
         &self.pivots
     }
 
+    fn panels(&self) -> Result<[Vector<'_, T>; 2]> {
+        Ok([self.fronts.panels(0)?, self.fronts.panels(1)?])
+    }
+
     fn triangle(&self, triangle: usize) -> Result<Coo<T>> {
         let panels = self.fronts.panels(triangle)?.to_vec()?;
         export::of_panels(self.fronts.supernodes(), &panels, &self.pivots, triangle)
@@ -258,7 +246,7 @@ mod tests {
     #[test]
     #[ignore = "needs NVRTC"]
     fn every_variant_compiles() {
-        let over_values = ["find_exponents", "invert_exponents", "scatter", "take", "substitute"];
+        let over_values = ["find_exponents", "invert_exponents", "scatter", "substitute"];
         compile_for_every_chip(&VALUES, &each_type!(defines()), &over_values);
         compile_for_every_chip(&THIN, &each_type!(defines()), &["eliminate"]);
         for chip in CHIPS {

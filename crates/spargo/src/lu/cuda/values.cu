@@ -59,14 +59,6 @@ KERNEL(THREADS) scatter(Tree tree, Numbering numbering, Entries a, Axis rows, Ax
     numbering.entry(tree.triangle(row < column), max(row, column), min(row, column)) = row < column ? conj(value) : value;
 }
 
-// Thread k fills position k of `to`, which has `len` entries in columns of `count`. Those of `from` have `height`.
-KERNEL(THREADS) take(const T* from, u64 height, const u32* rows, u64 count, u64 len, T* to) {
-    const u64 k = thread_in_grid();
-    if (k >= len) return;
-    const u32 row = rows[k % count];
-    to[k] = row == NONE ? T{} : from[k / count * height + row];
-}
-
 // `substitute` in singletons.rs, for `count` rows from `first` on. A warp takes one row of one column of `y`, after those that it needs.
 // It waits for their results in `solved`, which has those rows of each column and starts as pending.
 KERNEL(THREADS) substitute(Matrix border, u32 first, u32 count, u32 is_adjoint, u32 width, T* y, T* solved, u32* stalled) {

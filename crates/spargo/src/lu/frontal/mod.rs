@@ -1,6 +1,7 @@
 //! The factorization of a core or of a dense matrix, with its plan and its scaling.
 
 mod attempts;
+mod border;
 mod rank;
 
 use super::{
@@ -8,7 +9,6 @@ use super::{
     export::{self, Parts},
     plan::Plan,
     scaling::{Scales, equilibrate, equilibrate_from},
-    selection::{positions_in, take},
 };
 use crate::{
     Device, Error, Matrix, Result, Scalar, Vector,
@@ -16,6 +16,7 @@ use crate::{
     matrix::{
         Columns,
         indices::{gather, invert_permutation},
+        selection::{positions_in, take},
     },
     multifrontal::{Options, Symbolic},
     scalar::modulus,

@@ -64,7 +64,7 @@ impl Product {
         for (factor, pattern) in [a, b].into_iter().zip(&self.factors) {
             factor.device().expect(self.pattern.device(), "a factor of the product")?;
             if factor.pattern() != pattern {
-                return Err(Error::PatternChanged);
+                return Err(Error::PatternChanged { entry: None });
             }
         }
         a.multiply_onto(b, &self.pattern)

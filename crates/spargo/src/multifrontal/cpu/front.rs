@@ -19,7 +19,7 @@ use crate::{
 };
 
 /// An update is stored in strips of this many columns, each from its diagonal down.
-const STRIP: usize = 256;
+pub(super) const STRIP: usize = 256;
 
 /// The rows of a tile.
 pub(crate) const TILE_ROWS: usize = 768;
@@ -28,7 +28,7 @@ pub(crate) const TILE_ROWS: usize = 768;
 const GRAIN: usize = 64;
 
 /// The scalars before the strip that starts at column `first`, in an update of so many rows.
-fn strip_offset(rows: usize, first: usize) -> usize {
+pub(super) fn strip_offset(rows: usize, first: usize) -> usize {
     first * (2 * rows + STRIP - first) / 2
 }
 
@@ -37,7 +37,7 @@ pub(super) fn update_len(rows: usize) -> usize {
 }
 
 /// Where column `j` of an update is, from its diagonal down.
-fn update_column(rows: usize, j: usize) -> Range<usize> {
+pub(super) fn update_column(rows: usize, j: usize) -> Range<usize> {
     let first = j - j % STRIP;
     let start = strip_offset(rows, first) + (j - first) * (rows - first + 1);
     start..start + rows - j
@@ -114,6 +114,10 @@ impl<T: Number, K: Kernel<T>> Elimination<'_, T, K> {
                 }
                 self.extend_add(triangle, s, workspace, piece.clone(), part, |j| (j - piece.start) * m + j);
             });
+        }
+
+        if supernodes.border == Some(s) {
+            return Ok(());
         }
 
         // 2. Factor it into [L₁₁; L₂₁].

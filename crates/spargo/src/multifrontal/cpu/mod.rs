@@ -1,7 +1,8 @@
-//! The walk over the fronts and the solves, on the CPU.
+//! The walks over the fronts on the CPU: the factorization, the solves and the selected inversion.
 
 mod block;
 mod front;
+mod inverse;
 mod narrow;
 mod schedule;
 mod sweep;
@@ -27,15 +28,15 @@ use self::{
     schedule::{Schedule, Stage},
     workspace::{Layout, Workspace},
 };
-use super::{Form, Shape, Substitutions, Supernodes, Symbolic, entries::Lines};
+use super::{Form, Inversion, Inverted, Shape, Substitutions, Supernodes, Symbolic, entries::Lines};
 use crate::{
-    Progress, Result, Scalar,
+    Error, Progress, Result, Scalar,
     dense::View,
     device::{
         host,
         threads::{SharedSlice, run_tasks},
     },
-    matrix::indices::invert_permutation,
+    matrix::{indices::invert_permutation, symmetry::Symmetry},
     scalar::scaled,
 };
 
@@ -147,11 +148,61 @@ impl Plan {
     }
 }
 
+/// Lines that are columns of the factor, with each entry's index changed from a row's number to its position in the front.
+fn in_fronts(supernodes: &Supernodes, of_numbers: impl FnOnce(&[u32]) -> Result<Lines>) -> Result<Lines> {
+    let (mut columns, owners) = (of_numbers(&invert_permutation(&supernodes.order)?)?, supernodes.owners()?);
+    columns.change(|line, entries| {
+        let s = owners[line % owners.len()] as usize;
+        for entry in entries {
+            *entry = entry.with_index(supernodes.position_of(s, entry.index()));
+        }
+    });
+    Ok(columns)
+}
+
+/// Reports the progress of a walk over the fronts, and keeps the error that ends it.
+struct Watch<'a> {
+    schedule: &'a Schedule,
+    progress: &'a Progress,
+    task: &'static str,
+    flops: f64,
+    /// The fraction of the work, times 10¹⁵.
+    done: AtomicU64,
+    error: OnceLock<Error>,
+}
+
+impl<'a> Watch<'a> {
+    fn new(schedule: &'a Schedule, progress: &'a Progress, task: &'static str, flops: f64) -> Result<Self> {
+        host::expect_products(flops)?;
+        Ok(Self { schedule, progress, task, flops, done: AtomicU64::new(0), error: OnceLock::new() })
+    }
+
+    fn goes_on(&self) -> bool {
+        self.error.get().is_none()
+    }
+
+    fn note(&self, outcome: Result<()>) {
+        outcome.unwrap_or_else(|error| _ = self.error.set(error));
+    }
+
+    fn count(&self, fronts: Range<usize>) {
+        let own: f32 = self.schedule.fractions[fronts].iter().sum();
+        let fraction = self.done.fetch_add((own * 1e15) as u64, Relaxed) as f64 / 1e15;
+        self.note(self.progress.report(self.task, fraction, format_args!("{:.1e} flops", self.flops)));
+    }
+
+    fn end(self) -> Result<()> {
+        self.error.into_inner().map_or(Ok(()), Err)
+    }
+}
+
 /// The memory of a factor, and the plan for its work.
 pub(crate) struct Fronts<T> {
     plan: Plan,
     /// The matrix's entries in each column of the factor, by their rows in its front.
     columns: Lines,
+    /// The same for all that the pattern stores, once an inversion has asked for those.
+    stored: Option<Lines>,
     /// The panels, and then the workspace.
     scalars: Vec<T>,
     /// For a solve that needs more than that.
@@ -169,14 +220,8 @@ impl<T: Number> Fronts<T> {
     ) -> Result<Self> {
         let (plan, supernodes) = (Plan::new(symbolic, shape)?, &symbolic.supernodes);
         let scalars = host::zeros(plan.scalars_len())?;
-        let (mut columns, owners) = (lower(&invert_permutation(&supernodes.order)?)?, supernodes.owners()?);
-        columns.change(|line, entries| {
-            let s = owners[line % owners.len()] as usize;
-            for entry in entries {
-                *entry = entry.with_index(supernodes.position_of(s, entry.index()));
-            }
-        });
-        Ok(Self { plan, columns, scalars, wide_workspace: Vec::new() })
+        let columns = in_fronts(supernodes, lower)?;
+        Ok(Self { plan, columns, stored: None, scalars, wide_workspace: Vec::new() })
     }
 
     pub fn supernodes(&self) -> &Supernodes {
@@ -193,6 +238,7 @@ impl<T: Number> Fronts<T> {
         &self.scalars[triangle * self.plan.triangle_len()..][..self.supernodes().panels_len()]
     }
 
+    /// Those of the first triangle.
     pub fn panels_mut(&mut self) -> &mut [T] {
         &mut self.scalars[..self.plan.symbolic.supernodes.panels_len()]
     }
@@ -206,8 +252,7 @@ impl<T: Number> Fronts<T> {
     ) -> Result<Option<usize>> {
         let plan @ Plan { symbolic, schedule, .. } = &self.plan;
         assert!(plan.shape == K::SHAPE);
-        let flops = symbolic.flops * K::SHAPE.triangles() as f64;
-        host::expect_products(flops)?;
+        let watch = Watch::new(schedule, progress, "factor", symbolic.flops * K::SHAPE.triangles() as f64)?;
         let supernodes = &symbolic.supernodes;
         let (panels, memory) = self.scalars.split_at_mut(plan.panels_len());
         let (panels, kernel) = (SharedSlice::new(panels), &kernel(supernodes, &self.columns));
@@ -220,26 +265,59 @@ impl<T: Number> Fronts<T> {
         };
 
         // The fronts after one that fails are skipped. Those before it still run, so that the first failure is always found.
-        let (failure, cancellation, done) =
-            (AtomicUsize::new(usize::MAX), OnceLock::new(), AtomicU64::new(0));
+        let failure = AtomicUsize::new(usize::MAX);
         plan.upward(Workspace::new(memory, &plan.updates, 1), &|fronts, workspace| {
-            let is_wanted = |&s: &usize| {
-                supernodes.columns(s).start < failure.load(Relaxed) && cancellation.get().is_none()
-            };
+            let is_wanted =
+                |&s: &usize| supernodes.columns(s).start < failure.load(Relaxed) && watch.goes_on();
             for s in fronts.clone().take_while(is_wanted) {
                 // SAFETY: the schedule runs each front once, after its children.
                 if let Err(column) = unsafe { elimination.run(s, workspace) } {
                     failure.fetch_min(column, Relaxed);
                 }
             }
-            let own: f32 = schedule.fractions[fronts].iter().sum();
-            let fraction = done.fetch_add((own * 1e15) as u64, Relaxed) as f64 / 1e15;
-            if let Err(error) = progress.report("factor", fraction, format_args!("{flops:.1e} flops")) {
-                cancellation.get_or_init(|| error);
-            }
+            watch.count(fronts);
         });
-        cancellation.into_inner().map_or(Ok(()), Err)?;
+        watch.end()?;
         Ok(Some(failure.into_inner()).filter(|&column| column != usize::MAX))
+    }
+
+    /// Inverts a triangular factor within its fronts. The first call with a pattern makes a table, which is kept.
+    pub fn invert(&mut self, inversion: Inversion<T>, progress: &Progress) -> Result<Inverted<T>> {
+        let Inversion { form, seed, pattern, is_transposed } = inversion;
+        let plan @ Plan { symbolic, schedule, .. } = &self.plan;
+        let (supernodes, watch) =
+            (&symbolic.supernodes, Watch::new(schedule, progress, "invert", 2.0 * symbolic.flops)?);
+        if let (Some(pattern), None) = (pattern, &self.stored) {
+            self.stored = Some(in_fronts(supernodes, |numbers| Lines::folded(pattern, numbers))?);
+        }
+        let mut diagonal = host::zeros(supernodes.order.len())?;
+        let mut entries = host::zeros(pattern.map_or(0, |pattern| pattern.nnz()))?;
+        let (panels, memory) = self.scalars.split_at_mut(plan.panels_len());
+        let inverter = inverse::Inverter {
+            supernodes,
+            panels,
+            scales_and_signs: match form.scales_and_signs() {
+                Some([scales, signs]) => Some([scales.as_slice()?, signs.as_slice()?]),
+                None => None,
+            },
+            symmetry: if form.is_hermitian() { Symmetry::Hermitian } else { Symmetry::Symmetric },
+            seed,
+            wanted: pattern.and(self.stored.as_ref()),
+            is_transposed,
+            diagonal: SharedSlice::new(&mut diagonal),
+            entries: SharedSlice::new(&mut entries),
+        };
+
+        // This is the factorization's walk backwards, so the updates that are alive at once are the same.
+        plan.downward(Workspace::new(memory, &plan.updates, 1), &|fronts, workspace| {
+            let mut room = Vec::new();
+            for s in fronts.clone().rev().take_while(|_| watch.goes_on()) {
+                // SAFETY: the schedule runs each front once, after its parent and before its children.
+                watch.note(unsafe { inverter.run(s, workspace, &mut room) });
+            }
+            watch.count(fronts);
+        });
+        watch.end().map(|()| Inverted { diagonal: diagonal.into(), entries: entries.into() })
     }
 
     /// # Safety

@@ -8,12 +8,24 @@
 
 struct Front {
     u64 panel, update;
-    u32 first_column, pivots, first_row, rows, first_slab, unused;
+    u32 first_column, pivots, first_row, rows, first_slab, parent;
 
     u32 height() const { return pivots + rows; }
     u32 pivot_slabs() const { return (pivots + WARP - 1) / WARP; }
     u32 slabs() const { return pivot_slabs() + (rows + WARP - 1) / WARP; }
     u32 start_of(u32 slab) const { return slab < pivot_slabs() ? slab * WARP : min(height(), pivots + (slab - pivot_slabs()) * WARP); }
+
+    // The first slab in a row of tiles of this side, which start anew after the pivots too.
+    u32 slab_of(u32 tile, u32 side) const {
+        const u32 pivot_tiles = (pivots + side - 1) / side;
+        return tile < pivot_tiles ? tile * (side / WARP) : pivot_slabs() + (tile - pivot_tiles) * (side / WARP);
+    }
+};
+
+// A tile of a front, by its row and its column.
+struct Task {
+    u32 front;
+    unsigned short i, j;
 };
 
 // The rows of one child that land in a slab. They are consecutive in the child, from `first` on.
@@ -87,5 +99,5 @@ struct Numbering {
     }
 };
 
-static_assert(sizeof(Front) == 40 && sizeof(Link) == 24 && sizeof(Slab) == 8);
+static_assert(sizeof(Front) == 40 && sizeof(Link) == 24 && sizeof(Slab) == 8 && sizeof(Task) == 8);
 static_assert(sizeof(Tree) == 80 && sizeof(StoredTriangle) == 12 && sizeof(Numbering) == 16);

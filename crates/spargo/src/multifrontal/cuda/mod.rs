@@ -1,5 +1,6 @@
 //! The walk over the fronts on a GPU, in two launches for each level of the tree, and each triangular solve in one.
 
+mod inverse;
 mod plan;
 
 use std::{ffi::CStr, ops::Range, sync::Arc};
@@ -37,6 +38,11 @@ pub(crate) const TILE_SLABS: &str = include_str!("slabs.cuh");
 
 static SOLVE: Program = Program { name: "supernodal", files: &[WAITING, FRONTS, include_str!("solve.cu")] };
 
+static BORDER: Program = Program { name: "border", files: &[FRONTS, include_str!("border.cu")] };
+
+/// The columns that a warp assembles at once: `BUNCH` in fronts.cuh.
+const BUNCH: usize = 16;
+
 /// The threads in a block of a kernel for thin fronts, or over values.
 pub(crate) const THREADS: usize = 128;
 
@@ -44,15 +50,22 @@ pub(crate) const THREADS: usize = 128;
 const WIDTH: usize = 8;
 
 fn solve_defines<T: Scalar>(width: usize, form: Form) -> [Define; 6] {
-    let is_transposed = matches!(form, Form::Signed { is_hermitian: false, .. });
     [
         Define::Type("T", T::CUDA),
         Define::Type("Real", T::Real::CUDA),
         Define::Int("WIDTH", width),
         Define::Int("INVERTED", form.is_inverted().into()),
         Define::Int("SIGNED", matches!(form, Form::Signed { .. }).into()),
-        Define::Int("TRANSPOSED", is_transposed.into()),
+        Define::Int("TRANSPOSED", (!form.is_hermitian()).into()),
     ]
+}
+
+fn border_defines<T: Scalar>() -> [Define; 2] {
+    [Define::Type("T", T::CUDA), Define::Int("THREADS", THREADS)]
+}
+
+fn upload<Record: Pod>(table: &[Record], device: &Device) -> Result<Indices> {
+    Vector::from(bytemuck::cast_slice(table)).to(device)
 }
 
 fn width<T: Scalar>() -> usize {
@@ -126,6 +139,8 @@ pub(crate) struct Fronts<T> {
     thin: Indices,
     tasks: Indices,
     launches: Vec<[Range<usize>; 2]>,
+    border: Option<u32>,
+    inversion: Option<inverse::Tables>,
     /// The slabs of all fronts.
     pub slabs: usize,
     /// The panels, and then the updates, whose memory the solves use too.
@@ -139,9 +154,6 @@ pub(crate) struct Fronts<T> {
 impl<T: Scalar> Fronts<T> {
     /// A factor that does not fit is refused before its tables are made.
     pub fn new(symbolic: &Arc<Symbolic>, shape: Shape, gpu: &'static Gpu) -> Result<Self> {
-        fn upload<Record: Pod>(table: &[Record], device: &Device) -> Result<Indices> {
-            Vector::from(bytemuck::cast_slice(table)).to(device)
-        }
         let (supernodes, device) = (&symbolic.supernodes, &Device::from(gpu));
         let layout = Layout::new(supernodes)?;
         let scalars = Vector::for_overwrite(scalars_len(supernodes, &layout, shape), device)?;
@@ -183,6 +195,8 @@ impl<T: Scalar> Fronts<T> {
             slabs: slab_count,
             counters: Vector::for_overwrite(shape.triangles() * slab_count + plan.launches.len(), device)?,
             launches: plan.launches,
+            border: plan.border,
+            inversion: None,
             scalars,
             wide_exchange: None,
         })
@@ -236,7 +250,16 @@ impl<T: Scalar> Fronts<T> {
                 thick.launch(grid, [&self.tree, &listed, &(tasks.len() as u32), &board, &finished, pivoting])
             }?;
         }
-        Ok(())
+        self.border.map_or(Ok(()), |border| self.assemble(border))
+    }
+
+    /// Adds the children's updates to the border's panels.
+    fn assemble(&self, border: u32) -> Result<()> {
+        let (size, triangles) = (self.supernodes().border_columns().len(), self.shape.triangles());
+        let grid = Grid::one_each(triangles * size.div_ceil(BUNCH) * size.next_multiple_of(WARP), THREADS);
+        let kernel = self.gpu.kernel(&BORDER, &border_defines::<T>(), c"assemble")?;
+        // SAFETY: the border is a root, so nothing has overwritten its children's updates.
+        unsafe { kernel.launch(grid, [&self.tree, &border, &(triangles as u32)]) }
     }
 
     /// A kernel of the solves, and as many warps as can run at once.
@@ -261,10 +284,8 @@ impl<T: Scalar> Fronts<T> {
     pub unsafe fn solve(&mut self, b: View<T>, form: Form, substitutions: Substitutions) -> Result<()> {
         let (n, len) = (b.rows(), exchange_len(self.supernodes()));
         let width = if b.columns() == 1 { 1 } else { width::<T>() };
-        let (scales, signs) = match form {
-            Form::Signed { scales, signs, .. } => (Address::of(scales), Address::of(signs)),
-            Form::Triangular | Form::Paired { .. } => (Address::NULL, Address::NULL),
-        };
+        let [scales, signs] =
+            form.scales_and_signs().map_or([Address::NULL; 2], |both| both.map(Address::of));
         let panels_of =
             |triangle: usize| self.tree.panels.add::<T>(triangle * self.supernodes().panels_len());
         let trees = form.triangles().map(|triangle| Tree { panels: panels_of(triangle), ..self.tree });
@@ -322,5 +343,6 @@ mod tests {
             let variants = [each_type!(solve_defines(1, single)), each_type!(wide(several))];
             compile_for_every_chip(&SOLVE, variants.as_flattened(), &["forward", "backward"]);
         }
+        compile_for_every_chip(&BORDER, &each_type!(border_defines()), &["assemble"]);
     }
 }

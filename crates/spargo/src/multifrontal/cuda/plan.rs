@@ -9,12 +9,12 @@ use crate::{
     Result,
     device::{cuda::WARP, host},
     error::require,
-    matrix::indices::{gather, invert_permutation},
+    matrix::indices::{NONE, gather, invert_permutation},
     multifrontal::{Shape, Supernodes, levels::Levels},
 };
 
-/// The most pivots of a front that one warp eliminates: `BUNCH` in fronts.cuh.
-const THIN_PIVOTS: usize = 16;
+/// The most pivots of a front that one warp eliminates.
+const THIN_PIVOTS: usize = super::BUNCH;
 
 /// With more rows, a front keeps its warp for longer than the rest of its level takes.
 const THIN_ROWS: usize = 128;
@@ -38,12 +38,12 @@ pub(super) struct Front {
     first_row: u32,
     rows: u32,
     first_slab: u32,
-    unused: u32,
+    parent: u32,
 }
 
 impl Front {
     /// Its pieces of this size: among the pivots, and in all.
-    fn pieces(&self, size: usize) -> (usize, usize) {
+    pub fn pieces(&self, size: usize) -> (usize, usize) {
         let pivots = (self.pivots as usize).div_ceil(size);
         (pivots, pivots + (self.rows as usize).div_ceil(size))
     }
@@ -66,13 +66,13 @@ pub(super) struct Slab {
     first_link: u32,
 }
 
-/// A tile of a front, which is above the diagonal only in a square one; `Task` in thick.cuh.
+/// A tile of a front, which is above the diagonal only in a square one; `Task` in fronts.cuh.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub(super) struct Task {
-    front: u32,
-    i: u16,
-    j: u16,
+    pub front: u32,
+    pub i: u16,
+    pub j: u16,
 }
 
 const _: () = assert!(
@@ -110,6 +110,8 @@ pub(super) struct Plan {
     pub tasks: Vec<Task>,
     /// Each level's part of `thin` and of `tasks`.
     pub launches: Vec<[Range<usize>; 2]>,
+    /// The front that is in neither list, since it is only assembled.
+    pub border: Option<u32>,
 }
 
 impl Plan {
@@ -120,34 +122,63 @@ impl Plan {
             rows + supernodes.order.len() < 1 << 32,
             "the fronts have {rows} rows, and the limit on a GPU is 2³²"
         );
-        let mut fronts = host::tabulate(listed.len(), |f| {
-            let s = listed[f] as usize;
-            Front {
-                panel: supernodes.panel(s).start as u64,
-                update: layout.updates[s] as u64,
-                first_column: supernodes.columns(s).start as u32,
-                pivots: supernodes.columns(s).len() as u32,
-                first_row: supernodes.row_range(s).start as u32,
-                rows: supernodes.rows(s).len() as u32,
-                ..Front::zeroed()
-            }
-        })?;
-        let (mut slab_count, mut pivot_slabs) = (0, Vec::new());
-        for front in &mut fronts {
-            let (pivots, all) = front.pieces(WARP);
-            pivot_slabs.extend(slab_count..slab_count + pivots as u32);
-            (front.first_slab, slab_count) = (slab_count, slab_count + all as u32);
-        }
-        pivot_slabs.reverse();
+        let fronts = fronts(supernodes, layout)?;
+        let pivot_slabs_of = |front: &Front| front.first_slab..front.first_slab + front.pieces(WARP).0 as u32;
+        let pivot_slabs = fronts.iter().flat_map(pivot_slabs_of).rev().collect();
 
         let numbers = invert_permutation(listed)?;
+        let border = supernodes.border.map(|s| numbers[s]);
         let ((slabs, links), (thin, tasks, launches)) = rayon::join(
             || link(supernodes, listed, &numbers, &fronts),
-            || schedule(&layout.levels, &fronts, shape, side),
+            || schedule(layout, &fronts, border, shape, side),
         );
         let owners = gather(&numbers, &supernodes.owners()?)?;
-        Ok(Self { fronts, slabs, links, owners, pivot_slabs, thin, tasks, launches })
+        Ok(Self { fronts, slabs, links, owners, pivot_slabs, thin, tasks, launches, border })
     }
+}
+
+/// The fronts, level after level.
+pub(super) fn fronts(supernodes: &Supernodes, layout: &Layout) -> Result<Vec<Front>> {
+    let (listed, numbers) = (layout.levels.all(), invert_permutation(layout.levels.all())?);
+    let mut fronts = host::tabulate(listed.len(), |f| {
+        let s = listed[f] as usize;
+        Front {
+            panel: supernodes.panel(s).start as u64,
+            update: layout.updates[s] as u64,
+            first_column: supernodes.columns(s).start as u32,
+            pivots: supernodes.columns(s).len() as u32,
+            first_row: supernodes.row_range(s).start as u32,
+            rows: supernodes.rows(s).len() as u32,
+            first_slab: 0,
+            parent: numbers.get(supernodes.parents[s] as usize).copied().unwrap_or(NONE),
+        }
+    })?;
+    let mut slabs = 0;
+    for front in &mut fronts {
+        front.first_slab = slabs;
+        slabs += front.pieces(WARP).1 as u32;
+    }
+    Ok(fronts)
+}
+
+/// The fronts of each level, from the deepest.
+pub(super) fn levels(layout: &Layout) -> impl Iterator<Item = Range<u32>> {
+    layout.levels.iter().scan(0, |end, level| {
+        let start = std::mem::replace(end, *end + level.len() as u32);
+        Some(start..*end)
+    })
+}
+
+/// Those of a level's fronts that get a warp each, and those that are cut into tiles.
+pub(super) fn thin_and_thick(fronts: &[Front], level: impl Iterator<Item = u32>) -> [Vec<u32>; 2] {
+    let is_thin = |&f: &u32| {
+        fronts[f as usize].pivots as usize <= THIN_PIVOTS && fronts[f as usize].rows as usize <= THIN_ROWS
+    };
+    let (mut thin, mut thick): (Vec<_>, Vec<_>) = level.partition(is_thin);
+    if thin.len() < THIN_FRONTS {
+        thick.append(&mut thin);
+    }
+    [thin, thick]
 }
 
 /// A slab's links are in the order of their children's updates, so that those of two slabs can be merged.
@@ -195,20 +226,17 @@ fn link(
 
 /// A level's panels go first, a column of tiles of each in turn, so that their chains of pivots run side by side.
 fn schedule(
-    levels: &Levels,
+    layout: &Layout,
     fronts: &[Front],
+    border: Option<u32>,
     shape: Shape,
     side: usize,
 ) -> (Vec<u32>, Vec<Task>, Vec<[Range<usize>; 2]>) {
-    let (mut thin, mut tasks, mut launches, mut first) = (Vec::new(), Vec::new(), Vec::new(), 0);
-    for level in levels.iter() {
-        let (level, starts) = (first..first + level.len() as u32, [thin.len(), tasks.len()]);
-        first = level.end;
-        let is_thin = |&f: &u32| {
-            fronts[f as usize].pivots as usize <= THIN_PIVOTS && fronts[f as usize].rows as usize <= THIN_ROWS
-        };
-        let (mut few, mut thick): (Vec<_>, Vec<_>) = level.partition(is_thin);
-        if few.len() < THIN_FRONTS { &mut thick } else { &mut thin }.append(&mut few);
+    let (mut thin, mut tasks, mut launches) = (Vec::new(), Vec::new(), Vec::new());
+    for level in levels(layout) {
+        let starts = [thin.len(), tasks.len()];
+        let [own_thin, mut thick] = thin_and_thick(fronts, level.filter(|&f| Some(f) != border));
+        thin.extend(own_thin);
 
         let tiles = |f: u32| fronts[f as usize].pieces(side);
         // A tile on or below the diagonal, and in a square front its mirror image too.

@@ -6,13 +6,6 @@
 //
 // In a square front, a tile above the diagonal is one of triangle 1. A tile on the diagonal is whole, and so has a part in both.
 
-struct Task {
-    u32 front;
-    unsigned short i, j;
-};
-
-static_assert(sizeof(Task) == 8);
-
 constexpr u32 SLABS = TILE / WARP;
 
 // Where a tile is in its triangle of its front.
@@ -59,7 +52,7 @@ template <class Method> void eliminate_tiles(const Tree& tree, const Task* tasks
         const u32 i = triangle ? task.j : task.i, j = triangle ? task.i : task.j;
         const Front front = tree.fronts[task.front];
         const u32 pivot_tiles = tiles_in(front.pivots);
-        const auto slab_of = [&](u32 t) { return t < pivot_tiles ? t * SLABS : front.pivot_slabs() + (t - pivot_tiles) * SLABS; };
+        const auto slab_of = [&](u32 t) { return front.slab_of(t, TILE); };
         const u32 row = front.start_of(slab_of(i)), height = front.start_of(slab_of(i + 1)) - row;
         const u32 column = front.start_of(slab_of(j)), width = front.start_of(slab_of(j + 1)) - column;
         const u32 row_slab = front.first_slab + slab_of(i), column_slab = front.first_slab + slab_of(j);

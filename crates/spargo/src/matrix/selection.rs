@@ -2,20 +2,31 @@
 
 use rayon::prelude::*;
 
-use super::cuda;
 use crate::{
     Bsr, Device, Pattern, Result, Scalar, Vector,
-    device::{host, threads::SharedSlice},
+    device::{
+        cuda::{Define, Grid, Program},
+        host,
+        threads::SharedSlice,
+    },
     matrix::{Rows, check_entry_count, indices::NONE},
 };
 
 /// The rows that a thread takes at a time.
 const GRAIN: usize = 2048;
 
+static PROGRAM: Program = Program { name: "selection", files: &[include_str!("selection.cu")] };
+
+const THREADS: usize = 256;
+
+fn defines<T: Scalar>() -> [Define; 2] {
+    [Define::Type("T", T::CUDA), Define::Int("THREADS", THREADS)]
+}
+
 /// A pattern, and for each of its entries the position of the value in another matrix.
-pub(super) struct Selection {
+pub(crate) struct Selection {
     pub pattern: Pattern,
-    sources: Vector<'static, u32>,
+    pub sources: Vector<'static, u32>,
 }
 
 impl Selection {
@@ -75,16 +86,22 @@ impl Selection {
 }
 
 /// The listed rows of a block of `width` columns, on the device of both. [`NONE`] gives a row of zeros, and the others are in range.
-pub(super) fn take<T: Scalar>(
+pub(crate) fn take<T: Scalar>(
     from: &Vector<T>,
     rows: &Vector<u32>,
     width: usize,
 ) -> Result<Vector<'static, T>> {
     rows.device().expect(from.device(), "the list of rows")?;
+    let height = from.len() / width.max(1);
     if let Some(gpu) = from.device().gpu() {
-        return cuda::take(gpu, from, rows, width);
+        let to = Vector::for_overwrite(rows.len() * width, from.device())?;
+        let (kernel, grid) =
+            (gpu.kernel(&PROGRAM, &defines::<T>(), c"take")?, Grid::one_each(to.len(), THREADS));
+        // SAFETY: the rows that are listed are in range.
+        unsafe { kernel.launch(grid, [from, &height, rows, &rows.len(), &to.len(), &to]) }?;
+        return Ok(to);
     }
-    let (height, from, rows) = (from.len() / width, from.as_slice()?, rows.as_slice()?);
+    let (from, rows) = (from.as_slice()?, rows.as_slice()?);
     let entry = |row: u32, column: usize| {
         if row == NONE { T::default() } else { from[column * height + row as usize] }
     };
@@ -96,8 +113,15 @@ pub(super) fn take<T: Scalar>(
 }
 
 /// For each of `len` items, its position in a list of distinct ones, or [`NONE`].
-pub(super) fn positions_in(listed: &[u32], len: usize) -> Result<Vec<u32>> {
+pub(crate) fn positions_in(listed: &[u32], len: usize) -> Result<Vec<u32>> {
     let mut positions = host::tabulate(len, |_| NONE)?;
     listed.iter().zip(0..).for_each(|(&item, position)| positions[item as usize] = position);
     Ok(positions)
+}
+
+#[test]
+#[ignore = "needs NVRTC"]
+fn every_variant_compiles() {
+    use crate::device::cuda::{compile_for_every_chip, each_type};
+    compile_for_every_chip(&PROGRAM, &each_type!(defines()), &["take"]);
 }

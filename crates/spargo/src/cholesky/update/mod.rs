@@ -1,0 +1,163 @@
+//! Updates and downdates, from the factor of `A` to that of `A ± C Cᴴ`.
+//!
+//! A column of `C` changes only the columns of `L` on one [path](path) of the tree. Where that is not enough, or not accurate, the
+//! [kept matrix](matrix) is factored again.
+
+mod matrix;
+mod path;
+
+pub(super) use self::matrix::KeptMatrix;
+use self::path::Path;
+use super::{Analysis, Factor};
+use crate::{
+    Bsr, Dense, Error, Layout, Result, Scalar, dense,
+    dense::{Triangle, pivots::suspect_ratio},
+    error::require,
+    matrix::indices::invert_permutation,
+    names::counted,
+    scalar::scaled,
+};
+
+/// More columns than this are never taken along their paths.
+const MOST_COLUMNS: usize = 64;
+
+/// A factorization takes about as long as rotating each entry of the panels so many times, and one more entry for so many of its flops.
+const PASSES_PER_FACTORIZATION: f64 = 4.0;
+const FLOPS_PER_ENTRY: f64 = 100.0;
+
+/// A downdate that leaves less than this fraction of the matrix, in some direction, may leave it singular.
+const LEAST_REMAINDER: f64 = 1e-3;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Change {
+    Update,
+    Downdate,
+}
+
+/// The nonzero entries of a column of `C`, with their rows in ascending order.
+type Column<T> = Vec<(u32, T)>;
+
+impl<T: Scalar> Factor<T> {
+    /// Makes this the factor of `A + C Cᴴ`, for a `C` of a few columns on any device. It needs [`Options::updatable`](super::Options::updatable).
+    ///
+    /// On the CPU it changes only the columns of `L` that depend on `C`. On a GPU it factors the sum. If `C Cᴴ` has entries that `L`
+    /// lacks, it analyzes the sum anew, which changes the [`analysis`](Self::analysis). After any error, the factor is as it was.
+    pub fn update(&mut self, c: &Bsr<T>) -> Result<()> {
+        self.modify(c, Change::Update)
+    }
+
+    /// The same for `A − C Cᴴ`. If that is not positive definite, this is [`Error::NotPositiveDefinite`].
+    pub fn downdate(&mut self, c: &Bsr<T>) -> Result<()> {
+        self.modify(c, Change::Downdate)
+    }
+
+    fn modify(&mut self, c: &Bsr<T>, change: Change) -> Result<()> {
+        self.check()?;
+        let columns = columns_of(c, self.analysis.permutation().len())?;
+        let no_matrix = || Error::Invalid("an update needs a factor with the option `updatable`".into());
+        let mut kept = self.kept.take().ok_or_else(no_matrix)?;
+        let outcome = match self.rotate(&mut kept, &columns, change) {
+            Ok(false) => self.factor_again(&mut kept, &columns, change),
+            rotated => rotated.map(drop),
+        };
+        if outcome.is_ok() {
+            kept.record(&columns, change);
+        }
+        self.kept = Some(kept);
+        outcome
+    }
+
+    /// Changes the factor along the columns' paths, and says whether it could. If not, nothing has changed.
+    fn rotate(&mut self, kept: &mut KeptMatrix<T>, columns: &[Column<T>], change: Change) -> Result<bool> {
+        // A refined solve needs the sum itself, and lifted pivots are not those of the matrix.
+        let is_plain = self.refinement.is_none() && self.perturbed_pivots() == 0;
+        if self.device.gpu().is_some() || !is_plain || columns.len() > MOST_COLUMNS {
+            return Ok(columns.is_empty());
+        }
+        let (symbolic, pattern) = (self.analysis.symbolic(), self.analysis.pattern());
+        let supernodes = &symbolic.supernodes;
+        let numbers = match &mut self.numbers {
+            Some(numbers) => numbers,
+            none => none.insert(invert_permutation(&supernodes.order)?),
+        };
+        let mut panels = self.engine.panels_mut()?;
+        let panels = panels.as_mut_slice()?;
+
+        let paths = columns.iter().map(|column| Path::of(column, numbers, supernodes, pattern, panels));
+        let Some(paths) = paths.collect::<Option<Vec<_>>>() else { return Ok(false) };
+        let entries: usize = paths.iter().map(Path::entries).sum();
+        let of_factorization =
+            PASSES_PER_FACTORIZATION * panels.len() as f64 + symbolic.flops / FLOPS_PER_ENTRY;
+        if entries as f64 > of_factorization
+            || (change == Change::Downdate && !stays_definite(&paths, panels)?)
+        {
+            return Ok(false);
+        }
+        if !kept.admit(columns, change, self.shift)? {
+            return Ok(false);
+        }
+        paths.iter().for_each(|path| path.rotate(panels, change));
+        Ok(true)
+    }
+
+    /// Factors the changed matrix, or else puts the old factor back.
+    fn factor_again(
+        &mut self,
+        kept: &mut KeptMatrix<T>,
+        columns: &[Column<T>],
+        change: Change,
+    ) -> Result<()> {
+        let a = kept.sum_with(columns, change, self.analysis.stored_triangle())?;
+        if a.nnz() > self.analysis.pattern().nnz() {
+            let mut grown =
+                Self::allocate(&Analysis::new(a.pattern(), self.analysis.options())?, &self.device)?;
+            (grown.shift, grown.triangle) = (self.shift, self.triangle);
+            grown.factor_as_stored(&a)?;
+            kept.spread_over(grown.engine.pattern())?;
+            *self = grown;
+        } else {
+            let (state, panels) = (self.state, self.engine.panels()?.to(&self.device)?);
+            let refined = self.refinement.as_ref().map(|it| it.values.to(&self.device)).transpose()?;
+            if let Err(error) = self.factor_as_stored(&a) {
+                self.engine.panels_mut()?.copy_from(&panels)?;
+                self.refinement
+                    .iter_mut()
+                    .zip(refined)
+                    .for_each(|(refinement, values)| refinement.values = values);
+                self.state = state;
+                return Err(error);
+            }
+        }
+        kept.clear_drift();
+        Ok(())
+    }
+}
+
+/// Those columns of `C` that are not zero.
+fn columns_of<T: Scalar>(c: &Bsr<T>, n: usize) -> Result<Vec<Column<T>>> {
+    require!(c.shape().0 == n, "C has {}, but needs {n}", counted(c.shape().0, "row"));
+    let c = c.on_host()?;
+    let mut entries = Vec::from_iter(c.entries()?.filter(|entry| entry.2 != T::default()));
+    if let Some(&(row, column, _)) = entries.iter().find(|entry| !entry.2.is_finite()) {
+        return Err(Error::not_finite("C", row, column));
+    }
+    entries.sort_unstable_by_key(|&(row, column, _)| (column, row));
+    let columns = entries.chunk_by(|a, b| a.1 == b.1);
+    Ok(columns.map(|column| column.iter().map(|&(row, _, value)| (row as u32, value)).collect()).collect())
+}
+
+/// Whether `A − C Cᴴ` is safely positive definite. Relative to `A`, its least eigenvalue is that of `I − Yᴴ Y`, where `Y = L⁻¹ C`.
+fn stays_definite<T: Scalar>(paths: &[Path<T>], panels: &[T]) -> Result<bool> {
+    let (k, solved) = (paths.len(), Vec::from_iter(paths.iter().map(|path| path.solve(panels))));
+    let mut rest = vec![T::default(); k * k];
+    for (i, j) in (0..k).flat_map(|i| (0..=i).map(move |j| (i, j))) {
+        let terms = solved[i].iter().filter_map(|&(column, left)| {
+            let found = solved[j].binary_search_by_key(&column, |entry| entry.0).ok()?;
+            Some(left.conj() * solved[j][found].1)
+        });
+        let margin = LEAST_REMAINDER.max(suspect_ratio::<T>());
+        let identity = if i == j { scaled(T::ONE, 1.0 - margin) } else { T::default() };
+        rest[i * k + j] = terms.fold(identity, |rest, term| rest - term);
+    }
+    Ok(dense::Factor::new(Dense::new((k, k), Layout::RowMajor, rest)?, Triangle::Lower).is_ok())
+}
