@@ -83,10 +83,9 @@ class SparseCholesky(Cholesky):
         self._modify(C, is_downdate=True)
 
     def _modify(self, C: Array, is_downdate: bool) -> None:
-        if not hasattr(C, "shape") and layout_of(C) == "dense":
-            C = given(C, "C").array
-        columns = sparse(C.reshape((-1, 1)) if len(getattr(C, "shape", ())) == 1 else C)
-        self._factor.modify(Matrices(columns, self._type, 1, "cpu").last[0], is_downdate)
+        columns = given(C, "C").array if layout_of(C) == "dense" else C
+        transposed = sparse(columns.reshape((-1, 1)) if getattr(columns, "ndim", 2) == 1 else columns, transposed=True)
+        self._factor.modify(Matrices(transposed, self._type, 1, "cpu").last[0], is_downdate)
         self._revision += 1
         self._on_pattern.forget()
 

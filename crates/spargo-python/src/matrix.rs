@@ -114,13 +114,18 @@ pub fn compressed<T: Scalar + Typed>(a: &Bsr<T>, place: &Place) -> Result<Compre
 
 /// The indices and the offsets, of 32 bits if they fit.
 pub fn index_arrays(pattern: &Pattern, place: &Place) -> Result<(Array, Array)> {
-    let pattern = pattern.to(&Device::cpu())?;
-    let dtype = if i32::try_from(pattern.columns().len()).is_ok() { i32::DTYPE } else { i64::DTYPE };
-    typed_as!(dtype, I: Index => {
-        let columns = Vec::from_iter(pattern.columns().iter().map(|&column| column as I));
-        let offsets = Vec::from_iter([0].into_iter().chain(pattern.row_ranges().map(|row| row.end as I)));
-        Ok((Array::of_vector(columns, place)?, Array::of_vector(offsets, place)?))
-    })
+    let [offsets, columns] = pattern.arrays();
+    let are_narrow = i32::try_from(columns.len()).is_ok();
+    let copied = |array: Vector<u32>| match are_narrow {
+        // SAFETY: the two types have one layout, and the array outlives the copy's reading of it.
+        true => Array::of_vector(
+            unsafe { Vector::from_raw_parts(array.as_ptr().cast::<i32>(), array.len(), array.device()) }
+                .to(&place.device)?,
+            place,
+        ),
+        false => indices(&array.to_vec()?, place),
+    };
+    Ok((copied(columns)?, copied(offsets)?))
 }
 
 /// The values alone, as a vector or as square blocks.

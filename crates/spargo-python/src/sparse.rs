@@ -2,7 +2,7 @@
 
 use pyo3::prelude::*;
 use spargo::{
-    Dense, Device, Error, Layout, Scalar,
+    Coo, Dense, Device, Error, Layout, Scalar,
     cholesky::{Analysis, Factor, NormalFactor, Options, Ordering},
     dense::Triangle,
 };
@@ -111,12 +111,14 @@ impl SparseFactor {
         })
     }
 
-    /// `A ± C Cᴴ`, which may need a new analysis on any device.
-    fn modify(&self, py: Python, c: &Matrix, is_downdate: bool) -> Outcome<()> {
+    /// `A ± C Cᴴ`, given `Cᵀ` on the host. It may need a new analysis on any device.
+    fn modify(&self, py: Python, transposed: &Matrix, is_downdate: bool) -> Outcome<()> {
         let erased = &mut *self.held.lock(py)?;
-        self.interrupt.run(py, &[&c.values.place], || {
+        self.interrupt.run(py, &[], || {
             typed_as!(self.dtype, T: Scalar => {
-                let (factor, c) = (erased.get::<Held<T>>().factor(), c.view()?);
+                let (factor, rows) = (erased.get::<Held<T>>().factor(), transposed.view::<T>()?);
+                let mut c = Coo::new((rows.shape().1, rows.shape().0))?;
+                rows.entries()?.try_for_each(|(j, i, value)| c.push(i, j, value))?;
                 if is_downdate { factor.downdate(&c) } else { factor.update(&c) }
             })
         })

@@ -38,10 +38,7 @@ impl Analysis {
         split: &Split,
         options: &multifrontal::Options,
     ) -> Result<Self> {
-        let symbolic = match split.border.is_empty() {
-            true => Symbolic::new(pattern, options, &[])?,
-            false => Symbolic::bordered(pattern, &split.interior, &split.border, options)?,
-        };
+        let symbolic = Symbolic::bordered(pattern, &split.interior, &split.border, options)?;
         Self::of(pattern, Options { symbolic: options.clone(), ..Options::default() }, symbolic)
     }
 

@@ -105,10 +105,14 @@ impl<T: Number> Engine<T> for OnCpu<T> {
         unsafe { self.fronts.solve(b, scaled.form(&self.pivots.signs), substitutions) }
     }
 
-    fn invert(&mut self, scaled: Scaled, pattern: &Pattern) -> Result<Inverted<T>> {
-        let form = scaled.form(&self.pivots.signs);
+    fn invert(
+        &mut self,
+        scaled: Scaled,
+        signs: &Vector<f64>,
+        pattern: Option<&Pattern>,
+    ) -> Result<Inverted<T>> {
         self.fronts.invert(
-            Inversion { form, seed: None, pattern: Some(pattern), is_transposed: false },
+            Inversion { form: scaled.form(signs), seed: None, pattern, is_transposed: false },
             &self.progress,
         )
     }

@@ -107,8 +107,13 @@ pub(super) trait Engine<T: Scalar>: Send + Sync {
     /// `b` is on the engine's device, has the factor's rows, and may be written.
     unsafe fn solve(&mut self, b: View<T>, scaled: Scaled, substitutions: Substitutions) -> Result<()>;
 
-    /// `A⁻¹` on the diagonal, and on the matrix's pattern.
-    fn invert(&mut self, scaled: Scaled, pattern: &Pattern) -> Result<Inverted<T>>;
+    /// `Σ C⁻ᴴ S⁻¹ C⁻¹ Σ` for these `signs`, on the diagonal and perhaps on the matrix's pattern.
+    fn invert(
+        &mut self,
+        scaled: Scaled,
+        signs: &Vector<f64>,
+        pattern: Option<&Pattern>,
+    ) -> Result<Inverted<T>>;
 
     fn pivots(&self) -> &Pivots<T>;
 

@@ -408,8 +408,8 @@ impl Pattern {
         Ok(Arc::new(rows))
     }
 
-    /// The offsets and the columns, on the pattern's device.
-    pub(crate) fn arrays(&self) -> [Vector<'_, u32>; 2] {
+    /// The offsets of the rows of blocks, and the columns, on the pattern's device.
+    pub fn arrays(&self) -> [Vector<'_, u32>; 2] {
         match &self.gpu {
             Some(gpu) => [gpu.offsets.view(), gpu.columns.view()],
             None => [self.rows().offsets[..].into(), self.rows().columns[..].into()],

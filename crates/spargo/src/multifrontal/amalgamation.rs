@@ -26,13 +26,8 @@ pub(crate) enum Slabs {
 ///
 /// From the leaves up, a group of columns joins its parent's if that stores no zeros or, when relaxed, few (Ashcraft and Grimes, 1989).
 /// Each of its columns then gains the parent's front, less the rows it had. Failing that, it may join a sibling that has the same rows,
-/// as all the unknowns have that are coupled only to some dense rows. Nothing joins the vertex of a `border`.
-pub(super) fn amalgamate(
-    tree: &Tree,
-    relax: bool,
-    slabs: Slabs,
-    border: Option<usize>,
-) -> Result<(Vec<u32>, Vec<u32>)> {
+/// as all the unknowns have that are coupled only to some dense rows. The vertices of a border join each other, and no other joins them.
+pub(super) fn amalgamate(tree: &Tree, relax: bool, slabs: Slabs) -> Result<(Vec<u32>, Vec<u32>)> {
     let n = tree.order.len();
     let mut widths = host::tabulate(n, |j| tree.weights[j])?;
     let mut zeros = host::zeros::<u64>(n)?;
@@ -47,6 +42,9 @@ pub(super) fn amalgamate(
         let parent = tree.parents[j] as usize;
         if parent >= n {
             continue;
+        } else if tree.is_in_border(j) {
+            joined[j] = parent as u32;
+            continue;
         }
         // A child's rows are among those of its parent's column, so two children that have them all have the same.
         let has_all_rows = |child| tree.below(child) == tree.weights[parent] + tree.below(parent);
@@ -54,7 +52,7 @@ pub(super) fn amalgamate(
             let is_narrow = widths[j] + widths[next] <= SIBLING_COLUMNS;
             tree.parents[next] == tree.parents[j] && has_all_rows(j) && has_all_rows(next) && is_narrow
         });
-        for target in [Some(parent).filter(|_| border != Some(parent)), sibling].into_iter().flatten() {
+        for target in [Some(parent), sibling].into_iter().flatten().filter(|&it| !tree.is_in_border(it)) {
             let (width, below) = (u64::from(widths[j] + widths[target]), u64::from(tree.below(target)));
             let gained_rows = widths[target] + tree.below(target) - tree.below(j);
             let added = u64::from(widths[j]) * u64::from(gained_rows);

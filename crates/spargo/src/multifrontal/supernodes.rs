@@ -48,16 +48,9 @@ pub(crate) struct Supernodes {
 
 impl Supernodes {
     /// Vertex `v` of the graph that was ordered stands for the rows `nodes.row(v)`.
-    /// With a `border`, the vertex in that place of the tree is a root, and becomes a supernode of its own.
-    pub(super) fn new(
-        tree: &Tree,
-        nodes: &Rows,
-        relax: bool,
-        slabs: Slabs,
-        border: Option<usize>,
-    ) -> Result<Self> {
+    pub(super) fn new(tree: &Tree, nodes: &Rows, relax: bool, slabs: Slabs) -> Result<Self> {
         // 1. The vertices of each supernode.
-        let (owners, tops) = amalgamate(tree, relax, slabs, border)?;
+        let (owners, tops) = amalgamate(tree, relax, slabs)?;
         let mut members = group_by_key(&owners)?;
         if slabs == Slabs::Aligned {
             for s in 0..members.len() {
@@ -102,7 +95,7 @@ impl Supernodes {
         // 5. Where each row goes in the parent's front.
         supernodes.relative =
             supernodes.for_each_row(|s, positions| supernodes.find_in_parent(s, positions))?;
-        supernodes.border = border.map(|place| owners[place] as usize);
+        supernodes.border = tree.border_root().map(|place| owners[place] as usize);
         Ok(supernodes)
     }
 

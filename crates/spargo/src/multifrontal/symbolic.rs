@@ -98,10 +98,10 @@ impl Symbolic {
                 return Self::in_order(pattern, ending_with_last(&host::tabulate(n, |i| i as u32)?), options);
             }
             _ if last.is_empty() => Nodes::new(pattern.rows(), pattern.block_size(), |_| true)?,
-            _ => Nodes::new(&*pattern.scalar_rows()?, 1, |i| !is_last[i - 1] && !is_last[i])?,
+            _ => nodes_apart_from(pattern, &is_last)?,
         };
-        let (tree, ordering) = order(&nodes.graph, &nodes.starting_at(last), options)?;
-        let mut symbolic = Self::of_tree(&tree, &nodes, ordering, options.relax, Slabs::Ignored, false)?;
+        let (tree, ordering) = order(&nodes.graph, &nodes.starting_at(last), 0, options)?;
+        let mut symbolic = Self::of_tree(&tree, &nodes, ordering, options.relax, Slabs::Ignored)?;
         symbolic.fixed = (!last.is_empty()).then(|| ending_with_last(&symbolic.supernodes.order));
         Ok(symbolic)
     }
@@ -113,17 +113,16 @@ impl Symbolic {
             true => Nodes::new(pattern.rows(), pattern.block_size(), |_| true)?,
             false => Nodes::new(&*pattern.scalar_rows()?, 1, |i| positions[i] == positions[i - 1] + 1)?,
         };
-        let tree = Tree::new(&nodes.graph, &nodes.starting_at(&permutation))?;
-        let symbolic =
-            Self::of_tree(&tree, &nodes, options.ordering.clone(), options.relax, Slabs::Ignored, false)?;
+        let tree = Tree::new(&nodes.graph, &nodes.starting_at(&permutation), 0)?;
+        let symbolic = Self::of_tree(&tree, &nodes, options.ordering.clone(), options.relax, Slabs::Ignored)?;
         Ok(Self { fixed: Some(permutation), ..symbolic })
     }
 
     /// Orders groups of unknowns. Those of a group are consecutive in one supernode, and where possible in one slab.
     pub fn of_groups(pattern: &Pattern, groups: Rows, options: &Options) -> Result<Self> {
         let nodes = Self::contract(pattern, groups)?;
-        let (tree, ordering) = order(&nodes.graph, &[], options)?;
-        Self::of_tree(&tree, &nodes, ordering, options.relax, Slabs::Aligned, false)
+        let (tree, ordering) = order(&nodes.graph, &[], 0, options)?;
+        Self::of_tree(&tree, &nodes, ordering, options.relax, Slabs::Aligned)
     }
 
     /// The same for groups that are in their order of elimination already, which `ordering` has led to.
@@ -135,26 +134,39 @@ impl Symbolic {
         slabs: Slabs,
     ) -> Result<Self> {
         let nodes = Self::contract(pattern, groups)?;
-        Self::of_tree(&in_own_order(&nodes.graph)?, &nodes, ordering, relax, slabs, false)
+        Self::of_tree(&in_own_order(&nodes.graph, 0)?, &nodes, ordering, relax, slabs)
     }
 
     /// Orders the `interior` unknowns for a factorization that stops before the others, which are its [border](super::border) in this order.
-    ///
-    /// With the ordering `Natural` or `Given`, the interior keeps its order.
     pub fn bordered(pattern: &Pattern, interior: &[u32], border: &[u32], options: &Options) -> Result<Self> {
-        let singles = Rows::singles(interior.to_vec())?;
-        if matches!(options.ordering, Ordering::Natural | Ordering::Given(_)) {
-            return Self::bordered_in_order(pattern, singles, border, Slabs::Ignored);
+        if options.ordering == Ordering::Natural {
+            return Self::bordered_in_order(
+                pattern,
+                Rows::singles(interior.to_vec())?,
+                border,
+                Slabs::Ignored,
+            );
         }
-        let nodes = Self::contract(pattern, followed_by(singles, border))?;
-        let (tree, ordering) = order(&nodes.graph, &[interior.len() as u32], options)?;
-        Self::of_tree(&tree, &nodes, ordering, options.relax, Slabs::Ignored, true)
+        let n = pattern.shape().0;
+        host::expect_to_need(ORDERING_BYTES * (pattern.nnz() + n))?;
+        let nodes = nodes_apart_from(pattern, &marked(border, n)?)?;
+        let (tree, ordering) = order(&nodes.graph, &nodes.starting_at(border), border.len(), options)?;
+        Self::of_tree(&tree, &nodes, ordering, options.relax, Slabs::Ignored)
     }
 
     /// The same for groups of the interior that are in their order of elimination already.
-    pub fn bordered_in_order(pattern: &Pattern, groups: Rows, border: &[u32], slabs: Slabs) -> Result<Self> {
-        let nodes = Self::contract(pattern, followed_by(groups, border))?;
-        Self::of_tree(&in_own_order(&nodes.graph)?, &nodes, Ordering::Natural, true, slabs, true)
+    pub fn bordered_in_order(
+        pattern: &Pattern,
+        mut groups: Rows,
+        border: &[u32],
+        slabs: Slabs,
+    ) -> Result<Self> {
+        for &row in border {
+            groups.columns.push(row);
+            groups.offsets.push(groups.columns.len() as u32);
+        }
+        let nodes = Self::contract(pattern, Rows { width: groups.columns.len(), ..groups })?;
+        Self::of_tree(&in_own_order(&nodes.graph, border.len())?, &nodes, Ordering::Natural, true, slabs)
     }
 
     /// A dense matrix of `n` rows, which is one supernode.
@@ -178,17 +190,8 @@ impl Symbolic {
         Nodes::of_groups(&*pattern.scalar_rows()?, groups)
     }
 
-    /// If there is a border, it is the last node.
-    fn of_tree(
-        tree: &Tree,
-        nodes: &Nodes,
-        ordering: Ordering,
-        relax: bool,
-        slabs: Slabs,
-        has_border: bool,
-    ) -> Result<Self> {
-        let border = has_border.then(|| tree.order.iter().position(|&v| v as usize + 1 == tree.order.len()));
-        let supernodes = Supernodes::new(tree, &nodes.rows, relax, slabs, border.flatten())?;
+    fn of_tree(tree: &Tree, nodes: &Nodes, ordering: Ordering, relax: bool, slabs: Slabs) -> Result<Self> {
+        let supernodes = Supernodes::new(tree, &nodes.rows, relax, slabs)?;
         Ok(Self { ordering, fixed: None, supernodes, entries: tree.entries, flops: tree.flops })
     }
 
@@ -198,15 +201,13 @@ impl Symbolic {
     }
 }
 
-fn in_own_order(graph: &Graph) -> Result<Tree> {
-    Tree::new(graph, &host::tabulate(graph.len(), |v| v as u32)?)
+fn in_own_order(graph: &Graph, border_len: usize) -> Result<Tree> {
+    Tree::new(graph, &host::tabulate(graph.len(), |v| v as u32)?, border_len)
 }
 
-/// The groups, and then one more.
-fn followed_by(Rows { mut offsets, mut columns, .. }: Rows, last: &[u32]) -> Rows {
-    columns.extend(last);
-    offsets.push(columns.len() as u32);
-    Rows { width: columns.len(), offsets, columns }
+/// The nodes of a pattern, of which each unknown that is to be ordered last has its own.
+fn nodes_apart_from(pattern: &Pattern, is_last: &[bool]) -> Result<Nodes> {
+    Nodes::new(&*pattern.scalar_rows()?, 1, |i| !is_last[i - 1] && !is_last[i])
 }
 
 /// Whether each of `n` unknowns is in a caller's list of those to order last.
@@ -228,10 +229,12 @@ fn amd_is_promising(graph: &Graph) -> Result<bool> {
 }
 
 /// The tree of AMD or of dissection, as the options say or as `Auto` prefers, and which that is.
-fn order(graph: &Graph, last: &[u32], options: &Options) -> Result<(Tree, Ordering)> {
-    let by_amd = || Tree::new(graph, &ordering::by_amd(graph, last)?);
-    let by_dissection =
-        || Tree::new(graph, &ordering::by_dissection(graph, last, options.seed, &options.progress)?);
+/// Of the vertices that come `last`, so many are a border.
+fn order(graph: &Graph, last: &[u32], border_len: usize, options: &Options) -> Result<(Tree, Ordering)> {
+    let by_amd = || Tree::new(graph, &ordering::by_amd(graph, last)?, border_len);
+    let by_dissection = || {
+        Tree::new(graph, &ordering::by_dissection(graph, last, options.seed, &options.progress)?, border_len)
+    };
     let size = graph.len() + graph.ends.len();
     let is_small = size <= SMALL;
     let (dissected, other) = match (&options.ordering, options.aim) {

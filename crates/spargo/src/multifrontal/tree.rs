@@ -26,6 +26,8 @@ pub(super) struct Tree {
     pub parents: Vec<u32>,
     /// The weight of each column of the factor, with its diagonal.
     counts: Vec<u32>,
+    /// How many vertices at the end of the given order are a [border](super::border).
+    border_len: usize,
     /// The sum of the scalar columns' counts.
     pub entries: u64,
     /// The sum of their squares.
@@ -33,9 +35,11 @@ pub(super) struct Tree {
 }
 
 impl Tree {
-    pub fn new(graph: &Graph, order: &[u32]) -> Result<Self> {
+    /// The last `border_len` vertices become a chain, so that they can be one supernode.
+    pub fn new(graph: &Graph, order: &[u32], border_len: usize) -> Result<Self> {
         let graph = graph.renumbered(order)?;
-        let parents = elimination_tree(&graph)?;
+        let mut parents = elimination_tree(&graph)?;
+        (order.len() - border_len..order.len()).skip(1).for_each(|j| parents[j - 1] = j as u32);
         let moves = postorder(&parents)?;
         let origins = invert_permutation(&moves)?;
         let parents = host::tabulate(order.len(), |j| {
@@ -50,6 +54,7 @@ impl Tree {
             origins,
             parents,
             counts: Vec::new(),
+            border_len,
             entries: 0,
             flops: 0.0,
         };
@@ -65,6 +70,15 @@ impl Tree {
     #[inline]
     pub fn neighbours(&self, j: usize) -> impl Iterator<Item = u32> {
         self.graph.neighbours(self.origins[j]).iter().map(|&u| self.moves[u as usize])
+    }
+
+    pub fn is_in_border(&self, j: usize) -> bool {
+        self.origins[j] as usize + self.border_len >= self.order.len()
+    }
+
+    /// The place of the border's last vertex.
+    pub fn border_root(&self) -> Option<usize> {
+        self.moves.last().filter(|_| self.border_len > 0).map(|&place| place as usize)
     }
 
     /// The weight of a column below its own vertex.

@@ -18,7 +18,7 @@ use crate::{
 
 pub(super) enum Complete<T> {
     Sparse(Box<cholesky::Factor<T>>),
-    Dense(BatchFactor<'static, T>),
+    Dense(Box<BatchFactor<'static, T>>),
     Ldl(Box<Decomposition<T>>),
     Lu(Box<lu::Decomposition<T>>),
 }

@@ -165,8 +165,11 @@ impl<T: Scalar> Driver<T> {
                 // One layout for all, so that the bits do not depend on the matrix's.
                 let storage =
                     Batch::zeros(batch.count(), batch.shape(), Layout::ColumnMajor, batch.device())?;
-                self.complete =
-                    Some(Complete::Dense(BatchFactor::unfactored(storage, Triangle::Lower, &options)));
+                self.complete = Some(Complete::Dense(Box::new(BatchFactor::unfactored(
+                    storage,
+                    Triangle::Lower,
+                    &options,
+                ))));
             }
         }
         timed(&mut self.setup.factor, || match (&mut self.complete, a) {

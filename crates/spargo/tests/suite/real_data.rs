@@ -216,6 +216,10 @@ fn inverses_and_complements_match_solves(device: &Device) -> Result<()> {
     }
     fn indefinite<T: Number>(file: MatrixFile, device: &Device) -> Result<()> {
         let mut factor = crate::ldl::factor(&*file.into_sparse::<T>()?, device)?;
+        if factor.summary()?.perturbed_pivots > 0 {
+            assert_fails(factor.selected_inverse(), "singular");
+            return Ok(());
+        }
         selected::check_columns(&factor.selected_inverse()?, 1e-6, |b| crate::ldl::solve(&mut factor, b))
     }
     let read = |folder, name: &str| MatrixFile::read(matrix_file(folder, name).unwrap(), &Default::default());

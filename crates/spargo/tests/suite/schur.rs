@@ -21,6 +21,7 @@ crate::tests! {
     EachDevice: a_complement_by_hand, definite_matrices_match_the_formula, indefinite_matrices_match_the_formula,
         unsymmetric_matrices_match_the_formula, large_systems_are_solved_through_it, only_the_interior_must_be_regular,
         a_refactor_may_change_the_method, bad_input_is_named, a_small_border_by_each_method;
+    Host: a_front_has_only_its_own_rows_of_the_border;
 }
 
 fn complement<T: Number>(a: &Bsr<T>, keep: &[u32], method: Method, device: &Device) -> Result<Complement<T>> {
@@ -216,6 +217,21 @@ fn large_systems_are_solved_through_it(device: &Device) -> Result<()> {
     // The border has thousands of children, whose updates go through accumulators.
     let edges = Vec::from_iter((0..3000).flat_map(|i| (3000..3100).map(move |j| (i, j))));
     run::<f64>(&*matrix(3100, &edges, &mut Random(1))?, (3000..3100).collect(), Method::Cholesky, device)
+}
+
+/// If each front that touches the border had all of its rows, this would be over ten times the flops.
+fn a_front_has_only_its_own_rows_of_the_border() -> Result<()> {
+    let (a, flops) =
+        (gallery::matrix::<f64>("plane-100")?, std::sync::Arc::new(std::sync::Mutex::new(String::new())));
+    let seen = flops.clone();
+    let progress = spargo::Progress::new(move |update| {
+        *seen.lock().unwrap() = update.detail.to_string();
+        std::ops::ControlFlow::Continue(())
+    });
+    Complement::new(&a, &Vec::from_iter((0..10_000).step_by(37)), &Options::default().progress(progress))?;
+    let flops: f64 = flops.lock().unwrap().trim_end_matches(" flops").parse().unwrap();
+    assert!(flops < 5e7, "{flops:e}");
+    Ok(())
 }
 
 fn only_the_interior_must_be_regular(device: &Device) -> Result<()> {

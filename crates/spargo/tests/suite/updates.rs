@@ -2,7 +2,7 @@
 
 use faer::{Mat, Side};
 use spargo::{
-    Bsr, Complex32, Complex64, Coo, Csr, Device, Error, Layout, Result, Vector,
+    Bsr, Complex32, Complex64, Coo, Device, Error, Layout, Result, Vector,
     cholesky::{Factor, NormalFactor, Options, Ordering},
     gallery,
 };
@@ -26,12 +26,19 @@ fn updatable() -> Options {
     Options::default().updatable(true)
 }
 
-pub fn columns<T: Number>(n: usize, entries: &[&[(usize, T)]]) -> Result<Csr<'static, T>> {
+fn columns<T: Number>(n: usize, entries: &[&[(usize, T)]]) -> Result<Coo<T>> {
     let mut coo = Coo::new((n, entries.len()))?;
     for (j, column) in entries.iter().enumerate() {
         column.iter().try_for_each(|&(i, value)| coo.push(i, j, value))?;
     }
-    coo.into_csr()
+    Ok(coo)
+}
+
+/// `C Cᴴ`.
+fn outer<T: Number>(c: &Coo<T>) -> Mat<Complex64> {
+    let mut dense = Mat::<Complex64>::zeros(c.shape().0, c.shape().1);
+    c.entries().for_each(|(i, j, value)| dense[(i, j)] += value.wide());
+    &dense * dense.adjoint()
 }
 
 /// Compares `L` with the dense factor of the matrix in the same order, and checks a solve.
@@ -80,17 +87,17 @@ fn random_changes_match_the_dense_factor(device: &Device) -> Result<()> {
                         )?;
                     }
                 }
-                let (c, analysis) = (coo.into_csr()?, factor.analysis().clone());
-                factor.update(&*c.to(device)?)?;
+                let (c, analysis) = (coo, factor.analysis().clone());
+                factor.update(&c)?;
                 let is_on_path = step < 5 && device.cuda_ordinal().is_none() && seed != 4;
                 assert!(!is_on_path || factor.analysis().pattern() == analysis.pattern());
-                whole += dense_of(&c)? * dense_of(&c)?.adjoint();
+                whole += outer(&c);
                 check(&mut factor, &whole, 300.0)?;
                 added.push(c);
             }
             for c in added {
                 factor.downdate(&c)?;
-                whole -= dense_of(&c)? * dense_of(&c)?.adjoint();
+                whole -= outer(&c);
                 check(&mut factor, &whole, 3000.0)?;
             }
         }
@@ -116,17 +123,13 @@ fn every_storage_can_be_updated(device: &Device) -> Result<()> {
             let mut whole = shifted.clone();
             for c in &changes {
                 factor.update(c)?;
-                whole += dense_of(c)? * dense_of(c)?.adjoint();
+                whole += outer(c);
                 check(&mut factor, &whole, 100.0)?;
             }
             // A refactor drops the updates, also for the next one.
             factor.refactor(&stored)?;
             factor.update(&changes[1])?;
-            check(
-                &mut factor,
-                &(shifted + dense_of(&changes[1])? * dense_of(&changes[1])?.adjoint()),
-                100.0,
-            )?;
+            check(&mut factor, &(shifted + outer(&changes[1])), 100.0)?;
         }
     }
     Ok(())
@@ -140,7 +143,7 @@ fn a_failed_downdate_changes_nothing(device: &Device) -> Result<()> {
     let b = noise::<f64>(144, 1);
     for options in [updatable(), updatable().refine(1)] {
         let mut factor = factor(&a, &options, device)?;
-        factor.update(&*columns(144, &[&[(5, 1.0), (6, -1.0)]])?)?;
+        factor.update(&columns(144, &[&[(5, 1.0), (6, -1.0)]])?)?;
         let state = |factor: &mut Factor<f64>| {
             Ok::<_, Error>((
                 bits(&solve(factor, &b)?),
@@ -158,7 +161,7 @@ fn a_failed_downdate_changes_nothing(device: &Device) -> Result<()> {
             assert!(matches!(factor.downdate(&c), Err(Error::NotPositiveDefinite { .. })));
             assert_eq!(state(&mut factor)?, before);
         }
-        factor.downdate(&*columns(144, &[&[(5, 1.0), (6, -1.0)]])?)?;
+        factor.downdate(&columns(144, &[&[(5, 1.0), (6, -1.0)]])?)?;
         check(&mut factor, &dense_of(&a)?, 1000.0)?;
     }
     Ok(())
@@ -195,13 +198,13 @@ fn bad_columns_are_named(device: &Device) -> Result<()> {
     let a = gallery::matrix::<f64>("plane-3")?;
     let (mut own, c) = (factor(&a, &updatable(), device)?, columns(9, &[&[(1, 1.0)]])?);
     assert_fails(factor(&a, &Options::default(), device)?.update(&c), "updatable");
-    assert_fails(own.update(&*columns(8, &[&[(1, 1.0)]])?), "C has 8 rows, but needs 9");
+    assert_fails(own.update(&columns(8, &[&[(1, 1.0)]])?), "C has 8 rows, but needs 9");
     assert_fails(
-        own.update(&*columns(9, &[&[], &[(3, f64::NAN)]])?),
+        own.update(&columns(9, &[&[], &[(3, f64::NAN)]])?),
         "C holds a NaN or an infinity in row 3, column 1",
     );
-    assert_fails(own.update(&*columns(9, &[&[(3, 1e200)]])?), "infinity in row 3");
-    own.update(&*columns(9, &[&[], &[(2, 0.0)]])?)?;
+    assert_fails(own.update(&columns(9, &[&[(3, 1e200)]])?), "infinity in row 3");
+    own.update(&columns(9, &[&[], &[(2, 1.0), (2, -1.0)]])?)?;
     check(&mut own, &dense_of(&a)?, 10.0)
 }
 
@@ -249,11 +252,7 @@ fn normal_equations_match_the_dense_product(device: &Device) -> Result<()> {
             factor.refactor(Some(&fewer), None, Some(1.0))?;
             let c = columns(m, &[&[(0, T::ONE), (m - 1, T::ONE)]])?;
             factor.update(&c)?;
-            check(
-                &mut factor,
-                &(product(&fewer, &weights, 1.0)? + dense_of(&c)? * dense_of(&c)?.adjoint()),
-                100.0,
-            )?;
+            check(&mut factor, &(product(&fewer, &weights, 1.0)? + outer(&c)), 100.0)?;
             factor.refactor(Some(&a), None, None)?;
             check(&mut factor, &product(&a, &weights, 1.0)?, 100.0)?;
         }

@@ -10,7 +10,7 @@ pub(super) use self::matrix::KeptMatrix;
 use self::path::Path;
 use super::{Analysis, Factor};
 use crate::{
-    Bsr, Dense, Error, Layout, Result, Scalar, dense,
+    Coo, Dense, Error, Layout, Result, Scalar, dense,
     dense::{Triangle, pivots::suspect_ratio},
     error::require,
     matrix::indices::invert_permutation,
@@ -38,20 +38,20 @@ enum Change {
 type Column<T> = Vec<(u32, T)>;
 
 impl<T: Scalar> Factor<T> {
-    /// Makes this the factor of `A + C Cᴴ`, for a `C` of a few columns on any device. It needs [`Options::updatable`](super::Options::updatable).
+    /// Makes this the factor of `A + C Cᴴ`, for a `C` of a few columns. It needs [`Options::updatable`](super::Options::updatable).
     ///
     /// On the CPU it changes only the columns of `L` that depend on `C`. On a GPU it factors the sum. If `C Cᴴ` has entries that `L`
     /// lacks, it analyzes the sum anew, which changes the [`analysis`](Self::analysis). After any error, the factor is as it was.
-    pub fn update(&mut self, c: &Bsr<T>) -> Result<()> {
+    pub fn update(&mut self, c: &Coo<T>) -> Result<()> {
         self.modify(c, Change::Update)
     }
 
     /// The same for `A − C Cᴴ`. If that is not positive definite, this is [`Error::NotPositiveDefinite`].
-    pub fn downdate(&mut self, c: &Bsr<T>) -> Result<()> {
+    pub fn downdate(&mut self, c: &Coo<T>) -> Result<()> {
         self.modify(c, Change::Downdate)
     }
 
-    fn modify(&mut self, c: &Bsr<T>, change: Change) -> Result<()> {
+    fn modify(&mut self, c: &Coo<T>, change: Change) -> Result<()> {
         self.check()?;
         let columns = columns_of(c, self.analysis.permutation().len())?;
         let no_matrix = || Error::Invalid("an update needs a factor with the option `updatable`".into());
@@ -134,16 +134,22 @@ impl<T: Scalar> Factor<T> {
 }
 
 /// Those columns of `C` that are not zero.
-fn columns_of<T: Scalar>(c: &Bsr<T>, n: usize) -> Result<Vec<Column<T>>> {
+fn columns_of<T: Scalar>(c: &Coo<T>, n: usize) -> Result<Vec<Column<T>>> {
     require!(c.shape().0 == n, "C has {}, but needs {n}", counted(c.shape().0, "row"));
-    let c = c.on_host()?;
-    let mut entries = Vec::from_iter(c.entries()?.filter(|entry| entry.2 != T::default()));
-    if let Some(&(row, column, _)) = entries.iter().find(|entry| !entry.2.is_finite()) {
-        return Err(Error::not_finite("C", row, column));
+    let mut entries = Vec::from_iter(c.entries());
+    entries.sort_by_key(|&(row, column, _)| (column, row));
+    let mut columns = Vec::new();
+    for listed in entries.chunk_by(|a, b| a.1 == b.1) {
+        let sum =
+            |repeats: &[(usize, usize, T)]| repeats.iter().fold(T::default(), |sum, entry| sum + entry.2);
+        let sums = listed.chunk_by(|a, b| a.0 == b.0).map(|repeats| (repeats[0].0 as u32, sum(repeats)));
+        let column = Column::from_iter(sums.filter(|entry| entry.1 != T::default()));
+        if let Some(&(row, _)) = column.iter().find(|entry| !entry.1.is_finite()) {
+            return Err(Error::not_finite("C", row as usize, listed[0].1));
+        }
+        columns.extend((!column.is_empty()).then_some(column));
     }
-    entries.sort_unstable_by_key(|&(row, column, _)| (column, row));
-    let columns = entries.chunk_by(|a, b| a.1 == b.1);
-    Ok(columns.map(|column| column.iter().map(|&(row, _, value)| (row as u32, value)).collect()).collect())
+    Ok(columns)
 }
 
 /// Whether `A − C Cᴴ` is safely positive definite. Relative to `A`, its least eigenvalue is that of `I − Yᴴ Y`, where `Y = L⁻¹ C`.

@@ -221,9 +221,13 @@ impl<T: Scalar> Engine<T> for OnGpu<T> {
         unsafe { self.fronts.solve(b, scaled.form(&self.pivots.signs), substitutions) }
     }
 
-    fn invert(&mut self, scaled: Scaled, pattern: &Pattern) -> Result<Inverted<T>> {
-        let form = scaled.form(&self.pivots.signs);
-        self.fronts.invert(Inversion { form, seed: None, pattern: Some(pattern), is_transposed: false })
+    fn invert(
+        &mut self,
+        scaled: Scaled,
+        signs: &Vector<f64>,
+        pattern: Option<&Pattern>,
+    ) -> Result<Inverted<T>> {
+        self.fronts.invert(Inversion { form: scaled.form(signs), seed: None, pattern, is_transposed: false })
     }
 
     fn pivots(&self) -> &Pivots<T> {

@@ -157,7 +157,9 @@ impl<T: Scalar> Decomposition<T> {
             none => none.insert(engine::new(symbolic, a, &self.planner.options.progress)?),
         };
         self.planning += start.elapsed();
-        engine.factor(a, Scaled { scales: &self.scales, symmetry: self.symmetry }, limits)
+        let findings = engine.factor(a, Scaled { scales: &self.scales, symmetry: self.symmetry }, limits)?;
+        self.growth = findings.growth;
+        Ok(findings)
     }
 
     /// `make` frees the old factor first, so that the two are never in memory together.

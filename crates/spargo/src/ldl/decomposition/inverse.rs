@@ -1,15 +1,26 @@
 //! The selected inverse of an indefinite matrix.
 //!
-//! A factor tolerates a growth of its entries, because its solves are refined. An inversion is not, so its result is tested.
+//! A factor tolerates a growth of its entries, because its solves are refined. An inversion is not, and can lose the square
+//! of that growth, so its error is estimated.
 
 use rayon::prelude::*;
 
 use super::Decomposition;
 use crate::{
     Batch, Bsr, Complex64, Error, Result, Scalar, Vector,
-    ldl::{Symmetry, cuda, engine::Scaled, scaling::plain_scales},
+    ldl::{
+        Symmetry, cuda,
+        engine::Scaled,
+        scaling::{are_alike, plain_scales},
+    },
     multifrontal::Inverted,
 };
+
+/// Up to this growth under the plain scaling, an inversion is about as accurate as one of a definite matrix.
+const HARMLESS_GROWTH: f64 = 16.0;
+
+/// A multiple of the inverse is rounded quite differently, since this has no short binary form.
+const MULTIPLE: f64 = 0.7;
 
 impl<T: Scalar> Decomposition<T> {
     /// `A⁻¹` on the diagonal and on the pattern of `a`, which is the last matrix.
@@ -18,12 +29,13 @@ impl<T: Scalar> Decomposition<T> {
     pub fn selected_inverse(&mut self, a: &Bsr<T>) -> Result<Inverted<T>> {
         self.summary()?;
         self.avoided_error().map_or(Ok(()), Err::<(), Error>)?;
-        let (mut inverse, error) = self.own_inverse(a)?;
+        let (plain, _) = plain_scales(a)?;
+        let (mut inverse, error) = self.own_inverse(a, &plain)?;
         if error > T::EPSILON.powf(2.0 / 3.0) {
             let on_host = a.on_host()?;
-            let mut stable = self.most_stable(&on_host, plain_scales(&on_host)?.0)?;
+            let mut stable = self.most_stable(&on_host, plain.to(on_host.device())?)?;
             // Under the plain scaling, a regular matrix can look singular.
-            let other = stable.lost.is_empty().then(|| stable.own_inverse(&on_host)).transpose()?;
+            let other = stable.lost.is_empty().then(|| stable.own_inverse(&on_host, &plain)).transpose()?;
             if let Some((Inverted { diagonal, entries }, _)) = other.filter(|other| other.1 < error) {
                 inverse = Inverted {
                     diagonal: diagonal.moved_to(a.device())?,
@@ -38,12 +50,27 @@ impl<T: Scalar> Decomposition<T> {
         }
     }
 
-    /// With its [`diagonal_error`].
-    fn own_inverse(&mut self, a: &Bsr<T>) -> Result<(Inverted<T>, f64)> {
+    /// With an estimate of its relative error.
+    fn own_inverse(&mut self, a: &Bsr<T>, plain: &Vector<f64>) -> Result<(Inverted<T>, f64)> {
         let scaled = Scaled { scales: &self.scales, symmetry: self.symmetry };
-        let inverse = self.engine.as_mut().ok_or_else(Error::no_values)?.invert(scaled, a.pattern())?;
+        let engine = self.engine.as_mut().ok_or_else(Error::no_values)?;
+        let signs = engine.pivots().signs.to(a.device())?;
+        let inverse = engine.invert(scaled, &signs, Some(a.pattern()))?;
         let error = diagonal_error(a, &inverse.entries, self.symmetry)?;
-        Ok((inverse, error))
+        if self.growth <= HARMLESS_GROWTH && are_alike(plain, &self.scales)? {
+            return Ok((inverse, error));
+        }
+
+        // The diagonal of Z loses the most, and where that of A is small, A Z hardly shows it. A second rounding of it does.
+        let multiples =
+            Vector::from(Vec::from_iter(signs.into_vec()?.into_iter().map(|sign| MULTIPLE * sign)));
+        let second = engine.invert(scaled, &multiples.moved_to(a.device())?, None)?.diagonal.into_vec()?;
+        let pairs = inverse.diagonal.to_vec()?.into_iter().zip(second).zip(plain.to_vec()?);
+        // The scaled inverse has a norm of at least about 1, so a smaller entry need not be more accurate than one of that size.
+        let differences = pairs.map(|((first, second), scale)| {
+            (first.widen() - second.widen() / MULTIPLE).l1_norm() / first.widen().l1_norm().max(scale * scale)
+        });
+        Ok((inverse, differences.fold(error, f64::max)))
     }
 }
 

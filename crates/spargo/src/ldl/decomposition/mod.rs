@@ -39,6 +39,8 @@ pub(crate) struct Decomposition<T> {
     /// The rows that were left out of the last matrix. Their pivots are among the lost ones.
     dependents: Vec<u32>,
     summary: Option<Summary>,
+    /// The largest `|c|²` below the slabs.
+    growth: f64,
     /// The time that has gone into plans since this was last taken.
     pub planning: Duration,
 }
@@ -65,6 +67,7 @@ impl<T: Scalar> Decomposition<T> {
             lost: Vec::new(),
             dependents: Vec::new(),
             summary: None,
+            growth: 0.0,
             planning: Duration::ZERO,
         }
     }

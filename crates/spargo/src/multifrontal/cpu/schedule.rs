@@ -38,7 +38,8 @@ impl Schedule {
     pub fn new(supernodes: &Supernodes) -> Result<Self> {
         // 1. The top has the supernodes whose subtrees are too much work. An entry of a front costs as much to move as fifty flops.
         let len = supernodes.len();
-        let work = |s| (supernodes.height(s) as f64).powi(2) * (supernodes.columns(s).len() + 50) as f64;
+        let pivots = |s| if supernodes.border == Some(s) { 0 } else { supernodes.columns(s).len() };
+        let work = |s| (supernodes.height(s) as f64).powi(2) * (pivots(s) + 50) as f64;
         let mut below = host::zeros::<f64>(len + 1)?;
         for s in 0..len {
             below[s] += work(s);

@@ -7,6 +7,8 @@
 
 template <class S> S mirror(S x) { return HERMITIAN ? conj(x) : x; }
 
+inline const T* from_lane(const T* address, u32 lane) { return reinterpret_cast<const T*>(from_lane(u64(address), lane)); }
+
 struct Inversion {
     T* panels;
     // For each row of each front, its position in the parent's front.
@@ -26,10 +28,9 @@ struct Source {
 
     u32 position(u32 row) const { return positions ? load_constant(positions + row) : row; }
 
-    // The entry at two positions, or above the diagonal its mirror image.
-    const T* at(u32 p, u32 q) const {
-        const u32 row = max(p, q), column = min(p, q);
-        return column < pivots ? panel + u64(column) * height + row : update + packed(row - pivots, column - pivots, height - pivots);
+    // Where the column at a position would start if it had all rows. Its entry at another position is that much further on.
+    const T* column(u32 position) const {
+        return position < pivots ? panel + u64(position) * height : update + packed(0, position - pivots, height - pivots) - pivots;
     }
 };
 

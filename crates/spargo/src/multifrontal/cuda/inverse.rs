@@ -59,7 +59,8 @@ fn defines<T: Scalar>(chip: u32, form: Form, is_seeded: bool) -> Vec<Define> {
         Define::Int("HERMITIAN", form.is_hermitian().into()),
         Define::Int("SEEDED", is_seeded.into()),
     ];
-    [&tiled::defines::<T>(chip, true, false)[..], &own].concat()
+    // As for one dense matrix, fewer blocks on more registers are faster.
+    [&tiled::defines::<T>(chip, false, false)[..], &own].concat()
 }
 
 fn thin_defines<T: Scalar>(chip: u32, form: Form, is_seeded: bool) -> Vec<Define> {

@@ -4,10 +4,61 @@
 // the diagonal in column i, mirrored. They are finished from the last k to the first, so the sum is taken in that order, as they come.
 
 // A thread's part of TILE × PIECE entries, for memory in which either a column or a row of them is consecutive.
-// Half a warp has 16 entries of a column, or a square of 4 × 4. Neither hits a bank of shared memory twice.
 template <bool BY_ROWS> struct Spread {
-    static u32 row(int step) { return BY_ROWS ? threadIdx.x / 4 % 4 + threadIdx.x / 64 * 4 + step * Walk::DOWN : threadIdx.x % TILE; }
-    static u32 column(int step) { return BY_ROWS ? threadIdx.x % 4 + threadIdx.x / 16 % 4 * 4 : threadIdx.x / TILE + step * Walk::ACROSS; }
+    static u32 row(int step) { return BY_ROWS ? threadIdx.x / PIECE + step * Walk::DOWN : threadIdx.x % TILE; }
+    static u32 column(int step) { return BY_ROWS ? threadIdx.x % PIECE : threadIdx.x / TILE + step * Walk::ACROSS; }
+
+    // In shared memory, each four columns start one row further down. So the entries of a row are all in different banks too.
+    static Wide& in(Wide* piece, int step) { return piece[column(step) * PITCH + column(step) / 4 + row(step)]; }
+};
+
+using ByRows = Spread<true>;
+using ByColumns = Spread<false>;
+
+// Reads pieces of a tile's rows of Z. Rows and columns past the end repeat the last one: they meet zeros, or are not stored.
+struct LeftFactor {
+    Source source;
+    u32 row, height;
+    // That of this thread's row in a piece that is read by columns.
+    u32 own_position;
+    // Above the diagonal, the rows are stored as columns. A warp reads 16, and this is the one that this lane knows.
+    const T* known_row;
+
+    LeftFactor(const Source& source, u32 row, u32 height) : source(source), row(row), height(height) {
+        const u32 known = threadIdx.x / WARP * 2 + lane() % 2 + lane() % 16 / 2 * Walk::DOWN;
+        own_position = source.position(row + min(ByColumns::row(0), height - 1));
+        known_row = source.column(source.position(row + min(known, height - 1)));
+    }
+
+    bool is_above_diagonal(u32 first) const { return first >= row + height; }
+
+    // Each lane gives the position of one of the piece's columns, which start at `first`.
+    u32 position_in_piece(u32 first, u32 end) const { return source.position(min(first + lane() % PIECE, end - 1)); }
+
+    void fetch(Piece& piece, u32 first, u32 position) const {
+        if (is_above_diagonal(first)) {
+            UNROLL for (int step = 0; step < Walk::STEPS; ++step) piece.entries[step] = load_fresh(from_lane(known_row, 2 * step + lane() / PIECE) + position);
+        } else if (first < row) {
+            const T* known_column = source.column(position);
+            UNROLL for (int step = 0; step < Walk::STEPS; ++step) piece.entries[step] = load_fresh(from_lane(known_column, ByColumns::column(step)) + own_position);
+        } else {
+            UNROLL for (int step = 0; step < Walk::STEPS; ++step) {
+                const u32 other = from_lane(position, ByColumns::column(step));
+                piece.entries[step] = load_fresh(source.column(min(own_position, other)) + max(own_position, other));
+            }
+        }
+    }
+
+    void put(const Piece& piece, u32 first, Wide* to) const {
+        if (is_above_diagonal(first)) {
+            UNROLL for (int step = 0; step < Walk::STEPS; ++step) ByRows::in(to, step) = as<Wide>(mirror(piece.entries[step]));
+        } else {
+            UNROLL for (int step = 0; step < Walk::STEPS; ++step) {
+                const bool is_mirrored = first + ByColumns::column(step) > row + ByColumns::row(step);
+                ByColumns::in(to, step) = as<Wide>(is_mirrored ? mirror(piece.entries[step]) : piece.entries[step]);
+            }
+        }
+    }
 };
 
 struct InverseTile {
@@ -16,66 +67,56 @@ struct InverseTile {
     // Its rows and its columns in the front.
     u32 row, height, column, width;
 
-    // Whether the piece of Z that starts in this column of the front is above the diagonal.
-    bool is_mirrored(u32 first) const { return first >= row + height; }
-
-    // Rows and columns past the end repeat the last one. They meet zeros in the other factor, or are not stored.
-    template <bool BY_ROWS> void fetch_left(Piece& piece, const Source& source, u32 first, u32 end) const {
-        using At = Spread<BY_ROWS>;
-        const T* addresses[Walk::STEPS];
-        UNROLL for (int step = 0; step < Walk::STEPS; ++step) {
-            const u32 i = row + min(At::row(step), height - 1), k = min(first + At::column(step), end - 1);
-            addresses[step] = source.at(source.position(i), source.position(k));
-        }
-        UNROLL for (int step = 0; step < Walk::STEPS; ++step) piece.entries[step] = load_fresh(addresses[step]);
-    }
-
-    template <bool BY_ROWS> void put_left(const Piece& piece, u32 first, u32 to, bool keeps) const {
-        using At = Spread<BY_ROWS>;
-        UNROLL for (int step = 0; step < Walk::STEPS; ++step) {
-            const u32 i = row + At::row(step), k = first + At::column(step);
-            const T entry = piece.entries[step];
-            tile.shared.other(At::row(step), to + At::column(step)) = as<Wide>(k > i ? mirror(entry) : entry);
-            if (!BY_ROWS && keeps && k <= i && i < row + height) front.keep(i, k, entry);
-        }
-    }
-
-    // The products of tiles conjugate their right factor, so this is the adjoint of a piece of C.
+    // The rows of C from `first` on, in the tile's columns. Each of those is a row of the piece.
     void fetch_right(Piece& piece, u32 first, u32 end) const {
-        using At = Spread<true>;
-        const u32 k = first + At::column(0);
-        UNROLL for (int step = 0; step < Walk::STEPS; ++step)
-            piece.entries[step] = k < end && At::row(step) < width ? load_fresh(front.factor(k, column + At::row(step))) : T{};
+        const u32 k = first + ByRows::column(0), columns = k < end ? width : 0;
+        const T* at = front.factor(k, column + ByRows::row(0));
+        const u64 stride = u64(Walk::DOWN) * front.height();
+        UNROLL for (int step = 0; step < Walk::STEPS; ++step) piece.entries[step] = ByRows::row(step) < columns ? load_fresh(at + step * stride) : T{};
     }
 
-    void put_right(const Piece& piece, u32 to) const {
-        using At = Spread<true>;
-        UNROLL for (int step = 0; step < Walk::STEPS; ++step) tile.shared.other(At::row(step), to + At::column(step)) = conj(as<Wide>(piece.entries[step]));
+    // Keeps what an inherited piece has in the lower triangle.
+    void keep(const Piece& piece, u32 first) const {
+        const u32 i = row + ByColumns::row(0);
+        UNROLL for (int step = 0; step < Walk::STEPS; ++step) {
+            const u32 k = first + ByColumns::column(step);
+            if (k <= i && i < row + height) front.keep(i, k, piece.entries[step]);
+        }
+    }
+
+    // Adds left × rightᴴ to the tile's sums, for two pieces in shared memory.
+    void multiply(const Wide* left, const Wide* right) const {
+        UNROLL for (int c = 0; c < PIECE; c += 4) {
+            const int offset = c * PITCH + c / 4;
+            UNROLL for (int f = 0; f < FRAGMENTS; ++f) tile.fragments[f].add(left + tile.places.left + offset, right + tile.places.right + offset + 8 * f);
+        }
     }
 
     // Subtracts Σ Z(i,k) C(k,j) over the front's rows begin..end, which are whole tiles on one side of the last pivot.
     // The result does not depend on how the rows are split into such ranges. A barrier must come before it.
     void subtract(u32 begin, u32 end) const {
-        const bool is_inherited = min(row, begin) >= front.pivots;
+        const bool is_inherited = min(row, begin) >= front.pivots, has_rows = Tile::first_row() < height;
         const bool keeps = is_inherited && column + width == front.pivots && front.has_children();
-        const Source source = is_inherited ? front.inherited() : front.own();
+        const LeftFactor z(is_inherited ? front.inherited() : front.own(), row, height);
         const u32 origin = begin < front.pivots ? 0 : front.pivots;
+
         Piece left, right;
-        const auto fetch = [&](u32 first) {
-            is_mirrored(first) ? fetch_left<true>(left, source, first, end) : fetch_left<false>(left, source, first, end);
-            fetch_right(right, first, end);
+        u32 first = begin + (end - 1 - begin) / PIECE * PIECE, position = z.position_in_piece(first, end);
+        const auto fetch = [&](u32 next) {
+            z.fetch(left, next, position);
+            fetch_right(right, next, end);
+            if (next > begin) position = z.position_in_piece(next - PIECE, end);
         };
-        u32 first = begin + (end - 1 - begin) / PIECE * PIECE;
         fetch(first);
         NO_UNROLL for (u32 pair = 0;; first -= PIECE, pair ^= 2 * PIECE) {
-            is_mirrored(first) ? put_left<true>(left, first, pair, keeps) : put_left<false>(left, first, pair, keeps);
-            put_right(right, pair + PIECE);
+            Wide *of_left = &tile.shared.other(0, pair), *of_right = &tile.shared.other(0, pair + PIECE);
+            z.put(left, first, of_left);
+            UNROLL for (int step = 0; step < Walk::STEPS; ++step) ByRows::in(of_right, step) = conj(as<Wide>(right.entries[step]));
+            if (keeps && !z.is_above_diagonal(first)) keep(left, first);
             __syncthreads();
             if (first > begin) fetch(first - PIECE);
-            if (Tile::first_row() < height) {
-                UNROLL for (int c = 0; c < PIECE; c += 8) tile.multiply<0>(&tile.shared.other(0, pair + c), &tile.shared.other(0, pair + PIECE + c));
-                if ((first - origin) % TERMS == 0) tile.settle();
-            }
+            if (has_rows) multiply(of_left, of_right);
+            if ((first - origin) % TERMS == 0) tile.settle();
             if (first == begin) break;
         }
     }

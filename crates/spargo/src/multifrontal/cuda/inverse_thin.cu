@@ -6,38 +6,36 @@ KERNEL(THREADS) invert_squares(Tree tree, Numbering numbering, u32 n, Inversion 
     if (thread_in_grid() >= n) return;
     const InverseFront front = {tree.fronts[numbering.owners[thread_in_grid()]], tree, inversion};
     const u32 row = thread_in_grid() - front.first_column, j = row % TILE, corner = row - j;
-    const u32 size = min(TILE, front.pivots - corner), start = j - j % BLOCK;
+    const u32 size = min(TILE, front.pivots - corner);
     const auto c = [&](u32 i, u32 k) { return as<Wide>(load_constant(front.factor(corner + i, corner + k))); };
 
+    // The zeros before entry j are computed too, so that the threads of a tile all read the same entry of C.
     Wide x[TILE];
-    for (u32 first = start; first < size; first += BLOCK) {
+    NO_UNROLL for (u32 first = 0; first < size; first += BLOCK) {
         const u32 end = min(size, first + BLOCK);
         Wide rests[BLOCK];
-        for (u32 i = first; i < end; ++i) {
+        NO_UNROLL for (u32 i = first; i < end; ++i) {
             Wide rest = Wide(i == j);
-            for (u32 k = start; k < first; ++k) rest -= c(i, k) * x[k];
+            _Pragma("unroll 8") for (u32 k = 0; k < first; ++k) rest -= c(i, k) * x[k];
             rests[i - first] = rest;
         }
-        for (u32 i = first; i < end; ++i) {
+        NO_UNROLL for (u32 i = first; i < end; ++i) {
             Wide solved = SIGNED ? Wide{} : rests[0] * (1 / real(c(i, i)));
             for (u32 k = first; SIGNED && k < end; ++k) solved += c(i, k) * rests[k - first];
             x[i] = solved;
         }
     }
-    for (u32 i = 0; i < size; ++i) *front.inverse(row, corner + i) = i < start ? T{} : as<T>(mirror(x[i]));
+    for (u32 i = 0; i < size; ++i) *front.inverse(row, corner + i) = as<T>(mirror(x[i]));
 }
-
-// The entries of Z that a lane has under way.
-constexpr u32 AHEAD = 8;
 
 // Rows of a panel that all lanes read. The padding spreads them over the banks.
 using Lines = T[WARP][BUNCH + 2];
 
 // x −= Σ z[e] × lines[first + e], in so many columns.
-inline void subtract_lines(T (&x)[BUNCH], const T (&z)[AHEAD], const Lines& lines, u32 first, u32 columns) {
+inline void subtract_lines(T (&x)[BUNCH], const T (&z)[BUNCH], const Lines& lines, u32 first, u32 columns) {
     UNROLL for (u32 left = 0; left < BUNCH; left += 4) {
         if (left >= columns) break;
-        UNROLL for (u32 e = 0; e < AHEAD; ++e)
+        UNROLL for (u32 e = 0; e < BUNCH; ++e)
             UNROLL for (u32 c = left; c < left + 4; ++c) x[c] -= z[e] * lines[first + e][c];
     }
 }
@@ -65,16 +63,23 @@ KERNEL(THREADS) invert_thin(Tree tree, const u32* __restrict__ listed, u32 count
         T x[BUNCH];
         UNROLL for (u32 c = 0; c < BUNCH; ++c) x[c] = (SEEDED || down == 0) && c < front.pivots ? front.start<T>(i, c) : T{};
 
-        // 2. Subtract Z(i,k) C(k,:) for each row k below the pivots.
+        // 2. Subtract Z(i,k) C(k,:) for each row k below the pivots. Of 32 such rows, each lane looks up where one is.
         const Source source = down == 0 ? front.own() : inherited;
         const u32 position = source.position(i);
+        const T* own_column = source.column(position);
         for (u32 top = front.pivots; top < front.height(); top += WARP) {
             const u32 size = min(WARP, front.height() - top);
+            const u32 known_position = source.position(top + min(lane(), size - 1));
+            const T* known_column = source.column(known_position);
             fill_lines(lane() < size, [&](u32 c) { return *front.factor(top + lane(), c); });
-            NO_UNROLL for (u32 first = 0; first < size; first += AHEAD) {
-                T z[AHEAD];
-                UNROLL for (u32 e = 0; e < AHEAD; ++e) z[e] = *source.at(position, source.position(top + min(first + e, size - 1)));
-                UNROLL for (u32 e = 0; e < AHEAD; ++e) {
+            NO_UNROLL for (u32 first = 0; first < size; first += BUNCH) {
+                T z[BUNCH];
+                UNROLL for (u32 e = 0; e < BUNCH; ++e) {
+                    const u32 other = from_lane(known_position, first + e);
+                    const T* other_column = from_lane(known_column, first + e);
+                    z[e] = *(other > position ? own_column + other : other_column + position);
+                }
+                UNROLL for (u32 e = 0; e < BUNCH; ++e) {
                     const u32 k = top + first + e;
                     if (k > i) z[e] = mirror(z[e]);
                     else if (has_children && has_row) front.keep(i, k, z[e]);
@@ -93,11 +98,7 @@ KERNEL(THREADS) invert_thin(Tree tree, const u32* __restrict__ listed, u32 count
         // 3. Multiply by C₁₁⁻¹ = Vᴴ.
         fill_lines(lane() < front.pivots, [&](u32 c) { return mirror(*front.inverse(c, lane())); });
         T negated[BUNCH] = {};
-        UNROLL for (u32 first = 0; first < BUNCH; first += AHEAD) {
-            T z[AHEAD];
-            UNROLL for (u32 e = 0; e < AHEAD; ++e) z[e] = x[first + e];
-            if (first < front.pivots) subtract_lines(negated, z, lines, first, front.pivots);
-        }
+        subtract_lines(negated, x, lines, 0, front.pivots);
         UNROLL for (u32 c = 0; c < BUNCH; ++c) if (has_row && c < front.pivots) front.store(i, c, T{} - negated[c]);
         __syncwarp();
     }
