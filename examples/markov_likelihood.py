@@ -35,7 +35,8 @@ class Field:
     def loss(self, theta: torch.Tensor) -> torch.Tensor:
         """(xᵀ Q x − ln det Q) / n, which is twice the negative log-likelihood of a site but for a constant."""
         self.factor.refactor((theta @ self.basis, *self.structure))
-        return (theta @ self.energies - self.factor.logdet()) / self.factor.shape[0]
+        log_determinant: torch.Tensor = self.factor.logdet()
+        return (theta @ self.energies - log_determinant) / self.factor.shape[0]
 
 
 def fit(field: Field) -> tuple[torch.Tensor, list[float]]:

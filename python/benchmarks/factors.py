@@ -9,6 +9,7 @@ Each task's peer is what it is measured against, which is spargo's own factoriza
 """
 
 import contextlib
+import resource
 import runpy
 import sys
 import time
@@ -33,21 +34,28 @@ def beside(ms: float, peer: str, peer_ms: float, **figures: float) -> dict[str, 
     return {"ms": ms, "peer": peer, "peer_ms": peer_ms, **figures}
 
 
+def peak_from_now(device: str) -> Callable[[], int]:
+    """Gives the function for the most bytes that are added. On the CPU, it holds only for a process's first task."""
+    if device == "cuda":
+        spargo.peak_memory(device, reset=True)
+        return partial(spargo.peak_memory, device)
+    resident = int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize()
+    return lambda: 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - resident
+
+
 def inverse(method: str, device: str, name: str) -> None:
     """The error is that of three variances, beside solves."""
     a = sp.csr_array(matrix_of(name))
     n = a.shape[0]
     sites = [0, n // 3, n // 2]
     system = Placed.on(device, sp.tril(a), sp.eye_array(n, format="csc")[:, sites].toarray())
-    if device == "cuda":
-        spargo.peak_memory(device, reset=True)
+    peak_bytes = peak_from_now(device)
     factor = FACTORIZATIONS[method](system.matrix)
     refactor = least_ms(lambda: factor.refactor(system.matrix), system.wait, 2)
-    own_bytes = spargo.peak_memory(device) if device == "cuda" else 0
-    first, figures = least_ms(factor.selected_inverse, system.wait, 1), {}
+    own_bytes = peak_bytes()
+    first = least_ms(factor.selected_inverse, system.wait, 1)
     ms = least_ms(factor.selected_inverse, system.wait, 3 if device == "cuda" else 1)
-    if device == "cuda":
-        figures["memory_ratio"] = spargo.peak_memory(device) / own_bytes - 1
+    figures = {"memory_ratio": peak_bytes() / own_bytes - 1}
     expected = system.fetch(factor.solve(system.rhs))[sites, range(3)]
     figures["error"] = abs(system.fetch(factor.inverse_diagonal())[sites] / expected - 1).max()
     case = case_name(name) if method == "cholesky" else f"{case_name(name)}, {method}"

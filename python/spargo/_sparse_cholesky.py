@@ -30,7 +30,7 @@ class SparseCholesky(Cholesky):
         by_columns = layout_of(A) == "csc"
         matrix = sparse(A, by_columns)
         self._allocate(matrix.detached(), False, by_columns, ordering, seed, refine, regularize, device)
-        self._factor_values(matrix, self._matrices.last[0], shift)
+        self._factor_values(matrix, is_tensor(A), self._matrices.last[0], shift)
 
     def _allocate(
         self,
@@ -56,16 +56,16 @@ class SparseCholesky(Cholesky):
     def refactor(self, A: Array, *, shift: float | None = None) -> None:
         """Factors ``A + shift I``, by default with the last shift. A has the entries of the first matrix, or fewer."""
         matrix = sparse(A, self._by_columns)
-        self._factor_values(matrix, self._matrices.convert(matrix.detached()), shift)
+        self._factor_values(matrix, is_tensor(A), self._matrices.convert(matrix.detached()), shift)
 
-    def _factor_values(self, matrix: Sparse, converted: _native.Matrix, shift: Array) -> None:
+    def _factor_values(self, matrix: Sparse, is_sparse_tensor: bool, converted: _native.Matrix, shift: Array) -> None:
         origin, shift = None, self._learned_shift if shift is None else shift
         self._learned_shift = shift if getattr(shift, "requires_grad", False) else None
         if is_followed(matrix.values.array) or is_followed(shift):
             from ._torch.origin import SparseOrigin
 
             origin = SparseOrigin(
-                matrix, converted, self._by_columns, shift if is_followed(shift) else None, self._type
+                matrix, converted, is_sparse_tensor, self._by_columns, shift if is_followed(shift) else None, self._type
             )
         number = given(shift, "the shift").detached().array if is_tensor(shift) else shift
         self._change(origin, lambda: self._factor.refactor(converted, None, number))
@@ -84,7 +84,10 @@ class SparseCholesky(Cholesky):
 
     def _modify(self, C: Array, is_downdate: bool) -> None:
         columns = given(C, "C").array if layout_of(C) == "dense" else C
-        transposed = sparse(columns.reshape((-1, 1)) if getattr(columns, "ndim", 2) == 1 else columns, transposed=True)
+        if (axes := getattr(columns, "ndim", None)) not in (1, 2):
+            raise ValueError(f"C must be a vector or a matrix, not {type(C).__name__} with {axes} axes")
+        transposed = sparse(columns.reshape((-1, 1)) if axes == 1 else columns, transposed=True)
+        transposed.values.name = "C"
         self._factor.modify(Matrices(transposed, self._type, 1, "cpu").last[0], is_downdate)
         self._revision += 1
         self._on_pattern.forget()

@@ -61,7 +61,9 @@ def test_a_sparse_tensor_gets_the_gradient_of_pytorchs_own_factor(torch_kind, dt
     for found, wanted in zip(results(f, b), expected, strict=True):
         (own,) = torch.autograd.grad((found * weights).real.sum(), sparse, retain_graph=True)
         (of_torch,) = torch.autograd.grad((wanted * weights).real.sum(), dense, retain_graph=True)
-        assert_close(torch_kind.fetch_sparse(own), torch_kind.fetch(of_torch + of_torch.mH) / 2 * (A.toarray() != 0), dtype)
+        assert_close(
+            torch_kind.fetch_sparse(own), torch_kind.fetch(of_torch + of_torch.mH) / 2 * (A.toarray() != 0), dtype
+        )
 
 
 def test_entries_may_be_unsorted_repeated_or_fewer(torch_kind):
@@ -148,3 +150,23 @@ def test_the_example_finds_its_fields_parameters(torch_kind):
     example = runpy.run_path(str(Path(__file__).parents[2] / "examples/markov_likelihood.py"))
     theta, _ = example["fit"](example["Field"](150, torch_kind.device))
     np.testing.assert_allclose(theta.tolist(), example["TRUTH"], rtol=0.25)
+
+
+def test_pytorchs_sparse_tensors_give_no_wrong_derivative(torch_kind):
+    A, b = dominant(6), torch_kind.dense(random(6))
+    values, indices, offsets = triple(torch_kind, A)
+    coo = torch.sparse_coo_tensor(torch_kind.dense(np.array(A.nonzero())), values, A.shape, check_invariants=True)
+    with pytest.raises(NotImplementedError, match="only a first derivative"):
+        torch.autograd.grad(spargo.cholesky(coo).solve(b).sum(), values, create_graph=True)
+
+    # A factor of columns takes triplets too.
+    f = spargo.cholesky(torch_kind.sparse(A.tocsc()))
+    f.refactor(coo)
+    assert_close(torch_kind.fetch(torch.autograd.grad(f.logdet(), values)[0]), np.linalg.inv(A.toarray())[A.nonzero()])
+
+    order = torch_kind.dense(np.lexsort((-A.indices, A.nonzero()[0])))
+    unsorted = torch.sparse_csr_tensor(offsets, indices[order], values[order], A.shape, check_invariants=False)
+    for call in spargo.logdet, lambda A: spargo.solve(A, b):
+        with pytest.raises(ValueError, match="sorted indices"):
+            call(unsorted)
+    assert spargo.logdet(unsorted.detach()).item() == pytest.approx(spargo.logdet(A))

@@ -206,7 +206,7 @@ def test_what_has_no_gradient_says_so(g, leaf):
     x = leaf(7, 2)
     f, plain = spargo.cholesky(dominant(7)), x.detach()
     with pytest.raises(RuntimeError, match="detach"):
-        spargo.cholesky(x.T @ x)
+        spargo.ldl(x.T @ x)
     for transform in torch.func.jacrev, torch.func.jacfwd:
         with pytest.raises(NotImplementedError, match="no derivative"):
             transform(f.solve)(plain)

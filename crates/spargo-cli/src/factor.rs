@@ -176,7 +176,7 @@ fn factor_sparse<T: Number>(
     let mut factor = a.factor(&analysis, analyzing, device, arguments.computing.repeat, report)?;
     let device = factor.device().clone();
     let invert = || factor.selected_inverse().map_err(|error| error.counting_from(a.base));
-    inverse::write(arguments, &device, invert, &mut written, report)?;
+    inverse::write(arguments, &device, invert, None, &mut written, report)?;
     devices::report_memory(&device, report)?;
     describe_determinant(factor.log_determinant()?, report);
     written.add(arguments.output.as_deref(), |path| io::write_sparse(path, &factor.lower()?.into()))?;

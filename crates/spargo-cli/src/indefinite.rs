@@ -82,7 +82,15 @@ pub fn factor<T: Number>(
     describe(factor.summary()?, report);
     describe_determinant(factor.log_determinant()?, report);
     let device = factor.device().clone();
-    inverse::write(arguments, &device, || factor.selected_inverse().map_err(in_file), &mut written, report)?;
+    let half_of = (arguments.wants_inverse() && a.is_triangular()?).then(|| factor.symmetry()).transpose()?;
+    inverse::write(
+        arguments,
+        &device,
+        || factor.selected_inverse().map_err(in_file),
+        half_of,
+        &mut written,
+        report,
+    )?;
     devices::report_memory(&device, report)?;
 
     if [&arguments.output, &arguments.diagonal, &arguments.permutation].iter().any(|path| path.is_some()) {

@@ -50,7 +50,10 @@ fn solve<T: Number>(
 ) -> Result<()> {
     let ((m, n), base) = (a.shape(), a.index_base());
     let in_file = |error: Error| error.counting_from(base);
-    let (b, a) = (RightHandSides::<T>::read(b, "the right-hand side", m, None)?, a.into_matrix(Some(1))?);
+    let (b, a) = (
+        RightHandSides::<T>::read(b, "the right-hand side", ("the matrix", m), None)?,
+        a.into_matrix(Some(1))?,
+    );
     report.time("read", started.elapsed());
     report.fields(json!({ "rows": m, "columns": n, "nnz": a.nnz(), "type": T::DTYPE, "converged": false }));
     report.line(

@@ -57,7 +57,8 @@ pub fn run(arguments: &Schur, report: &mut Report, console: &Console) -> Result<
     a.require_square(matrix, "a Schur complement", "")?;
     let (keep, first) = inputs.read(keep, |reader, path| reader.unknowns(path, a.shape().0))?;
     report.fields(json!({ "kept": keep.len(), "keep_counts_from": first }));
-    report.line("keep", format_args!("{}, counted from {first}", count_of(keep.len(), "unknown")));
+    let form = first.map_or("marked by a mask".into(), |first| format!("counted from {first}"));
+    report.line("keep", format_args!("{}, {form}", count_of(keep.len(), "unknown")));
     let mut vectors = |path: &Path| {
         inputs
             .read(path, |reader, path| reader.vectors(path))
@@ -86,9 +87,12 @@ fn eliminate<T: Number>(
 ) -> Result<()> {
     let (n, base, block_size) = (a.shape().0, a.index_base(), a.gallery_block_size());
     let in_file = |error: Error| error.counting_from(base);
-    let b = b.map(|b| RightHandSides::<T>::read(b, "the right-hand side", n, None)).transpose()?;
-    let kept =
-        kept.map(|x| RightHandSides::<T>::read(x, "the kept solution", keep.len(), None)).transpose()?;
+    let b = b
+        .map(|b| RightHandSides::<T>::read(b, "the right-hand side", ("the matrix", n), None))
+        .transpose()?;
+    let kept = kept
+        .map(|x| RightHandSides::<T>::read(x, "the kept solution", ("S", keep.len()), None))
+        .transpose()?;
     let a = a.into_bsr::<T>(block_size)?;
     report.time("read", started.elapsed());
     sparse::describe_size::<T>(n, a.nnz(), report);

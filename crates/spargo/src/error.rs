@@ -312,6 +312,14 @@ impl Error {
         Self::Invalid("the factor has no values until a refactor succeeds".into())
     }
 
+    /// The same error, in which what is not finite has this name.
+    pub(crate) fn of_operand(mut self, name: &'static str) -> Self {
+        if let Self::NotFinite { operand, .. } = &mut self {
+            *operand = name;
+        }
+        self
+    }
+
     pub(crate) fn not_finite(operand: &'static str, row: usize, column: impl Into<Option<usize>>) -> Self {
         Self::NotFinite { operand, row, column: column.into(), matrix: None }
     }

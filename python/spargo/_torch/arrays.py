@@ -7,9 +7,9 @@ from torch import Tensor
 from torch.utils.dlpack import from_dlpack
 
 from .. import _native
-from .._arrays import DEFAULT_STREAM, HOST, Array, Compressed, Given, Home, Order, given, scalar_type
+from .._arrays import DEFAULT_STREAM, HOST, Array, Compressed, Given, Home, Order, given, is_followed, scalar_type
 from .._compiler import never_compiled
-from .memory import ONLY_OPERATORS, constant, unwrapped, view
+from .memory import constant, unwrapped, view
 
 
 def place_of(gpu: int | None) -> _native.Place:
@@ -46,9 +46,7 @@ class TorchHome(Home):
 
     def borrow(self, x: Array) -> _native.Array:
         if x.requires_grad and torch.is_grad_enabled():
-            raise RuntimeError(
-                f"this has no gradient, so detach its tensors; {ONLY_OPERATORS}, and cholesky has gradients too"
-            )
+            raise RuntimeError("this call has no gradient in one of its tensors that requires one, so detach that")
         # The alias holds the storage, even if x is given another.
         # The work goes on the tensor's own current stream, so there is nothing to wait for.
         return view(unwrapped(x.detach()), self.place())
@@ -77,14 +75,30 @@ def given_tensor(x: Tensor, name: str) -> Given:
     return Given(x, TorchHome(x.get_device() if x.is_cuda else None, torch), name)
 
 
+def _require_sorted(A: Tensor) -> None:
+    """PyTorch's constructors assume that, and give the gradient of one entry to another if it is not so."""
+    by_rows = A.layout in (torch.sparse_csr, torch.sparse_bsr)
+    offsets, indices = (A.crow_indices(), A.col_indices()) if by_rows else (A.ccol_indices(), A.row_indices())
+    (restarts,) = (indices[1:] <= indices[:-1]).nonzero(as_tuple=True)
+    if not torch.isin(restarts + 1, offsets).all():
+        raise ValueError(
+            "a sparse tensor that requires a gradient must have sorted indices without repeats; "
+            "sort them, or give the arrays (data, indices, indptr)"
+        )
+
+
 def compressed(A: Tensor, transposed: bool) -> tuple[Tensor, Tensor, Tensor]:
     """The values, the indices and the offsets of a sparse matrix's compressed rows, or columns."""
+    if A.layout != torch.sparse_coo and is_followed(A):
+        _require_sorted(A)
     if A.layout == torch.sparse_bsr and not transposed:
         rows, columns = A.values().shape[1:3]
         if rows == columns == _native.supported_block_size(rows):
             return A.values(), A.col_indices(), A.crow_indices()
     if A.layout in (torch.sparse_bsr, torch.sparse_bsc):
         A = A.to_sparse_coo()
+    if transposed and A.layout == torch.sparse_coo:
+        return compressed(A.t(), transposed=False)
     if transposed:
         A = A.to_sparse_csc()
         return A.values(), A.row_indices(), A.ccol_indices()

@@ -22,7 +22,10 @@ if TYPE_CHECKING:
 
 
 def _sources(factor: "Cholesky") -> tuple[Tensor | None, Tensor | None]:
-    return (None, None) if factor._origin is None else (factor._origin.values, factor._origin.shift)
+    if factor._origin is None:
+        return None, None
+    factor._origin.check()
+    return factor._origin.values, factor._origin.shift
 
 
 def _remember(ctx: Any, factor: "Cholesky") -> None:
@@ -86,6 +89,10 @@ class _Solve(torch.autograd.Function):
         y = factor._solve(gradient, adjoint, False)
         of_matrix = None, None
         if ctx.origin is not None and halves == Halves.Both:
+            if ctx.origin.is_sparse_tensor:
+                _refuse_higher_order(
+                    "a solve with a sparse tensor, unlike one with its arrays (data, indices, indptr),"
+                )
             of_matrix = ctx.origin.of_outer_product(factor, -y, x)
         elif ctx.origin is not None:
             _refuse_higher_order("half a solve")

@@ -25,6 +25,9 @@ Gradients = tuple[Tensor | None, Tensor | None]
 
 
 class Origin(ABC):
+    is_sparse_tensor = False
+    """If so, PyTorch drops the history of its gradient, which would make a second derivative zero."""
+
     def __init__(self, values: Tensor | None, shift: Tensor | None, dtype: str) -> None:
         """Each is None unless it requires a gradient."""
         self.values, self.shift = values, shift
@@ -65,11 +68,17 @@ def _hermitian_part(entries: Entries, u: Tensor, v: Tensor) -> Tensor:
 
 class SparseOrigin(Origin):
     def __init__(
-        self, matrix: Sparse, converted: _native.Matrix, by_columns: bool, shift: Tensor | None, dtype: str
+        self,
+        matrix: Sparse,
+        converted: _native.Matrix,
+        is_sparse_tensor: bool,
+        by_columns: bool,
+        shift: Tensor | None,
+        dtype: str,
     ) -> None:
         values = matrix.values.array if getattr(matrix.values.array, "requires_grad", False) else None
         super().__init__(values, shift, dtype)
-        self._converted = converted
+        self._converted, self.is_sparse_tensor = converted, is_sparse_tensor and values is not None
         if values is not None:
             # Copies, since the caller may change the indices in place.
             indices, offsets = (

@@ -88,7 +88,7 @@ fn solve<T: Number>(files: Files, arguments: &Solve, options: Options, report: &
     let Files { matrix, rhs, guess, started } = files;
     let (n, base, batch_count) = (matrix.shape().0, matrix.index_base(), matrix.batch_count());
     let read = |file: Option<io::MatrixFile>, operand| {
-        file.map(|file| RightHandSides::<T>::read(file, operand, n, batch_count)).transpose()
+        file.map(|file| RightHandSides::<T>::read(file, operand, ("the matrix", n), batch_count)).transpose()
     };
     let (given, guess) = (read(rhs, "the right-hand side")?, read(guess, "the starting guess")?);
     let in_file = |error: Error| error.counting_from(base);

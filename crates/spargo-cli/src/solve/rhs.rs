@@ -14,11 +14,11 @@ pub struct RightHandSides<T> {
 }
 
 impl<T: Number> RightHandSides<T> {
-    /// For one matrix of `n` rows, or for a batch of them. A guess has the same shapes.
+    /// For one `matrix` of `n` rows, or for a batch of them. A guess has the same shapes.
     pub fn read(
         file: io::MatrixFile,
         operand: &'static str,
-        n: usize,
+        (matrix, n): (&str, usize),
         batch_count: Option<usize>,
     ) -> Result<Self> {
         let ((rows, columns), given, base) = (file.shape(), file.batch_count(), file.index_base);
@@ -29,7 +29,7 @@ impl<T: Number> RightHandSides<T> {
             (Some(count), Some(given)) if (given, rows) == (count, n) => false,
             (None, None) if rows.min(columns) == 1 => {
                 let (entries, n) = (counted(rows * columns, "entry"), counted(n, "row"));
-                return Err(Error::Invalid(format!("{operand} has {entries}, but the matrix has {n}")));
+                return Err(Error::Invalid(format!("{operand} has {entries}, but {matrix} has {n}")));
             }
             _ => {
                 let found = given.map_or(String::new(), |given| format!("{given} × "))

@@ -21,8 +21,11 @@ fn assert_holds(shell: &Shell, name: &str, expected: &[f64]) {
 pub fn writes_parts_of_the_inverse(shell: &Shell, device: &str) {
     shell.write("k.mtx", CHAIN);
     let outputs = "--inverse-diagonal d.npy --selected-inverse z.mtx";
-    for method in ["cholesky", "ldl"] {
-        let report = shell.json(&format!("factor k.mtx --method {method} {outputs} --device {device}"), 0);
+    shell.write("half.mtx", &CHAIN.replace("symmetric", "general"));
+    for (method, matrix) in
+        [("cholesky", "k.mtx"), ("cholesky", "half.mtx"), ("ldl", "k.mtx"), ("ldl", "half.mtx")]
+    {
+        let report = shell.json(&format!("factor {matrix} --method {method} {outputs} --device {device}"), 0);
         assert!(report["times_ms"]["invert"].is_number());
         assert_holds(shell, "d.npy", &[0.75, 1.0, 0.75]);
         assert_holds(shell, "z.mtx", &[0.75, 0.5, 0.0, 0.5, 1.0, 0.5, 0.0, 0.5, 0.75]);
@@ -65,6 +68,17 @@ pub fn eliminates_condenses_and_expands(shell: &Shell, device: &str) {
         shell.write("keep.txt", keep);
         shell.fails("schur k.mtx keep.txt -o s.npy", 2, words);
     }
+    shell.write("keep.txt", "0\n1\n0\n");
+    assert_has(
+        &shell.json("schur k.mtx keep.txt -o s.npy", 0),
+        json!({ "kept": 1, "keep_counts_from": null }),
+    );
+    assert_holds(shell, "s.npy", &[1.0]);
+    shell.fails(
+        "schur k.mtx keep.txt --kept-solution b.csv --expanded x.npy",
+        2,
+        "3 entries, but S has 1 row",
+    );
     shell.write("keep.txt", "1\n");
     shell.fails(
         &format!("schur a.mtx keep.txt --device {device}"),

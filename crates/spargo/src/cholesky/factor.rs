@@ -123,7 +123,7 @@ impl<T: Scalar> Factor<T> {
             Ok(()) if self.analysis.options().is_updatable => {
                 let staged = self.stage.as_ref().filter(|_| *a.device() != self.device);
                 let (pattern, values) = (self.engine.pattern(), staged.unwrap_or(a.values()));
-                self.kept = Some(KeptMatrix::restart(self.kept.take(), pattern, values)?);
+                self.kept = Some(KeptMatrix::restart(self.kept.take(), pattern, values, shift)?);
             }
             outcome => outcome?,
         }

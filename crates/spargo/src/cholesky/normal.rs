@@ -7,8 +7,7 @@ use std::{
 
 use super::{Analysis, Factor, Options};
 use crate::{
-    Batch, Bsr, Device, Error, Layout, Pattern, Product, Result, Scalar, Vector, device::host,
-    matrix::Columns,
+    Batch, Bsr, Device, Layout, Pattern, Product, Result, Scalar, Vector, device::host, matrix::Columns,
 };
 
 /// The two triangles of a product are rounded apart. They are mirror images by construction, so the test need not be a real one.
@@ -71,12 +70,10 @@ impl<T: Scalar> NormalFactor<T> {
         let mut weighted = self.a.to(self.a.device())?;
         weighted.scale(None, Some(&self.weights))?;
         let product = weighted.multiply_onto(&self.adjoint, &self.product)?;
-        match self.factor.refactor_shifted(&product, shift.unwrap_or(self.factor.shift)) {
-            Err(Error::NotFinite { row, column, .. }) => {
-                Err(Error::not_finite("the product A diag(d) Aᴴ", row, column))
-            }
-            outcome => outcome,
-        }
+        let shift = shift.unwrap_or(self.factor.shift);
+        self.factor
+            .refactor_shifted(&product, shift)
+            .map_err(|error| error.of_operand("the product A diag(d) Aᴴ"))
     }
 
     fn take_matrix(&mut self, a: &Bsr<T>) -> Result<()> {

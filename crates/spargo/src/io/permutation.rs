@@ -5,7 +5,7 @@ use std::path::Path;
 use super::{Output, Reader, check_output, failure::Failure, format::Format, write_indices};
 use crate::{
     Result, Tensor,
-    matrix::indices::{checked_inverse, checked_positions},
+    matrix::indices::{checked_inverse, checked_positions, indices_where},
 };
 
 /// Reads a row or a column that holds a permutation, counted from 0 or from 1. The result counts from 0.
@@ -25,15 +25,18 @@ impl Reader {
         }
     }
 
-    /// Reads a row or a column that lists some of `n` unknowns, each once. Returns them counted from 0, and what the file counts from.
+    /// Reads a row or a column that lists some of `n` unknowns, each once. Returns them counted from 0, and what a list counts from.
     ///
-    /// That is 0 in an `.npy`. In text it is 1, unless the list has a 0.
-    pub fn unknowns(&self, path: impl AsRef<Path>, n: usize) -> Result<(Vec<u32>, u32)> {
+    /// That is 0 in an `.npy`. In text it is 1, unless the list has a 0. If `n` is over 2, the file may also be a mask of `n` zeros and ones.
+    pub fn unknowns(&self, path: impl AsRef<Path>, n: usize) -> Result<(Vec<u32>, Option<u32>)> {
         let (entries, first_entry) = self.row_numbers(path.as_ref())?;
+        if n > 2 && entries.len() == n && entries.iter().all(|&entry| entry <= 1) {
+            return Ok((indices_where(n, |row| entries[row] == 1)?, None));
+        }
         let base = u32::from(!Format::is_npy(path.as_ref()) && !entries.contains(&0));
         let unknowns = Vec::from_iter(entries.iter().map(|entry| entry - base));
         match checked_positions(&unknowns, n, "the list", first_entry, base as usize) {
-            Ok(_) => Ok((unknowns, base)),
+            Ok(_) => Ok((unknowns, Some(base))),
             Err(error) => Err(Failure::new(error.to_string()).in_file(path.as_ref())),
         }
     }

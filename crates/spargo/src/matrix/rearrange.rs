@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use super::{Bsr, MAX_BLOCK_SIZE, Pattern, build};
+use super::{Bsr, MAX_BLOCK_SIZE, Pattern, build, symmetry::Symmetry};
 use crate::{Device, Error, Result, Scalar, Vector};
 
 /// The block size at which to solve with a matrix that comes in blocks of `declared`: that, or its largest supported divisor.
@@ -92,10 +92,15 @@ impl<T: Scalar> Bsr<'_, T> {
 
     /// `A + Aᴴ` with the diagonal of `A`, on the host: the Hermitian matrix of which a triangular `A` is one half.
     pub fn mirrored(&self) -> Result<Bsr<'static, T>> {
+        self.mirrored_as(Symmetry::Hermitian)
+    }
+
+    /// The same for either symmetry.
+    pub fn mirrored_as(&self, symmetry: Symmetry) -> Result<Bsr<'static, T>> {
         let a = self.on_host()?;
         let mut whole = a.to_coo()?;
         for (i, j, value) in a.entries()?.filter(|(i, j, _)| i != j) {
-            whole.push(j, i, value.conj())?;
+            whole.push(j, i, symmetry.mirror(value))?;
         }
         whole.into_csr()?.to_bsr(self.block_size())
     }

@@ -43,6 +43,9 @@ use crate::{
 /// So many columns of `S` are found by one solve. With no more than that, it is sooner done than a second factorization.
 const SOLVED_AT_ONCE: usize = 32;
 
+/// Nothing refines `S`, so by default one triangle stands for the other only if they differ by no more than so many ε, as assembly leaves them.
+const ASYMMETRY_ROUNDINGS: f64 = 64.0;
+
 /// A Schur complement, with the factor that condenses right-hand sides and expands solutions.
 pub struct Complement<T: Scalar> {
     options: Options,
@@ -304,10 +307,11 @@ fn completed<'a, T: Scalar>(a: &'a Bsr<T>, method: Method) -> Result<(Bsr<'a, T>
     if method == Method::Lu {
         return Ok((a.view(), None));
     }
-    let tolerance = symmetry::rounding::<T>();
+    let is_named = matches!(method, Method::Cholesky | Method::Ldl);
+    let tolerance = if is_named { symmetry::rounding::<T>() } else { ASYMMETRY_ROUNDINGS * T::EPSILON };
     let symmetry_of = |a: &Bsr<T>| Ok::<_, Error>(a.symmetry(tolerance)?.map(|found| found.0));
     let found = symmetry_of(a)?;
-    if found.is_some() || !matches!(method, Method::Cholesky | Method::Ldl) {
+    if found.is_some() || !is_named {
         return Ok((a.view(), found));
     }
     let whole = if a.is_triangular()? { a.mirrored()?.to(a.device())? } else { a.view() };

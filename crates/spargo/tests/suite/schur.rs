@@ -315,6 +315,8 @@ fn bad_input_is_named(device: &Device) -> Result<()> {
     );
     // The asymmetry is in the border's row.
     let uneven = changed(&a, |i, j, value| if (i, j) == (0, 1) { 7.0 } else { value });
+    let nearly = changed(&a, |i, j, value| if (i, j) == (0, 1) { value + 1e-10 } else { value });
+    assert_eq!(new(&nearly, &[0], Method::Auto)?.method()?, Method::Lu);
     assert_fails(new(&uneven, &[0], Method::Ldl), "not symmetric");
     assert_fails(
         Complement::new(&a, &[0], &Options::default().ordering(Ordering::Given((0..9).collect()))),

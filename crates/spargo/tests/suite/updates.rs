@@ -17,9 +17,9 @@ use crate::{
 
 crate::tests! {
     EachDevice: random_changes_match_the_dense_factor, every_storage_can_be_updated, a_failed_downdate_changes_nothing,
-        a_penalty_can_be_taken_away_again, a_new_entry_enlarges_the_pattern, bad_columns_are_named,
+        small_downdates_stop_at_a_singular_matrix, a_penalty_can_be_taken_away_again, a_new_entry_enlarges_the_pattern, bad_columns_are_named,
         normal_equations_match_the_dense_product, cancelled_entries_are_in_the_pattern;
-    Host: an_update_changes_only_its_path;
+    Host: an_update_changes_only_its_path, stiff_ties_come_and_go;
 }
 
 fn updatable() -> Options {
@@ -167,6 +167,32 @@ fn a_failed_downdate_changes_nothing(device: &Device) -> Result<()> {
     Ok(())
 }
 
+fn small_downdates_stop_at_a_singular_matrix(device: &Device) -> Result<()> {
+    // A Laplacian that floats, but for a spring in one row. Each downdate takes one part in 256 of that.
+    let (mesh, row) = (gallery::matrix::<f64>("plane-60")?, 1200);
+    let a = changed(&mesh, |i, j, value| value.round() + f64::from(i == j && i == row)).cast::<f32>()?;
+    let (mut factor, c) = (factor(&a, &updatable(), device)?, columns(3600, &[&[(row, 0.0625)]])?);
+    let succeeded = (0..257).take_while(|_| factor.downdate(&c).is_ok()).count();
+    assert!((240..256).contains(&succeeded), "{succeeded}");
+    Ok(())
+}
+
+/// The sum would round the matrix's own entries away, and be singular to working precision.
+fn stiff_ties_come_and_go() -> Result<()> {
+    let a = gallery::matrix::<f64>("plane-10")?;
+    let mut factor = factor(&a, &updatable(), &Device::cpu())?;
+    let ties = [(5, 6), (50, 51), (3, 97)].map(|(i, j)| columns(100, &[&[(i, 1e9), (j, -1e9)]]));
+    // A tie holds two unknowns equal, as they are in this solution anyway.
+    let mut change = |c: &Coo<f64>, change: fn(&mut Factor<f64>, &Coo<f64>) -> Result<()>| {
+        change(&mut factor, c)?;
+        assert!(distance(&solve(&mut factor, &[0.01; 100])?, &[1.0; 100]) < 1e-11);
+        Ok::<(), Error>(())
+    };
+    ties.iter().flatten().try_for_each(|c| change(c, Factor::update))?;
+    ties.iter().flatten().try_for_each(|c| change(c, Factor::downdate))?;
+    check(&mut factor, &dense_of(&a)?, 100.0)
+}
+
 fn a_penalty_can_be_taken_away_again(device: &Device) -> Result<()> {
     let a = gallery::matrix::<f64>("plane-10")?;
     let mut factor = factor(&a, &updatable(), device)?;
@@ -203,7 +229,10 @@ fn bad_columns_are_named(device: &Device) -> Result<()> {
         own.update(&columns(9, &[&[], &[(3, f64::NAN)]])?),
         "C holds a NaN or an infinity in row 3, column 1",
     );
-    assert_fails(own.update(&columns(9, &[&[(3, 1e200)]])?), "infinity in row 3");
+    assert_fails(
+        own.update(&columns(9, &[&[(3, 1e200)]])?),
+        "the sum A ± C Cᴴ holds a NaN or an infinity in row 3",
+    );
     own.update(&columns(9, &[&[], &[(2, 1.0), (2, -1.0)]])?)?;
     check(&mut own, &dense_of(&a)?, 10.0)
 }

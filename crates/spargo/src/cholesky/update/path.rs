@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::{Change, Column};
 use crate::{
     Pattern, Scalar,
-    multifrontal::{Supernodes, cpu::vectorized},
+    multifrontal::{Supernodes, cpu::vectorized, pivoting::square},
     scalar::{modulus, scaled},
 };
 
@@ -14,6 +14,13 @@ pub(super) struct Path<'a, T> {
     first: usize,
     /// The column, in the rows of that supernode's front.
     start: Vec<T>,
+}
+
+/// An entry of `L⁻¹ c`, and the pivot that a downdate by `c` would leave in its column.
+pub(super) struct Solved<T> {
+    pub column: usize,
+    pub y: T,
+    pub downdated_pivot: f64,
 }
 
 impl<'a, T: Scalar> Path<'a, T> {
@@ -84,16 +91,19 @@ impl<'a, T: Scalar> Path<'a, T> {
         }
     }
 
-    /// The entries of `L⁻¹ c` that are not zero, with their rows in ascending order.
-    pub fn solve(&self, panels: &[T]) -> Vec<(usize, T)> {
-        let mut solved = Vec::new();
+    /// The entries of `y = L⁻¹ c` that are not zero, in ascending order.
+    pub fn solve(&self, panels: &[T]) -> Vec<Solved<T>> {
+        let (mut solved, mut remainder) = (Vec::new(), 1.0);
         vectorized!(self.walk(
             #[inline(always)]
             |column, range, v| {
-                let l = &panels[range];
-                let y = scaled(v[0], l[0].widen().re.recip());
-                v[1..].iter_mut().zip(&l[1..]).for_each(|(v, &l)| *v -= l * y);
-                solved.push((column, y));
+                let (root, below) = (panels[range.start].widen().re, &panels[range.start + 1..range.end]);
+                let y = scaled(v[0], root.recip());
+                v[1..].iter_mut().zip(below).for_each(|(v, &l)| *v -= l * y);
+                // A downdate multiplies the determinant of the columns so far by 1 − ‖y‖².
+                let before = remainder;
+                remainder -= square(y);
+                solved.push(Solved { column, y, downdated_pivot: root * root * (remainder / before) });
             }
         ));
         solved

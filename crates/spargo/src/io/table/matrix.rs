@@ -49,6 +49,10 @@ fn data_columns(table: &Table) -> Outcome<Vec<Column>> {
 
 /// All but the labels. Times in numbers are labels only before samples, and a site may be called anything.
 fn without_labels(columns: &[Column], are_samples: bool) -> Outcome<Vec<Column>> {
+    // A column that is alone has nothing to label.
+    if let [only @ Column { role: Role::Id | Role::Tag, .. }] = columns {
+        return Ok(vec![only.clone()]);
+    }
     let numbers = columns.iter().filter(|it| it.role != Role::Label && (are_samples || it.role != Role::Id));
     let data = Vec::from_iter(numbers.skip_while(|it| are_samples && it.role == Role::Time).cloned());
     let are_edges = [Role::Source, Role::Target].iter().all(|&role| data.iter().any(|it| it.role == role));

@@ -44,10 +44,10 @@ impl<T: Scalar> Decomposition<T> {
             }
         }
         Batch::from(inverse.diagonal.view()).check_finite("the inverse")?;
-        match Bsr::new(a.pattern().clone(), inverse.entries.view())?.check_finite() {
-            Err(Error::NotFinite { row, column, .. }) => Err(Error::not_finite("the inverse", row, column)),
-            outcome => outcome.map(|()| inverse),
-        }
+        Bsr::new(a.pattern().clone(), inverse.entries.view())?
+            .check_finite()
+            .map_err(|error| error.of_operand("the inverse"))?;
+        Ok(inverse)
     }
 
     /// With an estimate of its relative error.
