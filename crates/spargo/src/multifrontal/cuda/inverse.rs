@@ -1,12 +1,12 @@
 //! Launching a [selected inversion](crate::multifrontal::inverse): two kernels for each level of the tree, from the root down.
 
-use std::{cmp::Reverse, ffi::CStr, ops::Range};
+use std::{ffi::CStr, ops::Range};
 
 use bytemuck::{Pod, Zeroable};
 
 use super::{
     FRONTS, Fronts, THREADS, WAITING,
-    plan::{self, Front, Layout, Task},
+    plan::{Level, Task, Thick},
     upload,
 };
 use crate::{
@@ -76,12 +76,11 @@ pub(super) struct Tables {
 }
 
 impl Tables {
-    fn new(supernodes: &Supernodes, side: usize, device: &Device) -> Result<Self> {
-        let layout = Layout::new(supernodes)?;
-        let (fronts, mut tasks, mut launches) = (plan::fronts(supernodes, &layout)?, Vec::new(), Vec::new());
-        for level in plan::levels(&layout) {
-            let (start, [_, thick]) = (tasks.len(), plan::thin_and_thick(&fronts, level));
-            schedule(&fronts, thick, side, &mut tasks);
+    fn new(supernodes: &Supernodes, levels: &[Level], side: usize, device: &Device) -> Result<Self> {
+        let (mut tasks, mut launches) = (Vec::new(), Vec::new());
+        for level in levels {
+            let start = tasks.len();
+            schedule(&level.thick, side, &mut tasks);
             launches.push(start..tasks.len());
         }
         Ok(Self {
@@ -93,24 +92,19 @@ impl Tables {
 }
 
 /// Appends the tiles of some fronts' panels. Within a band, a turn is an antidiagonal, whose tiles need only those further right or below.
-fn schedule(fronts: &[Front], mut listed: Vec<u32>, side: usize, tasks: &mut Vec<Task>) {
-    let tiles = |f: u32| fronts[f as usize].pieces(side);
-    listed.sort_by_key(|&f| Reverse(tiles(f)));
-    let turn = |task: &Task| {
-        let (pivots, all) = tiles(task.front);
-        let (up, left) = (all - 1 - task.i as usize, pivots - 1 - task.j as usize);
-        (up / BAND, up + left)
-    };
-    let (mut group_start, mut terms) = (tasks.len(), 0);
-    for (k, &front) in listed.iter().enumerate() {
-        let (pivots, all) = tiles(front);
-        for j in 0..pivots {
-            tasks.extend((j..all).map(|i| Task { front, i: i as u16, j: j as u16 }));
+fn schedule(fronts: &[Thick], side: usize, tasks: &mut Vec<Task>) {
+    let (mut group, mut terms) = (Vec::new(), 0);
+    for (k, &Thick { front, pivots, all }) in fronts.iter().enumerate() {
+        for (i, j) in (0..pivots).flat_map(|j| (j..all).map(move |i| (i, j))) {
+            let (up, left) = (all - 1 - i, pivots - 1 - j);
+            let turn = (up / BAND, up + left);
+            group.push((turn, Task { front, i: i as u16, j: j as u16 }));
         }
         terms += pivots.min(BAND) * all * side;
-        if terms >= TURN_TERMS || k + 1 == listed.len() {
-            tasks[group_start..].sort_by_cached_key(turn);
-            (group_start, terms) = (tasks.len(), 0);
+        if terms >= TURN_TERMS || k + 1 == fronts.len() {
+            group.sort_by_key(|&(turn, _)| turn);
+            tasks.extend(group.drain(..).map(|(_, task)| task));
+            terms = 0;
         }
     }
 }
@@ -126,7 +120,7 @@ impl<T: Scalar> Fronts<T> {
         let (diagonal, entries) = (Vector::for_overwrite(n, device)?, Vector::for_overwrite(len, device)?);
         let tables = match &mut self.inversion {
             Some(tables) => tables,
-            none => none.insert(Tables::new(supernodes, tiled::side::<T>(chip), device)?),
+            none => none.insert(Tables::new(supernodes, &self.levels, tiled::side::<T>(chip), device)?),
         };
         let [scales, signs] =
             form.scales_and_signs().map_or([Address::NULL; 2], |both| both.map(Address::of));
@@ -150,7 +144,9 @@ impl<T: Scalar> Fronts<T> {
         // 2. Go down the tree.
         self.counters.fill_bytes(0)?;
         let finished = Address::of(&self.counters);
-        for (level, ([fronts, _], tasks)) in self.launches.iter().zip(&tables.launches).enumerate().rev() {
+        for (level, (Level { thin: fronts, .. }, tasks)) in
+            self.levels.iter().zip(&tables.launches).enumerate().rev()
+        {
             let listed = Address::of(&tables.tasks).add::<Task>(tasks.start);
             let board = tiled::Board::new(gpu, finished.add::<u32>(self.slabs + level));
             let grid = tiled::grid::<T>(gpu, true, tasks.len());

@@ -3,11 +3,11 @@
 mod inverse;
 mod plan;
 
-use std::{ffi::CStr, ops::Range, sync::Arc};
+use std::{ffi::CStr, sync::Arc};
 
 use bytemuck::{Pod, Zeroable};
 
-use self::plan::{Layout, Plan, Task};
+use self::plan::{Layout, Level, Plan, Task};
 use super::{Form, SLAB, Shape, Substitutions, Supernodes, Symbolic};
 use crate::{
     Device, Result, Scalar, Vector,
@@ -138,7 +138,7 @@ pub(crate) struct Fronts<T> {
     pivot_slabs: Indices,
     thin: Indices,
     tasks: Indices,
-    launches: Vec<[Range<usize>; 2]>,
+    levels: Vec<Level>,
     border: Option<u32>,
     inversion: Option<inverse::Tables>,
     /// The slabs of all fronts.
@@ -193,8 +193,8 @@ impl<T: Scalar> Fronts<T> {
             thin: upload(&plan.thin, device)?,
             tasks: upload(&plan.tasks, device)?,
             slabs: slab_count,
-            counters: Vector::for_overwrite(shape.triangles() * slab_count + plan.launches.len(), device)?,
-            launches: plan.launches,
+            counters: Vector::for_overwrite(shape.triangles() * slab_count + plan.levels.len(), device)?,
+            levels: plan.levels,
             border: plan.border,
             inversion: None,
             scalars,
@@ -234,7 +234,7 @@ impl<T: Scalar> Fronts<T> {
         self.counters.fill_bytes(0)?;
         let (gpu, finished) = (self.gpu, Address::of(&self.counters));
         let thin = (!self.thin.is_empty()).then(thin).transpose()?;
-        for (level, [fronts, tasks]) in self.launches.iter().enumerate() {
+        for (level, Level { thin: fronts, tasks, .. }) in self.levels.iter().enumerate() {
             if let Some(thin) = thin {
                 let listed = Address::of(&self.thin).add::<u32>(fronts.start);
                 let grid = Grid::one_each(WARP * fronts.len(), THREADS);

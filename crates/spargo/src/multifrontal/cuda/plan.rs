@@ -79,6 +79,24 @@ const _: () = assert!(
     size_of::<Front>() == 40 && size_of::<Link>() == 24 && size_of::<Slab>() == 8 && size_of::<Task>() == 8
 );
 
+/// A front that is cut into tiles, with their number along its pivots and along its whole side.
+#[derive(Clone, Copy)]
+pub(super) struct Thick {
+    pub front: u32,
+    pub pivots: usize,
+    pub all: usize,
+}
+
+/// One level's fronts, and the work of its two launches.
+pub(super) struct Level {
+    /// Its part of the plan's thin fronts.
+    pub thin: Range<usize>,
+    /// Its other fronts, from the one with the most pivots.
+    pub thick: Vec<Thick>,
+    /// Their part of the plan's tasks.
+    pub tasks: Range<usize>,
+}
+
 /// Where the updates are. It is known before the tables, which a factor that does not fit never needs.
 pub(super) struct Layout {
     pub levels: Levels,
@@ -108,8 +126,7 @@ pub(super) struct Plan {
     pub pivot_slabs: Vec<u32>,
     pub thin: Vec<u32>,
     pub tasks: Vec<Task>,
-    /// Each level's part of `thin` and of `tasks`.
-    pub launches: Vec<[Range<usize>; 2]>,
+    pub levels: Vec<Level>,
     /// The front that is in neither list, since it is only assembled.
     pub border: Option<u32>,
 }
@@ -128,17 +145,17 @@ impl Plan {
 
         let numbers = invert_permutation(listed)?;
         let border = supernodes.border.map(|s| numbers[s]);
-        let ((slabs, links), (thin, tasks, launches)) = rayon::join(
+        let ((slabs, links), (thin, tasks, levels)) = rayon::join(
             || link(supernodes, listed, &numbers, &fronts),
             || schedule(layout, &fronts, border, shape, side),
         );
         let owners = gather(&numbers, &supernodes.owners()?)?;
-        Ok(Self { fronts, slabs, links, owners, pivot_slabs, thin, tasks, launches, border })
+        Ok(Self { fronts, slabs, links, owners, pivot_slabs, thin, tasks, levels, border })
     }
 }
 
 /// The fronts, level after level.
-pub(super) fn fronts(supernodes: &Supernodes, layout: &Layout) -> Result<Vec<Front>> {
+fn fronts(supernodes: &Supernodes, layout: &Layout) -> Result<Vec<Front>> {
     let (listed, numbers) = (layout.levels.all(), invert_permutation(layout.levels.all())?);
     let mut fronts = host::tabulate(listed.len(), |f| {
         let s = listed[f] as usize;
@@ -161,16 +178,8 @@ pub(super) fn fronts(supernodes: &Supernodes, layout: &Layout) -> Result<Vec<Fro
     Ok(fronts)
 }
 
-/// The fronts of each level, from the deepest.
-pub(super) fn levels(layout: &Layout) -> impl Iterator<Item = Range<u32>> {
-    layout.levels.iter().scan(0, |end, level| {
-        let start = std::mem::replace(end, *end + level.len() as u32);
-        Some(start..*end)
-    })
-}
-
 /// Those of a level's fronts that get a warp each, and those that are cut into tiles.
-pub(super) fn thin_and_thick(fronts: &[Front], level: impl Iterator<Item = u32>) -> [Vec<u32>; 2] {
+fn thin_and_thick(fronts: &[Front], level: impl Iterator<Item = u32>) -> [Vec<u32>; 2] {
     let is_thin = |&f: &u32| {
         fronts[f as usize].pivots as usize <= THIN_PIVOTS && fronts[f as usize].rows as usize <= THIN_ROWS
     };
@@ -231,34 +240,38 @@ fn schedule(
     border: Option<u32>,
     shape: Shape,
     side: usize,
-) -> (Vec<u32>, Vec<Task>, Vec<[Range<usize>; 2]>) {
-    let (mut thin, mut tasks, mut launches) = (Vec::new(), Vec::new(), Vec::new());
-    for level in levels(layout) {
-        let starts = [thin.len(), tasks.len()];
-        let [own_thin, mut thick] = thin_and_thick(fronts, level.filter(|&f| Some(f) != border));
+) -> (Vec<u32>, Vec<Task>, Vec<Level>) {
+    let (mut thin, mut tasks, mut levels, mut end) = (Vec::new(), Vec::new(), Vec::new(), 0);
+    for level in layout.levels.iter() {
+        let (first_front, first_thin, first_task) = (end, thin.len(), tasks.len());
+        end += level.len() as u32;
+        let [own_thin, thick] = thin_and_thick(fronts, (first_front..end).filter(|&f| Some(f) != border));
         thin.extend(own_thin);
+        let mut thick = Vec::from_iter(thick.into_iter().map(|front| {
+            let (pivots, all) = fronts[front as usize].pieces(side);
+            Thick { front, pivots, all }
+        }));
+        thick.sort_by_key(|it| std::cmp::Reverse((it.pivots, it.all)));
 
-        let tiles = |f: u32| fronts[f as usize].pieces(side);
         // A tile on or below the diagonal, and in a square front its mirror image too.
         let at = |front, i: usize, j: usize| {
             let both = [(i, j), (j, i)].map(|(i, j)| Task { front, i: i as u16, j: j as u16 });
             both.into_iter().take(if i == j { 1 } else { shape.triangles() })
         };
-        thick.sort_by_key(|&f| std::cmp::Reverse(tiles(f)));
-        for j in 0..thick.first().map_or(0, |&f| tiles(f).0) {
-            let active = &thick[..thick.partition_point(|&f| tiles(f).0 > j)];
-            tasks.extend(active.iter().flat_map(|&f| at(f, j, j)));
-            active.iter().for_each(|&f| tasks.extend((j + 1..tiles(f).1).flat_map(|i| at(f, i, j))));
+        for j in 0..thick.first().map_or(0, |it| it.pivots) {
+            let active = &thick[..thick.partition_point(|it| it.pivots > j)];
+            tasks.extend(active.iter().flat_map(|it| at(it.front, j, j)));
+            active.iter().for_each(|it| tasks.extend((j + 1..it.all).flat_map(|i| at(it.front, i, j))));
         }
         // The shortest panels are finished first.
-        for &f in thick.iter().rev() {
-            let (pivots, all) = tiles(f);
+        for &Thick { front, pivots, all } in thick.iter().rev() {
             for left in (pivots..all).step_by(BAND) {
-                (left..all)
-                    .for_each(|i| tasks.extend((left..(i + 1).min(left + BAND)).flat_map(|j| at(f, i, j))));
+                (left..all).for_each(|i| {
+                    tasks.extend((left..(i + 1).min(left + BAND)).flat_map(|j| at(front, i, j)))
+                });
             }
         }
-        launches.push([starts[0]..thin.len(), starts[1]..tasks.len()]);
+        levels.push(Level { thin: first_thin..thin.len(), thick, tasks: first_task..tasks.len() });
     }
-    (thin, tasks, launches)
+    (thin, tasks, levels)
 }
