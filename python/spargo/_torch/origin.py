@@ -88,9 +88,11 @@ class SparseOrigin(Origin):
 
     def of_inverse(self, factor: "SparseCholesky", weight: Tensor) -> Gradients:
         of_values, of_shift = self._of_sweep(factor, None)
-        return None if of_values is None else weight * of_values, None if of_shift is None else weight.to(
-            of_shift
-        ) * of_shift
+        if of_values is not None:
+            of_values = weight * of_values
+        if of_shift is not None:
+            of_shift = weight.to(of_shift) * of_shift
+        return of_values, of_shift
 
     def of_outer_product(self, factor: "SparseCholesky", u: Tensor, v: Tensor) -> Gradients:
         trace = (u * v.conj()).real.sum()
