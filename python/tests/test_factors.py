@@ -35,6 +35,21 @@ def test_dense_matrices_and_blocks_have_selected_inverses(kind):
             )
 
 
+@pytest.mark.parametrize("dtype", ["float32", "complex64"])
+@pytest.mark.parametrize("seed", [159, 205, 269, 537])
+def test_a_badly_scaled_indefinite_inverse_keeps_its_digits(device, seed, dtype):
+    """Single precision holds these inverses well, but no factor of them in it is stable enough."""
+    rng = np.random.default_rng(seed)
+    n = rng.integers(20, 160)
+    half = sp.random_array(
+        (n, n), density=3 / n, rng=rng, data_sampler=lambda size: rng.normal(size=size) * 10 ** rng.uniform(-3, 3, size)
+    )
+    A = (half + half.T + sp.diags_array(rng.choice([-1, 1], n) * 10 ** rng.uniform(-9, 0, n))).tocsr().astype(dtype)
+    inverse = np.linalg.inv(A.toarray().astype(complex))
+    errors = spargo.ldl(A, device=device).selected_inverse().toarray() - inverse * (A.toarray() != 0)
+    assert abs(errors).max() < 1e-4 * abs(inverse).max()
+
+
 @pytest.mark.parametrize("name", ["1138_bus.mtx", "nos7.mtx", "bcsstk13.mtx.gz", "mhd1280b.mtx.gz"])
 def test_real_matrices_match_dense_algebra(device, data, name):
     A = sp.csr_array(spargo.read(data / "spd" / name))

@@ -195,7 +195,8 @@ impl<T: Scalar> Factor<T> {
 
     /// `A⁻¹` on the pattern of `A`, on the factor's device. It takes twice the flops of a factorization, and is [`Error::Singular`] for a singular matrix.
     ///
-    /// If it loses over a third of its digits, this factors again on the host, with stricter pivots.
+    /// If it loses over a third of its digits, this factors again on the host, in double precision and with stricter pivots.
+    /// An inverse that still has no two correct digits is refused.
     pub fn selected_inverse(&mut self) -> Result<Selected<T>> {
         let Inverted { diagonal, entries } = self.invert()?;
         let whole = Bsr::new(self.whole.pattern().clone(), entries)?;

@@ -18,7 +18,7 @@ mod options;
 mod refinement;
 mod refiner;
 mod report;
-mod rule;
+pub(crate) mod rule;
 mod settings;
 mod solver;
 mod suggestion;

@@ -20,7 +20,7 @@ pub(super) const STABLE_ROUNDINGS: f64 = 8.0;
 pub(super) const KRYLOV_ROUNDINGS: f64 = 1000.0;
 
 /// The largest relative error of an answer that misses the tolerance.
-pub(super) const MOST_ERROR: f64 = 1e-2;
+pub(crate) const MOST_ERROR: f64 = 1e-2;
 
 /// What is to be done with an answer.
 #[derive(Clone, Copy, PartialEq)]

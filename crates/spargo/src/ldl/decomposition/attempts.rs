@@ -87,8 +87,13 @@ impl<T: Scalar> Decomposition<T> {
     }
 
     /// A new factor of `a`, which is on the host, with about the least growth that is possible under these `scales`.
-    pub(super) fn most_stable(&self, a: &Bsr<T>, scales: Vector<'static, f64>) -> Result<Self> {
-        let mut new = Self::unfactored(self.planner.clone(), self.plan.clone(), scales.to(a.device())?);
+    pub(super) fn most_stable<U: Scalar>(
+        &self,
+        a: &Bsr<U>,
+        scales: Vector<'static, f64>,
+    ) -> Result<Decomposition<U>> {
+        let mut new =
+            Decomposition::unfactored(self.planner.clone(), self.plan.clone(), scales.to(a.device())?);
         (new.scales, new.symmetry) = (scales, self.symmetry);
         new.find_pivots_by_threshold(a).map(|_| new)
     }

@@ -8,12 +8,15 @@ use rayon::prelude::*;
 use super::Decomposition;
 use crate::{
     Batch, Bsr, Complex64, Error, Result, Scalar, Vector,
+    device::host,
+    error::require,
     ldl::{
         Symmetry, cuda,
         engine::Scaled,
         scaling::{are_alike, plain_scales},
     },
     multifrontal::Inverted,
+    solve::rule::MOST_ERROR,
 };
 
 /// Up to this growth under the plain scaling, an inversion is about as accurate as one of a definite matrix.
@@ -25,29 +28,50 @@ const MULTIPLE: f64 = 0.7;
 impl<T: Scalar> Decomposition<T> {
     /// `A⁻¹` on the diagonal and on the pattern of `a`, which is the last matrix.
     ///
-    /// If that has lost over a third of its digits, it comes from another factorization on the host, with about the least possible growth.
+    /// If that has lost over a third of its digits, it comes from another factorization on the host, in double precision and with about
+    /// the least possible growth. One that still has no two correct digits is refused.
     pub fn selected_inverse(&mut self, a: &Bsr<T>) -> Result<Inverted<T>> {
         self.summary()?;
         self.avoided_error().map_or(Ok(()), Err::<(), Error>)?;
         let (plain, _) = plain_scales(a)?;
-        let (mut inverse, error) = self.own_inverse(a, &plain)?;
+        let (mut inverse, mut error) = self.own_inverse(a, &plain)?;
         if error > T::EPSILON.powf(2.0 / 3.0) {
-            let on_host = a.on_host()?;
-            let mut stable = self.most_stable(&on_host, plain.to(on_host.device())?)?;
-            // Under the plain scaling, a regular matrix can look singular.
-            let other = stable.lost.is_empty().then(|| stable.own_inverse(&on_host, &plain)).transpose()?;
-            if let Some((Inverted { diagonal, entries }, _)) = other.filter(|other| other.1 < error) {
-                inverse = Inverted {
-                    diagonal: diagonal.moved_to(a.device())?,
-                    entries: entries.moved_to(a.device())?,
-                };
+            let other = match T::IS_COMPLEX {
+                true => self.stable_inverse::<Complex64>(a, &plain)?,
+                false => self.stable_inverse::<f64>(a, &plain)?,
+            };
+            if let Some(better) = other.filter(|other| other.1 < error) {
+                (inverse, error) = better;
             }
         }
         Batch::from(inverse.diagonal.view()).check_finite("the inverse")?;
         Bsr::new(a.pattern().clone(), inverse.entries.view())?
             .check_finite()
             .map_err(|error| error.of_operand("the inverse"))?;
+        require!(
+            error <= MOST_ERROR,
+            "the matrix is too ill-conditioned for a selected inverse, whose relative error would be about {error:.0e}"
+        );
         Ok(inverse)
+    }
+
+    /// The inverse and its error from the most stable factor in the type `Wide`, unless the matrix looks singular under its plain scaling.
+    fn stable_inverse<Wide: Scalar>(
+        &self,
+        a: &Bsr<T>,
+        plain: &Vector<f64>,
+    ) -> Result<Option<(Inverted<T>, f64)>> {
+        let wide = a.on_host()?.cast::<Wide>()?;
+        let mut stable = self.most_stable(&wide, plain.to(wide.device())?)?;
+        if !stable.lost.is_empty() {
+            return Ok(None);
+        }
+        let (Inverted { diagonal, entries }, error) = stable.own_inverse(&wide, plain)?;
+        let narrowed = |values: Vector<Wide>| {
+            let values = values.as_slice()?;
+            Vector::from(host::tabulate(values.len(), |k| T::narrow(values[k].widen()))?).moved_to(a.device())
+        };
+        Ok(Some((Inverted { diagonal: narrowed(diagonal)?, entries: narrowed(entries)? }, error)))
     }
 
     /// With an estimate of its relative error.
