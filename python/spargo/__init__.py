@@ -28,6 +28,7 @@ __all__ = [
     "DenseCholesky",
     "DeviceError",
     "FactorizationError",
+    "GaussianProcess",
     "Graph",
     "IncompleteLU",
     "LostPivotError",
@@ -36,6 +37,7 @@ __all__ = [
     "NormalCholesky",
     "NotConvergedError",
     "NotPositiveDefiniteError",
+    "Posterior",
     "Report",
     "Schur",
     "SingularMatrixError",
@@ -82,12 +84,14 @@ if TYPE_CHECKING:
     )
     from ._factor import Cholesky
     from ._files import read, write
+    from ._gaussian_process import GaussianProcess
     from ._graph import Graph, edge_softmax, gsddmm, gspmm
     from ._ilu import IncompleteLU, ilu0
     from ._ldl import LDL, Analysis, analyze, ldl
     from ._lu import LU, lstsq, lu
     from ._multigrid import CPR, Multigrid, amg, cpr
     from ._normal import NormalCholesky, cholesky_aat
+    from ._posterior import Posterior
     from ._problem import VecchiaProblem
     from ._schur import Schur, schur
     from ._solve import solve
@@ -102,7 +106,8 @@ else:
             return importlib.import_module(".gallery", __name__)
         if name in __all__:
             solvers = "_cholesky", "_solver", "_solve", "_ilu", "_ldl", "_lu", "_multigrid", "_normal", "_schur"
-            for part in ("_errors", "_files", "_graph", "_vecchia", "_problem", *solvers):
+            fields = "_vecchia", "_problem", "_posterior", "_gaussian_process"
+            for part in ("_errors", "_files", "_graph", *fields, *solvers):
                 if hasattr(module := importlib.import_module(f".{part}", __name__), name):
                     return globals().setdefault(name, getattr(module, name))
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

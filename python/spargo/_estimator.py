@@ -1,23 +1,48 @@
-"""scikit-learn's contract for a transformer, kept without depending on it."""
+"""scikit-learn's contract for an estimator and a transformer, kept without depending on it."""
 
 import copy
 import importlib
 import inspect
 import sys
-from collections.abc import Sequence
-from typing import Any, Literal, Self
+import tempfile
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, Literal, Self, TypeAlias, TypeVar
 
 import numpy as np
 
-from ._arrays import Array, Given, given
+from ._arrays import Array, Given, count, given
+
+Seed: TypeAlias = int | np.random.Generator | np.random.RandomState | None
+Loaded = TypeVar("Loaded")
 
 
 class NotFittedError(ValueError, AttributeError):
     """Stands in for scikit-learn's, where that is not in use."""
 
 
-class Transformer:
-    """One whose output has a column for each of its input's."""
+def seed_of(random_state: Seed) -> int:
+    """The integer itself, or one that is drawn."""
+    if random_state is None or isinstance(random_state, np.random.Generator | np.random.RandomState):
+        random_state = int(np.random.default_rng(random_state).integers(sys.maxsize))
+    return count(random_state, "the seed")
+
+
+def file_bytes(save: Callable[[Path], None]) -> bytes:
+    """A model's file, for pickling."""
+    with tempfile.TemporaryDirectory() as folder:
+        save(path := Path(folder, "model.npz"))
+        return path.read_bytes()
+
+
+def from_file_bytes(archive: bytes, load: Callable[[Path], Loaded]) -> Loaded:
+    with tempfile.TemporaryDirectory() as folder:
+        (path := Path(folder, "model.npz")).write_bytes(archive)
+        return load(path)
+
+
+class Estimator:
+    """One that keeps its constructor's arguments as attributes, and its fit as ``_state``."""
 
     _fit_metadata: tuple[str, ...] = ()
     """The keywords of ``fit`` that a pipeline or a search passes on."""
@@ -40,11 +65,8 @@ class Transformer:
         changed = (f"{name}={it!r}" for name, it in self.get_params().items() if repr(it) != repr(defaults[name]))
         return f"{type(self).__name__}({', '.join(changed)})"
 
-    def __sklearn_tags__(self) -> Any:
-        from sklearn.utils import InputTags, Tags, TargetTags, TransformerTags
-
-        inputs = InputTags(allow_nan=True)
-        return Tags("density_estimator", TargetTags(required=False), TransformerTags(), input_tags=inputs)
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_state" in vars(self)
 
     def _not_fitted(self) -> Exception:
         error: type[Exception] = getattr(sys.modules.get("sklearn.exceptions"), "NotFittedError", NotFittedError)
@@ -56,15 +78,49 @@ class Transformer:
 
     @property
     def n_features_in_(self) -> int:
-        """The number of sites."""
+        """The number of columns at the fit."""
         return self._feature_names()[0]
 
     @property
     def feature_names_in_(self) -> Array:
-        """The sites' names, if the samples had them."""
+        """Their names, if they had any."""
         if (names := self._feature_names()[1]) is None:
             raise AttributeError("the samples had no names for their columns")
         return np.array(names, dtype=object)
+
+    def get_metadata_routing(self) -> Any:
+        """What scikit-learn's routing passes to ``fit``. By default that is each of its keywords."""
+        from sklearn.utils.metadata_routing import MetadataRequest
+
+        if hasattr(self, "_metadata_request"):
+            return copy.deepcopy(self._metadata_request)
+        request = MetadataRequest(owner=type(self).__name__)
+        for name in self._fit_metadata:
+            request.fit.add_request(param=name, alias=True)
+        # A pipeline's score always routes this, if only as None. Real weights are an error.
+        request.score.add_request(param="sample_weight", alias=None)
+        return request
+
+    def set_fit_request(self, **requests: bool | str | None) -> Self:
+        """Says for a keyword of ``fit`` whether routing passes it on, or under which name it looks for it."""
+        if unknown := requests.keys() - set(self._fit_metadata):
+            raise TypeError(f"fit takes no metadata {min(unknown)!r}, but only {', '.join(self._fit_metadata)}")
+        routing = self.get_metadata_routing()
+        for name, request in requests.items():
+            routing.fit.add_request(param=name, alias=request)
+        # scikit-learn's clone copies the attribute of this name.
+        self._metadata_request = routing
+        return self
+
+
+class Transformer(Estimator):
+    """One whose output has a column for each of its input's."""
+
+    def __sklearn_tags__(self) -> Any:
+        from sklearn.utils import InputTags, Tags, TargetTags, TransformerTags
+
+        inputs = InputTags(allow_nan=True)
+        return Tags("density_estimator", TargetTags(required=False), TransformerTags(), input_tags=inputs)
 
     def get_feature_names_out(self, input_features: Sequence[str] | None = None) -> Array:
         """The names of the columns of ``transform``: those of its input, or else x0, x1 and so on."""
@@ -99,30 +155,6 @@ class Transformer:
         frame, names = importlib.import_module(output).DataFrame, list(self.get_feature_names_out())
         values = given(rows, "the result").on_host("float64")
         return frame(values, index=index, columns=names) if output == "pandas" else frame(values, names, orient="row")
-
-    def get_metadata_routing(self) -> Any:
-        """What scikit-learn's routing passes to ``fit``. By default that is each of its keywords."""
-        from sklearn.utils.metadata_routing import MetadataRequest
-
-        if hasattr(self, "_metadata_request"):
-            return copy.deepcopy(self._metadata_request)
-        request = MetadataRequest(owner=type(self).__name__)
-        for name in self._fit_metadata:
-            request.fit.add_request(param=name, alias=True)
-        # A pipeline's score always routes this, if only as None. Real weights are an error.
-        request.score.add_request(param="sample_weight", alias=None)
-        return request
-
-    def set_fit_request(self, **requests: bool | str | None) -> Self:
-        """Says for a keyword of ``fit`` whether routing passes it on, or under which name it looks for it."""
-        if unknown := requests.keys() - set(self._fit_metadata):
-            raise TypeError(f"fit takes no metadata {min(unknown)!r}, but only {', '.join(self._fit_metadata)}")
-        routing = self.get_metadata_routing()
-        for name, request in requests.items():
-            routing.fit.add_request(param=name, alias=request)
-        # scikit-learn's clone copies the attribute of this name.
-        self._metadata_request = routing
-        return self
 
     def _checked(self, X: Array, sites: int | None) -> Given:
         """The samples. The errors have the words that scikit-learn's users and its checks look for."""

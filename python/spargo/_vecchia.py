@@ -1,11 +1,8 @@
 """Vecchia estimation, as an estimator in scikit-learn's manner."""
 
 import os
-import sys
-import tempfile
 from dataclasses import replace
 from functools import cached_property
-from pathlib import Path
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -13,9 +10,10 @@ import numpy as np
 from . import _native
 from ._arrays import NUMPY, Array, Given, Home, count, device_for, given, ordering_view, real_type, scalar_type
 from ._compiler import methods_never_compiled
-from ._estimator import Transformer
+from ._estimator import Seed, Transformer, file_bytes, from_file_bytes, seed_of
 from ._forms import Axes, DataArrayForm, Form, coordinates, flattened, for_sites
 from ._matrices import Matrices, sparse
+from ._posterior import Posterior
 
 
 class Fitted:
@@ -41,15 +39,11 @@ class Fitted:
         return self
 
     def __reduce__(self) -> tuple[Any, ...]:
-        with tempfile.TemporaryDirectory() as folder:
-            self.model.save(path := Path(folder, "model.npz"))
-            return _unpickle, (path.read_bytes(), self.form)
+        return _unpickle, (file_bytes(self.model.save), self.form)
 
 
 def _unpickle(archive: bytes, form: Form | None = None) -> Fitted:
-    with tempfile.TemporaryDirectory() as folder:
-        (path := Path(folder, "model.npz")).write_bytes(archive)
-        return Fitted(_native.Model.load(path, "cpu"), NUMPY, form)
+    return Fitted(from_file_bytes(archive, lambda path: _native.Model.load(path, "cpu")), NUMPY, form)
 
 
 @methods_never_compiled
@@ -179,18 +173,36 @@ class Vecchia(Transformer):
         """:meth:`fit`, and then :meth:`transform`."""
         return self.fit(X, locations=locations, pattern=pattern).transform(X)
 
-    def fill(self, X: Array) -> Array:
-        """A copy in which each NaN, or masked value, is replaced by its mean given the rest of its sample."""
-        samples, form, sites = self._matched(X)
-        filled = apply(self._fitted.model.fill, samples)
-        return form.wrap(filled if sites is None else filled[:, sites])
+    def fill(self, X: Array, return_std: bool = False) -> Array:
+        """A copy in which each NaN, or masked value, is replaced by its mean given the rest of its sample.
 
-    def sample(self, n_samples: int = 1, random_state: int | np.random.Generator | None = None) -> Array:
+        With ``return_std``, also the standard deviation of each value, which is 0 where it was given.
+        """
+        samples, form, sites = self._matched(X)
+        model, view = self._fitted.model, samples.view(real_type(samples), "A")
+        results = map(samples.home.adopt, model.fill_with_deviations(view) if return_std else [model.fill(view)])
+        wrapped = tuple(form.wrap(rows if sites is None else rows[:, sites]) for rows in results)
+        return wrapped if return_std else wrapped[0]
+
+    def condition(self, H: Array, y: Array, noise_variance: float | Array) -> Posterior:
+        """The field's distribution, given observations ``y = H x + noise``.
+
+        Args:
+            H: A sparse or dense matrix with a column for each site. Or the observed sites: numbers, names or a mask.
+            y: A value for each observation, or a row for each set of values. One that is NaN in all is left out.
+            noise_variance: One for all observations, or one for each. It may be 0.
+
+        >>> walks = np.random.default_rng(0).standard_normal((500, 50)).cumsum(axis=1)
+        >>> posterior = spargo.Vecchia(bandwidth=1).fit(walks).condition([10, 40], [2.0, -1.0], 0.01)
+        >>> posterior.mean[[10, 40]].round(1), posterior.std[[10, 40]].round(1), posterior.sample(3).shape
+        (array([ 2., -1.]), array([0.1, 0.1]), (3, 50))
+        """
+        return Posterior(self._fitted.model, self._fitted.form, H, y, noise_variance)
+
+    def sample(self, n_samples: int = 1, random_state: Seed = None) -> Array:
         """Draws samples. An integer seed gives the draws that the command does, and None new ones each time."""
-        if random_state is None or isinstance(random_state, np.random.Generator | np.random.RandomState):
-            random_state = int(np.random.default_rng(random_state).integers(sys.maxsize))
         model, home = self._fitted.model, self._fitted.home
-        draws = model.sample(count(n_samples, "n_samples"), count(random_state, "the seed"), home.place())
+        draws = model.sample(count(n_samples, "n_samples"), seed_of(random_state), home.place())
         return self._fitted.form.wrap(home.adopt(draws))
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -256,9 +268,6 @@ class Vecchia(Transformer):
     def objective_(self) -> float:
         """The minimum, which for a given λ is that of :class:`VecchiaProblem`."""
         return self._fitted.objective
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return "_state" in vars(self)
 
     def _feature_names(self) -> tuple[int, list[str] | None]:
         sites, axes = self._fitted.sites, self._fitted.axes

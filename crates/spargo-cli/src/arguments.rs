@@ -9,6 +9,7 @@ use spargo::{Device, Error, Method, Result, cholesky, graph};
 use crate::{
     console::Console,
     files::{Inputs, Tables, Triangle},
+    gp,
     solve::settings::Settings,
     vecchia,
 };
@@ -54,6 +55,9 @@ pub enum Command {
     /// Learn a sparse precision matrix from samples of a field, and use it
     #[command(subcommand)]
     Vecchia(vecchia::arguments::Command),
+    /// Fit a Gaussian process to one value at each site, and predict with it
+    #[command(subcommand)]
+    Gp(gp::arguments::Command),
     /// Describe a matrix: its size, symmetry, block structure and pattern
     Info(Info),
     /// Write a matrix or a vector in another format
@@ -338,6 +342,27 @@ impl Computing {
     /// The device, unless it is still to be chosen.
     pub fn device(&self) -> Result<Option<Device>> {
         (self.device != "auto").then(|| self.device.parse()).transpose()
+    }
+}
+
+/// The options of a command that can also draw from its result.
+#[derive(Args)]
+#[group(skip)]
+pub struct Draws {
+    /// Write a row for each joint draw here
+    #[arg(long, value_name = "FILE")]
+    pub draws: Option<PathBuf>,
+    /// How many to draw
+    #[arg(long, value_name = "N", default_value_t = 1, requires = "draws", value_parser = clap::value_parser!(u32).range(1..))]
+    count: u32,
+    /// The same seed gives the same draws
+    #[arg(long, value_name = "S", default_value_t = 0, requires = "draws")]
+    pub seed: u64,
+}
+
+impl Draws {
+    pub fn wanted(&self) -> usize {
+        if self.draws.is_some() { self.count as usize } else { 0 }
     }
 }
 

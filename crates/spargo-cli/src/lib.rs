@@ -9,6 +9,7 @@ mod devices;
 mod edges;
 mod factor;
 mod files;
+mod gp;
 mod indefinite;
 mod info;
 mod input;
@@ -59,6 +60,7 @@ pub fn run(line: &[OsString]) -> u8 {
         Command::Lstsq(arguments) => lstsq::run(&arguments, &mut report, &console),
         Command::Aggregate(arguments) => aggregate::run(&arguments, &mut report, &console),
         Command::Vecchia(command) => vecchia::run(&command, &mut report, &console),
+        Command::Gp(command) => gp::run(&command, &mut report, &console),
         Command::Info(arguments) => info::run(&arguments, &mut report, &console),
         Command::Convert(arguments) => convert::run(&arguments, &mut report, &console),
         Command::Devices => devices::run(&mut report),

@@ -35,6 +35,7 @@ impl From<Error> for Raised {
                 if is_singular { "NoSolutionError" } else { "NotConvergedError" },
                 (message, None::<()>, None::<()>, row),
             ),
+            Error::FitNotConverged { .. } => own("NotConvergedError", (message, None::<()>, None::<()>)),
             Error::SingularPivot { row, .. }
             | Error::Singular { row, .. }
             | Error::SingularInterior { row, .. }

@@ -10,11 +10,13 @@ mod dlpack;
 mod dtype;
 mod errors;
 mod files;
+mod gp;
 mod graph;
 mod ldl;
 mod lu;
 mod matrix;
 mod options;
+mod posterior;
 mod problem;
 mod schur;
 mod solver;
@@ -38,11 +40,13 @@ mod _native {
         array::{Array, Place},
         dense::{DenseFactor, Halves},
         files::{read, write_dense, write_sparse},
+        gp::{Field, Process, Sites},
         graph::Graph,
         ldl::{LdlAnalysis, LdlFactor},
         lu::{LuFactor, lstsq},
         matrix::Matrix,
         options::settings,
+        posterior::Posterior,
         problem::Problem,
         schur::Schur,
         solver::Solver,

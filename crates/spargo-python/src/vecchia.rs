@@ -141,6 +141,10 @@ impl Model {
         Ok(self.0.match_sites(&to_axes(axes))?.map(|matching| matching.columns().to_vec()))
     }
 
+    fn sites_named(&self, names: Vec<String>) -> Outcome<Vec<u32>> {
+        Ok(self.0.sites_named(&names)?)
+    }
+
     fn permutation(&self, py: Python, place: &Place) -> Outcome<Array> {
         self.run(py, place, |model| matrix::indices(model.analysis().permutation(), place))
     }
@@ -203,6 +207,17 @@ impl Model {
             typed_as!(x.dtype, T: Real => {
                 let samples = x.dense_on::<T>(self.0.device(), SAMPLES)?;
                 Array::of_dense(self.0.fill_with_progress(&samples, &interrupt.progress())?, &x.place)
+            })
+        })
+    }
+
+    fn fill_with_deviations(&self, py: Python, x: &Array) -> Outcome<(Array, Array)> {
+        let interrupt = Interrupt::default();
+        interrupt.run(py, &[&x.place], || {
+            typed_as!(x.dtype, T: Real => {
+                let samples = x.dense_on::<T>(self.0.device(), SAMPLES)?;
+                let [filled, deviations] = self.0.fill_with_deviations(&samples, &interrupt.progress())?;
+                Ok((Array::of_dense(filled, &x.place)?, Array::of_dense(deviations, &x.place)?))
             })
         })
     }

@@ -179,6 +179,14 @@ pub enum Error {
         row: Option<usize>,
     },
 
+    /// The search for a likelihood's maximum has failed.
+    #[error("the fit does not converge: {reason}")]
+    #[non_exhaustive]
+    FitNotConverged {
+        /// Why and where it ended, in words.
+        reason: String,
+    },
+
     /// The operands of one operation are on different devices.
     #[error("{operand} is on {found} but is needed on {expected}; move it with `to`")]
     #[non_exhaustive]

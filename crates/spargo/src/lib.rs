@@ -30,6 +30,7 @@ pub mod dense;
 mod device;
 mod error;
 pub mod gallery;
+pub mod gp;
 pub mod graph;
 pub mod ilu;
 #[doc(hidden)]
@@ -47,7 +48,9 @@ mod progress;
 mod random;
 mod scalar;
 pub mod schur;
+mod simd;
 mod solve;
+mod spatial;
 pub mod vecchia;
 
 pub use half::{bf16, f16};

@@ -1,6 +1,7 @@
 //! Plots, as PNG or SVG files.
 
 mod convergence;
+mod maps;
 mod pattern;
 mod validation;
 
@@ -11,6 +12,7 @@ use spargo::{Error, Result, io};
 
 pub use self::{
     convergence::convergence,
+    maps::{check_map, grid_over, maps},
     pattern::{Picture, factor, pattern},
     validation::validation,
 };

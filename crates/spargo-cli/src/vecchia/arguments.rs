@@ -4,7 +4,7 @@ use clap::{ArgGroup, Args, Subcommand};
 use spargo::vecchia::Ordering;
 
 use crate::{
-    arguments::{Computing, one_of},
+    arguments::{Computing, Draws, one_of},
     files::Tables,
 };
 
@@ -18,6 +18,8 @@ pub enum Command {
     Sample(Sample),
     /// Replace the NaNs of samples by their conditional means
     Fill(Fill),
+    /// Find the field's mean, standard deviations and draws, given noisy observations
+    Condition(Box<Condition>),
 }
 
 /// A value, or `None` for `auto`.
@@ -143,6 +145,42 @@ pub struct Fill {
     /// Write the filled samples here
     #[arg(short, long, value_name = "FILE")]
     pub output: PathBuf,
+    /// Write the standard deviation of each value here, which is 0 where it was given
+    #[arg(long, value_name = "FILE")]
+    pub deviation: Option<PathBuf>,
+    #[command(flatten)]
+    pub computing: Computing,
+    #[command(flatten)]
+    pub tables: Tables,
+}
+
+#[derive(Args)]
+#[command(
+    allow_negative_numbers = true,
+    after_help = "Example: spargo vecchia condition model.npz readings.csv --sites gauges.csv --noise-variance 0.04 -o mean.npy"
+)]
+pub struct Condition {
+    /// What `spargo vecchia fit -o` wrote
+    pub model: PathBuf,
+    /// A row for each set of values, and a column for each observation. By default, its header names the observed sites
+    pub values: PathBuf,
+    /// The observed sites, counted from 0 in an .npy, and in text from 1 unless there is a 0
+    #[arg(long, value_name = "FILE")]
+    pub sites: Option<PathBuf>,
+    /// The matrix H of the observations y = H x + noise
+    #[arg(long, value_name = "FILE", conflicts_with = "sites")]
+    pub operator: Option<PathBuf>,
+    /// A number, or a file with one for each observation
+    #[arg(long, value_name = "X")]
+    pub noise_variance: PathBuf,
+    /// Write a row of means for each set here
+    #[arg(short, long, value_name = "MEAN", required_unless_present_any = ["deviation", "draws"])]
+    pub output: Option<PathBuf>,
+    /// Write a row with each site's standard deviation here
+    #[arg(long, value_name = "FILE")]
+    pub deviation: Option<PathBuf>,
+    #[command(flatten)]
+    pub draws: Draws,
     #[command(flatten)]
     pub computing: Computing,
     #[command(flatten)]

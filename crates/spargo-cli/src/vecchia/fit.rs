@@ -1,9 +1,6 @@
 //! `spargo vecchia fit`.
 
-use std::{
-    path::Path,
-    time::{Duration, Instant},
-};
+use std::time::{Duration, Instant};
 
 use serde_json::json;
 use spargo::{
@@ -13,7 +10,7 @@ use spargo::{
 
 use super::{
     arguments::Fit,
-    on_device,
+    number, number_or_file, on_device,
     sites::{Given, Sites},
     with_samples,
 };
@@ -124,24 +121,12 @@ fn options(arguments: &Fit, inputs: &Inputs, console: &Console) -> Result<Option
         options = options.relative_lambda(share);
     }
     if let Some(given) = &arguments.min_diagonal {
-        options = options.min_diagonal(&bounds(given, inputs)?);
+        options = options.min_diagonal(&number_or_file(given, inputs)?);
     }
     if let Some(given) = &arguments.max_diagonal {
-        options = options.max_diagonal(&bounds(given, inputs)?);
+        options = options.max_diagonal(&number_or_file(given, inputs)?);
     }
     Ok(options.progress(console.progress.clone()))
-}
-
-fn number(given: &Path) -> Option<f64> {
-    given.to_str()?.parse().ok()
-}
-
-/// A number, or the name of a file of them.
-fn bounds(given: &Path, inputs: &Inputs) -> Result<Vec<f64>> {
-    match number(given) {
-        Some(bound) => Ok(vec![bound]),
-        None => inputs.read(given, |reader, path| reader.vectors(path)?.into_vector()?.into_vec()),
-    }
 }
 
 struct Job<'a> {

@@ -1,6 +1,7 @@
 //! `spargo vecchia`.
 
 pub mod arguments;
+mod condition;
 mod fit;
 mod sites;
 mod using;
@@ -10,7 +11,7 @@ use std::path::Path;
 use spargo::{Dense, Device, Error, Real, Result, internal::counted, io::SampleFile};
 
 use self::arguments::Command;
-use crate::{console::Console, report::Report};
+use crate::{console::Console, files::Inputs, report::Report};
 
 pub fn run(command: &Command, report: &mut Report, console: &Console) -> Result<()> {
     match command {
@@ -18,6 +19,7 @@ pub fn run(command: &Command, report: &mut Report, console: &Console) -> Result<
         Command::Score(arguments) => using::score(arguments, report, console),
         Command::Sample(arguments) => using::sample(arguments, report, console),
         Command::Fill(arguments) => using::fill(arguments, report, console),
+        Command::Condition(arguments) => condition::run(arguments, report, console),
     }
 }
 
@@ -51,4 +53,16 @@ fn check_sites(file: &SampleFile, path: &Path, sites: usize, other: &str) -> Res
 /// A matrix on a device, without a copy if it is there.
 fn on_device<'a, T: Real>(matrix: &'a Dense<T>, device: &Device) -> Result<Dense<'a, T>> {
     if matrix.device() == device { Ok(matrix.view()) } else { matrix.to(device) }
+}
+
+fn number(given: &Path) -> Option<f64> {
+    given.to_str()?.parse().ok()
+}
+
+/// A number, or the name of a file of them.
+fn number_or_file(given: &Path, inputs: &Inputs) -> Result<Vec<f64>> {
+    match number(given) {
+        Some(number) => Ok(vec![number]),
+        None => inputs.read(given, |reader, path| reader.vectors(path)?.into_vector()?.into_vec()),
+    }
 }

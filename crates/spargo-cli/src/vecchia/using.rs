@@ -27,20 +27,20 @@ use crate::{
 const FLOPS_PER_TERM: f64 = 20.0;
 
 /// A model that has been read, and where it is to run.
-struct Loaded<'a> {
-    model: Model,
+pub struct Loaded<'a> {
+    pub model: Model,
     device: Option<Device>,
     computing: &'a Computing,
     started: Instant,
 }
 
 impl<'a> Loaded<'a> {
-    fn new(path: &Path, computing: &'a Computing) -> Result<Self> {
+    pub fn new(path: &Path, computing: &'a Computing) -> Result<Self> {
         let (device, started) = (computing.device()?, Instant::now());
         Ok(Self { model: Model::load(path)?, device, computing, started })
     }
 
-    fn num_sites(&self) -> usize {
+    pub fn num_sites(&self) -> usize {
         self.model.analysis().num_sites()
     }
 
@@ -77,10 +77,22 @@ impl<'a> Loaded<'a> {
         report: &mut Report,
         work: impl Fn(&Model, &Dense<T>) -> Result<R>,
     ) -> Result<R> {
+        self.run_as(given, samples, samples, report, work)
+    }
+
+    /// The same for work that takes as long as scoring `cost` samples.
+    pub fn run_as<T: Real, R>(
+        &self,
+        given: &Dense<T>,
+        samples: usize,
+        cost: usize,
+        report: &mut Report,
+        work: impl Fn(&Model, &Dense<T>) -> Result<R>,
+    ) -> Result<R> {
         report.time("read", self.started.elapsed());
         report.fields(json!({ "sites": self.num_sites(), "samples": samples }));
         report.line("samples", format_args!("{} of {}", count(samples), count_of(self.num_sites(), "site")));
-        let terms = self.model.analysis().transposed_pattern().nnz() as f64 * samples as f64;
+        let terms = self.model.analysis().transposed_pattern().nnz() as f64 * cost as f64;
         devices::work_on(self.device.clone(), FLOPS_PER_TERM * terms, report, |device, report| {
             let (uploaded, given) = timing::upload(device, report, || {
                 Ok((
@@ -174,12 +186,16 @@ pub fn fill(arguments: &Fill, report: &mut Report, console: &Console) -> Result<
         loaded: &Loaded,
         samples: &Dense<T>,
         form: &Form,
-        path: &Path,
+        arguments: &Fill,
         report: &mut Report,
         console: &Console,
     ) -> Result<()> {
-        let filled = loaded.run(samples, samples.shape().0, report, |model, samples| {
-            model.fill_with_progress(samples, &console.progress)
+        let (filled, deviations) = loaded.run(samples, samples.shape().0, report, |model, samples| {
+            if arguments.deviation.is_none() {
+                return Ok((model.fill_with_progress(samples, &console.progress)?, None));
+            }
+            let [filled, deviations] = model.fill_with_deviations(samples, &console.progress)?;
+            Ok((filled, Some(deviations)))
         })?;
         let filled = on_device(&filled, &Device::cpu())?;
         let gaps_in = |matrix: &Dense<T>| {
@@ -188,10 +204,21 @@ pub fn fill(arguments: &Fill, report: &mut Report, console: &Console) -> Result<
         let gaps = gaps_in(samples)? - gaps_in(&filled)?;
         report.field("filled", gaps);
         report.line("filled", count_of(gaps, "value"));
-        write(path, &filled, form).map(|()| report.line("written", path.display()))
+        let mut written = Written::default();
+        written.add(Some(&arguments.output), |path| write(path, &filled, form))?;
+        if let Some(deviations) = deviations {
+            written.add(arguments.deviation.as_deref(), |path| write(path, &deviations, form))?;
+        }
+        written.commit(report)
     }
-    io::check_output(&arguments.output, io::Output::Tensor(&[]))?;
-    let outputs = [("the filled samples", Some(&*arguments.output))];
+    let outputs = [
+        ("the filled samples", Some(&*arguments.output)),
+        ("the deviations", arguments.deviation.as_deref()),
+    ];
+    outputs
+        .iter()
+        .filter_map(|output| output.1)
+        .try_for_each(|path| io::check_output(path, io::Output::Tensor(&[])))?;
     let inputs = Inputs::new(
         &[Some(&arguments.model), Some(&arguments.samples)],
         &outputs,
@@ -201,5 +228,5 @@ pub fn fill(arguments: &Fill, report: &mut Report, console: &Console) -> Result<
     let loaded = Loaded::new(&arguments.model, &arguments.computing)?;
     let read = |reader: &Reader, path: &Path| reader.samples_with_gaps(path, loaded.num_sites());
     let (file, form) = loaded.read(&arguments.samples, read, &inputs, report)?;
-    with_samples!(file, samples => fill(&loaded, samples, &form, &arguments.output, report, console))
+    with_samples!(file, samples => fill(&loaded, samples, &form, arguments, report, console))
 }

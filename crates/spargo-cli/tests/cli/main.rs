@@ -3,6 +3,7 @@
 mod complements;
 #[cfg(target_os = "linux")]
 mod files;
+mod gp;
 mod indefinite;
 mod multigrid;
 #[cfg(unix)]
@@ -577,6 +578,7 @@ fn main() {
         add!(device, present; multigrid::solves_with_a_hierarchy);
         add!(device, present; gives_the_bits_of_the_library, aggregates_files, refuses_to_aggregate);
         add!(device, present; vecchia::fits_and_uses_a_model, vecchia::chooses_among_locations, vecchia::takes_station_records, vecchia::refuses_bad_fields);
+        add!(device, present; gp::fits_and_predicts, gp::reads_surveys_as_they_are_saved, gp::conditions_a_model);
         add!(device, present && has_data; solves_spe9);
         #[cfg(unix)]
         add!(device, present; processes::processes_share_a_device_and_a_cold_cache);

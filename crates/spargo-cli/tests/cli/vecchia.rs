@@ -7,13 +7,13 @@ use crate::{Shell, assert_has};
 
 const PATTERN: &str = "%%MatrixMarket matrix coordinate pattern general\n";
 
-fn numbers(shell: &Shell, name: &str) -> Vec<f64> {
+pub fn numbers(shell: &Shell, name: &str) -> Vec<f64> {
     let matrix = io::read_dense(shell.0.path().join(name)).unwrap();
     matrix.to_layout(spargo::Layout::RowMajor).unwrap().into_values().into_vec().unwrap()
 }
 
 #[track_caller]
-fn assert_near(found: &[f64], expected: &[f64]) {
+pub fn assert_near(found: &[f64], expected: &[f64]) {
     let is_near = found.iter().zip(expected).all(|(found, expected)| (found - expected).abs() < 1e-12);
     assert!(is_near && found.len() == expected.len(), "{found:?} against {expected:?}");
 }

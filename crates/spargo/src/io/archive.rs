@@ -61,6 +61,31 @@ impl Archive {
     pub fn integers(&mut self, name: &str) -> Outcome<Vec<i64>> {
         self.array(name)?.integers()
     }
+
+    pub fn integer(&mut self, name: &str) -> Outcome<i64> {
+        only(self.integers(name)?, name)
+    }
+
+    /// The entries of an array in C order, all of which must pass a test.
+    pub fn reals(&mut self, name: &str, is_valid: impl Fn(f64) -> bool) -> Outcome<Vec<f64>> {
+        let array = self.array(name)?;
+        let (is_complex, numbers) = (array.is_complex(), array.numbers_in_c_order::<f64>()?);
+        if is_complex || !numbers.iter().all(|&x| is_valid(x)) {
+            return Err(Failure::new(format!("{name:?} must hold finite real numbers")));
+        }
+        Ok(numbers)
+    }
+
+    pub fn real(&mut self, name: &str, is_valid: impl Fn(f64) -> bool) -> Outcome<f64> {
+        only(self.reals(name, is_valid)?, name)
+    }
+}
+
+fn only<T: Copy>(values: Vec<T>, name: &str) -> Outcome<T> {
+    let [value] = values[..] else {
+        return Err(Failure::new(format!("{name:?} must be one number, not {}", values.len())));
+    };
+    Ok(value)
 }
 
 /// A file that skips all writes after one has failed. A dropped [`ZipWriter`] tries again, and would print that error.

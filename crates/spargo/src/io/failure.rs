@@ -67,7 +67,7 @@ macro_rules! refuse {
         return Err($crate::io::failure::Failure::new(format!($($message)+)))
     };
 }
-pub(super) use refuse;
+pub(crate) use refuse;
 
 /// A piece of a file for a message: in quotes, escaped, and short.
 pub(super) fn quoted(text: impl AsRef<[u8]>) -> String {

@@ -58,6 +58,8 @@ pub(super) struct Contents {
     pub may_be_half: Option<u32>,
     /// Of a table: the names of its columns of data, if it has any, and its columns of labels.
     pub names: Vec<String>,
+    /// Which of a table's columns the values are.
+    pub columns: Vec<usize>,
     pub labels: Vec<Labels>,
     pub notes: Vec<String>,
 }
@@ -85,6 +87,7 @@ impl From<Values> for Contents {
             index_base: 1,
             may_be_half: None,
             names: Vec::new(),
+            columns: Vec::new(),
             labels: Vec::new(),
             notes: Vec::new(),
         }
@@ -143,7 +146,7 @@ impl Reader {
         self.read(path.as_ref(), Purpose::Locations { sphere })
     }
 
-    fn read(&self, path: &Path, purpose: Purpose) -> Result<MatrixFile> {
+    pub(super) fn read(&self, path: &Path, purpose: Purpose) -> Result<MatrixFile> {
         let file = self.open(path, purpose).and_then(|opened| MatrixFile::new(opened, path, purpose, self));
         file.map_err(|failure| failure.in_file(path))
     }
@@ -167,7 +170,7 @@ impl MatrixFile {
         }
         let (index_base, notes) = (contents.index_base, mem::take(&mut contents.notes));
         let mut file = Self { index_base, notes, path: path.into(), contents };
-        if !matches!(purpose, Purpose::Samples { .. } | Purpose::Locations { .. }) {
+        if !matches!(purpose, Purpose::Samples { .. } | Purpose::Locations { .. } | Purpose::Values { .. }) {
             let order = order_by_id(&file.contents.labels, purpose == Purpose::Features)?;
             file.reorder(order, "the rows are put in the order of their ids")?;
         }
@@ -191,7 +194,7 @@ impl MatrixFile {
     }
 
     /// Keeps the rows of a table that `order` lists.
-    fn reorder(&mut self, order: Option<Vec<usize>>, note: &str) -> Outcome<()> {
+    pub(super) fn reorder(&mut self, order: Option<Vec<usize>>, note: &str) -> Outcome<()> {
         let Some(order) = order else { return Ok(()) };
         either!(&mut self.contents.values, stored => if let Stored::Dense(table) = stored {
             let (width, values) = (table.shape().1, table.values().as_slice()?);
@@ -207,6 +210,16 @@ impl MatrixFile {
     pub fn shape(&self) -> (usize, usize) {
         let (rows, columns) = self.contents.shape();
         (self.contents.batch.map_or(rows, |batch| batch.1), columns)
+    }
+
+    /// Those of the columns, if the file is a table whose header names them all.
+    pub fn names(&self) -> &[String] {
+        if self.contents.names.len() == self.shape().1 { &self.contents.names } else { &[] }
+    }
+
+    /// Of two readings of one table, whether they have a column in common.
+    pub fn shares_a_column(&self, other: &Self) -> bool {
+        self.contents.columns.iter().any(|column| other.contents.columns.contains(column))
     }
 
     /// The number of matrices, if the file is an array of three dimensions.

@@ -44,6 +44,7 @@ mod table;
 mod tarball;
 mod tensor;
 mod text;
+mod values;
 
 use std::path::Path;
 

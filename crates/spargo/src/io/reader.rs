@@ -55,16 +55,24 @@ pub(super) enum Purpose {
     Locations {
         sphere: bool,
     },
+    /// A row for each location, perhaps with gaps.
+    Values {
+        keeps_empty_rows: bool,
+    },
     Edges,
 }
 
 impl Purpose {
     pub fn known_sites(self) -> Option<usize> {
-        if let Self::Samples { sites } = self { sites } else { None }
+        match self {
+            Self::Samples { sites } => sites,
+            Self::Values { keeps_empty_rows: true } => Some(1),
+            _ => None,
+        }
     }
 
     pub fn may_be_one_column(self) -> bool {
-        matches!(self, Self::Matrix | Self::Vectors | Self::Features)
+        matches!(self, Self::Matrix | Self::Vectors | Self::Features | Self::Values { .. })
     }
 
     pub fn has_ids(self) -> bool {

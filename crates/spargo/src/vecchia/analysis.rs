@@ -5,7 +5,7 @@ use std::{cmp::Reverse, fmt, sync::Arc};
 use rayon::prelude::*;
 
 use super::{
-    Choice, MAX_NEIGHBORS, Model, Options,
+    Choice, Model, Options,
     columns::Columns,
     fitting,
     gaps::{Records, allowing_gaps},
@@ -17,6 +17,7 @@ use crate::{
     device::host,
     error::require,
     matrix::{self, Rows, indices::invert_permutation},
+    spatial::check_neighbors,
 };
 
 /// Kernels are specialised for columns of a multiple of this many entries.
@@ -205,16 +206,6 @@ pub(super) fn rows_of(
 ) -> Result<Rows> {
     let rows = (0..len).into_par_iter().map(row).collect::<Result<Vec<_>>>()?;
     Rows::build(len, width, |k| rows[k].len(), |k, row| row.copy_from_slice(&rows[k]))
-}
-
-/// The most neighbours that one of so many sites can have, if each wants this many.
-pub(super) fn check_neighbors(sites: usize, wanted: usize) -> Result<usize> {
-    let neighbors = wanted.min(sites.saturating_sub(1));
-    require!(
-        neighbors <= MAX_NEIGHBORS,
-        "a site with {neighbors} neighbours is past the limit of {MAX_NEIGHBORS}"
-    );
-    Ok(neighbors)
 }
 
 impl fmt::Debug for Analysis {

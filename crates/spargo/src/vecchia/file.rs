@@ -71,7 +71,7 @@ pub(super) fn read(path: &Path) -> Result<Model> {
             Box::new(BufReader::new(File::open(path)?)),
             "a Vecchia model, as `spargo vecchia fit -o` writes it",
         )?;
-        let version = only(archive.integers(VERSION_KEY)?, VERSION_KEY)?;
+        let version = archive.integer(VERSION_KEY)?;
         if !(1..=VERSION).contains(&version) {
             return Err(Failure::new(format!(
                 "the model has the format version {version}, but this spargo reads only 1 to {VERSION}"
@@ -80,9 +80,8 @@ pub(super) fn read(path: &Path) -> Result<Model> {
         if archive.array("format")?.word()? != "csc" {
             return Err(Failure::new("the factor must be in compressed columns"));
         }
-        let weights = numbers(&mut archive, "data")?;
-        let means =
-            real_numbers(&mut archive, "mean", |mean| mean.is_finite() || (mean.is_nan() && version > 1))?;
+        let weights = archive.reals("data", f64::is_finite)?;
+        let means = archive.reals("mean", |mean| mean.is_finite() || (mean.is_nan() && version > 1))?;
         let sites = archive.integers("shape")?.first().map_or(0, |&rows| rows as usize);
         Vector::from(&means[..]).expect(sites, &Device::cpu(), "\"mean\"")?;
         let (offsets, rows) = (archive.integers("indptr")?, archive.integers("indices")?);
@@ -96,29 +95,19 @@ pub(super) fn read(path: &Path) -> Result<Model> {
             Ok(listed)
         };
         let (singular, clamped) = (listed("singular")?, listed("clamped")?);
-        let verdict =
-            Verdict { objective: only(numbers(&mut archive, "objective")?, "objective")?, singular, clamped };
-        let samples = only(archive.integers("samples")?, "samples")?.max(0) as usize;
-        let (lambda, unobserved) = (
-            only(numbers(&mut archive, "lambda")?, "lambda")?,
-            indices_where(sites, |site| means[site].is_nan())?,
-        );
+        let verdict = Verdict { objective: archive.real("objective", f64::is_finite)?, singular, clamped };
+        let samples = archive.integer("samples")?.max(0) as usize;
+        let (lambda, unobserved) =
+            (archive.real("lambda", f64::is_finite)?, indices_where(sites, |site| means[site].is_nan())?);
         check_left_out(&analysis, &weights, &means)?;
         let (relative_lambda, axes) = match version {
             1 => (None, Vec::new()),
-            _ => (numbers(&mut archive, "relative_lambda")?.first().copied(), axes(&mut archive)?),
+            _ => (archive.reals("relative_lambda", f64::is_finite)?.first().copied(), axes(&mut archive)?),
         };
         let summary = Summary { samples, lambda, relative_lambda, verdict, unobserved };
         Ok(Model::new(analysis, weights.into(), means.into(), summary).with_axes(axes)?)
     };
     read().map_err(|failure| failure.in_file(path))
-}
-
-fn only<T: Copy>(values: Vec<T>, name: &str) -> Outcome<T> {
-    let [value] = values[..] else {
-        return Err(Failure::new(format!("{name:?} must be one number, not {}", values.len())));
-    };
-    Ok(value)
 }
 
 fn axes(archive: &mut Archive) -> Outcome<Vec<Axis>> {
@@ -146,19 +135,6 @@ fn check_left_out(analysis: &Analysis, weights: &[f64], means: &[f64]) -> Result
     let unsound = (0..means.len()).into_par_iter().find_first(|&j| !is_sound(j));
     require!(unsound.is_none(), "column {} depends on a site whose mean is NaN", unsound.unwrap_or_default());
     Ok(())
-}
-
-fn numbers(archive: &mut Archive, name: &str) -> Outcome<Vec<f64>> {
-    real_numbers(archive, name, f64::is_finite)
-}
-
-fn real_numbers(archive: &mut Archive, name: &str, is_valid: impl Fn(f64) -> bool) -> Outcome<Vec<f64>> {
-    let array = archive.array(name)?;
-    let (is_complex, numbers) = (array.is_complex(), array.numbers::<f64>()?);
-    if is_complex || !numbers.iter().all(|&x| is_valid(x)) {
-        return Err(Failure::new(format!("{name:?} must hold finite real numbers")));
-    }
-    Ok(numbers)
 }
 
 fn analysis(sites: usize, offsets: &[i64], rows: &[i64], order: &[i64]) -> Result<Analysis> {

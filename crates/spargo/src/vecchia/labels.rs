@@ -31,6 +31,21 @@ pub struct Matching {
 }
 
 impl Model {
+    /// The sites that have these names, which may repeat. The model must have been fitted to a table with a header.
+    pub fn sites_named(&self, names: &[String]) -> Result<Vec<u32>> {
+        let [axis] = &self.axes[..] else {
+            return Err(Error::Invalid("the model's sites have no names; give their numbers".into()));
+        };
+        require!(!names.is_empty(), "the observations name no sites; give their numbers");
+        let mut distinct = names.to_vec();
+        distinct.sort();
+        distinct.dedup();
+        let sites = places_of(&distinct, &axis.labels).map_err(|name| {
+            Error::Invalid(format!("{name:?} is not the name of exactly one site of the model"))
+        })?;
+        Ok(names.iter().map(|name| sites[distinct.partition_point(|other| other < name)] as u32).collect())
+    }
+
     /// Gives the sites names, which are saved with the model.
     pub fn with_axes(self, axes: Vec<Axis>) -> Result<Self> {
         let (named, sites) = (sites_on(&axes), self.analysis.num_sites());

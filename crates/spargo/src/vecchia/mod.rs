@@ -15,7 +15,7 @@
 //! A NaN among the samples is a gap.
 //!
 //! An [`Analysis`] is a pattern: yours, a band, or the nearest neighbours among some [`Locations`]. Fitting it gives a [`Model`].
-//! A [`Problem`] is the same minimisation for your own optimiser.
+//! Observations turn that into a [`Posterior`]. A [`Problem`] is the same minimisation for your own optimiser.
 //!
 //! ```
 //! use spargo::{Dense, Device, Layout, vecchia};
@@ -36,18 +36,22 @@
 mod analysis;
 mod blocks;
 mod columns;
+mod conditional;
 mod cpu;
 mod cuda;
 mod engine;
+mod evidence;
 mod file;
 mod filling;
 mod fitting;
 mod folds;
 mod gaps;
+mod kalman;
 mod labels;
 mod locations;
 mod model;
 mod options;
+mod posterior;
 mod problem;
 mod regression;
 mod samples;
@@ -58,14 +62,14 @@ mod validation;
 
 pub use self::{
     analysis::Analysis,
+    evidence::Observed,
     labels::{Axis, Matching},
     locations::Locations,
     model::Model,
-    options::{Options, Ordering},
+    options::Options,
+    posterior::Posterior,
     problem::Problem,
     scoring::Score,
     validation::{Choice, Trial},
 };
-
-/// The most neighbours that a site can have.
-pub const MAX_NEIGHBORS: usize = 1023;
+pub use crate::spatial::{MAX_NEIGHBORS, Ordering};

@@ -2,8 +2,10 @@
 
 use std::{fmt, path::Path, sync::Arc};
 
-use super::{Analysis, Axis, Score, file, filling, regression::Verdict, sampling, scoring};
-use crate::{Csr, Dense, Device, Layout, Progress, Real, Result, Vector, error::require};
+use super::{
+    Analysis, Axis, Observed, Posterior, Score, file, filling, regression::Verdict, sampling, scoring,
+};
+use crate::{Csr, Dense, Device, Layout, Progress, Real, Result, Vector, device::host, error::require};
 
 /// A Gaussian field with the mean `μ` and the precision matrix `T Tᵀ`, on one device.
 ///
@@ -120,8 +122,36 @@ impl Model {
         samples: &Dense<T>,
         progress: &Progress,
     ) -> Result<Dense<'static, T>> {
-        let filled = filling::fill(self, self.rows_on_host(samples)?, progress)?;
+        let filled = filling::fill(self, self.rows_on_host(samples)?, None, progress)?;
         if self.device().gpu().is_some() { filled.to(self.device()) } else { Ok(filled) }
+    }
+
+    /// The filled samples, and the standard deviation of each value: 0 where it was given, and NaN at a site that is left out.
+    pub fn fill_with_deviations<T: Real>(
+        &self,
+        samples: &Dense<T>,
+        progress: &Progress,
+    ) -> Result<[Dense<'static, T>; 2]> {
+        let (rows, means) = (self.rows_on_host(samples)?, self.means.to_vec()?);
+        let of_given = |k: usize| T::from_f64(if means[k % means.len()].is_nan() { f64::NAN } else { 0.0 });
+        let mut deviations = host::tabulate(rows.values().len(), of_given)?;
+        let filled = filling::fill(self, rows, Some(&mut deviations), progress)?;
+        let deviations = Dense::new(filled.shape(), Layout::RowMajor, deviations)?;
+        Ok([filled.to(self.device())?, deviations.to(self.device())?])
+    }
+
+    /// The field's distribution given observations `y = H x + noise`. That takes one sparse Cholesky factorization.
+    ///
+    /// `values` has a row for each set of values `y`, on any device. The noise is independent, with one variance for all observations or one
+    /// for each, which may be 0. An observation that is NaN in every set is left out.
+    pub fn condition(
+        &self,
+        observed: Observed,
+        values: &Dense<f64>,
+        noise_variances: &[f64],
+        progress: &Progress,
+    ) -> Result<Posterior> {
+        Posterior::new(self, observed, values, noise_variances, progress)
     }
 
     /// A row-major copy of samples on the model's device.

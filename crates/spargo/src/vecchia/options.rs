@@ -1,21 +1,7 @@
 use std::sync::Arc;
 
 use super::regression::LOST_SHARE;
-use crate::{Device, Progress, Result, Vector, error::require, names::named};
-
-/// The order in which sites at [`Locations`](super::Locations) come. A site's neighbours are the nearest of those before it.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Ordering {
-    /// The site nearest the centroid, and then always the one furthest from all before it. Ties go to the lowest number.
-    #[default]
-    Maximin,
-    /// By their numbers.
-    Natural,
-    /// As this permutation lists them.
-    Given(Vec<u32>),
-}
-named!(Ordering, "ordering", Maximin = "maximin", Natural = "natural"; Given = "given");
+use crate::{Device, Progress, Result, Vector, error::require, spatial::Ordering};
 
 /// The choices for a fit. The default centres the samples, and finds the neighbours and λ by cross-validation.
 #[derive(Clone, Debug)]

@@ -56,7 +56,7 @@ pub(super) fn score<T: Real>(
     let counts = |sample: usize, site: usize| !given[sample * sites + site].is_nan() && !means[site].is_nan();
     let mut values = host::tabulate(given.len(), |k| given[k].to_f64())?;
     let log_determinants =
-        filling::complete(model, &means, || model.weights.to_vec(), &mut values, progress)?;
+        filling::complete(model, &means, || model.weights.to_vec(), &mut values, None, progress)?;
     let anomaly = |k: usize| if means[k % sites].is_nan() { 0.0 } else { values[k] - means[k % sites] };
     let anomalies = Vector::from(host::tabulate(values.len(), anomaly)?).moved_to(model.device())?;
     let anomalies = Dense::new((count, sites), Layout::RowMajor, anomalies)?;

@@ -12,12 +12,14 @@ mod device;
 mod exchange;
 mod fields;
 mod formats;
+mod gp;
 mod graph;
 mod graph_structure;
 mod hermitian;
 mod ilu;
 mod indefinite;
 mod inertia;
+mod kriging;
 mod krylov;
 mod ldl;
 mod lstsq;
@@ -26,6 +28,7 @@ mod lu_solves;
 mod matrix;
 mod messages;
 mod multigrid;
+mod posterior;
 mod precise;
 mod random;
 mod real_data;
@@ -98,6 +101,8 @@ fn main() {
         ("vecchia", vecchia::TESTS, true),
         ("vecchia_model", vecchia_model::TESTS, true),
         ("vecchia_stations", vecchia_stations::TESTS, true),
+        ("posterior", posterior::TESTS, true),
+        ("gp", gp::TESTS, true),
         ("solver", solver::TESTS, true),
         ("choice", choice::TESTS, true),
         ("systems", systems::TESTS, true),

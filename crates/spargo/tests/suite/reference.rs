@@ -19,7 +19,7 @@ pub fn residual(a: &Bsr<f64>, b: &[f64], x: &[f64]) -> f64 {
 }
 
 /// A dense matrix, by rows.
-type Block = Vec<Vec<f64>>;
+pub type Block = Vec<Vec<f64>>;
 
 fn subtract_product(c: &mut Block, a: &Block, b: &Block) {
     for (i, j) in (0..c.len()).flat_map(|i| (0..b[0].len()).map(move |j| (i, j))) {
@@ -28,7 +28,7 @@ fn subtract_product(c: &mut Block, a: &Block, b: &Block) {
 }
 
 /// `A⁻¹ X`, by Gauss–Jordan elimination with row exchanges.
-fn solve(a: &Block, x: &Block) -> Block {
+pub fn solve(a: &Block, x: &Block) -> Block {
     let n = a.len();
     let mut rows: Block = a.iter().zip(x).map(|(a, x)| [&a[..], x].concat()).collect();
     for p in 0..n {

@@ -59,15 +59,21 @@ impl<F: Fn(usize, usize) -> f64> BruteForce<F> {
 
 fn orders_and_neighbours_match_brute_force() -> Result<()> {
     let mut random = Random(1);
-    // A coarse lattice gives ties and repeats.
-    for (sites, dimensions, lattice) in
-        [(1, 2, 1e9), (33, 1, 1e9), (700, 2, 1e9), (700, 2, 8.0), (400, 3, 3.0), (300, 7, 1e9)]
-    {
+    // A coarse lattice gives ties and repeats. Distances that agree in single precision are ties too.
+    for (sites, dimensions, lattice) in [
+        (1, 2, 1e9),
+        (33, 1, 1e9),
+        (700, 2, 1e9),
+        (700, 2, 8.0),
+        (400, 3, 3.0),
+        (300, 7, 1e9),
+        (4500, 2, 50.0),
+    ] {
         let points =
             Vec::from_iter(random.vector(sites * dimensions).iter().map(|x| (x.powi(3) * lattice).round()));
         let point = |site: usize| &points[site * dimensions..][..dimensions];
         let squared = |a: &[f64], b: &[f64]| a.iter().zip(b).map(|(a, b)| (a - b) * (a - b)).sum::<f64>();
-        let brute = BruteForce(sites, |a, b| squared(point(a), point(b)));
+        let brute = BruteForce(sites, |a, b| f64::from(squared(point(a), point(b)) as f32));
         let centroid = Field { sites: dimensions, values: points.clone() }.means();
         let first = (0..sites)
             .min_by(|&a, &b| squared(point(a), &centroid).total_cmp(&squared(point(b), &centroid)))
@@ -82,7 +88,7 @@ fn orders_and_neighbours_match_brute_force() -> Result<()> {
             let locations =
                 with_threads(3, || locate(&points, dimensions, &Options::default().ordering(ordering)))??;
             assert_eq!(locations.permutation(), order);
-            for neighbors in [0, 1, 12, 40] {
+            for neighbors in [0, 1, 12, 40].into_iter().filter(|_| sites < 1000) {
                 assert_eq!(sites_of(&locations.analyze(neighbors)?), brute.pattern(&order, neighbors));
             }
         }

@@ -27,6 +27,38 @@ const ROWS: usize = 4;
 #[repr(align(64))]
 pub(crate) struct Lanes<T>(pub [T; LANES]);
 
+impl<T: Copy> Lanes<T> {
+    #[inline(always)]
+    pub fn all(x: T) -> Self {
+        Self([x; LANES])
+    }
+
+    #[inline(always)]
+    pub fn map(mut self, function: impl Fn(T) -> T) -> Self {
+        for lane in 0..LANES {
+            self.0[lane] = function(self.0[lane]);
+        }
+        self
+    }
+}
+
+macro_rules! lane_by_lane {
+    ($($Operator:ident::$method:ident),+) => {$(
+        impl std::ops::$Operator for Lanes<f64> {
+            type Output = Self;
+
+            #[inline(always)]
+            fn $method(mut self, other: Self) -> Self {
+                for lane in 0..LANES {
+                    self.0[lane] = self.0[lane].$method(other.0[lane]);
+                }
+                self
+            }
+        }
+    )+};
+}
+lane_by_lane!(Add::add, Sub::sub, Mul::mul, Div::div);
+
 /// Where a row starts in a lower triangle that is packed row after row.
 #[inline(always)]
 pub(crate) fn packed(row: usize) -> usize {

@@ -1,7 +1,6 @@
 //! Graphs on the CPU.
 
 mod dots;
-mod exponential;
 mod output;
 mod softmax;
 mod terms;

@@ -4,12 +4,13 @@
 
 use std::{array, ops::Range};
 
-use super::{Edges, exponential::exp_in_place, output::add, read, tiles};
+use super::{Edges, output::add, read, tiles};
 use crate::{
     Feature, Real, Result, Scalar as _, Vector,
     device::{host, threads::SharedSlice},
     graph::{adjacency::Adjacency, plan::Piece},
     matrix::indices::NONE,
+    simd::exp_in_place,
 };
 
 /// About this many exponentials are taken in one loop, however short their rows are.

@@ -18,8 +18,9 @@ pub(in crate::io) fn read(table: &mut Table) -> Outcome<Contents> {
     })?;
     labels::check_rows(&labels, table)?;
     let (one_dimensional, values) = (data.len() == 1, numbers.into_dense(data.len())?);
+    let columns = data.iter().map(|column| column.index).collect();
     let names = data.into_iter().map(|column| column.name).filter(|name| !name.is_empty()).collect();
-    Ok(Contents { one_dimensional, labels, names, notes: table.notes.clone(), ..values.into() })
+    Ok(Contents { one_dimensional, labels, names, columns, notes: table.notes.clone(), ..values.into() })
 }
 
 /// Refuses a first column that may number the rows, or follows times as whole numbers do, unless the shape needs it.

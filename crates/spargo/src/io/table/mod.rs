@@ -93,7 +93,7 @@ impl<'a> Table<'a> {
     {
         let (mut head, mut row) = (std::mem::take(&mut self.head).into_iter(), Row::default());
         let (mut decimals, mut numbers) = (Decimals::default(), Vec::new());
-        let takes_gaps = matches!(self.purpose, Purpose::Samples { .. });
+        let takes_gaps = matches!(self.purpose, Purpose::Samples { .. } | Purpose::Values { .. });
         while head.next().map(|next| row = next).is_some() || self.rest.next(&mut row)? {
             if row.filled > self.width {
                 refuse!(line row.line, "this row has {} cells, but the first has {}", row.filled, self.width);

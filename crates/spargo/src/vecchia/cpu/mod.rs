@@ -17,7 +17,7 @@ use super::{
     regression::Rule,
     samples::{Anomalies, Samples, either},
 };
-use crate::{Progress, Result, Vector, random};
+use crate::{Progress, Result, Vector, random, simd::vectorised};
 
 /// The entries of a vector that a thread takes at a time.
 const PIECE: usize = 1 << 12;
@@ -92,10 +92,4 @@ impl Engine for Cpu {
 
 fn set_each(out: &mut [f64], value: impl Fn(usize) -> f64 + Sync) {
     out.par_iter_mut().enumerate().with_min_len(PIECE).for_each(|(k, entry)| *entry = value(k));
-}
-
-/// Runs a closure, which is inlined, with the processor's widest vectors.
-#[inline(always)]
-fn vectorised<R>(work: impl FnOnce() -> R) -> R {
-    pulp::Arch::new().dispatch(work)
 }

@@ -1,15 +1,10 @@
 //! From coordinates to an order and a pattern.
 
-mod maximin;
-mod nearest;
-mod tree;
-
 use std::{fmt, sync::Arc};
 
-use self::{nearest::Finder, tree::Tree};
 use super::{
     Analysis, Choice, Model, Options, Ordering,
-    analysis::{check_neighbors, rows_of},
+    analysis::rows_of,
     fitting,
     gaps::{Records, allowing_gaps},
     samples::Samples,
@@ -24,6 +19,7 @@ use crate::{
         indices::{checked_inverse, gather, indices_where, invert_permutation},
     },
     scalar::reciprocal_power_of_two,
+    spatial::{self, Candidate, Finder, Tree, check_neighbors, maximin},
 };
 
 /// The candidates of cross-validation. The larger ones fill their kernels' tiles.
@@ -69,11 +65,7 @@ impl Locations {
         points.iter_mut().for_each(|x| *x *= scale);
 
         let tree = Tree::new(&points, dimensions)?;
-        let order = match &options.ordering {
-            Ordering::Maximin => maximin::order(&tree, &options.progress)?,
-            Ordering::Natural => host::tabulate(sites, |site| site as u32)?,
-            Ordering::Given(order) => order.clone(),
-        };
+        let order = options.ordering.of(&tree, &options.progress)?;
         let finder = Finder::new(tree, &checked_inverse(&order, sites, 0, 0)?)?;
         Ok(Self {
             finder: finder.into(),
@@ -132,9 +124,33 @@ impl Locations {
         Ok(Self { finder, order: order.into(), records: Some(records), ..self.clone() })
     }
 
-    /// How many of the `wanted` neighbours each site gets, if so many come before it.
-    fn limits(&self, wanted: usize) -> impl Fn(usize) -> usize + Sync {
-        move |site| self.records.as_ref().map_or(wanted, |records| records.most_neighbors(site, wanted))
+    /// The entries in a site's column: its own, and one for each of the `wanted` neighbours that it gets.
+    fn column_length(&self, site: u32, wanted: usize) -> usize {
+        let most =
+            self.records.as_ref().map_or(wanted, |records| records.most_neighbors(site as usize, wanted));
+        1 + most.min(self.finder.ranks()[self.finder.position(site)] as usize)
+    }
+
+    /// At most so many earlier sites, from the nearest on.
+    fn nearest(&self, site: u32, count: usize) -> Vec<u32> {
+        let position = self.finder.position(site);
+        let mut found = vec![Candidate::NONE; count.min(self.finder.ranks()[position] as usize)];
+        self.finder.earlier(position, &mut found);
+        found.iter().map(|candidate| self.order[candidate.rank() as usize]).collect()
+    }
+
+    /// Without gaps, the columns of all sites.
+    fn all_columns(&self, wanted: usize) -> Result<Rows> {
+        let sites = &self.finder.tree().sites;
+        let list = |position: usize, found: &mut [Candidate], column: &mut [u32]| {
+            self.finder.earlier(position, found);
+            for (slot, candidate) in column.iter_mut().zip(&*found) {
+                *slot = self.order[candidate.rank() as usize];
+            }
+            column[found.len()] = sites[position];
+        };
+        let length = |position: usize| self.column_length(sites[position], wanted);
+        self.finder.rows(sites.len(), |position| sites[position] as usize, length, list, &self.progress)
     }
 
     /// With gaps, the columns of some sites. One that cannot use its nearest neighbours looks further.
@@ -148,7 +164,7 @@ impl Locations {
             if k.is_multiple_of(SITES_PER_REPORT) {
                 tally.add(SITES_PER_REPORT)?;
             }
-            let among = |count| records.column(site, &self.finder.nearest(site, count), wanted);
+            let among = |count| records.column(site, &self.nearest(site, count), wanted);
             Ok(Some(among(most)).filter(|column| column.len() > most).unwrap_or_else(|| among(REACH * most)))
         })
     }
@@ -165,7 +181,7 @@ impl Locations {
             Some(records) => {
                 self.columns_with_gaps(records, &host::tabulate(sites, |site| site as u32)?, neighbors)?
             }
-            None => self.finder.all_columns(self.limits(neighbors), &self.progress)?,
+            None => self.all_columns(neighbors)?,
         };
         let mut analysis = Analysis::in_order(columns, self.order.clone())?;
         analysis.records = self.records.clone();
@@ -206,7 +222,12 @@ impl Neighborhoods for Locations {
     fn columns_of(&self, sites: &[u32], neighbors: usize) -> Result<Rows> {
         match self.records.as_ref().filter(|records| records.has_gaps()) {
             Some(records) => self.columns_with_gaps(records, sites, neighbors),
-            None => self.finder.columns_of(sites, self.limits(neighbors)),
+            None => rows_of(sites.len(), self.order.len(), |k| {
+                let mut column = self.nearest(sites[k], self.column_length(sites[k], neighbors) - 1);
+                column.push(sites[k]);
+                column.sort_unstable();
+                Ok(column)
+            }),
         }
     }
 
@@ -219,29 +240,18 @@ impl Neighborhoods for Locations {
                 .zip(self.finder.point(other))
                 .all(|(a, b)| (a - b).abs() <= 16.0 * f64::EPSILON)
         };
-        self.finder.nearest(site, 1).iter().any(is_same)
+        self.nearest(site, 1).iter().any(is_same)
     }
 }
 
-/// Chords rank pairs of points as arcs do.
 fn on_unit_sphere(degrees: &[f64], dimensions: usize) -> Result<Vec<f64>> {
     require!(
         dimensions == 2,
         "a site on the sphere has a longitude and a latitude, not {dimensions} coordinates"
     );
     let (sites, _) = degrees.as_chunks::<2>();
-    if let Some(site) = sites.iter().position(|[_, latitude]| latitude.abs() > 90.0) {
-        let latitude = sites[site][1];
-        return Err(Error::Invalid(format!(
-            "site {site}, counted from 0, has the latitude {latitude}; give the longitude first, and both in degrees"
-        )));
-    }
-    let point = |site: usize| {
-        let [longitude, latitude] = sites[site];
-        let ((y, x), (z, radius)) =
-            (longitude.rem_euclid(360.0).to_radians().sin_cos(), latitude.to_radians().sin_cos());
-        [radius * x, radius * y, z]
-    };
+    spatial::check_latitudes(sites.iter().map(|&[_, latitude]| latitude))?;
+    let point = |site: usize| spatial::on_unit_sphere(sites[site][0], sites[site][1]);
     Ok(host::tabulate(sites.len(), point)?.into_flattened())
 }
 

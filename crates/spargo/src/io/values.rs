@@ -1,0 +1,41 @@
+//! Tables with a row for each of some locations, in which values may be missing.
+
+use std::path::Path;
+
+use super::{MatrixFile, Reader, failure::Failure, labels::Labels, matching::places_of, reader::Purpose};
+use crate::{Result, names::counted};
+
+impl Reader {
+    /// Reads a row for each of these locations. Cells that are empty, or say that a value is missing, become NaNs.
+    ///
+    /// An empty row is skipped, unless the locations need it as a gap. If both tables have a column of labels by one name, the rows are matched by those.
+    pub fn values_at(&self, path: impl AsRef<Path>, locations: &MatrixFile) -> Result<MatrixFile> {
+        let (path, sites) = (path.as_ref(), locations.shape().0);
+        let mut file = self.read(path, Purpose::Values { keeps_empty_rows: false })?;
+        let rows = file.shape().0;
+        if rows != sites && file.shape() != (1, sites) {
+            let with_gaps = self.read(path, Purpose::Values { keeps_empty_rows: true }).ok();
+            file = with_gaps.filter(|file| file.shape().0 == sites).ok_or_else(|| {
+                let hint = if rows < sites { "; write NA for a value that is missing" } else { "" };
+                Failure::new(format!(
+                    "there are {}, but {}{hint}",
+                    counted(sites, "location"),
+                    counted(rows, "row")
+                ))
+                .in_file(path)
+            })?;
+        }
+        let order = |own: &Labels| {
+            let theirs = locations
+                .contents
+                .labels
+                .iter()
+                .find(|it| it.column.name.eq_ignore_ascii_case(&own.column.name))?;
+            places_of(&theirs.cells, &own.cells).ok().filter(|order| !order.is_sorted())
+        };
+        let order = file.contents.labels.iter().find_map(order);
+        file.reorder(order, "the rows are matched to the locations by their labels")
+            .map_err(|failure| failure.in_file(path))?;
+        Ok(file)
+    }
+}

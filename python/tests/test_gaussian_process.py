@@ -1,0 +1,176 @@
+"""GaussianProcess, and a Vecchia model's posterior."""
+
+import json
+import pickle
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+
+import spargo
+from spargo import GaussianProcess
+
+
+def survey(n=300, dimensions=2, seed=0):
+    rng = np.random.default_rng(seed)
+    X = rng.random((n, dimensions))
+    return X, np.sin(5 * X[:, 0]) * np.cos(3 * X[:, -1]) + 0.1 * rng.standard_normal(n)
+
+
+@pytest.mark.parametrize("smoothness", [0.5, 1.5, 2.5, np.inf])
+def test_all_neighbours_give_scikit_learns_process(device, smoothness):
+    sk = pytest.importorskip("sklearn.gaussian_process")
+    (X, y), new = survey(120), survey(50, seed=1)[0]
+    kernel = 1.3 * sk.kernels.Matern([0.3, 0.6], nu=smoothness) + sk.kernels.WhiteKernel(0.02)
+    dense = sk.GaussianProcessRegressor(kernel, alpha=0, optimizer=None).fit(X, y)
+    value, gradient = dense.log_marginal_likelihood(kernel.theta, eval_gradient=True)
+    fixed = {"variance": 1.3, "range": [0.3, 0.6], "nugget": 0.02}
+    gp = GaussianProcess(smoothness, 119, trend="none", anisotropic=True, device=device, **fixed)
+    found = gp.likelihood(X, y)(**fixed)
+    np.testing.assert_allclose([found.negative_log_likelihood, *found.gradient], [-value, *-gradient], rtol=1e-9)
+    np.testing.assert_allclose(gp.fit(X, y).predict(new, True), dense.predict(new, True), atol=1e-9)
+
+
+def test_the_likelihood_is_gpboosts(device):
+    """The value is that of GPBoost 1.8, with vecchia_ordering="none" and the rows in spargo's order."""
+    found = GaussianProcess(1.5, 30, trend="none", device=device).likelihood(*survey(2000))(0.8, 0.3, 0.015)
+    assert found.negative_log_likelihood == pytest.approx(-1430.3500862868823, rel=1e-11)
+
+
+def test_results_are_of_the_inputs_kind(kind):
+    X, y = survey()
+    gp = GaussianProcess(**kind.options).fit(kind.dense(X), kind.dense(y))
+    mean, std = map(kind.fetch, gp.predict(kind.dense(X[:9]), return_std=True))
+    np.testing.assert_allclose((mean, std), GaussianProcess().fit(X, y).predict(X[:9], True), atol=1e-6)
+    draws = kind.fetch(gp.sample_y(kind.dense(X[:9]), 400, random_state=1))
+    assert draws.shape == (9, 400) and np.allclose(draws.std(1), std, rtol=0.2)
+    assert gp.score(kind.dense(X), kind.dense(y)) > 0.9
+
+
+def test_the_cloud_is_predicted_as_well_as_by_gpboost(data, device):
+    modis = np.load(data / "fields/modis_temperature.npz")
+    gp = GaussianProcess(0.5, trend="linear", device=device).fit(modis["train_locations"], modis["train_values"])
+    mean, std = gp.predict(modis["test_locations"], return_std=True)
+    errors = mean - modis["test_values"]
+    assert np.sqrt(np.mean(errors**2)) <= 1.656 and 0.93 <= np.mean(abs(errors) < 1.96 * std) <= 0.97
+    assert gp.variance_ / gp.range_ == pytest.approx(6.35 / 0.1185, rel=0.01)
+
+
+@pytest.mark.parametrize("smoothness", [0.5, 1.5, 2.5, np.inf])
+def test_fields_that_do_not_follow_the_model_are_fitted(device, smoothness):
+    (X, _), rng = survey(1500), np.random.default_rng(1)
+    for y, most_error in [
+        (np.sin(6 * X[:, 0]) + X[:, 1] ** 2, 0.02),
+        (X @ [1.0, 2.0], 0.01),
+        (np.sign(X[:, 0] - X[:, 1]), 0.35),
+        (np.sin(60 * X[:, 0]), 0.5),
+        (rng.standard_normal(1500), 1.1),
+        (rng.standard_cauchy(1500), np.inf),
+    ]:
+        for anisotropic in False, True:
+            gp = GaussianProcess(smoothness, anisotropic=anisotropic, device=device).fit(X[100:], y[100:])
+            assert np.std(gp.predict(X[:100]) - y[:100]) < most_error * y[:100].std()
+
+
+def test_it_keeps_scikit_learns_contract():
+    checks = pytest.importorskip("sklearn.utils.estimator_checks")
+    with pytest.warns(UserWarning, match="does not inherit"):
+        results = checks.check_estimator(GaussianProcess(), on_skip=None)
+    assert sum(result["status"] == "passed" for result in results) > 40
+    from sklearn.model_selection import GridSearchCV
+
+    search = GridSearchCV(GaussianProcess(), {"smoothness": [0.5, 2.5]}, cv=3).fit(*survey())
+    assert search.best_params_ == {"smoothness": 2.5} and search.best_score_ > 0.9
+
+
+def test_columns_go_by_name(tmp_path):
+    pd = pytest.importorskip("pandas")
+    X, y = survey(dimensions=3)
+    frame = pd.DataFrame(40 * X, columns=["lat", "height", "lon"])
+    y = pd.Series(y + 0.5 * frame["height"], dtype="Float64").mask(frame.index == 3)
+    gp = GaussianProcess(sphere=True, covariate_columns=["height"]).fit(frame, y)
+    plain = GaussianProcess(sphere=True).fit(40 * X[:, [2, 0]], y, covariates=40 * X[:, 1])
+    assert gp.n_missing_ == 1 and gp.range_ == plain.range_ and list(gp.feature_names_in_) == list(frame)
+    assert abs(gp.coefficients_[1] - 0.5) < 3 * gp.standard_errors_["coefficients"][1] < 0.01
+    expected = plain.predict(40 * X[:5, [2, 0]], covariates=40 * X[:5, 1])
+    for new in frame[:5], frame[:5].to_numpy(), frame[:5].iloc[:, ::-1].assign(name="well"):
+        assert np.array_equal(pickle.loads(pickle.dumps(gp)).predict(new), expected)
+    gp.save(tmp_path / "model.npz")
+    loaded = GaussianProcess.load(tmp_path / "model.npz")
+    assert loaded.sphere and np.array_equal(loaded.predict(frame[:5], covariates=frame[["height"]][:5]), expected)
+    with pytest.raises(ValueError, match="the model has 1 covariate"):
+        loaded.predict(frame[:5])
+    with pytest.raises(ValueError, match='the coordinate "lon"'):
+        gp.predict(frame.rename(columns={"lon": "east"}))
+
+
+def test_the_command_gives_the_same_bits(tmp_path, device):
+    X, y = survey()
+    np.save(tmp_path / "X.npy", X)
+    np.save(tmp_path / "y.npy", y)
+
+    def run(arguments):
+        line = [sys.executable, "-m", "spargo", "gp", *arguments.split(), "--json", "--device", device]
+        return json.loads(subprocess.run(line, cwd=tmp_path, check=True, capture_output=True).stdout)
+
+    report, gp = run("fit X.npy y.npy -o m.npz"), GaussianProcess(device=device).fit(X, y)
+    assert (report["range"], report["negative_log_likelihood"]) == (gp.range_, gp.negative_log_likelihood_)
+    run("predict m.npz X.npy --draws draws.npy --count 2 --seed 7")
+    assert np.array_equal(np.load(tmp_path / "draws.npy").T, gp.sample_y(X, 2, 7))
+
+
+def test_damaged_models_are_refused(tmp_path):
+    GaussianProcess().fit(*survey(20)).save(path := tmp_path / "model.npz")
+    arrays = dict(np.load(path))
+    for change, words in [
+        ({"gp_format_version": 2}, "reads only 1"),
+        ({"residuals": np.zeros(3)}, '"residuals" has 3 entries, but needs 20'),
+        ({"range": [-1.0]}, "range must be positive"),
+        ({"trend": ["linear"]}, "needs 3"),
+        ({"locations": np.full((20, 2), np.nan)}, "finite"),
+        ({"covariates": -1}, "not be negative"),
+    ]:
+        np.savez(path, **arrays | change)
+        with pytest.raises(ValueError, match=words):
+            GaussianProcess.load(path)
+
+
+def test_a_fit_that_does_not_converge_is_an_error():
+    with pytest.raises(spargo.NotConvergedError, match="can still rise"):
+        GaussianProcess(max_iterations=1).fit(*survey())
+
+
+@pytest.fixture
+def walks():
+    return np.random.default_rng(0).standard_normal((80, 12)).cumsum(axis=1) + 3
+
+
+def test_a_posterior_is_the_kalman_update(kind, walks):
+    model, rng = spargo.Vecchia(bandwidth=2, **kind.options).fit(kind.dense(walks)), np.random.default_rng(1)
+    C, mean = np.linalg.inv(kind.fetch_sparse(model.precision_)), kind.fetch(model.mean_)
+    H, y, noise = np.eye(12)[[2, 5, 9]], rng.standard_normal((4, 3)), np.array([0.1, 0.0, 2.0])
+    gain = C @ H.T @ np.linalg.inv(H @ C @ H.T + np.diag(noise))
+    for observed in [2, 5, 9], kind.dense(H.any(0)), kind.dense(H), kind.sparse(sp.csr_array(H)):
+        posterior = model.condition(observed, kind.dense(y), kind.dense(noise))
+        np.testing.assert_allclose(kind.fetch(posterior.mean), mean + (y - H @ mean) @ gain.T, atol=1e-10)
+        np.testing.assert_allclose(kind.fetch(posterior.std) ** 2, np.diag(C - gain @ H @ C), atol=1e-10)
+    assert np.allclose(kind.fetch(posterior.sample(5, 0))[:, :, 5], y[:, 1])
+
+    gappy = np.where(H.any(0), walks[:1], np.nan)
+    filled, std = map(kind.fetch, model.fill(kind.dense(gappy), return_std=True))
+    exact = model.condition([2, 5, 9], walks[0, [2, 5, 9]], 0)
+    np.testing.assert_allclose([filled[0], std[0]], [exact.mean, exact.std], atol=1e-12)
+
+
+def test_a_posterior_has_the_models_form(walks):
+    pd, xarray = pytest.importorskip("pandas"), pytest.importorskip("xarray")
+    named = spargo.Vecchia(bandwidth=2).fit(pd.DataFrame(walks, columns=list("abcdefghijkl")))
+    posterior = named.condition(["k", "b", "k"], [1.0, 2.0, np.nan], 0.0)
+    assert posterior.mean[["k", "b"]].tolist() == pytest.approx([1, 2]) and posterior.std["b"] == 0
+    with pytest.raises(ValueError, match='"z" is not the name'):
+        named.condition(["z"], [1.0], 1.0)
+    maps = spargo.Vecchia(3).fit(xarray.DataArray(walks.reshape(80, 3, 4), dims=["time", "y", "x"]))
+    posterior = maps.condition([5], [7.0], 0.0)
+    assert posterior.std.dims == ("y", "x") and posterior.sample(2)[1, 1, 1] == pytest.approx(7)
