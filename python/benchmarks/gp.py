@@ -68,7 +68,11 @@ def likelihood(device: str, sites: str) -> None:
         peer = gpboost_model(points[f.permutation], vecchia_ordering="none")
         arguments = {"cov_pars": np.array([0.01, 1.0, 0.05]), "y": values[f.permutation]}
         error = abs(f(1.0, 0.05, 0.01).negative_log_likelihood / peer.neg_log_likelihood(**arguments) - 1)
-        figures |= {"peer": "GPBoost", "peer_ms": least_ms(lambda: peer.neg_log_likelihood(**arguments)), "error": error}
+        figures |= {
+            "peer": "GPBoost",
+            "peer_ms": least_ms(lambda: peer.neg_log_likelihood(**arguments)),
+            "error": error,
+        }
     print_record(device, case, "likelihood", figures)
     print_record(device, case, "derivatives", {"ms": least_ms(lambda: f(1.0, 0.05, 0.01))})
     print_record(device, case, "neighbours", {"ms": least_ms(lambda: process.likelihood(points, values))})
@@ -99,7 +103,9 @@ def scores(truth: Any, mean: Any, deviation: Any) -> dict[str, float]:
 
 def field(device: str, path: str) -> None:
     arrays = np.load(path)
-    points, values, new, truth = (arrays[f"{part}_{it}"] for part in ("train", "test") for it in ("locations", "values"))
+    points, values, new, truth = (
+        arrays[f"{part}_{it}"] for part in ("train", "test") for it in ("locations", "values")
+    )
     process = spargo.GaussianProcess(0.5, NEIGHBORS, trend="linear", device=device)
     fitting: dict[str, Any] = {"ms": least_ms(lambda: process.fit(points, values)), "iterations": process.n_iter_}
     whole: dict[str, Any] = {"ms": least_ms(lambda: process.fit(points, values).predict(new, True))}

@@ -28,7 +28,9 @@ def on_host(x: Array, name: str) -> tuple[Array, Home]:
 def features(X: Array) -> tuple[Array, Home]:
     rows, home = on_host(X, "X")
     if rows.ndim != 2:
-        raise ValueError(f"Reshape your data to a row for each site and a column for each coordinate, from {rows.shape}")
+        raise ValueError(
+            f"Reshape your data to a row for each site and a column for each coordinate, from {rows.shape}"
+        )
     if rows.shape[1] == 0:
         raise ValueError(f"X has 0 feature(s) (shape={rows.shape}) while a minimum of 1 is required.")
     return rows, home
@@ -52,6 +54,14 @@ def names_of(x: Array) -> list[str]:
     return texts(x.columns) if is_frame(x) and all(isinstance(name, str) for name in x.columns) else []
 
 
+def check_same_rows(X: Array, **others: Array) -> None:
+    """Refuses pandas's rows with the labels of X's in another order, since they may go by position or by label."""
+    for name, other in others.items():
+        if all(hasattr(it, "iloc") for it in (X, other)) and len(X) == len(other):
+            if not X.index.equals(other.index) and other.index.isin(X.index).all():
+                raise ValueError(f"{name} has the index of X in another order; reindex it, or pass an array")
+
+
 @dataclass
 class Columns:
     """The columns of X at the fit: how many, their names if any, and which are coordinates and covariates."""
@@ -68,7 +78,8 @@ class Columns:
     @classmethod
     def of(cls, X: Array, covariates: Sequence[str | int] | None, sphere: bool) -> Self:
         count, names = features(X)[0].shape[1], names_of(X)
-        positions = {**{k: k % count for k in range(-count, count)}, **{name: k for k, name in enumerate(names)}}
+        positions: dict[str | int, int] = {k: k % count for k in range(-count, count)}
+        positions |= {name: k for k, name in enumerate(names)}
         wanted = [] if covariates is None else [covariates] if isinstance(covariates, str | int) else list(covariates)
         if unknown := [column for column in wanted if column not in positions]:
             raise ValueError(f"X has no column {unknown[0]!r} for a covariate")
@@ -81,16 +92,21 @@ class Columns:
 
     def sites(self, X: Array, covariates: Array) -> tuple[_native.Sites, Home]:
         """A data frame that has all the names goes by those, and may have other columns too."""
+        check_same_rows(X, covariates=covariates)
         if self.names and set(self.names) <= set(names_of(X)) and self.names != names_of(X):
             X = X[self.names]
         (rows, home), names = features(X), names_of(X)
         if rows.shape[1] != self.count:
-            raise ValueError(f"X has {rows.shape[1]} features, but GaussianProcess is expecting {self.count} features as input")
-        coordinate_names, covariate_names = ([names[k] for k in part if names] for part in (self.coordinates, self.covariates))
+            raise ValueError(
+                f"X has {rows.shape[1]} features, but GaussianProcess is expecting {self.count} features as input"
+            )
+        coordinate_names, covariate_names = (
+            [names[k] for k in part if names] for part in (self.coordinates, self.covariates)
+        )
         terms = rows[:, self.covariates]
         if covariates is not None:
             if self.covariates:
                 raise ValueError("give covariates or covariate_columns, but not both")
             terms, covariate_names = on_host(covariates, "the array of covariates")[0], names_of(covariates)
-        views = (given(part, "X").view("float64", "A") for part in (rows[:, self.coordinates], np.c_[terms]))
-        return _native.Sites(*views, (coordinate_names, covariate_names)), home
+        points, terms = (given(part, "X").view("float64", "A") for part in (rows[:, self.coordinates], np.c_[terms]))
+        return _native.Sites(points, terms, (coordinate_names, covariate_names)), home

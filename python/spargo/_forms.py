@@ -147,7 +147,7 @@ def numbers_in(column: Array) -> Array:
     if values.dtype == object and hasattr(column, "isna"):
         values = np.array(np.where(column.isna(), np.nan, values).tolist())
     if values.dtype.kind not in "biuf":
-        raise TypeError(f"the samples' column {column.name!r} holds {column.dtype}; drop it, or make it the index")
+        raise TypeError(f"the column {column.name!r} holds {column.dtype}; drop it, make it the index, or convert it")
     return values
 
 

@@ -11,7 +11,7 @@ from . import _native
 from ._arrays import HOST, NUMPY, Array, Home, count, device_for, given, ordering_view
 from ._compiler import methods_never_compiled
 from ._estimator import Estimator, Seed, file_bytes, from_file_bytes, seed_of
-from ._features import Columns, target
+from ._features import Columns, check_same_rows, names_of, target
 
 
 @dataclass(frozen=True)
@@ -53,6 +53,13 @@ class Fitted:
     def __init__(self, model: _native.Process, columns: Columns | None = None) -> None:
         self.model, self.facts = model, model.describe()
         self.columns = columns or Columns.of_coordinates(self.facts["widths"][0], self.facts["names"][0])
+
+    def sites(self, X: Array, covariates: Array) -> tuple[_native.Sites, Home]:
+        """Covariates that were given apart may now be among the columns of a data frame."""
+        named = self.facts["names"][1]
+        if covariates is None and not self.columns.covariates and named and set(named) <= set(names_of(X)):
+            covariates = X[named]
+        return self.columns.sites(X, covariates)
 
     def __deepcopy__(self, memo: object) -> Self:
         return self
@@ -140,7 +147,7 @@ class GaussianProcess(Estimator):
 
         The new sites are conditioned on each other, so predict a whole gap in one call.
         """
-        sites, home = self._fitted.columns.sites(X, covariates)
+        sites, home = self._fitted.sites(X, covariates)
         mean, std = self._fitted.model.predict(sites, nugget, self._device(home), home.place(), return_std)
         return home.adopt(mean) if std is None else (home.adopt(mean), home.adopt(std))
 
@@ -148,7 +155,7 @@ class GaussianProcess(Estimator):
         self, X: Array, n_samples: int = 1, random_state: Seed = None, *, covariates: Array = None, nugget: bool = True
     ) -> Array:
         """Joint draws, one in each column. An integer seed gives the command's draws, and None new ones each time."""
-        sites, home = self._fitted.columns.sites(X, covariates)
+        sites, home = self._fitted.sites(X, covariates)
         draws, seed = count(n_samples, "n_samples"), seed_of(random_state)
         return home.adopt(self._fitted.model.sample(sites, nugget, self._device(home), home.place(), draws, seed))
 
@@ -170,7 +177,7 @@ class GaussianProcess(Estimator):
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], *, device: object = None) -> Self:
-        """Reads a model. Its X is the coordinates alone, and any covariates are given apart."""
+        """Reads a model. An array X is then the coordinates alone, on a sphere with the longitude first."""
         state = Fitted(_native.Process.load(path))
         form = {name: state.facts[name] for name in ("smoothness", "neighbors", "trend", "anisotropic", "sphere")}
         process = cls(**form, device=device)
@@ -251,6 +258,7 @@ class GaussianProcess(Estimator):
         return device_for(self.device, home)
 
     def _field(self, X: Array, y: Array, covariates: Array) -> tuple[_native.Field, Columns]:
+        check_same_rows(X, y=y)
         columns = Columns.of(X, self.covariate_columns, bool(self.sphere))
         sites, home = columns.sites(X, covariates)
         field = _native.Field(

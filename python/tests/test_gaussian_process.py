@@ -74,6 +74,40 @@ def test_fields_that_do_not_follow_the_model_are_fitted(device, smoothness):
             assert np.std(gp.predict(X[:100]) - y[:100]) < most_error * y[:100].std()
 
 
+def test_one_quick_coordinate_is_not_taken_for_noise(device):
+    (X, _), rng = survey(1000, 3), np.random.default_rng(1)
+    y = np.sin(100 * X[:, 2]) + X[:, 0] + 0.1 * rng.standard_normal(1000)
+    assert GaussianProcess(anisotropic=True, device=device).fit(X, y).nugget_ == pytest.approx(0.01, rel=0.3)
+
+
+@pytest.mark.parametrize("dimensions", [10, 16])
+def test_irrelevant_coordinates_get_long_ranges(device, dimensions):
+    """Friedman's first function."""
+    (X, _), rng = survey(800, dimensions), np.random.default_rng(1)
+    y = 10 * np.sin(np.pi * X[:, 0] * X[:, 1]) + 20 * (X[:, 2] - 0.5) ** 2 + X[:, 3:5] @ [10, 5]
+    gp = GaussianProcess(anisotropic=True, device=device).fit(X, y + rng.standard_normal(800))
+    assert gp.range_[5:].min() > gp.range_[:5].max() and gp.n_iter_ < 120 and np.std(gp.predict(X) - y) < 0.5
+
+
+@pytest.mark.parametrize(("spread", "tolerance"), [(0.0, 1e-9), (0.004, 0.12)])
+def test_clusters_do_not_hide_each_other(device, spread, tolerance):
+    sk, rng = pytest.importorskip("sklearn.gaussian_process"), np.random.default_rng(0)
+    X = (rng.random((20, 1, 2)) + spread * rng.standard_normal((20, 80, 2))).reshape(-1, 2)
+    y, new = np.sin(6 * X[:, 0]) + 0.2 * rng.standard_normal(1600), rng.random((20, 2))
+    kernel = sk.kernels.Matern(0.3) + sk.kernels.WhiteKernel(0.04)
+    _, exact = sk.GaussianProcessRegressor(kernel, alpha=0, optimizer=None).fit(X, y).predict(new, True)
+    _, std = GaussianProcess(variance=1, range=0.3, nugget=0.04, device=device).fit(X, y).predict(new, True)
+    assert np.mean(abs(std / exact - 1)) < tolerance
+
+
+def test_noise_is_not_hidden_in_a_nugget_of_zero():
+    X, y = survey()
+    with pytest.raises(ValueError, match="rows 0 and 300, counted from 0, differ at one site"):
+        GaussianProcess(nugget=0).fit(np.r_[X, X[:1]], np.r_[y, 5])
+    with pytest.raises(ValueError, match="too rough"):
+        GaussianProcess(nugget=0).fit(np.r_[X, X[:9] + 1e-13], np.r_[y, y[:9] + 0.2])
+
+
 def test_it_keeps_scikit_learns_contract():
     checks = pytest.importorskip("sklearn.utils.estimator_checks")
     with pytest.warns(UserWarning, match="does not inherit"):
@@ -100,8 +134,11 @@ def test_columns_go_by_name(tmp_path):
     gp.save(tmp_path / "model.npz")
     loaded = GaussianProcess.load(tmp_path / "model.npz")
     assert loaded.sphere and np.array_equal(loaded.predict(frame[:5], covariates=frame[["height"]][:5]), expected)
+    assert np.array_equal(loaded.predict(frame[:5]), expected)
     with pytest.raises(ValueError, match="the model has 1 covariate"):
-        loaded.predict(frame[:5])
+        loaded.predict(frame[["lon", "lat"]])
+    with pytest.raises(ValueError, match="y has the index of X in another order"):
+        gp.fit(frame, y[::-1])
     with pytest.raises(ValueError, match='the coordinate "lon"'):
         gp.predict(frame.rename(columns={"lon": "east"}))
 
@@ -139,7 +176,7 @@ def test_damaged_models_are_refused(tmp_path):
 
 def test_a_fit_that_does_not_converge_is_an_error():
     with pytest.raises(spargo.NotConvergedError, match="can still rise"):
-        GaussianProcess(max_iterations=1).fit(*survey())
+        GaussianProcess(max_iterations=0).fit(*survey(30_000))
 
 
 @pytest.fixture
@@ -169,6 +206,15 @@ def test_a_posterior_has_the_models_form(walks):
     named = spargo.Vecchia(bandwidth=2).fit(pd.DataFrame(walks, columns=list("abcdefghijkl")))
     posterior = named.condition(["k", "b", "k"], [1.0, 2.0, np.nan], 0.0)
     assert posterior.mean[["k", "b"]].tolist() == pytest.approx([1, 2]) and posterior.std["b"] == 0
+    y, noise = pd.Series({"b": 2.0, "k": 1.0}), pd.Series({"b": 0.0, "k": 9.0})
+    expected, mask = named.condition([10, 1], [1.0, 2.0], [9.0, 0.0]), pd.Series(True, ["k", "b"])
+    for H in ["k", "b"], [10, 1], mask.reindex(list("lkjihgfedcba"), fill_value=False):
+        assert np.allclose(named.condition(H, y, noise[::-1]).mean, expected.mean)
+        assert np.allclose(named.condition(H, y.to_frame().T, noise).std, expected.std)
+    with pytest.raises(ValueError, match="labels of y"):
+        named.condition(["k", "c"], y, 1.0)
+    with pytest.raises(ValueError, match="names are numbers too"):
+        spargo.Vecchia(bandwidth=2).fit(pd.DataFrame(walks, columns=range(1, 13))).condition([3], [1.0], 1.0)
     with pytest.raises(ValueError, match='"z" is not the name'):
         named.condition(["z"], [1.0], 1.0)
     maps = spargo.Vecchia(3).fit(xarray.DataArray(walks.reshape(80, 3, 4), dims=["time", "y", "x"]))

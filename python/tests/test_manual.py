@@ -30,6 +30,13 @@ def test_the_snippets_run(page):
     exec("".join(snippets), {})
 
 
+def test_the_terrain_is_predicted_as_the_tutorial_says():
+    pytest.importorskip("matplotlib")
+    [snippet] = re.findall(r"```python\n(.*?)```", (ROOT / "docs/gaussian-processes.md").read_text(), re.DOTALL)
+    exec(snippet, names := {})
+    assert names["errors"].std() < 20 and 0.93 < np.mean(abs(names["errors"]) < 1.96 * names["std"]) < 0.97
+
+
 @pytest.mark.parametrize("name", ["newton", "interior_point", "modes", "markov_field", "vecchia", "vecchia_ipopt"])
 def test_an_example_meets_its_own_assertion(name):
     if name == "vecchia_ipopt":

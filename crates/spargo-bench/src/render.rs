@@ -94,6 +94,7 @@ fn cell(record: &Record, figure: &str) -> Result<String> {
             .megabytes
             .zip(record.peer_megabytes)
             .map(|(ours, peer)| format!("{peer:.0} / {ours:.0} = **{:.1}×**", peer / ours)),
+        "peak_MB" => record.megabytes.map(digits),
         "microseconds" => Some(digits(1e3 * ms)),
         _ => bail!("a record has no figure {figure:?}"),
     };

@@ -13,7 +13,8 @@
 //! [`solve`] does everything at once, and a [`Solver`] does the same in steps. A [`System`] also takes dense matrices,
 //! and chooses the device. Below them, [`ilu`], [`amg`], [`cpr`] and
 //! [`krylov`] give full control, [`cholesky`] and [`dense`] factor definite matrices, [`ldl`] indefinite ones
-//! and [`lu`] any other, [`schur`] eliminates some of the unknowns, [`lstsq`] solves rectangular systems, [`graph`] passes messages along the edges of a graph, and [`vecchia`] learns a sparse precision matrix from
+//! and [`lu`] any other, [`schur`] eliminates some of the unknowns, [`lstsq`] solves rectangular systems, [`graph`] passes messages along the edges of a graph,
+//! [`gp`] fits Gaussian processes, and [`vecchia`] learns a sparse precision matrix from
 //! samples. A sparse solve has three steps:
 //!
 //! 1. **Analyze** a [`Pattern`] once.
@@ -81,4 +82,5 @@ pub use self::{
 #[doc = include_str!("../../../docs/least-squares.md")]
 #[doc = include_str!("../../../docs/graphs.md")]
 #[doc = include_str!("../../../docs/vecchia.md")]
+#[doc = include_str!("../../../docs/gaussian-processes.md")]
 struct Manual;

@@ -73,13 +73,13 @@ pub struct Fit {
     pub tables: Tables,
 }
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 #[group(skip)]
 pub struct Covariates {
     /// A row of covariates for each site, in which the mean is linear
     #[arg(long, value_name = "FILE")]
     pub covariates: Option<PathBuf>,
-    /// Take the covariates from these columns of that file, or else of LOCATIONS
+    /// Take the covariates from these columns of that file, or else of LOCATIONS. A prediction looks there for the model's own
     #[arg(long, value_name = "LIST", value_delimiter = ',')]
     pub covariate_columns: Vec<String>,
 }

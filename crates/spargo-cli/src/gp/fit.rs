@@ -30,7 +30,7 @@ pub fn run(arguments: &Fit, report: &mut Report, console: &Console) -> Result<()
         console,
     )?;
     let (device, started) = (computing.device()?, Instant::now());
-    let locations = Locations::read(locations, arguments.sphere, &inputs, report)?;
+    let mut locations = Locations::read(locations, arguments.sphere, &[], &inputs)?;
     let file = locations.read_beside(values, arguments.value_column.as_slice(), "--value-column", report)?;
     let title = file.names().first().cloned().unwrap_or_else(|| input::title(values));
     let (base, observed) = (locations.file.index_base, file.into_vector::<f64>()?.into_vec()?);

@@ -27,18 +27,25 @@ struct Locations<'a> {
     path: &'a Path,
     file: MatrixFile,
     inputs: &'a Inputs,
+    /// The names of its other columns that are read.
+    also_read: Vec<String>,
 }
 
 impl<'a> Locations<'a> {
-    fn read(path: &'a Path, sphere: bool, inputs: &'a Inputs, report: &mut Report) -> Result<Self> {
-        let file = inputs.read(path, |reader, path| reader.locations(path, sphere))?;
-        report.notes_on(path, &file.notes);
-        Ok(Self { path, file, inputs })
+    /// If the columns are in doubt, or are not as many as a model's `names`, a table that has those names goes by them.
+    fn read(path: &'a Path, sphere: bool, names: &[String], inputs: &'a Inputs) -> Result<Self> {
+        let mut file = inputs.read(path, |reader, path| reader.locations(path, sphere));
+        if !names.is_empty() && !file.as_ref().is_ok_and(|file| file.shape().1 == names.len()) {
+            file = inputs
+                .read(path, |reader, path| reader.clone().columns(names).locations(path, sphere))
+                .or(file);
+        }
+        Ok(Self { path, file: file?, inputs, also_read: Vec::new() })
     }
 
     /// Reads these columns of a table, or else all. `flag` is the option that lists them.
     fn read_beside(
-        &self,
+        &mut self,
         path: &Path,
         columns: &[String],
         flag: &str,
@@ -52,6 +59,7 @@ impl<'a> Locations<'a> {
             return self.inputs.read(path, read).inspect(|file| report.notes_on(path, &file.notes));
         }
         let file = (!columns.is_empty()).then(|| self.inputs.read(path, read)).transpose()?;
+        self.also_read.extend(file.iter().flat_map(|file| file.names().to_vec()));
         file.filter(|file| !file.shares_a_column(&self.file)).ok_or_else(|| {
             Error::Invalid(format!(
                 "{} has the locations too; list the coordinates alone with --columns, and the rest with {flag}",
@@ -62,7 +70,7 @@ impl<'a> Locations<'a> {
 
     /// The sites, and their coordinates.
     fn into_sites(
-        self,
+        mut self,
         covariates: &Covariates,
         report: &mut Report,
     ) -> Result<(Sites, Dense<'static, f64>)> {
@@ -72,6 +80,8 @@ impl<'a> Locations<'a> {
             path.map(|path| self.read_beside(path, columns, "--covariate-columns", report)).transpose()?;
         let names = [Some(&self.file), covariates.as_ref()]
             .map(|file| file.map_or(Vec::new(), |it| it.names().to_vec()));
+        self.file.notes.retain(|note| !self.also_read.iter().any(|name| note.contains(&format!("{name:?}"))));
+        report.notes_on(self.path, &self.file.notes);
         let coordinates = self.file.into_dense()?;
         let mut sites = Sites::new(&coordinates)?;
         if let Some(covariates) = covariates {

@@ -33,9 +33,13 @@ pub fn run(arguments: &Predict, report: &mut Report, console: &Console) -> Resul
     let inputs = Inputs::new(&paths, &outputs, &arguments.tables, console)?;
     let (device, started) = (computing.device()?, Instant::now());
     let model = Model::load(model_path)?;
-    let locations = Locations::read(locations, model.is_on_sphere(), &inputs, report)?;
+    let locations = Locations::read(locations, model.is_on_sphere(), model.names()[0], &inputs)?;
+    let mut covariates = covariates.clone();
+    if covariates.covariates.is_none() && covariates.covariate_columns.is_empty() {
+        covariates.covariate_columns = model.names()[1].to_vec();
+    }
     let (base, names) = (locations.file.index_base, locations.file.names().to_vec());
-    let (sites, coordinates) = locations.into_sites(covariates, report)?;
+    let (sites, coordinates) = locations.into_sites(&covariates, report)?;
     plot.iter().try_for_each(|_| plot::check_map(&coordinates))?;
     report.time("read", started.elapsed());
     let len = coordinates.shape().0;

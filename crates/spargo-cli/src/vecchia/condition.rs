@@ -1,12 +1,14 @@
 //! `spargo vecchia condition`.
 
+use std::path::Path;
+
 use spargo::{
-    Dense, Layout, Result,
+    Dense, Error, Layout, Result,
     io::{self, Samples},
     vecchia::Observed,
 };
 
-use super::{arguments::Condition, number, number_or_file, using::Loaded};
+use super::{arguments::Condition, number, using::Loaded};
 use crate::{
     console::Console,
     files::{Inputs, Written},
@@ -29,10 +31,10 @@ pub fn run(arguments: &Condition, report: &mut Report, console: &Console) -> Res
     let paths = [Some(&**model), Some(values), sites.as_deref(), operator.as_deref(), of_noise];
     let inputs = Inputs::new(&paths, &outputs, &arguments.tables, console)?;
     let loaded = Loaded::new(model, &arguments.computing)?;
-    let variances = number_or_file(noise_variance, &inputs)?;
     let file = inputs.read(values, |reader, path| reader.samples(path))?;
     report.notes_on(values, &file.notes);
     let (base, names) = (file.index_base, file.names);
+    let variances = noise_variances(noise_variance, &names, &inputs)?;
     let mut values = match file.samples {
         Samples::Double(values) => values,
         Samples::Single(values) => {
@@ -60,6 +62,9 @@ pub fn run(arguments: &Condition, report: &mut Report, console: &Console) -> Res
             }
             None => loaded.model.sites_named(&names)?,
         };
+        if loaded.model.sites_named(&names).is_ok_and(|named| named != listed) {
+            return Err(Error::Invalid("the header of the values names other sites than --sites lists; leave that out, or say --header no".into()));
+        }
         (Observed::Sites(&listed), listed.len())
     };
     if values.shape() == (count, 1) {
@@ -85,4 +90,12 @@ pub fn run(arguments: &Condition, report: &mut Report, console: &Console) -> Res
     })?;
     written.add(draws.draws.as_deref(), |path| io::write_dense(path, &samples))?;
     written.commit(report)
+}
+
+/// A number, or a file of them. If its header names the observations, as `names` do, they are put in that order.
+fn noise_variances(given: &Path, names: &[String], inputs: &Inputs) -> Result<Vec<f64>> {
+    if let Some(number) = number(given) {
+        return Ok(vec![number]);
+    }
+    inputs.read(given, |reader, path| reader.vectors(path))?.into_entries_named(names)
 }

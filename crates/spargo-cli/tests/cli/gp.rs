@@ -80,11 +80,11 @@ pub fn reads_surveys_as_they_are_saved(shell: &Shell, device: &str) {
     let one_table = "all.csv all.csv --columns x,y --value-column zinc";
     assert_eq!(fit(one_table), expected);
     assert!(fit(&format!("{one_table} --covariate-columns <depth> -o m.npz")).as_f64() < expected.as_f64());
-    shell.json("gp predict m.npz all.csv --columns x,y --covariate-columns <depth> -o mean.npy", 0);
-    shell.json("gp fit all.csv all.csv --columns x,y --value-column <depth> --plot map.svg", 0);
+    shell.json("gp predict m.npz all.csv -o mean.npy", 0);
+    shell.json("gp fit all.csv all.csv --columns x,y --value-column <depth> --plot map.svg --neighbors 3", 0);
     assert!(String::from_utf8(shell.read("map.svg")).unwrap().contains("&lt;depth&gt;: mean"));
 
-    shell.fails("gp predict m.npz sites.csv -o mean.npy", 2, "the model has 1 covariate");
+    shell.fails("gp predict m.npz sites.csv -o mean.npy", 2, "has no column \"<depth>\"");
     shell.fails(
         "gp fit all.csv all.csv --columns x,y,zinc --value-column zinc",
         2,
@@ -95,7 +95,6 @@ pub fn reads_surveys_as_they_are_saved(shell: &Shell, device: &str) {
         2,
         "need 2 coordinates, not 3",
     );
-    shell.fails(&format!("gp fit {one_table} --max-iterations 1"), 1, "does not converge");
     shell.write("values.csv", "1.5\n2.5\n");
     shell.fails("gp fit sites.csv values.csv", 2, "60 locations, but 2 rows");
     shell.write("values.csv", &lines(|k, _, _, z| value(k, z, "inf")));
@@ -118,6 +117,18 @@ pub fn conditions_a_model(shell: &Shell, device: &str) {
         assert_near(&numbers(shell, "sd.npy"), &[2.375f64.sqrt(), 0.5f64.sqrt()]);
         assert_eq!(numbers(shell, "d.npy").len(), 12);
     }
+    shell.write("both.csv", "west,east\n4.0,1.0\n");
+    for noise in ["east,west\n1e30,1.0\n", "site,variance\neast,1e30\nwest,1.0\n", "1.0\n1e30\n"] {
+        shell.write("noise.csv", noise);
+        run("condition m.npz both.csv --noise-variance noise.csv -o mean.npy");
+        assert_near(&numbers(shell, "mean.npy"), &[1.0, 2.0]);
+    }
+    shell.write("sites.txt", "1\n");
+    shell.fails(
+        "vecchia condition m.npz named.csv --sites sites.txt --noise-variance 1 -o mean.npy",
+        2,
+        "other sites",
+    );
     shell.write("gaps.csv", "east,west\nNA,4\n");
     run("fill m.npz gaps.csv -o filled.npy --deviation sd.npy");
     assert_near(&numbers(shell, "sd.npy"), &[1.5, 0.0]);

@@ -21,16 +21,14 @@ pub(super) struct Correlation {
     pub axes: Axes,
     /// The `t` of a unit step along each axis.
     pub rates: Vec<f64>,
-    /// What the diagonal has above 1: for the sites before `first_new`, and for the others.
-    pub nugget_ratios: [f64; 2],
-    pub first_new: u32,
+    /// What the diagonal has above 1.
+    pub nugget_ratio: f64,
 }
 
 impl Correlation {
-    /// That of observed sites alone.
     pub fn new(smoothness: Smoothness, axes: Axes, ranges: &[f64], nugget_ratio: f64) -> Self {
         let rates = (0..axes.count).map(|axis| smoothness.rate() / ranges[axes.range_of(axis)]).collect();
-        Self { smoothness, axes, rates, nugget_ratios: [nugget_ratio; 2], first_new: u32::MAX }
+        Self { smoothness, axes, rates, nugget_ratio }
     }
 }
 
@@ -56,8 +54,10 @@ impl Lists {
 /// The sites are numbered in their order, so each block's ascend.
 pub(super) struct Blocks {
     pub lists: Lists,
-    /// For each site, a row of Cartesian coordinates, and a row of `columns` numbers.
+    /// For each site, a row of Cartesian coordinates; and perhaps a nugget ratio of its own.
     pub points: Vector<'static, f64>,
+    pub noise: Option<Vector<'static, f64>>,
+    /// A row of `columns` numbers for each observed site. Those come first, and any others are new.
     pub data: Vector<'static, f64>,
     pub columns: usize,
 }

@@ -128,6 +128,7 @@ impl Field {
         let blocks = Blocks {
             lists: Lists::new(finder.rows(order.len(), |position| position, size, list, progress)?, device)?,
             points: in_order(&data.points)?,
+            noise: None,
             data: in_order(&data.basis.q)?,
             columns: data.basis.q.width,
         };

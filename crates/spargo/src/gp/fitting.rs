@@ -1,37 +1,81 @@
 //! From a field to a model.
 
 use super::{
-    Field, Model, Summary,
+    Field, LEAST_NUGGET, Model, Summary,
     model::{Fitted, Form},
     scoring::{Iterate, Scoring},
     small::Square,
+    start::start,
 };
-use crate::{Result, device::host};
+use crate::{Error, Result, device::host, error::require};
+
+/// A fit ends when a step promises less log-likelihood than this. The parameters are then within about a thousandth of a standard error.
+const TOLERANCE: f64 = 1e-6;
+
+/// This is enough to tell whether the order suits the ranges.
+const ROUGH_TOLERANCE: f64 = 0.1;
 
 /// The sites are ordered anew while some range is off its assumed proportion to another by this factor, but only so many times.
 const MOST_DISTORTION: f64 = 1.5;
 const MOST_REORDERINGS: usize = 4;
 
+/// A nugget that is held at its least must stay below this fraction of the values' variance, or it is no longer the one that was fixed.
+const MOST_HIDDEN_NOISE: f64 = 1e-3;
+
 pub(super) fn fit(first: &Field) -> Result<Model> {
-    let (mut reordered, mut iterations) = (None, 0);
-    let scoring = Scoring::new(first);
-    let mut best = scoring.minimize(scoring.start()?, &mut iterations)?;
+    let (options, mut iterations) = (&first.data.options, 0);
+    let mut minimize = |field: &Field, x: Vec<f64>, tolerance: f64| {
+        let scoring = Scoring::new(field, 1);
+        let ending = scoring.minimize(x, tolerance, options.max_iterations - iterations)?;
+        iterations += ending.iterations;
+        let parameters = scoring.parameters(&ending.best.x);
+        match ending.failure {
+            Some(cause) => Err(Error::FitNotConverged {
+                reason: format!("{cause}; the last estimates are {parameters}"),
+            }),
+            None => Ok((ending.best, parameters)),
+        }
+    };
     // The nearest neighbours tell most if each coordinate is measured in its range (Katzfuss, Guinness and Lawrence, 2022).
-    for _ in 0..MOST_REORDERINGS {
-        let (ranges, metric) =
-            (scoring.parameters(&best.x).ranges, &reordered.as_ref().unwrap_or(first).metric);
-        let ratios = || ranges.iter().zip(metric).map(|(range, assumed)| range / assumed);
-        if ratios().fold(0.0, f64::max) < MOST_DISTORTION * ratios().fold(f64::INFINITY, f64::min) {
+    let (mut x, mut reordered) = (start(first)?, None);
+    for _ in (0..MOST_REORDERINGS).filter(|_| first.metric.len() > 1 && options.ranges.is_none()) {
+        let field = reordered.as_ref().unwrap_or(first);
+        let (rough, parameters) = minimize(field, x, ROUGH_TOLERANCE)?;
+        x = rough.x;
+        if distortion(field, &parameters.ranges) < MOST_DISTORTION {
             break;
         }
-        let field = reordered.insert(Field::in_metric(first.data.clone(), ranges, first.device())?);
-        best = Scoring::new(field).minimize(best.x, &mut iterations)?;
+        reordered = Some(Field::in_metric(first.data.clone(), parameters.ranges, first.device())?);
     }
-    model(reordered.as_ref().unwrap_or(first), &best, iterations)
+    let field = reordered.as_ref().unwrap_or(first);
+    let (best, parameters) = minimize(field, x, TOLERANCE)?;
+
+    let hidden_noise = LEAST_NUGGET * parameters.variance - parameters.nugget;
+    require!(
+        options.variance.is_some() || hidden_noise < MOST_HIDDEN_NOISE * first.data.basis.unit().powi(2),
+        "the values are too rough for this smoothness with a nugget of {:e}; leave the nugget to be estimated",
+        parameters.nugget
+    );
+    model(field, &best, iterations)
+}
+
+/// The greatest factor by which two ranges are off the proportion that a field's order has assumed.
+fn distortion(field: &Field, ranges: &[f64]) -> f64 {
+    /// Beyond this many times the shortest range, each in its own radius, a coordinate no longer decides who is a neighbour.
+    const IRRELEVANT: f64 = 1e3;
+    let proportions = |ranges: &[f64]| {
+        let in_radii =
+            Vec::from_iter(ranges.iter().zip(&field.data.radii).map(|(range, radius)| range / radius));
+        let shortest = in_radii.iter().copied().fold(f64::INFINITY, f64::min);
+        in_radii.into_iter().map(move |range| IRRELEVANT.min(range / shortest))
+    };
+    let ratios =
+        || proportions(ranges).zip(proportions(&field.metric)).map(|(found, assumed)| found / assumed);
+    ratios().fold(0.0, f64::max) / ratios().fold(f64::INFINITY, f64::min)
 }
 
 fn model(field: &Field, best: &Iterate, iterations: usize) -> Result<Model> {
-    let (data, scoring, Iterate { x, pass, .. }) = (&*field.data, Scoring::new(field), best);
+    let (data, scoring, Iterate { x, pass, .. }) = (&*field.data, Scoring::new(field, 1), best);
     let (parameters, mean) = (scoring.parameters(x), data.basis.mean(&pass.coefficients));
     let covariance = Square::new(pass.covariance.n, |i, j| x[0].exp() * pass.covariance[(i, j)]);
     let summary = Summary {

@@ -31,6 +31,7 @@ mod file;
 mod fitting;
 mod likelihood;
 mod model;
+mod neighborhoods;
 mod observations;
 mod options;
 mod prediction;
@@ -38,6 +39,7 @@ mod scoring;
 mod sites;
 mod small;
 mod space;
+mod start;
 mod trend;
 
 pub use self::{

@@ -5,7 +5,7 @@ use std::{fmt, path::Path, sync::Arc};
 use once_cell::sync::OnceCell;
 
 use super::{
-    Options, Parameters, Prediction, Sites, Smoothness, Trend, file, prediction::Observed, sites::Table,
+    Options, Parameters, Prediction, Sites, Smoothness, Trend, file, neighborhoods::Observed, sites::Table,
     trend::Mean,
 };
 use crate::{Dense, Device, Layout, Progress, Result};
@@ -25,7 +25,7 @@ pub struct Model {
 pub struct Summary {
     /// The total at the estimates.
     pub negative_log_likelihood: f64,
-    /// The steps of Fisher scoring, each of which is one pass over the sites.
+    /// The steps of Fisher scoring from the starting values, each of which is one pass over the sites.
     pub iterations: usize,
     /// The rows that were left out, since they have no value.
     pub missing: usize,

@@ -1,15 +1,11 @@
 //! Which of the user's rows count.
 
-use rayon::prelude::*;
-
 use super::{Options, Ordering, Sites, space};
 use crate::{
     Error, Result,
-    device::host,
     error::require,
-    matrix::indices::{checked_inverse, indices_where, places_in},
+    matrix::indices::{checked_inverse, gather, indices_where, places_in},
     names::counted,
-    random::mix,
 };
 
 pub(super) struct Observations {
@@ -35,7 +31,7 @@ impl Observations {
         let mut rows = indices_where(len, has_value)?;
         let with_values = rows.len();
         if options.nugget.is_none_or(|nugget| nugget == 0.0) {
-            rows = without_copies(rows, sites, values)?;
+            rows = without_copies(rows, sites, values, options.nugget.is_some())?;
         }
         Ok(Self { missing: len - with_values, copies: with_values - rows.len(), rows })
     }
@@ -54,23 +50,17 @@ impl Observations {
 /// If no two rows at one site differ, they are copies and not replicates, and only the first is kept.
 ///
 /// Otherwise they would prove that there is no noise, whatever the other rows say: the likelihood would be unbounded as the nugget vanishes.
-fn without_copies(rows: Vec<u32>, sites: &Sites, values: &[f64]) -> Result<Vec<u32>> {
-    let point = |row: u32| sites.coordinates.row(row as usize);
-    // Adding 0 turns −0 into 0.
-    let hash = |row: u32| point(row).iter().fold(1, |hash, x| mix(hash ^ (x + 0.0).to_bits()));
-    let mut by_site = host::tabulate(rows.len(), |k| (hash(rows[k]), rows[k]))?;
-    by_site.par_sort_unstable();
-
-    let data = |row: u32| (values[row as usize], sites.covariates.row(row as usize));
-    let mut is_copy = host::zeros::<bool>(values.len())?;
-    for pair in by_site.windows(2) {
-        let [(earlier_hash, earlier), (hash, row)] = [pair[0], pair[1]];
-        if hash == earlier_hash && point(row) == point(earlier) {
-            if data(row) != data(earlier) {
-                return Ok(rows);
-            }
-            is_copy[row as usize] = true;
-        }
-    }
-    Ok(rows.into_iter().filter(|&row| !is_copy[row as usize]).collect())
+fn without_copies(rows: Vec<u32>, sites: &Sites, values: &[f64], has_no_noise: bool) -> Result<Vec<u32>> {
+    let firsts = sites.coordinates.select(&rows)?.first_equal_rows()?;
+    let data = |row: usize| (values[row], sites.covariates.row(row));
+    let mut pairs =
+        rows.iter().zip(&firsts).map(|(&row, &first)| (rows[first as usize] as usize, row as usize));
+    let Some((first, row)) = pairs.find(|&(first, row)| first != row && data(first) != data(row)) else {
+        return gather(&rows, &indices_where(rows.len(), |k| firsts[k] as usize == k)?);
+    };
+    require!(
+        !has_no_noise,
+        "rows {first} and {row}, counted from 0, differ at one site, so the nugget cannot be 0; leave it to be estimated"
+    );
+    Ok(rows)
 }

@@ -1,16 +1,17 @@
 //! The field at new sites.
 //!
-//! They continue the maximin order after the observed sites. Each is conditioned on the nearest observations, and on the field at the nearest
+//! They continue the maximin order after the observed sites. Each is conditioned on some observations, and on the field at the nearest
 //! earlier new sites (Katzfuss, Guinness, Gong and Zilber, 2020). So the first ones deep in a gap see all its edge, and pass that on.
 
 use std::fmt;
 
 use super::{
-    MAX_NEIGHBORS, Model, Sites, ancestors,
+    LEAST_NUGGET, Model, Sites, ancestors,
     engine::{Blocks, Correlation, Lists, Triangle, engine},
     model::Fitted,
+    neighborhoods::Observed,
     sites::Table,
-    space::{self, Axes, Metric},
+    space,
     trend::Regressors,
 };
 use crate::{
@@ -20,65 +21,10 @@ use crate::{
     ilu,
     matrix::{self, Rows, indices::invert_permutation},
     random,
-    spatial::{Candidate, Finder, maximin},
 };
 
 /// The field has no noise, but the blocks need some on their diagonal. New sites get at most this fraction of the variance.
 const JITTER: f64 = 1e-8;
-
-/// The observed sites, ready for searches.
-pub(super) struct Observed {
-    points: Table,
-    axes: Axes,
-    metric: Metric,
-    finder: Finder,
-}
-
-impl Observed {
-    fn new(Fitted { form, coordinates, parameters, .. }: &Fitted) -> Result<Self> {
-        let points = space::points(coordinates, form.sphere)?;
-        let axes = Axes::new(points.width, form.sphere, form.anisotropic);
-        let metric = Metric::new(&points, axes, &parameters.ranges);
-        let finder = Finder::new(metric.tree(&points)?, &host::tabulate(points.rows, |rank| rank as u32)?)?;
-        Ok(Self { points, axes, metric, finder })
-    }
-
-    /// The order of new points, and their finder.
-    fn continue_order(&self, points: &Table, progress: &Progress) -> Result<(Vec<u32>, Finder)> {
-        let tree = self.metric.tree(points)?;
-        let distance = |position: usize| {
-            let mut nearest = [Candidate::NONE];
-            self.finder.merge(tree.point::<0>(position), u32::MAX, &mut nearest);
-            nearest[0].distance()
-        };
-        let order = maximin::order_after(&tree, distance, progress)?;
-        let finder = Finder::new(tree, &invert_permutation(&order)?)?;
-        Ok((order, finder))
-    }
-
-    /// A block for each position of the new sites, which are numbered after the observed ones.
-    ///
-    /// It has the `2 × wanted + 1` nearest earlier sites, of which at most `wanted` are new. More would multiply the ancestors.
-    fn blocks(&self, new: &Finder, wanted: usize, progress: &Progress) -> Result<Rows> {
-        let (observed, ranks) = (self.points.rows, new.ranks());
-        let most = wanted.saturating_mul(2).saturating_add(1).min(MAX_NEIGHBORS);
-        let most_new = wanted.min(MAX_NEIGHBORS - observed.min(MAX_NEIGHBORS / 2));
-        let earlier_new = |position: usize| most_new.min(ranks[position] as usize);
-        let list = |position: usize, found: &mut [Candidate], block: &mut [u32]| {
-            found.fill(Candidate::NONE);
-            let among_new = &mut found[..earlier_new(position)];
-            new.earlier(position, among_new);
-            among_new
-                .iter_mut()
-                .for_each(|it| *it = Candidate::new(it.distance(), observed as u32 + it.rank()));
-            self.finder.merge(new.tree().point::<0>(position), u32::MAX, found);
-            block.iter_mut().zip(&*found).for_each(|(site, candidate)| *site = candidate.rank());
-            block[found.len()] = observed as u32 + ranks[position];
-        };
-        let size = |position: usize| 1 + most.min(observed + earlier_new(position));
-        new.rows(observed + ranks.len(), |position| position, size, list, progress)
-    }
-}
 
 /// The pattern of `U`: the new sites of each block, by their ranks.
 fn triangle_pattern(blocks: &Rows, ranks: &[u32], first_new: u32) -> Result<Rows> {
@@ -111,7 +57,7 @@ pub struct Prediction {
 
 impl Prediction {
     pub(super) fn new(model: &Model, sites: &Sites, progress: &Progress) -> Result<Self> {
-        let (Fitted { form, parameters, mean, coordinates: known, residuals, .. }, device) =
+        let (Fitted { form, parameters, mean, coordinates: known, .. }, device) =
             (&*model.fitted, model.device());
         sites.check_finite(|_| true)?;
         let coordinates = sites.coordinates.matched(&known.names, known.width, "coordinate")?;
@@ -119,35 +65,35 @@ impl Prediction {
         if form.sphere {
             space::check_sphere(&coordinates, |_| true)?;
         }
-        let (len, first_new) = (sites.len(), residuals.len() as u32);
-        matrix::check_dimensions(len + residuals.len(), len)?;
+        let observed = model.observed.get_or_try_init(|| Observed::new(&model.fitted))?;
+        let (len, first_new) = (sites.len(), observed.points.rows);
+        matrix::check_dimensions(first_new + len, len)?;
 
         // On the host: the order and the neighbours.
-        let observed = model.observed.get_or_try_init(|| Observed::new(&model.fitted))?;
         let points = space::points(&coordinates, form.sphere)?;
         let (order, finder) = observed.continue_order(&points, progress)?;
         let lists = observed.blocks(&finder, form.neighbors, progress)?;
-        let pattern = Pattern::on_host(triangle_pattern(&lists, finder.ranks(), first_new)?, 1).to(device)?;
+        let pattern =
+            Pattern::on_host(triangle_pattern(&lists, finder.ranks(), first_new as u32)?, 1).to(device)?;
 
         // On the device: the regressions, and the solve for the means.
-        let all_points = Table::new(residuals.len() + len, points.width, |site, axis| {
-            match site.checked_sub(residuals.len()) {
+        let all_points =
+            Table::new(first_new + len, points.width, |site, axis| match site.checked_sub(first_new) {
                 Some(rank) => points.row(order[rank] as usize)[axis],
                 None => observed.points.row(site)[axis],
-            }
-        })?;
+            })?;
+        let (nugget_ratio, jitter) = (parameters.nugget_ratio(), parameters.nugget_ratio().min(JITTER));
+        let noise = |site: usize| {
+            observed.replicates.get(site).map_or(jitter, |count| LEAST_NUGGET.max(nugget_ratio / count))
+        };
         let blocks = Blocks {
             lists: Lists::new(lists, device)?,
             points: Vector::from(all_points.entries).moved_to(device)?,
-            data: Vector::from(&residuals[..]).to(device)?,
+            noise: Some(Vector::from(host::tabulate(first_new + len, noise)?).moved_to(device)?),
+            data: Vector::from(&observed.residuals[..]).to(device)?,
             columns: 1,
         };
-        let (nugget_ratio, jitter) = (parameters.nugget_ratio(), parameters.nugget_ratio().min(JITTER));
-        let correlation = Correlation {
-            nugget_ratios: [nugget_ratio, jitter],
-            first_new,
-            ..Correlation::new(form.smoothness, observed.axes, &parameters.ranges, nugget_ratio)
-        };
+        let correlation = Correlation::new(form.smoothness, observed.axes, &parameters.ranges, nugget_ratio);
         let [offsets, columns] = pattern.arrays();
         let [entries, shifts] =
             engine(device).regress(&blocks, &correlation, &Triangle { offsets, columns }, progress)?;

@@ -8,13 +8,10 @@ use super::{
     likelihood::Pass,
     small::{Square, dot},
 };
-use crate::{Error, Progress, Result};
+use crate::{Progress, Result};
 
-/// The fit ends when a step promises to raise the log-likelihood by less. The parameters are then within about a thousandth of a standard error.
-const TOLERANCE: f64 = 1e-6;
-
-/// If no step gains what it promises, rounding has hidden the rest of the way. That is success if the promise was below this.
-const ROUNDING_TOLERANCE: f64 = 0.05;
+/// If the steps run out, or none gains what it promises because of rounding, a promise below this still counts as success.
+const NEGLIGIBLE: f64 = 0.05;
 
 /// The bounds of the trust region's radius.
 const LONGEST_STEP: f64 = 3.0;
@@ -24,17 +21,25 @@ const SHORTEST_STEP: f64 = 1e-6;
 const RANGES: [f64; 2] = [1e-14, 1e8];
 const MOST_NUGGET: f64 = 1e8;
 
-/// The starting values are chosen on about this many blocks.
-const SAMPLED_BLOCKS: usize = 4096;
-
 pub(super) struct Iterate {
     pub x: Vec<f64>,
     pub pass: Pass,
-    value: f64,
+    pub value: f64,
+}
+
+/// Where a search has ended.
+pub(super) struct Ending {
+    pub best: Iterate,
+    /// Each is one pass.
+    pub iterations: usize,
+    /// Why that is no minimum, if it is none.
+    pub failure: Option<String>,
 }
 
 pub(super) struct Scoring<'a> {
     field: &'a Field,
+    /// The likelihood is that of every `stride`-th block.
+    stride: usize,
     /// The unit of each range.
     units: &'a [f64],
     /// Those of each unknown. They are equal for one that is not estimated.
@@ -46,7 +51,7 @@ pub(super) struct Scoring<'a> {
 }
 
 impl<'a> Scoring<'a> {
-    pub fn new(field: &'a Field) -> Self {
+    pub fn new(field: &'a Field, stride: usize) -> Self {
         let (options, square) = (&field.data.options, field.data.basis.unit().powi(2));
         let nugget = options.nugget.filter(|&nugget| nugget > 0.0).map(|nugget| nugget / square);
         let mut bounds =
@@ -57,7 +62,14 @@ impl<'a> Scoring<'a> {
             [LEAST_NUGGET, if options.nugget.is_some() { LEAST_NUGGET } else { MOST_NUGGET }].map(f64::ln),
         );
         let units = options.ranges.as_ref().unwrap_or(&field.data.radii);
-        Self { field, units, bounds, nugget, is_profiled: options.variance.is_none() && nugget.is_none() }
+        Self {
+            field,
+            stride,
+            units,
+            bounds,
+            nugget,
+            is_profiled: options.variance.is_none() && nugget.is_none(),
+        }
     }
 
     fn last(&self) -> usize {
@@ -83,16 +95,16 @@ impl<'a> Scoring<'a> {
         }
     }
 
-    fn evaluate(
-        &self,
-        mut x: Vec<f64>,
-        differentiates: bool,
-        stride: usize,
-        progress: &Progress,
-    ) -> Result<Iterate> {
+    /// The likelihood at the nearest point within the bounds.
+    pub fn evaluate(&self, mut x: Vec<f64>, differentiates: bool, progress: &Progress) -> Result<Iterate> {
         x.iter_mut().zip(&self.bounds).for_each(|(x, &[low, high])| *x = x.clamp(low, high));
-        let pass =
-            self.field.pass(&self.ranges(&x), self.nugget_ratio(&x), differentiates, stride, progress)?;
+        let pass = self.field.pass(
+            &self.ranges(&x),
+            self.nugget_ratio(&x),
+            differentiates,
+            self.stride,
+            progress,
+        )?;
         if self.is_profiled {
             x[0] = pass.best_variance().ln();
         }
@@ -110,74 +122,44 @@ impl<'a> Scoring<'a> {
         (transposed_jacobian.apply(&gradient), transposed_jacobian.congruence(&information))
     }
 
-    /// The best of a grid of ranges and nuggets. A smooth covariance whose range is far too long would take the field for noise, and stay there.
-    pub fn start(&self) -> Result<Vec<f64>> {
-        const RANGE_FACTOR: f64 = 3.0;
-        const NUGGET_RATIOS: [f64; 3] = [1.0, 0.03, 1e-4];
-        let (sites, progress) = (self.field.order.len(), &self.field.data.options.progress);
-        // The ranges go down to the spacing of the sites, were they along a line.
-        let steps =
-            if self.bounds[1] == [0.0; 2] { 1 } else { 2 + (sites as f64).log(RANGE_FACTOR) as usize };
-        // An odd stride meets all slots of the tree's leaves, which hold their sites by rank.
-        let (stride, progress) =
-            ((sites / SAMPLED_BLOCKS) | 1, progress.as_stage("fitting", 0.0, "starting".into()));
-        let mut best = (f64::INFINITY, vec![0.0; self.bounds.len()]);
-        for step in 0..steps {
-            for ratio in NUGGET_RATIOS {
-                let mut x = vec![(1.0 - step as f64) * RANGE_FACTOR.ln(); self.bounds.len()];
-                (x[0], x[self.last()]) = (-ratio.ln_1p(), ratio.ln());
-                let trial = self.evaluate(x, false, stride, &progress)?;
-                if trial.value < best.0 {
-                    best = (trial.value, trial.x);
-                }
-            }
-        }
-        Ok(best.1)
-    }
-
-    /// Minimises the negative log-likelihood from `x`, and adds to the count of iterations. Each is one pass.
-    pub fn minimize(&self, x: Vec<f64>, iterations: &mut usize) -> Result<Iterate> {
-        let options = &self.field.data.options;
-        let mut current =
-            self.evaluate(x, true, 1, &options.progress.as_stage("fitting", 0.0, "starting".into()))?;
-        let (mut radius, mut first_promise, mut secant) =
-            (LONGEST_STEP / 2.0, None, None::<(Vec<f64>, Vec<f64>)>);
+    /// Minimises the negative log-likelihood from `x`, until a step promises to lower it by less than `tolerance`.
+    pub fn minimize(&self, x: Vec<f64>, tolerance: f64, most_iterations: usize) -> Result<Ending> {
+        let progress = &self.field.data.options.progress;
+        let mut best = self.evaluate(x, true, &progress.as_stage("fitting", 0.0, "starting".into()))?;
+        let (mut iterations, mut radius, mut secant) = (0, LONGEST_STEP / 2.0, None::<[Vec<f64>; 2]>);
         loop {
-            let (gradient, information) = self.derivatives(&current);
-            let fails = |cause: String| Error::FitNotConverged {
-                reason: format!("{cause}, at {}", self.parameters(&current.x)),
-            };
-            if !(current.value + dot(&gradient, &gradient)).is_finite() {
-                return Err(fails("the likelihood overflows".into()));
+            let (gradient, information) = self.derivatives(&best);
+            let promise = self.promise(&best.x, &gradient, &information);
+            let overflows = !(best.value + dot(&gradient, &gradient)).is_finite();
+            if overflows || promise < tolerance || radius < SHORTEST_STEP || iterations == most_iterations {
+                let failure = if overflows {
+                    Some("the likelihood overflows".into())
+                } else if promise < tolerance.max(NEGLIGIBLE) {
+                    None
+                } else if radius < SHORTEST_STEP {
+                    Some("rounding hides the likelihood's slope; take a lower smoothness, or fix a larger nugget".into())
+                } else {
+                    Some(format!(
+                        "the log-likelihood can still rise by {promise:.2e} when max_iterations is reached"
+                    ))
+                };
+                return Ok(Ending { best, iterations, failure });
             }
-            let promise = self.promise(&current.x, &gradient, &information);
-            if promise < TOLERANCE || (radius < SHORTEST_STEP && promise < ROUNDING_TOLERANCE) {
-                return Ok(current);
-            } else if radius < SHORTEST_STEP {
-                return Err(fails(
-                    "rounding hides the likelihood's slope; take a lower smoothness, or fix a larger nugget"
-                        .into(),
-                ));
-            } else if *iterations >= options.max_iterations {
-                return Err(fails(format!(
-                    "the log-likelihood can still rise by {promise:.2e} at iteration {iterations}"
-                )));
-            }
-            *iterations += 1;
-            let fraction = (*first_promise.get_or_insert(promise) / promise).ln()
-                / (first_promise.unwrap_or(promise) / TOLERANCE).ln();
-            let progress = options.progress.as_stage("fitting", fraction, format!("iteration {iterations}"));
+            iterations += 1;
+            // The promise falls by a few digits in each step, from about the number of sites.
+            let fraction =
+                1.0 - (promise / tolerance).ln() / (self.field.order.len() as f64 / tolerance).ln();
+            let progress = progress.as_stage("fitting", fraction, format!("{promise:.1e} left to gain"));
             progress.report("fitting", fraction, format_args!(""))?;
 
             // The step minimises a quadratic model within the trust region.
-            let hessian =
-                secant.as_ref().map_or(information.clone(), |(s, y)| with_secant(&information, s, y));
+            let hessian = hessian(information, &gradient, secant.as_ref());
             let reach = |i: usize| if i == 0 && self.is_profiled { f64::INFINITY } else { radius };
-            let step = hessian.minimize_within(&gradient, &self.room(&current.x, |i| [reach(i); 2]));
-            let x = current.x.iter().zip(&step).map(|(x, step)| x + step).collect();
-            let trial = self.evaluate(x, true, 1, &progress)?;
+            let step = hessian.minimize_within(&gradient, &self.room(&best.x, |i| [reach(i); 2]));
+            let trial =
+                self.evaluate(best.x.iter().zip(&step).map(|(x, step)| x + step).collect(), true, &progress)?;
 
-            let agreement = (current.value - trial.value) / gain(&gradient, &hessian, &step);
+            let agreement = (best.value - trial.value) / gain(&gradient, &hessian, &step);
             let length = step[usize::from(self.is_profiled)..]
                 .iter()
                 .fold(0.0, |longest, step| step.abs().max(longest));
@@ -186,16 +168,12 @@ impl<'a> Scoring<'a> {
                 0.1.. => radius,
                 _ => length / 4.0,
             };
-            if trial.value < current.value {
-                let change = |new: &[f64], old: &[f64]| {
-                    Vec::from_iter(new.iter().zip(old).map(|(new, old)| new - old))
-                };
-                // A long step averages the curvature over too much.
-                secant = (length < 0.5)
-                    .then(|| (change(&trial.x, &current.x), change(&self.derivatives(&trial).0, &gradient)));
-                current = trial;
-            } else {
-                secant = None;
+            // A step that is refused still tells the curvature.
+            let change =
+                |new: &[f64], old: &[f64]| Vec::from_iter(new.iter().zip(old).map(|(new, old)| new - old));
+            secant = Some([change(&trial.x, &best.x), change(&self.derivatives(&trial).0, &gradient)]);
+            if trial.value < best.value {
+                best = trial;
             }
         }
     }
@@ -214,7 +192,8 @@ impl<'a> Scoring<'a> {
     fn promise(&self, x: &[f64], gradient: &[f64], information: &Square) -> f64 {
         let reach = |i: usize| match x[i] {
             _ if i == 0 && self.is_profiled => [f64::INFINITY; 2],
-            ..0.0 => [1.0, 1.0 + (-x[i]).exp_m1().min(if i == self.last() { f64::INFINITY } else { 0.0 })],
+            ..0.0 if i == self.last() => [1.0, (-x[i]).exp()],
+            ..0.0 => [1.0; 2],
             _ => [x[i].exp(), 1.0],
         };
         gain(gradient, information, &information.minimize_within(gradient, &self.room(x, reach)))
@@ -245,16 +224,22 @@ fn gain(gradient: &[f64], hessian: &Square, step: &[f64]) -> f64 {
     -dot(gradient, step) - dot(step, &hessian.apply(step)) / 2.0
 }
 
-/// The BFGS update by the last step `s`, along which the gradient has changed by `y`.
-///
 /// The Fisher information is the Hessian only for a field that follows the model. Alone, it would converge slowly on any other.
-fn with_secant(information: &Square, s: &[f64], y: &[f64]) -> Square {
+fn hessian(mut information: Square, gradient: &[f64], secant: Option<&[Vec<f64>; 2]>) -> Square {
+    // Where the likelihood levels off, the logarithm gives it a curvature of about its slope, which the information lacks.
+    for i in 1..information.n {
+        if gradient[i].abs() > information[(i, i)] {
+            information[(i, i)] += gradient[i].abs() / 2.0;
+        }
+    }
+    // The BFGS update by the last step s, along which the gradient has changed by y.
+    let Some([s, y]) = secant else { return information };
     let product = information.apply(s);
     let (expected, observed) = (dot(s, &product), dot(s, y));
-    match expected > 0.0 && observed > 0.01 * expected {
+    match expected > 0.0 && observed > 0.01 * expected && dot(y, y).is_finite() {
         true => Square::new(information.n, |i, j| {
             information[(i, j)] - product[i] * product[j] / expected + y[i] * y[j] / observed
         }),
-        false => information.clone(),
+        false => information,
     }
 }

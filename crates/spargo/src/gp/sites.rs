@@ -1,5 +1,7 @@
 //! What the user knows of some sites, other than their values.
 
+use rayon::prelude::*;
+
 use crate::{
     Dense, Device, Error, Real, Result,
     device::host,
@@ -7,6 +9,7 @@ use crate::{
     io::matching::{are_placeholders, have_some_in_common, places_of},
     matrix,
     names::counted,
+    random::mix,
 };
 
 /// The coordinates of some sites, and perhaps their covariates, on the host.
@@ -100,12 +103,29 @@ impl Table {
         Ok(Self { names: self.names.clone(), ..table })
     }
 
+    /// For each row, the first that is equal to it.
+    pub fn first_equal_rows(&self) -> Result<Vec<u32>> {
+        // Adding 0 turns −0 into 0.
+        let hash = |i: usize| self.row(i).iter().fold(1, |hash, x| mix(hash ^ (x + 0.0).to_bits()));
+        let mut by_hash = host::tabulate(self.rows, |i| (hash(i), i))?;
+        by_hash.par_sort_unstable();
+        let mut firsts = host::tabulate(self.rows, |i| i as u32)?;
+        for pair in by_hash.windows(2) {
+            let [(earlier_hash, earlier), (hash, i)] = [pair[0], pair[1]];
+            if hash == earlier_hash && self.row(i) == self.row(earlier) {
+                firsts[i] = firsts[earlier];
+            }
+        }
+        Ok(firsts)
+    }
+
     /// With its columns in the order of a model's, which has `width` of this `kind`. They go by position unless some name is the model's.
     pub fn matched(&self, names: &[String], width: usize, kind: &str) -> Result<Self> {
         require!(
             self.width == width,
-            "the model has {}, but the new sites have {}",
+            "the model has {}{}, but the new sites have {}",
             counted(width, kind),
+            if names.is_empty() { String::new() } else { format!(" ({})", names.join(", ")) },
             self.width
         );
         if !have_some_in_common(names, &self.names) {

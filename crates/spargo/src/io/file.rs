@@ -40,7 +40,7 @@ pub struct MatrixFile {
     pub index_base: usize,
     /// What a user should know about how the file was understood, such as a header that was skipped.
     pub notes: Vec<String>,
-    path: PathBuf,
+    pub(super) path: PathBuf,
     pub(super) contents: Contents,
 }
 

@@ -2,7 +2,13 @@
 
 use std::path::Path;
 
-use super::{MatrixFile, Reader, failure::Failure, labels::Labels, matching::places_of, reader::Purpose};
+use super::{
+    MatrixFile, Reader,
+    failure::Failure,
+    labels::{BY_POSITION, Labels},
+    matching::{have_some_in_common, places_of},
+    reader::Purpose,
+};
 use crate::{Result, names::counted};
 
 impl Reader {
@@ -37,5 +43,19 @@ impl Reader {
         file.reorder(order, "the rows are matched to the locations by their labels")
             .map_err(|failure| failure.in_file(path))?;
         Ok(file)
+    }
+}
+
+impl MatrixFile {
+    /// Every entry of a single row or column. If a header or a column of labels has some of these names, it must have all, and gives the order.
+    pub fn into_entries_named(self, names: &[String]) -> Result<Vec<f64>> {
+        let labels = self.contents.labels.iter().map(|labels| &labels.cells[..]);
+        let own = labels.chain([self.names()]).find(|own| have_some_in_common(names, own));
+        let order = own.map(|own| places_of(names, own)).transpose().map_err(|name| {
+            Failure::new(format!("the name {name:?} must be there exactly once; {BY_POSITION}"))
+                .in_file(&self.path)
+        })?;
+        let entries = self.into_vector::<f64>()?.into_vec()?;
+        Ok(order.map_or(entries.clone(), |order| order.into_iter().map(|k| entries[k]).collect()))
     }
 }

@@ -15,7 +15,7 @@ const LN_2_TAIL: f64 = LN_2 - LN_2_HEAD + 2.319_046_813_846_299_6e-17;
 macro_rules! exponential {
     ($name:ident, $real:ident, $degree:literal) => {
         #[inline(always)]
-        fn $name(x: $real) -> $real {
+        pub(crate) fn $name(x: $real) -> $real {
             const INVERSE_FACTORIALS: [$real; $degree + 1] = {
                 let (mut inverses, mut k, mut factorial) = ([1.0; $degree + 1], 1, 1.0f64);
                 while k <= $degree {

@@ -2,7 +2,7 @@
 
 mod exponential;
 
-pub(crate) use self::exponential::exp_in_place;
+pub(crate) use self::exponential::{double as exp, exp_in_place};
 
 /// Runs a closure, which is inlined, with the processor's widest vectors.
 #[inline(always)]

@@ -1,6 +1,6 @@
 //! The exact maximin order, in which each site is the furthest from all before it.
 //!
-//! Each site has a *key*: its distance ℓ from the chosen sites, and then its number, for ties. The plain method chooses the greatest key,
+//! Each site has a *key*: its distance ℓ from the chosen sites, and then a label, for ties. The plain method chooses the greatest key,
 //! and lowers the others. Keys only fall, so the order is that of the keys which the sites have as they are chosen.
 //!
 //! A site q *blocks* a site p if it has the greater key, and is nearer to p than ℓ(q). A site that nothing blocks has its final key, and lowers
@@ -14,6 +14,7 @@ use super::tree::{Distance, ROOT, Tree, in_its_dimensions};
 use crate::{
     Progress, Result,
     device::{host, threads::SharedSlice},
+    random::scramble,
 };
 
 /// A node with fewer sites is one thread's work.
@@ -27,8 +28,8 @@ impl Key {
     const CHOSEN: Self = Self(0);
 
     #[inline(always)]
-    fn new(distance: Distance, site: u32) -> Self {
-        Self(u64::from(distance) << 32 | u64::from(!site))
+    fn new(distance: Distance, label: u32) -> Self {
+        Self(u64::from(distance) << 32 | u64::from(!label))
     }
 
     #[inline(always)]
@@ -37,7 +38,7 @@ impl Key {
     }
 
     #[inline(always)]
-    fn site(self) -> u32 {
+    fn label(self) -> u32 {
         !(self.0 as u32)
     }
 }
@@ -49,7 +50,7 @@ struct Entry {
     position: u32,
 }
 
-/// The order that starts with the site nearest the centroid.
+/// The order that starts with the site nearest the centroid. Ties go to the lowest number.
 pub(crate) fn order(tree: &Tree, progress: &Progress) -> Result<Vec<u32>> {
     let len = tree.sites.len();
     let mean = |axis| (0..len).map(|position| tree.point::<0>(position)[axis]).sum::<f64>() / len as f64;
@@ -60,18 +61,20 @@ pub(crate) fn order(tree: &Tree, progress: &Progress) -> Result<Vec<u32>> {
         true => Distance::MAX,
         false => tree.distance::<0>(position, tree.point::<0>(first)),
     };
-    order_after(tree, distance, progress)
+    let keys = host::tabulate(len, |position| Key::new(distance(position), tree.sites[position]))?;
+    in_its_dimensions!(tree, choose_all(tree, keys, progress))
 }
 
 /// The order that follows other sites, from which each position of the tree has this distance.
+///
+/// Ties go by a hash. By their numbers, a grid's sites would come row after row, each leaning on the one before in a long chain.
 pub(crate) fn order_after(
     tree: &Tree,
     distance: impl Fn(usize) -> Distance + Sync,
     progress: &Progress,
 ) -> Result<Vec<u32>> {
-    let keys =
-        host::tabulate(tree.sites.len(), |position| Key::new(distance(position), tree.sites[position]))?;
-    in_its_dimensions!(tree, choose_all(tree, keys, progress))
+    let key = |position| Key::new(distance(position), scramble(tree.sites[position]));
+    in_its_dimensions!(tree, choose_all(tree, host::tabulate(tree.sites.len(), key)?, progress))
 }
 
 fn choose_all<const D: usize>(tree: &Tree, mut keys: Vec<Key>, progress: &Progress) -> Result<Vec<u32>> {
@@ -90,14 +93,15 @@ fn choose_all<const D: usize>(tree: &Tree, mut keys: Vec<Key>, progress: &Progre
         Choosing::<D> { tree, keys: &keys, furthest: &furthest, last_blockers: &last_blockers }
             .collect(ROOT, &mut chosen);
         for &position in &chosen {
-            final_keys.push(std::mem::replace(&mut keys[position as usize], Key::CHOSEN));
+            let key = std::mem::replace(&mut keys[position as usize], Key::CHOSEN);
+            final_keys.push(Entry { key, position });
         }
         tally.add(chosen.len())?;
         Lowering::<D> { tree, keys: SharedSlice::new(&mut keys), furthest: SharedSlice::new(&mut furthest) }
             .lower(ROOT, &mut chosen, 0);
     }
     final_keys.par_sort_unstable();
-    host::tabulate(len, |rank| final_keys[len - 1 - rank].site())
+    host::tabulate(len, |rank| tree.sites[final_keys[len - 1 - rank].position as usize])
 }
 
 #[inline(always)]
@@ -192,7 +196,7 @@ impl<const D: usize> Lowering<'_, D> {
             for &chosen in &stack[end..] {
                 let point = tree.point::<D>(chosen as usize);
                 for (key, position) in keys.iter_mut().zip(positions.clone()) {
-                    *key = Key::min(*key, Key::new(tree.distance::<D>(position, point), key.site()));
+                    *key = Key::min(*key, Key::new(tree.distance::<D>(position, point), key.label()));
                 }
             }
             furthest_in_leaf(keys, positions.start)

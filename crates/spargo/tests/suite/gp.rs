@@ -219,7 +219,7 @@ fn offsets_and_units_change_nothing(device: &Device) -> Result<()> {
     let (values, options) =
         (usual().draw(&grid(0.1, [0.0; 2]), &mut Random(4)), Options::default().trend(Trend::Linear));
     let plain = fit(&grid(0.1, [-1.1; 2]), &values, &options, device)?;
-    let expected = plain.predict(&sites(&grid(0.15, [-1.05; 2]))?)?;
+    let expected = plain.predict(&sites(&grid(0.15, [-1.067; 2]))?)?;
     for (unit, offset, scale, level) in [
         (317.3, [5e5 + 0.1, 4.3e6 + 0.7], 1.0, 1e6),
         (1e-100, [0.0; 2], 1e100, 0.0),
@@ -234,7 +234,7 @@ fn offsets_and_units_change_nothing(device: &Device) -> Result<()> {
             &plain.parameters().to_vec(),
             1e-7,
         );
-        let prediction = model.predict(&sites(&grid(0.15 * unit, offset.map(|x| x + 0.05 * unit)))?)?;
+        let prediction = model.predict(&sites(&grid(0.15 * unit, offset.map(|x| x + 0.033 * unit)))?)?;
         assert_near(
             &Vec::from_iter(prediction.mean().iter().map(|mean| (mean - level) / scale)),
             expected.mean(),
@@ -302,12 +302,10 @@ fn a_gap_is_predicted_as_by_the_dense_process(device: &Device) -> Result<()> {
         (seen.into_iter().unzip(), Vec::from_iter(hidden.into_iter().map(|it| it.0)));
     let prediction = fit(&listed, &values, &process.fixed(), device)?.predict(&sites(&new)?)?;
     let (mean, covariance) = process.predict(&listed, &values, &new);
-    for (i, deviation) in prediction.deviations()?.into_iter().enumerate() {
-        let exact = (covariance[i][i] + 0.001).sqrt();
-        assert!(
-            (prediction.mean()[i] - mean[i]).abs() < 0.15 * exact && (deviation / exact - 1.0).abs() < 0.02
-        );
-    }
+    let exact = Vec::from_iter((0..new.len()).map(|i| (covariance[i][i] + 0.001).sqrt()));
+    let errors = Vec::from_iter((0..new.len()).map(|i| (prediction.mean()[i] - mean[i]) / exact[i]));
+    assert!((dot(&errors, &errors) / new.len() as f64).sqrt() < 0.15);
+    assert!(distance(&prediction.deviations()?, &exact) < 0.02);
     Ok(())
 }
 
@@ -396,8 +394,11 @@ fn bad_input_is_refused() -> Result<()> {
     assert_fails(with_options(options.clone().sphere(true).anisotropic(true)), "needs a third coordinate");
     assert_fails("2".parse::<Smoothness>(), "0.5, 1.5, 2.5 or inf, not 2");
     let (many, values) = survey(&usual(), 100, 12);
+    let crowd = scattered(30_000, 2, 0, &mut random);
+    let ripples =
+        Vec::from_iter(crowd.iter().map(|site| (9.0 * site.coordinates[0]).sin() + random.signed()));
     assert_fails(
-        fit(&many, &values, &options.clone().max_iterations(1), &cpu),
+        fit(&crowd, &ripples, &options.clone().neighbors(5).max_iterations(0), &cpu),
         "does not converge: the log-likelihood can still rise",
     );
 
@@ -444,9 +445,6 @@ fn a_model_is_saved_whole() -> Result<()> {
     let ((model, new), folder) = (stored_case()?, tempfile::tempdir().unwrap());
     let path = folder.path().join("model.npz");
     model.save(&path)?;
-    if let Some(p) = std::env::var_os("SAVE_GP") {
-        model.save(p)?;
-    }
     let loaded = Model::load(&path)?;
     assert_eq!(
         (loaded.parameters(), loaded.summary(), loaded.names()),

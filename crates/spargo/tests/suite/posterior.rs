@@ -129,7 +129,7 @@ fn draws_have_the_posteriors_covariance(device: &Device) -> Result<()> {
 
 fn filled_values_have_deviations(device: &Device) -> Result<()> {
     let (model, _, _) = prior(Some(7), device)?;
-    let is_seen = |sample: usize, site: usize| site % (5 + sample) == 0 && site != 7;
+    let is_seen = |sample: usize, site: usize| site.is_multiple_of(5 + sample) && site != 7;
     let samples =
         tabulated(2, SITES, |sample, site| if is_seen(sample, site) { site as f64 / 9.0 } else { f64::NAN });
     let [filled, deviations] =

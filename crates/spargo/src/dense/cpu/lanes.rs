@@ -2,6 +2,8 @@
 
 use std::{ops::Range, slice};
 
+use bytemuck::Zeroable;
+
 use crate::{
     Scalar,
     dense::{Failure, engine::Eliminated, pivots::suspect_ratio, view::View},
@@ -23,8 +25,8 @@ pub(super) fn suit(rows: usize, count: usize) -> bool {
 const ROWS: usize = 4;
 
 /// An entry of each matrix of a group.
-#[derive(Clone, Copy)]
-#[repr(align(64))]
+#[derive(Clone, Copy, Zeroable)]
+#[repr(C, align(64))]
 pub(crate) struct Lanes<T>(pub [T; LANES]);
 
 impl<T: Copy> Lanes<T> {
@@ -39,6 +41,16 @@ impl<T: Copy> Lanes<T> {
             self.0[lane] = function(self.0[lane]);
         }
         self
+    }
+}
+
+impl Lanes<f64> {
+    /// The lanes of all, one after another.
+    #[inline(always)]
+    pub fn flattened(all: &mut [Self]) -> &mut [f64] {
+        const { assert!(size_of::<Self>() == LANES * size_of::<f64>()) };
+        // SAFETY: by the assertion there is no padding, and the borrow passes to the result.
+        unsafe { slice::from_raw_parts_mut(all.as_mut_ptr().cast(), all.len() * LANES) }
     }
 }
 

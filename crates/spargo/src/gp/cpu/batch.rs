@@ -8,7 +8,7 @@ use crate::{
         Smoothness,
         engine::{Correlation, FAR, Sums},
     },
-    simd::exp_in_place,
+    simd::exp,
 };
 
 pub(super) type Pack = Lanes<f64>;
@@ -38,11 +38,7 @@ pub(super) struct Batch<'a> {
 
 impl<'a> Batch<'a> {
     pub fn new(correlation: &'a Correlation, slots: usize, sums: Sums) -> Result<Self> {
-        let packs = |len: usize| {
-            let mut packs = host::room(len)?;
-            packs.resize(len, ZERO);
-            Ok::<_, crate::Error>(packs)
-        };
+        let packs = host::zeros::<Pack>;
         Ok(Self {
             correlation,
             size: 0,
@@ -57,8 +53,8 @@ impl<'a> Batch<'a> {
 
     /// Builds and factors these blocks, and finds their weights.
     #[inline(always)]
-    pub fn regress(&mut self, blocks: [&[u32]; LANES], points: &[f64]) {
-        self.gather(blocks, points);
+    pub fn regress(&mut self, blocks: [&[u32]; LANES], points: &[f64], noise: Option<&[f64]>) {
+        self.gather(blocks, points, noise);
         match self.correlation.smoothness {
             Smoothness::Half => self.build(Smoothness::Half),
             Smoothness::ThreeHalves => self.build(Smoothness::ThreeHalves),
@@ -78,8 +74,8 @@ impl<'a> Batch<'a> {
     }
 
     #[inline(always)]
-    fn gather(&mut self, blocks: [&[u32]; LANES], points: &[f64]) {
-        let Correlation { rates, nugget_ratios, first_new, .. } = self.correlation;
+    fn gather(&mut self, blocks: [&[u32]; LANES], points: &[f64], noise: Option<&[f64]>) {
+        let Correlation { rates, nugget_ratio, .. } = self.correlation;
         let point = |site: u32| &points[site as usize * rates.len()..][..rates.len()];
         self.size = blocks.iter().map(|block| block.len()).fold(0, usize::max);
         for (lane, block) in blocks.into_iter().enumerate() {
@@ -88,7 +84,7 @@ impl<'a> Batch<'a> {
                 let site = slot.checked_sub(padding).map_or(own, |k| block[k]);
                 self.sites[slot][lane] = site;
                 self.factor[packed(slot) + slot].0[lane] =
-                    1.0 + nugget_ratios[usize::from(site >= *first_new)];
+                    1.0 + noise.map_or(*nugget_ratio, |noise| noise[site as usize]);
                 for (axis, (x, origin)) in point(site).iter().zip(point(own)).enumerate() {
                     self.points[slot * rates.len() + axis].0[lane] = match slot < padding {
                         true => APART * (slot + 2) as f64,
@@ -106,30 +102,17 @@ impl<'a> Batch<'a> {
         for i in 1..self.size {
             let (entries, slopes) = (&mut self.factor[packed(i)..][..i], &mut self.slopes[packed(i)..][..i]);
             let own = &self.points[i * axes..][..axes];
-            // Two short loops keep more of their long chains of operations in flight than one.
-            for (t, other) in slopes.iter_mut().zip(self.points.chunks_exact(axes)) {
+            for (entry, other) in entries.iter_mut().zip(self.points.chunks_exact(axes)) {
                 let mut square = ZERO;
-                for (&a, &b) in own.iter().zip(other) {
-                    square = square + (a - b) * (a - b);
+                for axis in 0..axes {
+                    let step = own[axis] - other[axis];
+                    square = square + step * step;
                 }
-                let square = square.map(|square| if square < FAR as f64 { square } else { FAR as f64 });
-                *t = if smoothness == Smoothness::Infinite {
-                    square * Pack::all(0.5)
-                } else {
-                    square.map(f64::sqrt)
-                };
+                *entry = square;
             }
-            for (entry, slope) in entries.iter_mut().zip(slopes) {
-                let (t, third) = (*slope, Pack::all(1.0 / 3.0));
-                let mut decay = ZERO - t;
-                exp_in_place(&mut decay.0);
-                (*entry, *slope) = match smoothness {
-                    // Where t is 0, so is each range's part of t².
-                    Smoothness::Half => (decay, decay / (t + Pack::all(1e-150))),
-                    Smoothness::ThreeHalves => ((ONE + t) * decay, decay),
-                    Smoothness::FiveHalves => ((ONE + t + t * t * third) * decay, (ONE + t) * third * decay),
-                    Smoothness::Infinite => (decay, decay),
-                };
+            // Over packs, the compiler would gather each lane across them. Over plain numbers, it keeps several in flight.
+            for (entry, slope) in Pack::flattened(entries).iter_mut().zip(Pack::flattened(slopes)) {
+                (*entry, *slope) = matern(*entry, smoothness);
             }
         }
     }
@@ -203,8 +186,24 @@ impl<'a> Batch<'a> {
             }
         }
         for (product, &weight) in by_nugget.iter_mut().zip(&*weights) {
-            *product = Pack::all(self.correlation.nugget_ratios[0]) * weight;
+            *product = Pack::all(self.correlation.nugget_ratio) * weight;
         }
+    }
+}
+
+/// The correlation `M` at `t²`, and its slope.
+#[inline(always)]
+fn matern(square: f64, smoothness: Smoothness) -> (f64, f64) {
+    const THIRD: f64 = 1.0 / 3.0;
+    let square = if square < FAR as f64 { square } else { FAR as f64 };
+    let t = square.sqrt();
+    let decay = exp(if smoothness == Smoothness::Infinite { -0.5 * square } else { -t });
+    match smoothness {
+        // The small term keeps the slope finite where t is 0. There each range's part of t² is 0 too.
+        Smoothness::Half => (decay, decay / (t + 1e-150)),
+        Smoothness::ThreeHalves => ((1.0 + t) * decay, decay),
+        Smoothness::FiveHalves => ((1.0 + t + square * THIRD) * decay, (1.0 + t) * THIRD * decay),
+        Smoothness::Infinite => (decay, decay),
     }
 }
 
@@ -225,14 +224,14 @@ fn substitute_forward(factor: &[Pack], x: &mut [Pack]) {
     }
 }
 
-/// `x = L⁻ᵀ x`.
+/// `x = L⁻ᵀ x`. Each sum takes the newest unknown last, so that it need not wait for the one before.
 #[inline(always)]
 fn substitute_backward(factor: &[Pack], x: &mut [Pack]) {
     for i in (0..x.len()).rev() {
-        let solved = x[i] * factor[packed(i) + i];
-        x[i] = solved;
-        for (rest, &entry) in x.iter_mut().zip(&factor[packed(i)..][..i]) {
-            *rest = *rest - entry * solved;
+        let mut rest = x[i];
+        for k in (i + 1..x.len()).rev() {
+            rest = rest - factor[packed(k) + i] * x[k];
         }
+        x[i] = rest * factor[packed(i) + i];
     }
 }

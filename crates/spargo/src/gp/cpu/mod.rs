@@ -1,20 +1,18 @@
 //! Gaussian processes on the CPU.
 
 mod batch;
+mod variances;
 
 use std::array;
 
 use rayon::prelude::*;
 
 use self::batch::{Batch, ZERO};
-use super::engine::{Blocks, Correlation, Engine, GROUP, Lists, Sums, Triangle};
+use super::engine::{Blocks, Correlation, Engine, Lists, Sums, Triangle};
 use crate::{
     Progress, Result, Vector,
     dense::lanes::{LANES, Lanes},
-    device::{
-        host,
-        threads::{SharedSlice, map_ranges},
-    },
+    device::{host, threads::SharedSlice},
     simd::vectorised,
 };
 
@@ -42,6 +40,7 @@ fn for_each_batch<R: Send>(
 ) -> Result<Vec<R>> {
     let (range, sites, points) =
         (reader(&blocks.lists)?, blocks.lists.sites.as_slice()?, blocks.points.as_slice()?);
+    let noise = blocks.noise.as_ref().map(Vector::as_slice).transpose()?;
     let (len, slots) = (blocks.lists.len().div_ceil(stride), blocks.lists.longest);
     let per_task =
         len.div_ceil(MOST_TASKS).max(LEAST_ENTRIES.div_ceil(slots * slots)).next_multiple_of(LANES);
@@ -55,7 +54,7 @@ fn for_each_batch<R: Send>(
                 array::from_fn(|lane| &sites[range((first + lane).min(end - 1) * stride)]);
             vectorised(
                 #[inline(always)]
-                || batch.regress(lists, points),
+                || batch.regress(lists, points, noise),
             );
             finish(&mut batch, &lists[..LANES.min(end - first)], &mut result);
         }
@@ -108,7 +107,7 @@ impl Engine for Cpu {
         let (all_entries, all_shifts) = (SharedSlice::new(&mut entries), SharedSlice::new(&mut shifts));
         let store = |batch: &mut Batch, lists: &[&[u32]], _: &mut ()| {
             for (lane, list) in lists.iter().enumerate() {
-                let row = (list[list.len() - 1] - correlation.first_new) as usize;
+                let row = list[list.len() - 1] as usize - values.len();
                 // SAFETY: each row has one block, and the rows' ranges are disjoint.
                 let own = unsafe { all_entries.part(offsets[row] as usize..offsets[row + 1] as usize) };
                 let weights = &batch.vectors[batch.size - list.len()..batch.size];
@@ -133,52 +132,6 @@ impl Engine for Cpu {
         members: &[u32],
         ancestors: &Lists,
     ) -> Result<Vec<f64>> {
-        /// So many members are solved for at a time, so that their unknowns stay in the core's cache.
-        const WIDTH: usize = GROUP / 2;
-        let (offsets, columns, entries) =
-            (triangle.offsets.as_slice()?, triangle.columns.as_slice()?, entries.as_slice()?);
-        let (range, sites) = (reader(ancestors)?, ancestors.sites.as_slice()?);
-        let workspace =
-            || Ok((host::zeros::<u32>(offsets.len())?, host::zeros::<[f64; WIDTH]>(ancestors.longest)?));
-        let solve = |(slots, unknowns): &mut (Vec<u32>, Vec<[f64; WIDTH]>), first: usize| {
-            let (rows, mut squares) = (&sites[range(first / GROUP)], [0.0; WIDTH]);
-            rows.iter().zip(0..).for_each(|(&row, slot)| slots[row as usize] = slot);
-            for (k, &member) in members[first..].iter().take(WIDTH).enumerate() {
-                unknowns[slots[member as usize] as usize][k] = 1.0;
-            }
-            // Back substitution with Uᵀ, which leaves the workspace zero.
-            vectorised(
-                #[inline(always)]
-                || {
-                    for (slot, &row) in rows.iter().enumerate().rev() {
-                        let mut solved = std::mem::replace(&mut unknowns[slot], [0.0; WIDTH]);
-                        if solved == [0.0; WIDTH] {
-                            continue;
-                        }
-                        let diagonal = offsets[row as usize + 1] as usize - 1;
-                        for k in 0..WIDTH {
-                            solved[k] /= entries[diagonal];
-                            squares[k] += solved[k] * solved[k];
-                        }
-                        for position in offsets[row as usize] as usize..diagonal {
-                            let (entry, rest) = (
-                                entries[position],
-                                &mut unknowns[slots[columns[position] as usize] as usize],
-                            );
-                            for k in 0..WIDTH {
-                                rest[k] -= entry * solved[k];
-                            }
-                        }
-                    }
-                },
-            );
-            squares
-        };
-        // Each range takes the runs of members that start in it.
-        let of_ranges = map_ranges(members.len(), workspace, |workspace, range| {
-            let firsts = (range.start.next_multiple_of(WIDTH)..range.end).step_by(WIDTH);
-            Ok(Vec::from_iter(firsts.flat_map(|first| solve(workspace, first))))
-        })?;
-        Ok(of_ranges.into_iter().flatten().take(members.len()).collect())
+        variances::variances(triangle, entries.as_slice()?, members, ancestors)
     }
 }

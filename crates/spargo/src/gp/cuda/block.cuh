@@ -17,17 +17,17 @@ constexpr int AXES_UNROLLED = AXES <= 6 ? AXES + 2 : 1;
 enum Smoothness { HALF, THREE_HALVES, FIVE_HALVES, INFINITE };
 
 struct Correlation {
-    double rates[MAX_COORDINATES], nugget_ratios[2];
-    u32 first_new, smoothness;
+    double rates[MAX_COORDINATES], nugget_ratio;
+    u64 smoothness;
 };
-static_assert(sizeof(Correlation) == 8 * MAX_COORDINATES + 24);
+static_assert(sizeof(Correlation) == 8 * MAX_COORDINATES + 16);
 
 struct Blocks {
     const u32 *offsets, *sites;
-    const double *points, *data;
+    const double *points, *noise, *data;
     u32 len, columns;
 };
-static_assert(sizeof(Blocks) == 40);
+static_assert(sizeof(Blocks) == 48);
 
 // A thread block is one warp. Its workspace is in shared memory if it fits there.
 inline double* workspace(double* in_global_memory, u64 len) {
@@ -74,7 +74,7 @@ struct Block {
                 const double step = blocks.points[u64(sites[tile]) * AXES + axis] - blocks.points[own * AXES + axis];
                 point(slot(tile), axis) = fmin(fmax(step * correlation.rates[axis], -1e100), 1e100);
             }
-            at(slot(tile), slot(tile)) = 1 + (sites[tile] < correlation.first_new ? correlation.nugget_ratios[0] : correlation.nugget_ratios[1]);
+            at(slot(tile), slot(tile)) = 1 + (blocks.noise ? blocks.noise[sites[tile]] : correlation.nugget_ratio);
         }
         __syncwarp();
     }

@@ -40,7 +40,7 @@ template <u32 PARAMETERS> void add_blocks(const Blocks& blocks, const Correlatio
         double vectors[1 + PARAMETERS][TILES];
         block.regress<(PARAMETERS > 0)>(blocks, correlation, index, vectors);
         if constexpr (PARAMETERS > 0) {
-            multiply_derivatives(block, correlation.nugget_ratios[0], vectors[0], weights, vectors + 1);
+            multiply_derivatives(block, correlation.nugget_ratio, vectors[0], weights, vectors + 1);
             block.substitute_forward<PARAMETERS>(vectors + 1);
         }
         EACH_TILE for (u32 tile = 0; tile < TILES; ++tile) {

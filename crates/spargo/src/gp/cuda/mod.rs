@@ -36,11 +36,10 @@ pub(super) struct Cuda(pub &'static Gpu);
 #[repr(C)]
 struct CorrelationArgument {
     rates: [f64; MAX_COORDINATES],
-    nugget_ratios: [f64; 2],
-    first_new: u32,
-    smoothness: u32,
+    nugget_ratio: f64,
+    smoothness: u64,
 }
-const _: () = assert!(size_of::<CorrelationArgument>() == 8 * MAX_COORDINATES + 24);
+const _: () = assert!(size_of::<CorrelationArgument>() == 8 * MAX_COORDINATES + 16);
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
@@ -48,28 +47,29 @@ struct BlocksArgument {
     offsets: Address,
     sites: Address,
     points: Address,
+    noise: Address,
     data: Address,
     len: u32,
     columns: u32,
 }
-const _: () = assert!(size_of::<BlocksArgument>() == 40);
+const _: () = assert!(size_of::<BlocksArgument>() == 48);
 
 fn arguments(blocks: &Blocks, correlation: &Correlation) -> (BlocksArgument, CorrelationArgument) {
-    let Correlation { smoothness, ref rates, nugget_ratios, first_new, .. } = *correlation;
+    let Correlation { smoothness, ref rates, nugget_ratio, .. } = *correlation;
     (
         BlocksArgument {
             offsets: Address::of(&blocks.lists.offsets),
             sites: Address::of(&blocks.lists.sites),
             points: Address::of(&blocks.points),
+            noise: Address::or_null(blocks.noise.as_ref()),
             data: Address::of(&blocks.data),
             len: blocks.lists.len() as u32,
             columns: blocks.columns as u32,
         },
         CorrelationArgument {
             rates: std::array::from_fn(|axis| rates.get(axis).copied().unwrap_or(0.0)),
-            nugget_ratios,
-            first_new,
-            smoothness: smoothness as u32,
+            nugget_ratio,
+            smoothness: smoothness as u64,
         },
     )
 }
@@ -160,12 +160,21 @@ impl Engine for Cuda {
             self.plan((&PREDICTION, c"regress"), blocks, correlation.axes, no_sums, len)?;
         let (entries, shifts) =
             (Vector::for_overwrite(triangle.columns.len(), device)?, Vector::for_overwrite(len, device)?);
-        let (blocks, correlation) = arguments(blocks, correlation);
+        let (first_new, (blocks, correlation)) = (blocks.data.len() as u32, arguments(blocks, correlation));
         // SAFETY: each block has a row of the triangle, with an entry for each of its new sites. The observed ones have data.
         unsafe {
             kernel.launch(
                 grid,
-                [&blocks, &correlation, &scratch, &scratch_len, &triangle.offsets, &entries, &shifts],
+                [
+                    &blocks,
+                    &correlation,
+                    &scratch,
+                    &scratch_len,
+                    &first_new,
+                    &triangle.offsets,
+                    &entries,
+                    &shifts,
+                ],
             )
         }?;
         Ok([entries, shifts])

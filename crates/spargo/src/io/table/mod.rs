@@ -59,6 +59,7 @@ impl<'a> Table<'a> {
     pub fn open(lines: Lines<'a>, purpose: Purpose, reader: &Reader) -> Outcome<Self> {
         let settled = reader.header.or(reader.header_if_unclear);
         let mut rest = Rows::new(lines, if purpose.may_be_one_column() { settled } else { Some(false) })?;
+        rest.keeps_blank_lines = purpose == Purpose::Values { keeps_empty_rows: true };
         let (mut head, mut row) = (Vec::new(), Row::default());
         while head.len() < HEAD_ROWS.min(4 + HEAD_CELLS / (1 + row.cells.len())) && rest.next(&mut row)? {
             head.push(row.clone());

@@ -38,6 +38,8 @@ pub(in crate::io) struct Rows<'a> {
     /// For quoted cells, with room for one.
     parser: (Reader, Vec<u8>),
     pub separator: char,
+    /// Whether a blank line is a row whose one cell is empty.
+    pub keeps_blank_lines: bool,
     /// Those so far, each with its line and without its mark.
     pub comments: Vec<(usize, String)>,
 }
@@ -47,7 +49,7 @@ impl<'a> Rows<'a> {
     pub fn new(lines: Lines<'a>, header: Option<bool>) -> Outcome<Self> {
         let separator = find_separator(&String::from_utf8_lossy(lines.ahead()), header)?;
         let parser = (ReaderBuilder::new().delimiter(separator as u8).build(), Vec::new());
-        Ok(Self { lines, parser, separator, comments: Vec::new() })
+        Ok(Self { lines, parser, separator, keeps_blank_lines: false, comments: Vec::new() })
     }
 
     /// The cells of the last two comments above a line, if they could be names. NumPy's may have spaces between them.
@@ -64,6 +66,8 @@ impl<'a> Rows<'a> {
     pub fn next(&mut self, row: &mut Row) -> Outcome<bool> {
         while let Some((line, bytes)) = self.lines.next()? {
             let whole = str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Into::into);
+            let whole =
+                if self.keeps_blank_lines && whole.trim_ascii().is_empty() { "\"\"".into() } else { whole };
             let text = whole.trim_ascii();
             if text.trim_start_matches('"').starts_with(['#', '%']) && !is_row(text, self.separator) {
                 self.comments.push((line, text.trim_start_matches(['#', '%', '"', ' ']).into()));
