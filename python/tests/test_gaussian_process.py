@@ -89,6 +89,12 @@ def test_irrelevant_coordinates_get_long_ranges(device, dimensions):
     assert gp.range_[5:].min() > gp.range_[:5].max() and gp.n_iter_ < 120 and np.std(gp.predict(X) - y) < 0.5
 
 
+def test_a_plane_is_fitted_by_a_rough_covariance(device):
+    """The Fisher information is then far from the Hessian in every direction."""
+    X = np.round(8 * survey(600, 5)[0]) / 8
+    assert GaussianProcess(0.5, anisotropic=True, device=device).fit(X, X.sum(1)).n_iter_ < 100
+
+
 @pytest.mark.parametrize(("spread", "tolerance"), [(0.0, 1e-9), (0.004, 0.12)])
 def test_clusters_do_not_hide_each_other(device, spread, tolerance):
     sk, rng = pytest.importorskip("sklearn.gaussian_process"), np.random.default_rng(0)

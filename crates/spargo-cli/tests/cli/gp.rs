@@ -85,11 +85,7 @@ pub fn reads_surveys_as_they_are_saved(shell: &Shell, device: &str) {
     assert!(String::from_utf8(shell.read("map.svg")).unwrap().contains("&lt;depth&gt;: mean"));
 
     shell.fails("gp predict m.npz sites.csv -o mean.npy", 2, "has no column \"<depth>\"");
-    shell.fails(
-        "gp fit all.csv all.csv --columns x,y,zinc --value-column zinc",
-        2,
-        "list the coordinates alone",
-    );
+    shell.fails("gp fit all.csv all.csv --columns x,y --value-column y", 2, "list the coordinates alone");
     shell.fails(
         "gp fit all.csv values.csv --columns all.csv=1-3 --plot map.png",
         2,

@@ -25,6 +25,7 @@ mod ancestors;
 mod covariance;
 mod cpu;
 mod cuda;
+mod curvature;
 mod engine;
 mod field;
 mod file;

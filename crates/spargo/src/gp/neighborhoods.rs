@@ -33,7 +33,8 @@ pub(super) struct Observed {
 
 impl Observed {
     pub fn new(Fitted { form, coordinates, residuals, parameters, .. }: &Fitted) -> Result<Self> {
-        let firsts = coordinates.first_equal_rows()?;
+        let points = space::points(coordinates, form.sphere)?;
+        let firsts = points.first_equal_rows()?;
         let (mut sums, mut counts) = (host::zeros::<f64>(firsts.len())?, host::zeros::<f64>(firsts.len())?);
         for (&first, residual) in firsts.iter().zip(residuals) {
             sums[first as usize] += residual;
@@ -43,7 +44,7 @@ impl Observed {
         let (sums, replicates) = (gather(&sums, &distinct)?, gather(&counts, &distinct)?);
         let residuals = host::tabulate(distinct.len(), |site| sums[site] / replicates[site])?;
 
-        let points = space::points(&coordinates.select(&distinct)?, form.sphere)?;
+        let points = points.select(&distinct)?;
         let axes = Axes::new(points.width, form.sphere, form.anisotropic);
         let metric = Metric::new(&points, axes, &parameters.ranges);
         let finder = Finder::new(metric.tree(&points)?, &host::tabulate(points.rows, |rank| rank as u32)?)?;

@@ -31,7 +31,7 @@ impl Observations {
         let mut rows = indices_where(len, has_value)?;
         let with_values = rows.len();
         if options.nugget.is_none_or(|nugget| nugget == 0.0) {
-            rows = without_copies(rows, sites, values, options.nugget.is_some())?;
+            rows = without_copies(rows, sites, values, options)?;
         }
         Ok(Self { missing: len - with_values, copies: with_values - rows.len(), rows })
     }
@@ -50,8 +50,8 @@ impl Observations {
 /// If no two rows at one site differ, they are copies and not replicates, and only the first is kept.
 ///
 /// Otherwise they would prove that there is no noise, whatever the other rows say: the likelihood would be unbounded as the nugget vanishes.
-fn without_copies(rows: Vec<u32>, sites: &Sites, values: &[f64], has_no_noise: bool) -> Result<Vec<u32>> {
-    let firsts = sites.coordinates.select(&rows)?.first_equal_rows()?;
+fn without_copies(rows: Vec<u32>, sites: &Sites, values: &[f64], options: &Options) -> Result<Vec<u32>> {
+    let firsts = space::points(&sites.coordinates.select(&rows)?, options.sphere)?.first_equal_rows()?;
     let data = |row: usize| (values[row], sites.covariates.row(row));
     let mut pairs =
         rows.iter().zip(&firsts).map(|(&row, &first)| (rows[first as usize] as usize, row as usize));
@@ -59,7 +59,7 @@ fn without_copies(rows: Vec<u32>, sites: &Sites, values: &[f64], has_no_noise: b
         return gather(&rows, &indices_where(rows.len(), |k| firsts[k] as usize == k)?);
     };
     require!(
-        !has_no_noise,
+        options.nugget.is_none(),
         "rows {first} and {row}, counted from 0, differ at one site, so the nugget cannot be 0; leave it to be estimated"
     );
     Ok(rows)

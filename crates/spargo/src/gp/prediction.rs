@@ -49,7 +49,7 @@ pub struct Prediction {
     ranks: Vec<u32>,
     ranks_by_position: Vec<u32>,
     variance: f64,
-    /// What a result has, in units of the variance: the noise that the triangle includes, and that which is wanted.
+    /// In units of the variance: the noise that the triangle includes, and the noise that a result should have.
     jitter: f64,
     nugget_ratio: f64,
     progress: Progress,
@@ -128,7 +128,7 @@ impl Prediction {
         &self.means
     }
 
-    /// The standard deviation at each site. It is exactly that of the [draws](Self::sample).
+    /// The standard deviation at each site. It is that of the [draws](Self::sample), with no sampling error.
     pub fn deviations(&self) -> Result<Vec<f64>> {
         let variances =
             finite(ancestors::variances(&self.triangle, &self.ranks_by_position, &self.progress)?)?;

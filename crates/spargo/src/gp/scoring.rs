@@ -5,6 +5,7 @@
 
 use super::{
     Field, LEAST_NUGGET, Parameters,
+    curvature::Curvature,
     likelihood::Pass,
     small::{Square, dot},
 };
@@ -126,7 +127,7 @@ impl<'a> Scoring<'a> {
     pub fn minimize(&self, x: Vec<f64>, tolerance: f64, most_iterations: usize) -> Result<Ending> {
         let progress = &self.field.data.options.progress;
         let mut best = self.evaluate(x, true, &progress.as_stage("fitting", 0.0, "starting".into()))?;
-        let (mut iterations, mut radius, mut secant) = (0, LONGEST_STEP / 2.0, None::<[Vec<f64>; 2]>);
+        let (mut iterations, mut radius, mut curvature) = (0, LONGEST_STEP / 2.0, Curvature::default());
         loop {
             let (gradient, information) = self.derivatives(&best);
             let promise = self.promise(&best.x, &gradient, &information);
@@ -153,7 +154,7 @@ impl<'a> Scoring<'a> {
             progress.report("fitting", fraction, format_args!(""))?;
 
             // The step minimises a quadratic model within the trust region.
-            let hessian = hessian(information, &gradient, secant.as_ref());
+            let hessian = curvature.hessian(information, &gradient);
             let reach = |i: usize| if i == 0 && self.is_profiled { f64::INFINITY } else { radius };
             let step = hessian.minimize_within(&gradient, &self.room(&best.x, |i| [reach(i); 2]));
             let trial =
@@ -171,7 +172,11 @@ impl<'a> Scoring<'a> {
             // A step that is refused still tells the curvature.
             let change =
                 |new: &[f64], old: &[f64]| Vec::from_iter(new.iter().zip(old).map(|(new, old)| new - old));
-            secant = Some([change(&trial.x, &best.x), change(&self.derivatives(&trial).0, &gradient)]);
+            curvature.learn(
+                hessian,
+                change(&trial.x, &best.x),
+                change(&self.derivatives(&trial).0, &gradient),
+            );
             if trial.value < best.value {
                 best = trial;
             }
@@ -222,24 +227,4 @@ impl<'a> Scoring<'a> {
 /// The fall of the quadratic model along a step.
 fn gain(gradient: &[f64], hessian: &Square, step: &[f64]) -> f64 {
     -dot(gradient, step) - dot(step, &hessian.apply(step)) / 2.0
-}
-
-/// The Fisher information is the Hessian only for a field that follows the model. Alone, it would converge slowly on any other.
-fn hessian(mut information: Square, gradient: &[f64], secant: Option<&[Vec<f64>; 2]>) -> Square {
-    // Where the likelihood levels off, the logarithm gives it a curvature of about its slope, which the information lacks.
-    for i in 1..information.n {
-        if gradient[i].abs() > information[(i, i)] {
-            information[(i, i)] += gradient[i].abs() / 2.0;
-        }
-    }
-    // The BFGS update by the last step s, along which the gradient has changed by y.
-    let Some([s, y]) = secant else { return information };
-    let product = information.apply(s);
-    let (expected, observed) = (dot(s, &product), dot(s, y));
-    match expected > 0.0 && observed > 0.01 * expected && dot(y, y).is_finite() {
-        true => Square::new(information.n, |i, j| {
-            information[(i, j)] - product[i] * product[j] / expected + y[i] * y[j] / observed
-        }),
-        false => information,
-    }
 }

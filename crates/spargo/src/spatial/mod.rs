@@ -64,5 +64,7 @@ pub(crate) fn check_latitudes(latitudes: impl Iterator<Item = f64>) -> Result<()
 pub(crate) fn on_unit_sphere(longitude: f64, latitude: f64) -> [f64; 3] {
     let (y, x) = longitude.rem_euclid(360.0).to_radians().sin_cos();
     let (z, radius) = latitude.to_radians().sin_cos();
+    // A pole is one point, whatever its longitude.
+    let radius = if latitude.abs() == 90.0 { 0.0 } else { radius };
     [radius * x, radius * y, z]
 }

@@ -259,6 +259,12 @@ fn rows_are_left_out_and_counted(device: &Device) -> Result<()> {
     let reversed = Options::default().ordering(Ordering::Given((0..401).rev().collect()));
     assert!(fit(&doubled, &twice, &reversed, device)?.permutation().iter().copied().eq((1..=200).rev()));
 
+    // On the sphere, a pole is one site, and the date line has two longitudes.
+    let places = [[0.0, 90.0], [50.0, 90.0], [-180.0, 10.0], [180.0, 10.0], [0.0, 0.0], [20.0, -30.0]];
+    let globe = places.map(|place| Site { coordinates: place.into(), covariates: Vec::new() });
+    let model = fit(&globe, &[1.0, 1.0, 2.0, 2.0, 0.0, 4.0], &Options::default().sphere(true), device)?;
+    assert_eq!(model.summary().copies, 2);
+
     // Replicates that differ all count, and tell the nugget.
     twice.iter_mut().zip(normals(401, &mut Random(6))).for_each(|(value, noise)| *value += noise);
     let model = fit(&doubled, &twice, &Options::default(), device)?;
@@ -461,14 +467,21 @@ fn a_model_is_saved_whole() -> Result<()> {
     Ok(())
 }
 
+/// The file is `stored_case`, as the first version saved it. NumPy has read the parameters from it.
 fn the_first_format_is_read() -> Result<()> {
-    let ((fresh, new), stored) = (stored_case()?, load(include_bytes!("gp-1.npz"))?);
+    let stored = load(include_bytes!("gp-1.npz"))?;
+    assert_eq!(stored.names().concat(), ["lon", "lat", "day", "höhe"]);
     assert_eq!(
-        (stored.names(), stored.neighbors(), stored.smoothness()),
-        (fresh.names(), 9, Smoothness::FiveHalves)
+        (stored.permutation().len(), stored.neighbors(), stored.smoothness()),
+        (30, 9, Smoothness::FiveHalves)
     );
-    assert!(distance(&stored.parameters().to_vec(), &fresh.parameters().to_vec()) < 1e-2);
-    assert!(distance(stored.predict(&new)?.mean(), fresh.predict(&new)?.mean()) < 1e-2);
+    assert_eq!(
+        stored.parameters().to_vec(),
+        [4.257510534140373, 2.0203741505182484, 2.7788412501796134, 0.09183392966717002]
+    );
+    let prediction =
+        stored.predict(&sites(&[Site { coordinates: vec![0.1, 0.2, 0.3], covariates: vec![0.5] }])?)?;
+    assert_near(&[prediction.mean()[0], prediction.deviations()?[0]], &[1.070, 0.360], 0.01);
     Ok(())
 }
 
