@@ -95,6 +95,15 @@ def test_a_plane_is_fitted_by_a_rough_covariance(device):
     assert GaussianProcess(0.5, anisotropic=True, device=device).fit(X, X.sum(1)).n_iter_ < 100
 
 
+def test_uncorrelated_stations_give_the_variance_of_their_replicates():
+    """The range then ends where it is too short to matter."""
+    for seed in range(40):
+        rng = np.random.default_rng(seed)
+        X, noise = np.repeat(np.arange(8.0), 5)[:, None], 1e-3 * rng.standard_normal((8, 5))
+        y = (-1) ** X[:, 0] * np.repeat(1 + rng.random(8), 5) + noise.ravel()
+        assert GaussianProcess().fit(X, y).nugget_ == pytest.approx(noise.var(1, ddof=1).mean(), rel=0.01)
+
+
 @pytest.mark.parametrize(("spread", "tolerance"), [(0.0, 1e-9), (0.004, 0.12)])
 def test_clusters_do_not_hide_each_other(device, spread, tolerance):
     sk, rng = pytest.importorskip("sklearn.gaussian_process"), np.random.default_rng(0)

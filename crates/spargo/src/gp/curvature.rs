@@ -12,6 +12,9 @@ const SCORING_STEPS: usize = 12;
 /// One update lowers the curvature along its step to no less than this fraction, which keeps the Hessian definite (Powell's damping).
 const LEAST_CURVATURE: f64 = 0.2;
 
+/// What the diagonal gets, both as it is and as a fraction of each entry.
+const RIDGE: f64 = 1e-11;
+
 #[derive(Default)]
 pub(super) struct Curvature {
     steps: usize,
@@ -32,11 +35,16 @@ impl Curvature {
                 information[(i, i)] += gradient[i].abs() / 2.0;
             }
         }
-        match &self.last {
+        let mut hessian = match &self.last {
             Some((hessian, s, y)) if self.steps % CYCLE > SCORING_STEPS => bfgs(hessian, s, y),
             Some((_, s, y)) => bfgs(&information, s, y),
             None => information,
+        };
+        // A range too short to matter has no curvature, and would leave the matrix singular and the other unknowns without a step.
+        for i in 0..hessian.n {
+            hessian[(i, i)] += RIDGE * (1.0 + hessian[(i, i)].abs());
         }
+        hessian
     }
 }
 
