@@ -5,9 +5,11 @@ values. Where GPBoost is installed, it is the peer of field, and checks the valu
 """
 
 import importlib.util
-import resource
+import re
 import sys
 import time
+from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -78,18 +80,29 @@ def likelihood(device: str, sites: str) -> None:
     print_record(device, case, "neighbours", {"ms": least_ms(lambda: process.likelihood(points, values))})
 
 
-def peak_megabytes(device: str) -> float:
-    on_host = 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return (spargo.peak_memory(device) if device == "cuda" else on_host) / 1e6
+def peak_megabytes(device: str, work: Callable[[], object]) -> float:
+    """On a GPU, or what the work adds to the process's resident size."""
+    if device == "cuda":
+        work()
+        return spargo.peak_memory(device) / 1e6
+
+    def high_water() -> int:
+        return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0])
+
+    Path("/proc/self/clear_refs").write_text("5")  # This resets the mark.
+    before = high_water()
+    work()
+    return 1024 * (high_water() - before) / 1e6
 
 
 def fit(device: str, sites: str) -> None:
     """The new sites are as many again, on a grid."""
     (points, values), case = survey(int(sites)), f"{int(sites):,} sites"
     process, line = spargo.GaussianProcess(0.5, NEIGHBORS, device=device), np.linspace(0, 1, round(int(sites) ** 0.5))
+    megabytes = peak_megabytes(device, lambda: process.fit(points, values))
     ms = least_ms(lambda: process.fit(points, values))
     assert abs(process.range_ / 0.05 - 1) < 0.5 and abs(process.nugget_ / 0.01 - 1) < 0.5
-    print_record(device, case, "fit", {"ms": ms, "iterations": process.n_iter_, "megabytes": peak_megabytes(device)})
+    print_record(device, case, "fit", {"ms": ms, "iterations": process.n_iter_, "megabytes": megabytes})
     grid = np.stack(np.meshgrid(line, line), -1).reshape(-1, 2)
     print_record(device, case, "means", {"ms": least_ms(lambda: process.predict(grid))})
     print_record(device, case, "deviations", {"ms": least_ms(lambda: process.predict(grid, True), runs=2)})
