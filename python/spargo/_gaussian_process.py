@@ -161,6 +161,7 @@ class GaussianProcess(Estimator):
 
     def score(self, X: Array, y: Array, sample_weight: Array = None, *, covariates: Array = None) -> float:
         """The coefficient of determination R², over the rows that have a value."""
+        check_same_rows(X, y=y, sample_weight=sample_weight)
         values, predicted = target(y), given(self.predict(X, covariates=covariates), "the mean").on_host("float64")
         if len(values) != len(predicted):
             raise ValueError(f"there are {len(predicted)} sites, but {len(values)} values")

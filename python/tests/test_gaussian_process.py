@@ -152,8 +152,9 @@ def test_columns_go_by_name(tmp_path):
     assert np.array_equal(loaded.predict(frame[:5]), expected)
     with pytest.raises(ValueError, match="the model has 1 covariate"):
         loaded.predict(frame[["lon", "lat"]])
-    with pytest.raises(ValueError, match="y has the index of X in another order"):
-        gp.fit(frame, y[::-1])
+    for method in gp.fit, gp.score:
+        with pytest.raises(ValueError, match="y has the index of X in another order"):
+            method(frame, y[::-1])
     with pytest.raises(ValueError, match='the coordinate "lon"'):
         gp.predict(frame.rename(columns={"lon": "east"}))
 
