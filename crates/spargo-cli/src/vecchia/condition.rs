@@ -1,14 +1,12 @@
 //! `spargo vecchia condition`.
 
-use std::path::Path;
-
 use spargo::{
     Dense, Error, Layout, Result,
     io::{self, Samples},
     vecchia::Observed,
 };
 
-use super::{arguments::Condition, number, using::Loaded};
+use super::{arguments::Condition, number, number_or_file, using::Loaded};
 use crate::{
     console::Console,
     files::{Inputs, Written},
@@ -34,7 +32,7 @@ pub fn run(arguments: &Condition, report: &mut Report, console: &Console) -> Res
     let file = inputs.read(values, |reader, path| reader.samples(path))?;
     report.notes_on(values, &file.notes);
     let (base, names) = (file.index_base, file.names);
-    let variances = noise_variances(noise_variance, &names, &inputs)?;
+    let variances = number_or_file(noise_variance, &names, &inputs)?;
     let mut values = match file.samples {
         Samples::Double(values) => values,
         Samples::Single(values) => {
@@ -90,12 +88,4 @@ pub fn run(arguments: &Condition, report: &mut Report, console: &Console) -> Res
     })?;
     written.add(draws.draws.as_deref(), |path| io::write_dense(path, &samples))?;
     written.commit(report)
-}
-
-/// A number, or a file of them. If its header names the observations, as `names` do, they are put in that order.
-fn noise_variances(given: &Path, names: &[String], inputs: &Inputs) -> Result<Vec<f64>> {
-    if let Some(number) = number(given) {
-        return Ok(vec![number]);
-    }
-    inputs.read(given, |reader, path| reader.vectors(path))?.into_entries_named(names)
 }

@@ -121,10 +121,10 @@ fn options(arguments: &Fit, inputs: &Inputs, console: &Console) -> Result<Option
         options = options.relative_lambda(share);
     }
     if let Some(given) = &arguments.min_diagonal {
-        options = options.min_diagonal(&number_or_file(given, inputs)?);
+        options = options.min_diagonal(&number_or_file(given, &[], inputs)?);
     }
     if let Some(given) = &arguments.max_diagonal {
-        options = options.max_diagonal(&number_or_file(given, inputs)?);
+        options = options.max_diagonal(&number_or_file(given, &[], inputs)?);
     }
     Ok(options.progress(console.progress.clone()))
 }

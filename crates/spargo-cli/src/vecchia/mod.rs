@@ -59,10 +59,10 @@ fn number(given: &Path) -> Option<f64> {
     given.to_str()?.parse().ok()
 }
 
-/// A number, or the name of a file of them.
-fn number_or_file(given: &Path, inputs: &Inputs) -> Result<Vec<f64>> {
+/// A number, or the name of a file of them. If that labels them with these `names`, they come in this order.
+fn number_or_file(given: &Path, names: &[String], inputs: &Inputs) -> Result<Vec<f64>> {
     match number(given) {
         Some(number) => Ok(vec![number]),
-        None => inputs.read(given, |reader, path| reader.vectors(path)?.into_vector()?.into_vec()),
+        None => inputs.read(given, |reader, path| reader.vectors(path)?.into_entries_named(names)),
     }
 }
