@@ -91,6 +91,8 @@ pub fn reads_surveys_as_they_are_saved(shell: &Shell, device: &str) {
         2,
         "need 2 coordinates, not 3",
     );
+    shell.write("values.csv", &format!("well;zinc\n{}", shuffled.join("\n").replace("w3;", "w3a;")));
+    shell.fails("gp fit sites.csv values.csv", 2, "must have the location \"w3\" exactly once");
     shell.write("values.csv", "1.5\n2.5\n");
     shell.fails("gp fit sites.csv values.csv", 2, "60 locations, but 2 rows");
     shell.write("values.csv", &lines(|k, _, _, z| value(k, z, "inf")));

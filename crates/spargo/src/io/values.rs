@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::{
     MatrixFile, Reader,
-    failure::Failure,
+    failure::{Failure, Outcome, quoted, refuse},
     labels::{BY_POSITION, Labels},
     matching::{have_some_in_common, places_of},
     reader::Purpose,
@@ -31,19 +31,30 @@ impl Reader {
                 .in_file(path)
             })?;
         }
-        let order = |own: &Labels| {
-            let theirs = locations
-                .contents
-                .labels
-                .iter()
-                .find(|it| it.column.name.eq_ignore_ascii_case(&own.column.name))?;
-            places_of(&theirs.cells, &own.cells).ok().filter(|order| !order.is_sorted())
-        };
-        let order = file.contents.labels.iter().find_map(order);
+        let order = order_of_labels(&file.contents.labels, &locations.contents.labels)
+            .map_err(|failure| failure.in_file(path))?;
         file.reorder(order, "the rows are matched to the locations by their labels")
             .map_err(|failure| failure.in_file(path))?;
         Ok(file)
     }
+}
+
+/// The row for each location, if a column that both tables have gives another order than the rows'.
+fn order_of_labels(labels: &[Labels], of_locations: &[Labels]) -> Outcome<Option<Vec<usize>>> {
+    for Labels { column, cells } in labels {
+        let Some(theirs) = of_locations.iter().find(|it| it.column.name.eq_ignore_ascii_case(&column.name))
+        else {
+            continue;
+        };
+        match places_of(&theirs.cells, cells) {
+            Ok(order) if !order.is_sorted() => return Ok(Some(order)),
+            Err(label) if column.role.may_be_label() && have_some_in_common(&theirs.cells, cells) => {
+                refuse!("{column} must have the location {} exactly once; {BY_POSITION}", quoted(label))
+            }
+            _ => {}
+        }
+    }
+    Ok(None)
 }
 
 impl MatrixFile {
