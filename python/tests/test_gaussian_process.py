@@ -89,6 +89,15 @@ def test_irrelevant_coordinates_get_long_ranges(device, dimensions):
     assert gp.range_[5:].min() > gp.range_[:5].max() and gp.n_iter_ < 120 and np.std(gp.predict(X) - y) < 0.5
 
 
+@pytest.mark.parametrize("seed", [1, 2, 3])
+def test_a_field_with_two_scales_gets_the_higher_maximum(device, seed):
+    rng = np.random.default_rng(seed)
+    t = np.sort(rng.random(600) * rng.choice([600, 1000]))
+    X, y = t[:, None], 5 * np.sin(t / 100) + 0.3 * np.sin(t / 2) + 0.2 * rng.standard_normal(600)
+    profile = [GaussianProcess(range=it).fit(X, y).negative_log_likelihood_ for it in np.geomspace(5, 2000, 12)]
+    assert GaussianProcess(device=device).fit(X, y).negative_log_likelihood_ < min(profile) + 1e-3
+
+
 def test_a_plane_is_fitted_by_a_rough_covariance(device):
     """The Fisher information is then far from the Hessian in every direction."""
     X = np.round(8 * survey(600, 5)[0]) / 8

@@ -39,6 +39,8 @@ pub(super) fn start(field: &Field) -> Result<Vec<f64>> {
     let mut lines = Vec::from_iter(
         NUGGET_RATIOS.map(|ratio| Vec::from_iter((0..steps).map(|step| at(ratio, None, step)))),
     );
+    // A field with two scales has a maximum for each. The grid's best points may all lie near the lower one, so every range gets a search.
+    lines.extend((0..steps).map(|step| NUGGET_RATIOS.map(|ratio| at(ratio, None, step)).into()));
     if ranges > 1 && steps > 1 {
         // The field may vary quickly along one coordinate alone.
         lines.push(
