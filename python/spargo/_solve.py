@@ -37,6 +37,7 @@ def solve(A: Array, b: Array, *, x0: Array = None, threads: int | None = None, *
         coordinates, null_space, coarsening, smoother, sweeps, strength: As for :func:`amg`. The second is its
             ``near_null_space``.
         pressure_index, pressure_weights: As for :func:`cpr`. The second is its ``weights``.
+        overlap: For a :class:`Solver` with ``comm``, the layers by which the ranks' incomplete factors overlap: 0 or 1.
         factor_precision: "f32" stores the preconditioner in single precision.
         strict: Whether a preconditioner that fails ends the solve. By default a shifted one takes over, and then none.
         max_iterations: 10,000, for one right-hand side and all methods together.
@@ -54,6 +55,8 @@ def solve(A: Array, b: Array, *, x0: Array = None, threads: int | None = None, *
     >>> np.allclose(x, 1)
     True
     """
+    if "comm" in options:
+        raise TypeError("solve takes no comm; use Solver(rows, comm=comm).solve(b)")
     if tensors := [x for x in (*(A if is_triple(A) else [A]), b, x0) if is_tensor(x)]:
         from ._torch import solve as operator
 

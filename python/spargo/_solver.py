@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, Literal, TypedDict, Unpack
+from typing import Any, Literal, Self, TypedDict, Unpack
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -36,6 +36,7 @@ class Options(TypedDict, total=False):
     block_size: int | None
     preconditioner: Any
     pressure_index: int | None
+    overlap: int | None
     coarsening: Coarsening
     smoother: Smoother
     sweeps: int | None
@@ -133,6 +134,9 @@ class Solver(Judged):
     It keeps a copy of the matrix's values. ``borrow=True`` saves that memory: the values must then stay as and where
     they are until the next :meth:`refactor`.
 
+    With ``comm``, a communicator of mpi4py, A is this rank's consecutive rows of a larger matrix, with all its columns.
+    Each rank then gives and gets its own entries of every vector, and all ranks must make each call.
+
     >>> A = spargo.gallery.matrix("reservoir-3-8x8x8")
     >>> solver = spargo.Solver(A, method="bicgstab")
     >>> x = solver.solve(np.ones(1536))
@@ -142,29 +146,33 @@ class Solver(Judged):
     True
     """
 
+    def __new__(cls, *_arguments: Any, comm: Any = None, **_keywords: Any) -> Self:
+        from ._distributed import DistributedSolver
+
+        made: Self = super().__new__(DistributedSolver if comm is not None and cls is Solver else cls)
+        return made
+
     def __init__(
-        self, A: Array, *, dtype: DTypeLike | None = None, borrow: bool = False, **options: Unpack[Options]
+        self,
+        A: Array,
+        *,
+        comm: Any = None,
+        dtype: DTypeLike | None = None,
+        borrow: bool = False,
+        **options: Unpack[Options],
     ) -> None:
+        if comm is not None:
+            raise TypeError(f"{type(self).__name__} takes no comm; only Solver itself does")
         matrix = matrix_of(A)
         values = values_of(matrix)
         self._type = scalar_type(values) if dtype is None else np.dtype(dtype).name
         self._operands = Operands(self._type)
 
-        optional = ("rtol", "block_size", "device", "pressure_index", "sweeps", "strength", *ARRAYS)
-        keywords = {name: value for name, value in options.items() if value is not None or name not in optional}
-        if "ordering" in keywords:
-            keywords["ordering"] = ordering_view(keywords["ordering"])
-        if isinstance(keywords.get("null_space"), str) and keywords["null_space"] == "constant":
-            del keywords["null_space"]  # Multigrid represents the constants unless it is given other vectors.
-        if "null_space" in keywords and "coordinates" in keywords:
-            raise ValueError("give either the coordinates or the near-null space, which follows from them")
-        keywords |= {name: _array_option(name, keywords[name]) for name in ARRAYS if name in keywords}
+        keywords = native_keywords(options)
         if "device" in keywords:
             keywords["device"] = full_name(keywords["device"], matrix.home.namespace)
         function = None
-        if (m := keywords.get("preconditioner", "auto")) is None:
-            keywords["preconditioner"] = "none"
-        elif not isinstance(m, str):
+        if not isinstance(m := keywords.get("preconditioner", "auto"), str):
             del keywords["preconditioner"]
             function = callback(m, matrix.shape, self._type, matrix.home, bool(options.get("transpose")))
 
@@ -191,14 +199,32 @@ class Solver(Judged):
 
     def _solve(self, b: Array, kind: str, x0: Array = None) -> Array:
         """The ``kind`` is "solution", or for a derivative "adjoint" or "tangent"."""
-        guess = None
-        if x0 is not None:
-            in_parts = is_complex(given(b, "the right-hand side").dtype) and not is_complex(self._type)
-            guess = self._view(given(densified(x0), "x0"), in_parts, may_wait=False)
+        guess = self._guess(b, x0)
         return self._judged(lambda rhs: self._solver.solve(rhs, guess, kind), b)
+
+    def _guess(self, b: Array, x0: Array) -> _native.Array | None:
+        if x0 is None:
+            return None
+        in_parts = is_complex(given(b, "the right-hand side").dtype) and not is_complex(self._type)
+        return self._view(given(densified(x0), "x0"), in_parts, may_wait=False)
 
     def _precondition(self, r: _native.Array, adjoint: bool) -> _native.Array:
         return self._solver.solve(r, None, "adjoint" if adjoint else "solution")[0]
+
+
+def native_keywords(options: Options) -> dict[str, Any]:
+    """The options as the compiled half takes them, but for the device and a preconditioner that has no name."""
+    optional = ("rtol", "block_size", "device", "pressure_index", "overlap", "sweeps", "strength", *ARRAYS)
+    keywords = {name: value for name, value in options.items() if value is not None or name not in optional}
+    if "ordering" in keywords:
+        keywords["ordering"] = ordering_view(keywords["ordering"])
+    if isinstance(keywords.get("null_space"), str) and keywords["null_space"] == "constant":
+        del keywords["null_space"]  # Multigrid represents the constants unless it is given other vectors.
+    if "null_space" in keywords and "coordinates" in keywords:
+        raise ValueError("give either the coordinates or the near-null space, which follows from them")
+    if keywords.get("preconditioner", "auto") is None:
+        keywords["preconditioner"] = "none"
+    return keywords | {name: _array_option(name, keywords[name]) for name in ARRAYS if name in keywords}
 
 
 def _array_option(name: str, value: Array) -> _native.Array:

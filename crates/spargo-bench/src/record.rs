@@ -61,6 +61,15 @@ pub struct Record {
     pub megabytes: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub peer_megabytes: Option<f64>,
+    /// In one iteration of a distributed solve: the exchanges and the gathers, and the most messages and kilobytes that a rank sends.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub exchanges: Option<usize>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub gathers: Option<usize>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub messages: Option<usize>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kilobytes: Option<f64>,
 }
 
 impl Record {

@@ -95,6 +95,10 @@ fn cell(record: &Record, figure: &str) -> Result<String> {
             .zip(record.peer_megabytes)
             .map(|(ours, peer)| format!("{peer:.0} / {ours:.0} = **{:.1}×**", peer / ours)),
         "peak_MB" => record.megabytes.map(digits),
+        "exchanges" => record.exchanges.map(|count| count.to_string()),
+        "gathers" => record.gathers.map(|count| count.to_string()),
+        "messages" => record.messages.map(|count| count.to_string()),
+        "kilobytes" => record.kilobytes.map(|sent| format!("{sent:.0}")),
         "microseconds" => Some(digits(1e3 * ms)),
         _ => bail!("a record has no figure {figure:?}"),
     };

@@ -40,6 +40,33 @@ pub struct Arguments {
     pub threads: Option<usize>,
 }
 
+/// Solves a sparse system on the ranks of an MPI job.
+///
+/// Rank 0 reads the files, partitions the matrix by dissection, and writes the solution in the files' own numbering.
+/// The arguments and the exit status are those of `spargo solve`. A direct method needs one rank.
+#[derive(Parser)]
+#[command(
+    name = "spargo-mpi",
+    version,
+    after_help = "Example: mpirun -n 4 spargo-mpi solve gallery:poisson-3d-100"
+)]
+pub struct ArgumentsOnRanks {
+    #[command(subcommand)]
+    pub command: CommandOnRanks,
+    /// Print one JSON object, also on failure
+    #[arg(long, global = true, display_order = 100)]
+    pub json: bool,
+    /// Use this many threads in each rank [default: its share of the cores]
+    #[arg(long, global = true, value_name = "N", display_order = 100)]
+    pub threads: Option<usize>,
+}
+
+#[derive(Subcommand)]
+pub enum CommandOnRanks {
+    /// Solve A x = b
+    Solve(Solve),
+}
+
 #[derive(Subcommand)]
 pub enum Command {
     /// Solve A x = b

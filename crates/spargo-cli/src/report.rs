@@ -82,14 +82,19 @@ impl Report {
             return 0;
         };
         writeln!(io::stderr(), "error: {error}").ok();
-        match error {
-            Error::Invalid(_)
-            | Error::NotFinite { .. }
-            | Error::NotHermitian { .. }
-            | Error::Format { .. }
-            | Error::Io { .. } => 2,
-            _ => 1,
-        }
+        exit_status(&error)
+    }
+}
+
+/// 2 for bad arguments or files, and 1 where the mathematics or the device fails.
+pub fn exit_status(error: &Error) -> u8 {
+    match error.without_rank() {
+        Error::Invalid(_)
+        | Error::NotFinite { .. }
+        | Error::NotHermitian { .. }
+        | Error::Format { .. }
+        | Error::Io { .. } => 2,
+        _ => 1,
     }
 }
 

@@ -59,12 +59,18 @@ pub struct Interrupt {
     is_raised: Arc<AtomicBool>,
     /// For work that calls back into Python, the place for an exception that this raises.
     exception: Option<Arc<Mutex<Option<PyErr>>>>,
+    /// The pool that the work runs on, if it has its own.
+    pool: Option<threads::Pool>,
 }
 
 impl Interrupt {
     /// One for work that calls back into Python.
     pub fn with_callbacks() -> Self {
         Self { exception: Some(Arc::default()), ..Self::default() }
+    }
+
+    pub fn on_pool(pool: threads::Pool) -> Self {
+        Self { pool: Some(pool), ..Self::default() }
     }
 
     pub fn progress(&self) -> Progress {
@@ -92,7 +98,11 @@ impl Interrupt {
         work: impl FnOnce() -> Result<R> + Send,
     ) -> Outcome<R> {
         // A callback may wait for a factor whose user waits for the shared pool, so it must not hold a thread of that.
-        let pool = if self.exception.is_some() { Some(threads::spare_pool(py)?) } else { threads::pool(py)? };
+        let pool = match &self.pool {
+            Some(own) => Some(own.clone()),
+            None if self.exception.is_some() => Some(threads::spare_pool(py)?),
+            None => threads::pool(py)?,
+        };
         self.is_raised.store(false, Relaxed);
         let supervised = || match pool {
             Some(pool) => pool.in_place_scope(|scope| self.supervise(scope, work)),

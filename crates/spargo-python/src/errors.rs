@@ -26,7 +26,8 @@ impl From<Raised> for PyErr {
 impl From<Error> for Raised {
     fn from(error: Error) -> Self {
         let message = error.to_string();
-        Self(match error {
+        let cause = if let Error::OnRank { cause, .. } = error { *cause } else { error };
+        Self(match cause {
             Error::NotPositiveDefinite { row, matrix, is_singular, .. } => own(
                 if is_singular { "LostPivotError" } else { "NotPositiveDefiniteError" },
                 (message, row, matrix),

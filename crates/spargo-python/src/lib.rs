@@ -18,6 +18,7 @@ mod matrix;
 mod options;
 mod posterior;
 mod problem;
+mod ranks;
 mod schur;
 mod solver;
 mod sparse;
@@ -48,6 +49,7 @@ mod _native {
         options::settings,
         posterior::Posterior,
         problem::Problem,
+        ranks::{DistributedSolver, Ranks},
         schur::Schur,
         solver::Solver,
         sparse::SparseFactor,

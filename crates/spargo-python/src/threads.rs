@@ -8,13 +8,13 @@ use std::{
 
 use pyo3::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
-use spargo::{Error, Result};
+use spargo::{Error, Result, distributed::Ranks};
 
 use crate::errors::{Outcome, require};
 
 const MAX_THREADS: isize = 1024;
 
-type Pool = Arc<ThreadPool>;
+pub type Pool = Arc<ThreadPool>;
 
 /// Rayon's global pool serves until a count is set or the process forks, which leaves a pool without its threads.
 struct Shared {
@@ -60,6 +60,11 @@ pub fn pool(py: Python) -> Result<Option<Pool>> {
     }
     shared.process = Some(process);
     Ok(OWN.with_borrow(Clone::clone).or_else(|| shared.pool.clone()))
+}
+
+/// The pool for a distributed solver: that of the count that was set, and otherwise one with the rank's share of the cores.
+pub fn pool_of_rank(py: Python, ranks: &Ranks) -> Result<Pool> {
+    pool(py)?.map_or_else(|| start(ranks.threads()), Ok)
 }
 
 /// A new pool of the usual size.

@@ -246,9 +246,24 @@ pub enum Error {
     /// The [`Progress`](crate::Progress) callback asked to stop.
     #[error("cancelled")]
     Cancelled,
+
+    /// A [distributed](crate::distributed) call has failed, and every rank returns this same error. Its rows and columns are global.
+    #[error("{}{cause}", rank.map_or(String::new(), |rank| format!("on rank {rank}: ")))]
+    #[non_exhaustive]
+    OnRank {
+        /// The first rank that failed. There is none if all failed alike.
+        rank: Option<usize>,
+        /// What went wrong there.
+        cause: Box<Error>,
+    },
 }
 
 impl Error {
+    /// The cause of an [`Error::OnRank`], and any other error itself.
+    pub fn without_rank(&self) -> &Self {
+        if let Self::OnRank { cause, .. } = self { cause } else { self }
+    }
+
     /// Renumbers the rows and columns that the error names so that the first is `base`.
     #[must_use]
     pub fn counting_from(self, base: usize) -> Self {
@@ -256,7 +271,8 @@ impl Error {
     }
 
     pub(crate) fn renumbered(mut self, new: impl Fn(usize) -> usize) -> Self {
-        match &mut self {
+        let own = if let Self::OnRank { cause, .. } = &mut self { cause } else { &mut self };
+        match own {
             Self::NotFinite { row, column, .. } => (*row, *column) = (new(*row), column.map(&new)),
             Self::NotHermitian { row, column, .. }
             | Self::StructurallySingular { row, column }
@@ -301,6 +317,7 @@ impl Error {
             Self::NotConverged { ref reason, relative_residual, is_singular, row } => {
                 Self::NotConverged { reason: reason.clone(), relative_residual, is_singular, row }
             }
+            Self::OnRank { rank, ref cause } => Self::OnRank { rank, cause: cause.duplicate().into() },
             _ => Self::Invalid(self.to_string()),
         }
     }
@@ -311,8 +328,19 @@ impl Error {
             Self::UnsuitedToMultigrid { cause, row } => {
                 Self::UnsuitedToMultigrid { cause, row: row.map(|row| row * block_size) }
             }
+            Self::OnRank { rank, cause } => {
+                Self::OnRank { rank, cause: cause.in_blocks_of(block_size).into() }
+            }
             other => other,
         }
+    }
+
+    /// Whether a preconditioner has failed for a reason that another one might not share.
+    pub(crate) fn is_of_preconditioner(&self) -> bool {
+        matches!(
+            self.without_rank(),
+            Self::UnsuitedToMultigrid { .. } | Self::SingularPivot { .. } | Self::FactorOverflow { .. }
+        )
     }
 
     /// For a factor that is used after its factorization has failed.

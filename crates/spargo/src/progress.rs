@@ -7,7 +7,7 @@ use std::{
     },
 };
 
-use crate::{Error, Result};
+use crate::{Error, Result, ranks::Ranks};
 
 type Callback = dyn Fn(&Update) -> ControlFlow<()> + Send + Sync;
 
@@ -46,6 +46,19 @@ impl Progress {
     pub(crate) fn as_stage(&self, task: &'static str, fraction: f64, detail: String) -> Self {
         let Some(callback) = self.0.clone() else { return Self(None) };
         Self::new(move |_| callback(&Update { task, fraction, detail: format_args!("{detail}") }))
+    }
+
+    /// For an iteration, in which a cancellation is [deferred](Ranks::defer) until all ranks learn of it.
+    pub(crate) fn deferred(&self, ranks: &Ranks) -> Self {
+        let (Some(callback), ranks) = (self.0.clone().filter(|_| !ranks.is_alone()), ranks.clone()) else {
+            return self.clone();
+        };
+        Self::new(move |update| {
+            if callback(update).is_break() {
+                _ = ranks.defer(Err(Error::Cancelled));
+            }
+            ControlFlow::Continue(())
+        })
     }
 
     pub(crate) fn tally(&self, task: &'static str, total: usize) -> Tally<'_> {

@@ -38,7 +38,14 @@ pub fn describe<T: Number>(
     if let Matrix::Batch(batch) = system.matrix() {
         dense::describe_failures(&outcome.failures, batch.count(), report);
     }
+    if system.cholesky_failure().is_some() {
+        report.note(&outcome.reason);
+    }
+    describe_solve(outcome, arguments, report);
+}
 
+/// What does not depend on a factor.
+pub fn describe_solve(outcome: &spargo::Report, arguments: &Solve, report: &mut Report) {
     let attempts = outcome.attempts.iter().map(|attempt| {
         let history = Value::from_iter(attempt.history.iter().map(|step| json!([number(step.iteration), step.residual])));
         json!({ "method": attempt.method.to_string(), "stop": attempt.stop.to_string(), "restarts": attempt.restarts, "breakdowns": attempt.breakdowns, "history": history })
@@ -96,12 +103,12 @@ pub fn describe<T: Number>(
         report.line("accuracy", format_args!("rounding keeps the residual above the tolerance; the relative error is about {error:.0e} at most"));
     }
 
-    if system.cholesky_failure().is_some() {
-        report.note(&outcome.reason);
-    }
     outcome.notes.iter().for_each(|note| report.note(note));
-    let (kind, other) =
-        if is_direct { ("a direct", Method::Iterative) } else { ("an iterative", Method::Direct) };
+    let (kind, other) = if outcome.preconditioner.is_none() {
+        ("a direct", Method::Iterative)
+    } else {
+        ("an iterative", Method::Direct)
+    };
     let unused = arguments.settings.only_for(other).join(", ");
     if !unused.is_empty() {
         report.note(format!("{kind} solve has no use for {unused}; --method {other} has"));
@@ -113,7 +120,7 @@ fn number(iterations: f64) -> Value {
     if iterations.fract() == 0.0 { json!(iterations as u64) } else { json!(iterations) }
 }
 
-fn describe_matrix<T: Number>(a: &Matrix<T>, report: &mut Report) {
+pub fn describe_matrix<T: Number>(a: &Matrix<T>, report: &mut Report) {
     let Matrix::Sparse(a) = a else {
         report.field("block_size", 1);
         return dense::describe::<T>(a.shape().0, matches!(a, Matrix::Batch(_)).then(|| a.count()), report);

@@ -1,7 +1,7 @@
 //! The library's table of options, as flags.
 
 use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches, builder::PossibleValuesParser};
-use spargo::{Method, Options, Placement, Result, Setting, SettingKind};
+use spargo::{Method, Options, Placement, Result, Setting, SettingKind, distributed::Ranks};
 
 /// The flags that were given, with their values.
 pub struct Settings(Vec<(&'static Setting, String)>);
@@ -11,9 +11,13 @@ fn flag(setting: &Setting) -> String {
 }
 
 impl Settings {
-    pub fn options(&self) -> Result<Options> {
-        let defaults = Options::default().device(Placement::Auto);
-        self.0.iter().try_fold(defaults, |options, (setting, text)| options.set(setting.name, text))
+    pub fn options(&self, ranks: &Ranks) -> Result<Options> {
+        self.0.iter().try_fold(Options::default().device(Placement::Auto), |options, (setting, text)| {
+            match setting.name {
+                "device" => options.set("device", &ranks.device_name(text)),
+                name => options.set(name, text),
+            }
+        })
     }
 
     pub fn has(&self, name: &str) -> bool {

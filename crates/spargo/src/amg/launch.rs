@@ -9,6 +9,7 @@ use crate::{
         cuda::{Address, Define},
     },
     matrix::GpuPattern,
+    ranks::Ranks,
     scalar::sealed::Scalar as _,
 };
 
@@ -59,15 +60,16 @@ pub(super) fn unwritten<T: Scalar>(
     Bsr::new(pattern, values)
 }
 
-/// Repeats a `round` until it leaves the flag that it is given unset, which says that every vertex is decided.
+/// Repeats a `round` until it leaves the flag that it is given unset, which says that every vertex is decided, on all ranks.
 pub(super) fn until_decided(
     device: &Device,
+    ranks: &Ranks,
     mut round: impl FnMut(&Vector<u32>) -> Result<()>,
 ) -> Result<()> {
     loop {
         let flags = Indices::zeros(ROUNDS_PER_LOOK, device)?;
         (0..ROUNDS_PER_LOOK).try_for_each(|k| round(&flags.slice(k..k + 1)?))?;
-        if flags.to_vec()?.contains(&0) {
+        if ranks.all(flags.to_vec()?.contains(&0))? {
             return Ok(());
         }
     }

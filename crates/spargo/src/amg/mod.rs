@@ -27,6 +27,7 @@
 mod aggregation;
 mod classical;
 mod coarsest;
+mod gathered;
 mod launch;
 mod level;
 mod modes;
@@ -92,7 +93,7 @@ static C64: Setup<Complex64> = setup::build;
 impl<T: Scalar> Hierarchy<T> {
     /// Builds the levels of a square matrix. [`Error::UnsuitedToMultigrid`](crate::Error::UnsuitedToMultigrid) says why it has none.
     pub fn new(a: &Bsr<T>, options: &Options) -> Result<Self> {
-        let (rows, columns) = a.shape();
+        let (rows, columns) = a.pattern().global_shape();
         require!(rows == columns, "a preconditioner needs a square matrix, not {rows} × {columns}");
         options.check()?;
         let (levels, summary) = table_of::<Setup<T>>(&[&F32, &F64, &C32, &C64])(a, options)?;

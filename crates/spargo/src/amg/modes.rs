@@ -2,7 +2,9 @@
 
 use std::{fmt, sync::Arc};
 
-use crate::{Dense, Device, Layout, Result, Scalar, Vector, device::host, error::require};
+use crate::{
+    Dense, Device, Layout, Pattern, Result, Scalar, Vector, device::host, error::require, ranks::Ranks,
+};
 
 /// Each vector is an unknown of every coarse node.
 pub(super) const MOST_MODES: usize = 16;
@@ -45,15 +47,36 @@ impl NearNullSpace {
     /// The unknowns go node by node. A node has a displacement along each axis, and in a shell then three rotations.
     /// With one unknown for each node, there is just the constant.
     pub fn rigid_body_modes(coordinates: &Dense<f64>) -> Result<Self> {
-        let (nodes, width) = coordinates.shape();
+        let width = coordinates.shape().1;
         require!((2..=3).contains(&width), "the coordinates must have 2 or 3 columns, not {width}");
-        // A rotation about a far origin would be nearly a translation.
-        let mut values = by_rows(coordinates, "the array of coordinates")?;
-        for axis in 0..width {
-            let centre = values.iter().skip(axis).step_by(width).sum::<f64>() / nodes as f64;
-            values.iter_mut().skip(axis).step_by(width).for_each(|value| *value -= centre);
+        Ok(Self {
+            are_coordinates: true,
+            width,
+            values: by_rows(coordinates, "the array of coordinates")?.into(),
+        })
+    }
+
+    /// Whether it has coordinates, and its columns.
+    pub(crate) fn form(&self) -> (bool, usize) {
+        (self.are_coordinates, self.width)
+    }
+
+    /// This rank's part of the space that one rank may have whole. `scatter` shares out its rows, and gets none on the other ranks.
+    pub(crate) fn scattered(
+        whole: Option<&Self>,
+        ranks: &Ranks,
+        scatter: impl FnOnce(&[f64]) -> Result<Vec<f64>>,
+    ) -> Result<Option<Self>> {
+        let width = ranks.largest(whole.map_or(0, |space| space.width))?;
+        if width == 0 {
+            return Ok(None);
         }
-        Ok(Self { are_coordinates: true, width, values: values.into() })
+        let are_coordinates = ranks.any(whole.is_some_and(|space| space.are_coordinates))?;
+        Ok(Some(Self {
+            are_coordinates,
+            width,
+            values: scatter(whole.map_or(&[], |space| &space.values))?.into(),
+        }))
     }
 
     /// Checks that this suits a matrix of `n` unknowns. Coordinates also tell how many of them a node has.
@@ -72,29 +95,41 @@ impl NearNullSpace {
         Ok(size)
     }
 
-    /// For a matrix of `n` unknowns in blocks of this size.
-    pub(super) fn modes<T: Scalar>(&self, n: usize, block_size: usize, device: &Device) -> Result<Modes<T>> {
-        let node_size = self.node_size(n)?;
+    /// The mean of the coordinates, over all ranks.
+    fn centre(&self, ranks: &Ranks) -> Result<Vec<f64>> {
+        let mut sums = Vec::from_iter(
+            (0..self.width).map(|axis| self.values.iter().skip(axis).step_by(self.width).sum::<f64>()),
+        );
+        ranks.sum(&mut sums)?;
+        let nodes = ranks.total(self.values.len() / self.width)?;
+        Ok(sums.into_iter().map(|sum| sum / nodes as f64).collect())
+    }
+
+    /// For the rows of this pattern. Coordinates come with their [`node_size`](Self::node_size).
+    pub(super) fn modes<T: Scalar>(&self, pattern: &Pattern, node_size: Option<usize>) -> Result<Modes<T>> {
+        // A rotation about a far origin would be nearly a translation.
+        let centre = node_size.map(|_| self.centre(pattern.ranks())).transpose()?.unwrap_or_default();
         let count = match node_size {
             None => self.width,
             Some(1) => 1,
             Some(_) => 3 * (self.width - 1),
         };
-        let width = count.next_multiple_of(block_size);
+        let width = count.next_multiple_of(pattern.block_size());
         let entry = |row: usize, mode: usize| match node_size {
             _ if mode >= count => 0.0,
             None => self.values[row * self.width + mode],
             Some(size) => {
-                rigid_motion(&self.values[row / size * self.width..][..self.width], row % size, mode)
+                rigid_motion(&self.values[row / size * self.width..][..self.width], &centre, row % size, mode)
             }
         };
-        let values = host::tabulate(n * width, |k| T::narrow(entry(k / width, k % width).into()))?;
-        Ok(Modes { values: Vector::from(values).moved_to(device)?, width })
+        let values =
+            host::tabulate(pattern.shape().0 * width, |k| T::narrow(entry(k / width, k % width).into()))?;
+        Ok(Modes { values: Vector::from(values).moved_to(pattern.device())?, width })
     }
 }
 
-/// One unknown of the node at this point, under one of the translations and then the rotations.
-fn rigid_motion(point: &[f64], unknown: usize, mode: usize) -> f64 {
+/// One unknown of the node at this point, under one of the translations and then the rotations about the centre.
+fn rigid_motion(point: &[f64], centre: &[f64], unknown: usize, mode: usize) -> f64 {
     let axes = point.len();
     if mode < axes || unknown >= axes {
         return f64::from(unknown == mode);
@@ -103,8 +138,8 @@ fn rigid_motion(point: &[f64], unknown: usize, mode: usize) -> f64 {
     let about = if axes == 2 { 2 } else { mode - axes };
     let (from, towards) = ((about + 1) % 3, (about + 2) % 3);
     match unknown {
-        _ if unknown == from => -point[towards],
-        _ if unknown == towards => point[from],
+        _ if unknown == from => centre[towards] - point[towards],
+        _ if unknown == towards => point[from] - centre[from],
         _ => 0.0,
     }
 }

@@ -3,11 +3,16 @@
 use super::{
     Coarsening, Cycle, Options, Summary, aggregation, classical,
     coarsest::{self, MOST_UNKNOWNS},
-    level::{self, Level, Transfer},
+    gathered::{self, Gathered},
+    level::{self, Bottom, Level, Transfer},
     modes::Modes,
     smoother::Recipe,
 };
-use crate::{Bsr, Error, Pattern, Product, Result, Scalar, Vector, matrix::Survey};
+use crate::{
+    Bsr, Error, Pattern, Product, Progress, Result, Scalar, Vector,
+    error::require,
+    matrix::{Survey, halo::Reach},
+};
 
 /// The customary 0.25 drops couplings that matter on the coarse levels: they get denser, and the iterations no fewer.
 const STRENGTH: f64 = 0.12;
@@ -24,15 +29,27 @@ const FEW_BLOCKS: usize = 1 << 18;
 /// A row is dense if it has more blocks than this, and this many times those of the average row.
 const DENSE_ROW: (usize, usize) = (2000, 50);
 
-struct Levels<T: Scalar> {
+pub(super) struct Levels<T: Scalar> {
     levels: Vec<Level<T>>,
-    /// That of the matrix of the last level's transfer, if it has one; or that of the matrix itself, if there is no level.
-    inverse: Option<Bsr<'static, T>>,
+    /// There is none if the last level has no transfer.
+    bottom: Option<Bottom<T>>,
+    /// Whether the first is the caller's matrix, and not a coarse level that was gathered.
+    starts_at_finest: bool,
     block_size: usize,
     recipe: Recipe,
 }
 
-/// What makes the prolongations, with what it carries from level to level.
+/// What the setup carries from level to level.
+struct Setup<'a, T> {
+    coarsener: Coarsener<T>,
+    recipe: Recipe,
+    strength: f64,
+    progress: &'a Progress,
+    /// The unknowns and the entries of each level so far, over all ranks.
+    sizes: Vec<(usize, usize)>,
+}
+
+/// What makes the prolongations.
 enum Coarsener<T> {
     Classical,
     /// Without modes, each unknown of a block has its constant. A node is so many rows of blocks.
@@ -43,93 +60,135 @@ enum Coarsener<T> {
 }
 
 pub(super) fn build<T: Scalar>(given: &Bsr<T>, options: &Options) -> Result<(Box<dyn Cycle<T>>, Summary)> {
-    let (coarsening, block_size) = choose(given, options)?;
+    let from_coordinates = node_size_of_coordinates(given.pattern(), options)?;
+    let (coarsening, block_size) = choose(given, options, from_coordinates)?;
     let finest = given.in_blocks(block_size)?;
-    let mut coarsener = match (coarsening, &options.near_null_space) {
+    let coarsener = match (coarsening, &options.near_null_space) {
         (Coarsening::Classical, _) => Coarsener::Classical,
         (_, space) => {
-            let modes = space.as_ref().map(|space| space.modes(given.shape().0, block_size, given.device()));
+            let modes = space.as_ref().map(|space| space.modes(finest.pattern(), from_coordinates));
             Coarsener::Aggregation { modes: modes.transpose()?, node_rows: 1 }
         }
     };
-
     let (recipe, strength) = (Recipe::new(options, coarsening), options.strength.unwrap_or(STRENGTH));
-    let most_blocks = (MOST_GROWTH * finest.pattern().blocks()).max(FEW_BLOCKS);
-    let (mut levels, mut sizes, mut room, mut a) = (Vec::new(), Vec::new(), most_blocks, finest);
-    let inverse = loop {
-        let (n, is_finest) = (a.shape().0, levels.is_empty());
-        options.progress.report(
-            "setup",
-            1.0 - n as f64 / given.shape().0 as f64,
-            format_args!("{n} unknowns"),
-        )?;
-        sizes.push((n, a.nnz()));
-        if n <= MOST_UNKNOWNS {
-            break Some(coarsest::inverse(&a, is_finest)?);
-        }
-        let mut level = Level::new(&a, &recipe, is_finest)?;
-
-        // Only the finest level's trouble is an error. A coarse level that cannot be coarsened is left to its smoother.
-        let coarsened = match coarsen(&a, &level, &mut coarsener, strength, [most_blocks, room]) {
-            Err(Error::UnsuitedToMultigrid { .. }) if !is_finest => None,
-            coarsened => coarsened?,
-        };
-        let Some((transfer, coarse)) = coarsened else {
-            levels.push(level);
-            break None;
-        };
-        level.transfer = Some(transfer);
-        levels.push(level);
-        room -= coarse.pattern().blocks();
-        a = coarse;
-    };
+    let mut setup = Setup { coarsener, recipe, strength, progress: &options.progress, sizes: Vec::new() };
+    let levels = setup.descend(finest)?;
     given.device().synchronize()?;
-    Ok((Box::new(Levels { levels, inverse, block_size, recipe }), Summary { coarsening, sizes }))
+    Ok((Box::new(levels), Summary { coarsening, sizes: setup.sizes }))
+}
+
+/// The unknowns of a node, if the options have the nodes' coordinates.
+fn node_size_of_coordinates(pattern: &Pattern, options: &Options) -> Result<Option<usize>> {
+    let (Some(space), n) = (&options.near_null_space, pattern.shape().0) else { return Ok(None) };
+    let Some(own) = space.node_size(n)? else { return Ok(None) };
+    // A rank without rows cannot tell.
+    let size = pattern.ranks().largest(own)?;
+    require!(
+        own == size || n == 0,
+        "the coordinates give each node {own} of the rank's unknowns, but {size} of another's"
+    );
+    Ok(Some(size))
 }
 
 /// The coarsening, and the size of the blocks that it works on.
-fn choose<T: Scalar>(a: &Bsr<T>, options: &Options) -> Result<(Coarsening, usize)> {
+fn choose<T: Scalar>(
+    a: &Bsr<T>,
+    options: &Options,
+    from_coordinates: Option<usize>,
+) -> Result<(Coarsening, usize)> {
     if options.coarsening == Coarsening::Classical {
         return Ok((Coarsening::Classical, 1));
     }
-    let from_coordinates =
-        options.near_null_space.as_ref().map(|space| space.node_size(a.shape().0)).transpose()?;
-    let node_size = match from_coordinates.flatten() {
+    let node_size = match from_coordinates {
         Some(size) => size,
         None if a.block_size() > 1 => a.block_size(),
         None => Survey::of(a)?.node_size,
     };
-    let has_vectors = from_coordinates == Some(None);
+    let has_vectors = options.near_null_space.is_some() && from_coordinates.is_none();
     let is_classical = options.coarsening == Coarsening::Auto && node_size == 1 && !has_vectors;
     Ok((if is_classical { Coarsening::Classical } else { Coarsening::Aggregation }, node_size))
 }
 
-/// The transfer to the next level and that level's matrix, unless no coupling is strong.
-/// No product has more than `most_blocks` blocks, and the coarse matrix no more than `room`.
-fn coarsen<T: Scalar>(
-    a: &Bsr<T>,
-    level: &Level<T>,
-    coarsener: &mut Coarsener<T>,
-    strength: f64,
-    [most_blocks, room]: [usize; 2],
-) -> Result<Option<(Transfer<T>, Bsr<'static, T>)>> {
-    refuse_dense_row(a)?;
-    let prolongation = match coarsener {
-        Coarsener::Classical => classical::prolongation(a, strength, most_blocks)?,
-        Coarsener::Aggregation { modes, node_rows } => {
-            let (tentative, coarse_modes) =
-                aggregation::tentative_prolongation(a, strength, *node_rows, modes.as_ref())?;
-            *node_rows = coarse_modes.width / a.block_size();
-            *modes = Some(coarse_modes);
-            aggregation::smoothed(&tentative, a, level, most_blocks)?
+impl<T: Scalar> Setup<'_, T> {
+    /// The levels from that of `a` down.
+    fn descend(&mut self, mut a: Bsr<T>) -> Result<Levels<T>> {
+        let (ranks, block_size, starts_at_finest) =
+            (a.pattern().ranks().clone(), a.block_size(), self.sizes.is_empty());
+        let most_blocks = (MOST_GROWTH * ranks.largest(a.pattern().blocks())?).max(FEW_BLOCKS);
+        let (mut levels, mut room) = (Vec::new(), most_blocks);
+        let bottom = loop {
+            if gathered::is_due(a.pattern()) {
+                break Some(Bottom::Gathered(self.gather(&a)?.into()));
+            }
+            let (n, is_finest) = (a.pattern().global_shape().0, self.sizes.is_empty());
+            self.sizes.push((n, ranks.total(a.nnz())?));
+            self.progress.report(
+                "setup",
+                1.0 - n as f64 / self.sizes[0].0 as f64,
+                format_args!("{n} unknowns"),
+            )?;
+            if n <= MOST_UNKNOWNS {
+                break Some(Bottom::Inverse(coarsest::inverse(&a, is_finest)?));
+            }
+            let mut level = Level::new(&a, &self.recipe, is_finest)?;
+
+            // Only the finest level's trouble is an error. A coarse level that cannot be coarsened is left to its smoother.
+            let coarsened = match ranks.together(|| self.coarsen(&a, &level, [most_blocks, room])) {
+                Err(error) if !is_finest && error.is_of_preconditioner() => None,
+                coarsened => coarsened?,
+            };
+            let Some((transfer, coarse)) = coarsened else {
+                levels.push(level);
+                break None;
+            };
+            level.transfer = Some(transfer);
+            levels.push(level);
+            room = room.saturating_sub(coarse.pattern().blocks());
+            a = coarse;
+        };
+        Ok(Levels { levels, bottom, starts_at_finest, block_size, recipe: self.recipe })
+    }
+
+    /// Gives every rank the whole of a distributed level, and makes the levels from that one down.
+    fn gather(&mut self, a: &Bsr<T>) -> Result<Gathered<T>> {
+        if let Coarsener::Aggregation { modes: Some(modes), .. } = &mut self.coarsener {
+            let whole = a.pattern().ranks().gather(&modes.values.to_vec()?)?;
+            modes.values = Vector::from(whole).moved_to(a.device())?;
         }
-    };
-    match prolongation.shape() {
-        (_, 0) => Ok(None),
-        (fine, coarse) if coarse as f64 > LEAST_REDUCTION * fine as f64 => {
-            Err(Error::UnsuitedToMultigrid { cause: "it does not coarsen", row: None })
+        Gathered::new(self.descend(a.gathered()?)?, a.pattern())
+    }
+
+    /// The transfer to the next level and that level's matrix, unless no coupling is strong.
+    /// No product has more than `most_blocks` blocks, and the coarse matrix no more than `room`.
+    fn coarsen(
+        &mut self,
+        a: &Bsr<T>,
+        level: &Level<T>,
+        [most_blocks, room]: [usize; 2],
+    ) -> Result<Option<(Transfer<T>, Bsr<'static, T>)>> {
+        refuse_dense_row(a)?;
+        let prolongation = match &mut self.coarsener {
+            Coarsener::Classical => classical::prolongation(a, self.strength, most_blocks)?,
+            Coarsener::Aggregation { modes, node_rows } => {
+                // No aggregate has nodes of two ranks.
+                let (tentative, coarse_modes) = aggregation::tentative_prolongation(
+                    &a.subdomain(Reach::Own)?,
+                    self.strength,
+                    *node_rows,
+                    modes.as_ref(),
+                )?;
+                *node_rows = coarse_modes.width / a.block_size();
+                *modes = Some(coarse_modes);
+                aggregation::smoothed(&tentative, a, level, most_blocks)?
+            }
+        };
+        match (a.pattern().global_shape().0, prolongation.pattern().global_shape().1) {
+            (_, 0) => Ok(None),
+            (fine, coarse) if coarse as f64 > LEAST_REDUCTION * fine as f64 => {
+                Err(Error::UnsuitedToMultigrid { cause: "it does not coarsen", row: None })
+            }
+            _ => Transfer::new(a, prolongation, [most_blocks, room]).map(Some),
         }
-        _ => Transfer::new(a, prolongation, [most_blocks, room]).map(Some),
     }
 }
 
@@ -143,29 +202,42 @@ pub(super) fn bounded_product<T: Scalar>(a: &Bsr<T>, b: &Pattern, most_blocks: u
 fn refuse_dense_row<T: Scalar>(a: &Bsr<T>) -> Result<()> {
     let (pattern, (least_length, least_ratio)) = (a.pattern(), DENSE_ROW);
     let longest = pattern.longest_row();
-    if longest <= least_length.max(least_ratio * pattern.blocks() / pattern.block_rows()) {
+    if longest <= least_length.max(least_ratio * pattern.blocks() / pattern.block_rows().max(1)) {
         return Ok(());
     }
     let row = pattern.fetched()?.row_ranges().position(|row| row.len() == longest);
-    Err(Error::UnsuitedToMultigrid { cause: "is dense", row: row.map(|row| row * a.block_size()) })
+    Err(Error::UnsuitedToMultigrid {
+        cause: "is dense",
+        row: row.map(|row| pattern.global_index(row * a.block_size())),
+    })
+}
+
+impl<T: Scalar> Levels<T> {
+    pub fn cycle(&mut self, b: &Vector<T>, x: &mut Vector<T>) -> Result<()> {
+        level::cycle(&mut self.levels, self.bottom.as_mut(), b, x)
+    }
 }
 
 impl<T: Scalar> Cycle<T> for Levels<T> {
     fn refactor(&mut self, given: &Bsr<T>) -> Result<()> {
         let mut a = given.in_blocks(self.block_size)?;
         for (depth, level) in self.levels.iter_mut().enumerate() {
-            level.refactor(&a, &self.recipe, depth == 0)?;
+            level.refactor(&a, &self.recipe, self.starts_at_finest && depth == 0)?;
             if let Some(transfer) = &mut level.transfer {
                 a = transfer.coarse_matrix(a)?;
             }
         }
-        if let Some(inverse) = &mut self.inverse {
-            *inverse = coarsest::inverse(&a, self.levels.is_empty())?;
+        match &mut self.bottom {
+            Some(Bottom::Inverse(inverse)) => {
+                *inverse = coarsest::inverse(&a, self.starts_at_finest && self.levels.is_empty())?
+            }
+            Some(Bottom::Gathered(gathered)) => gathered.levels.refactor(&a.gathered()?)?,
+            None => {}
         }
         given.device().synchronize()
     }
 
     fn apply(&mut self, b: &Vector<T>, x: &mut Vector<T>) -> Result<()> {
-        level::cycle(&mut self.levels, self.inverse.as_ref(), b, x)
+        self.cycle(b, x)
     }
 }

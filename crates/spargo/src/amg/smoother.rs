@@ -6,7 +6,7 @@ use super::{
     Coarsening, Options, Smoother,
     operator::{self, Operator},
 };
-use crate::{Bsr, Error, Result, Scalar, Vector, ilu};
+use crate::{Bsr, Result, Scalar, Vector, ilu};
 
 /// The eigenvalues of `W A` are at most 1, so Jacobi's steps converge for any length below 2. This one damps the upper three quarters best.
 const JACOBI_LENGTH: f64 = 1.6;
@@ -15,6 +15,7 @@ const JACOBI_LENGTH: f64 = 1.6;
 const LOWEST_DAMPED: f64 = 0.1;
 
 /// What is the same on all levels.
+#[derive(Clone, Copy)]
 pub(super) struct Recipe {
     smoother: Smoother,
     sweeps: usize,
@@ -79,7 +80,7 @@ impl<T: Scalar> Smoothing<T> {
             _ => JACOBI_LENGTH,
         };
         let dilu = match (smoother == Smoother::Dilu).then(|| Dilu::new(a, earlier)).transpose() {
-            Err(Error::SingularPivot { .. } | Error::FactorOverflow { .. }) => None,
+            Err(error) if error.is_of_preconditioner() => None,
             dilu => dilu?,
         };
         Ok(Self {

@@ -26,7 +26,10 @@ mod cuda;
 use std::{fmt, sync::Arc};
 
 use crate::{
-    Bsr, Device, Pattern, Result, Scalar, Vector, amg, error::require, ilu, krylov, matrix::Survey,
+    Bsr, Device, Pattern, Result, Scalar, Vector, amg,
+    error::require,
+    ilu, krylov,
+    matrix::{Survey, halo::Exchange},
     scalar::convert,
 };
 
@@ -71,8 +74,9 @@ pub struct Preconditioner<T> {
     has_own_weights: bool,
     multigrid: amg::Hierarchy<T>,
     incomplete: ilu::Factor<T>,
-    /// `Wᵀ r` and `p`.
+    /// `Wᵀ r`, and `p` with its ghosts.
     of_cells: [Vector<'static, T>; 2],
+    exchange: Exchange<T>,
     /// `r − A E p`.
     remainder: Vector<'static, T>,
     has_values: bool,
@@ -105,7 +109,7 @@ impl<T: Scalar> Preconditioner<T> {
             "the pressure index counts from 0, so it must be below the block size {b}, not {pressure_index}"
         );
         let weights = match &options.weights {
-            Some(given) => own_weights(given, n, b)?.moved_to(device)?,
+            Some(given) => own_weights(given, pattern)?.moved_to(device)?,
             None => Vector::for_overwrite(n, device)?,
         };
 
@@ -117,8 +121,18 @@ impl<T: Scalar> Preconditioner<T> {
         let multigrid = amg::Hierarchy::new(&pressure_matrix, &options.multigrid)
             .map_err(|error| error.in_blocks_of(b))?;
         let vector = |len| Vector::for_overwrite(len, device);
-        let (of_cells, remainder) = ([vector(n / b)?, vector(n / b)?], vector(n)?);
-        Ok(Self { coupling, has_own_weights, multigrid, incomplete, of_cells, remainder, has_values: true })
+        let (of_cells, remainder) = ([vector(n / b)?, vector(pattern.block_columns())?], vector(n)?);
+        let exchange = Exchange::new(&coupling.of_cells)?;
+        Ok(Self {
+            coupling,
+            has_own_weights,
+            multigrid,
+            incomplete,
+            of_cells,
+            exchange,
+            remainder,
+            has_values: true,
+        })
     }
 
     /// Takes a matrix with the first one's pattern, in which absent entries count as zeros. It is on the same device or on the host.
@@ -143,12 +157,14 @@ impl<T: Scalar> Preconditioner<T> {
     pub fn apply_into(&mut self, r: &Vector<T>, z: &mut Vector<T>) -> Result<()> {
         require!(self.has_values, "the last refactor failed, so there is no preconditioner to apply");
         r.expect(self.remainder.len(), self.device(), "the vector to precondition")?;
-        let Self { coupling, multigrid, incomplete, of_cells: [combined, p], remainder, .. } = self;
-        coupling.combine(r, combined)?;
-        multigrid.apply_into(combined, p)?;
-        coupling.remainder(r, p, remainder)?;
+        let Self { coupling, multigrid, incomplete, of_cells: [combined, p], exchange, remainder, .. } = self;
+        let (ranks, own) = (coupling.pattern.ranks(), 0..combined.len());
+        ranks.defer(coupling.combine(r, combined))?;
+        ranks.defer(multigrid.apply_into(combined, &mut p.slice_mut(own.clone())?))?;
+        exchange.update(p)?;
+        ranks.defer(coupling.remainder(r, p, remainder))?;
         incomplete.apply_into(remainder, z)?;
-        coupling.add_pressure(p, z)
+        coupling.add_pressure(&p.slice(own)?, z)
     }
 
     /// Which unknown of each block is the pressure, counting from 0.
@@ -167,13 +183,18 @@ impl<T: Scalar> Preconditioner<T> {
     }
 }
 
-/// A caller's weights for `n` equations in blocks of `b`.
-fn own_weights<T: Scalar>(given: &[f64], n: usize, b: usize) -> Result<Vector<'static, T>> {
+/// A caller's weights for the equations of this pattern.
+fn own_weights<T: Scalar>(given: &[f64], pattern: &Pattern) -> Result<Vector<'static, T>> {
+    let (n, b) = (pattern.shape().0, pattern.block_size());
     let weights = Vector::from(Vec::from_iter(given.iter().map(|&weight| convert::<f64, T>(weight))));
     weights.expect(n, &Device::cpu(), "the array of weights")?;
-    weights.check_finite("the array of weights")?;
+    weights.check_finite("the array of weights").map_err(|error| pattern.locate(error))?;
     let unweighted = given.chunks(b).position(|cell| cell.iter().all(|&weight| weight == 0.0));
-    require!(unweighted.is_none(), "the weights of cell {} are all zero", unweighted.unwrap_or_default());
+    require!(
+        unweighted.is_none(),
+        "the weights of cell {} are all zero",
+        pattern.global_index(unweighted.unwrap_or_default() * b) / b
+    );
     Ok(weights)
 }
 

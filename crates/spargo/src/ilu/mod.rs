@@ -26,6 +26,7 @@
 mod cpu;
 mod cuda;
 mod options;
+mod overlap;
 mod tune;
 
 use std::{fmt, sync::Arc};
@@ -34,7 +35,13 @@ pub use self::{
     options::{Kind, Options, Precision},
     tune::{Stage, Tuned},
 };
-use crate::{Bsr, Device, Error, Pattern, Result, Scalar, Vector, error::require, krylov};
+use crate::{
+    Bsr, Device, Error, Pattern, Result, Scalar, Vector,
+    error::require,
+    krylov,
+    matrix::halo::{Reach, Subdomain},
+};
+use overlap::Overlap;
 use tune::Shapes;
 
 /// The work on a pattern: the order of the rows, and the layout of the factors, on the pattern's device.
@@ -43,9 +50,10 @@ use tune::Shapes;
 #[derive(Clone)]
 pub struct Analysis {
     pattern: Pattern,
-    kind: Kind,
+    /// What is factored. Of a distributed matrix, each rank has its own.
+    subdomain: Arc<Subdomain>,
+    options: Options,
     plan: Plan,
-    precision: Precision,
 }
 
 #[derive(Clone)]
@@ -58,6 +66,7 @@ enum Plan {
 pub struct Factor<T> {
     analysis: Analysis,
     engine: Box<dyn Engine<T>>,
+    overlap: Option<Overlap<T>>,
     shapes: Shapes,
     sound: bool,
 }
@@ -93,24 +102,26 @@ const SEARCHED: usize = 32;
 impl Analysis {
     /// Analyzes a square pattern.
     pub fn new(pattern: &Pattern, options: &Options) -> Result<Self> {
-        let (rows, columns) = pattern.shape();
+        let (rows, columns) = pattern.global_shape();
         require!(rows == columns, "a preconditioner needs a square matrix, not {rows} × {columns}");
-        let Options { kind, precision } = *options;
+        let reach = if options.overlaps == Some(true) { Reach::Ghosts } else { Reach::Own };
+        let subdomain = Arc::new(Subdomain::new(pattern, reach)?);
         let plan = match pattern.device().gpu() {
-            Some(gpu) => Plan::Cuda(Arc::new(cuda::Plan::new(pattern, kind, gpu)?)),
-            None => Plan::Cpu(Arc::new(cpu::Plan::new(pattern, kind)?)),
+            Some(gpu) => Plan::Cuda(Arc::new(cuda::Plan::new(&subdomain.pattern, options.kind, gpu)?)),
+            None => Plan::Cpu(Arc::new(cpu::Plan::new(&subdomain.pattern, options.kind)?)),
         };
-        Ok(Self { pattern: pattern.clone(), kind, plan, precision })
+        pattern.ranks().agree()?;
+        Ok(Self { pattern: pattern.clone(), subdomain, options: options.clone(), plan })
     }
 
     /// Allocates the factors and computes them. See [`Factor::refactor`].
     pub fn factor<T: Scalar>(&self, a: &Bsr<T>) -> Result<Factor<T>> {
         let engine: Box<dyn Engine<T>> = match &self.plan {
-            Plan::Cpu(plan) => Box::new(cpu::Factors::new(plan.clone(), self.precision)?),
-            Plan::Cuda(plan) => Box::new(cuda::Factors::new(plan.clone(), self.precision)?),
+            Plan::Cpu(plan) => Box::new(cpu::Factors::new(plan.clone(), self.options.precision)?),
+            Plan::Cuda(plan) => Box::new(cuda::Factors::new(plan.clone(), self.options.precision)?),
         };
-        let mut factor =
-            Factor { analysis: self.clone(), shapes: engine.default_shapes(), engine, sound: false };
+        let (overlap, shapes) = (Overlap::new(&self.pattern, &self.options)?, engine.default_shapes());
+        let mut factor = Factor { analysis: self.clone(), engine, overlap, shapes, sound: false };
         factor.refactor(a).map(|()| factor)
     }
 
@@ -150,18 +161,29 @@ impl<T: Scalar> Factor<T> {
             a.device().expect(self.device(), "the matrix")?;
         }
         self.sound = false;
-        let code = self.engine.factor(a.values(), self.shapes)?;
-        self.sound = code == u32::MAX;
+        a.pattern().ranks().together(|| self.eliminate(a))?;
+        self.sound = true;
+        Ok(())
+    }
+
+    fn eliminate(&mut self, a: &Bsr<T>) -> Result<()> {
+        let Analysis { pattern, subdomain, options, .. } = &self.analysis;
+        // A subdomain is cut out on the factor's device.
+        let moved = pattern.halo().map(|_| a.conformed_to(pattern)).transpose()?;
+        let code =
+            self.engine.factor(subdomain.matrix(moved.as_ref().unwrap_or(a))?.values(), self.shapes)?;
         // Every NaN that a factorization reads shows as a fault, but Jacobi reads only the diagonal.
-        if !self.sound || self.analysis.kind == Kind::Jacobi {
-            a.check_finite().inspect_err(|_| self.sound = false)?;
+        if code != u32::MAX || options.kind == Kind::Jacobi {
+            a.check_finite()?;
         }
         let (row, block_size) = (code as usize / 2 * a.block_size(), a.block_size());
-        let precision = if self.analysis.precision.narrows::<T>() { "f32" } else { T::NAME };
+        let precision = if options.precision.narrows::<T>() { "f32" } else { T::NAME };
         match code {
             u32::MAX => Ok(()),
-            _ if code % 2 == Fault::Singular as u32 => Err(Error::SingularPivot { row, block_size }),
-            _ => Err(Error::FactorOverflow { row, precision }),
+            _ if code % 2 == Fault::Singular as u32 => {
+                Err(pattern.locate(Error::SingularPivot { row, block_size }))
+            }
+            _ => Err(pattern.locate(Error::FactorOverflow { row, precision })),
         }
     }
 
@@ -177,7 +199,10 @@ impl<T: Scalar> Factor<T> {
         let n = self.analysis.pattern().shape().0;
         r.expect(n, self.device(), "the vector to precondition")?;
         z.expect(n, self.device(), "the preconditioned vector")?;
-        self.engine.apply(r, z, self.shapes)
+        match &mut self.overlap {
+            Some(overlap) => overlap.apply(r, z, |r, z| self.engine.apply(r, z, self.shapes)),
+            None => self.engine.apply(r, z, self.shapes),
+        }
     }
 
     /// The analysis, which can factor other matrices.
@@ -193,7 +218,7 @@ impl<T: Scalar> Factor<T> {
 
 impl fmt::Debug for Analysis {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "Analysis({} of {:?})", self.kind, self.pattern())
+        write!(f, "Analysis({} of {:?})", self.options.kind, self.pattern())
     }
 }
 
@@ -205,6 +230,6 @@ impl<T: Scalar> krylov::Preconditioner<T> for Factor<T> {
 
 impl<T> fmt::Debug for Factor<T> {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "Factor({} of {:?})", self.analysis.kind, self.analysis.pattern())
+        write!(f, "Factor({} of {:?})", self.analysis.options.kind, self.analysis.pattern())
     }
 }

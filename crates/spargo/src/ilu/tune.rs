@@ -67,6 +67,7 @@ impl<T: Scalar> Factor<T> {
         let device = self.device().clone();
         a.device().expect(&device, "the matrix")?;
         self.refactor(a)?;
+        let a = self.analysis.subdomain.matrix(a)?;
         let (r, mut z) = (Vector::noise(a.shape().0, 0, &device)?, Vector::zeros(a.shape().0, &device)?);
         let mut tuned = Vec::new();
         for stage in STAGES {

@@ -42,7 +42,7 @@ impl<T: Scalar> Cycle<'_, '_, T> {
 
     pub fn precondition(&mut self, r: &Vector<T>, z: &mut Owned<T>) -> Result<()> {
         match &mut self.m {
-            Inverse::Given(m) => m.apply_into(r, &mut z.view_mut()),
+            Inverse::Given(m) => self.space.ranks.defer(m.apply_into(r, &mut z.view_mut())),
             Inverse::Multiple(multiple) => self.space.axpby(z, *multiple, r, 0.0),
         }
     }

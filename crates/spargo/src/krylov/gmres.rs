@@ -77,6 +77,7 @@ pub(super) fn run<T: Scalar>(
         for vectors in [Some(&mut *basis), directions.as_deref_mut()].into_iter().flatten() {
             if vectors.len() == j {
                 vectors.push(Vector::for_overwrite(r.len(), r.device())?);
+                cycle.space.ranks.agree()?;
             }
         }
 

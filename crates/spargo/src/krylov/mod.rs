@@ -43,7 +43,7 @@ pub use self::{
     report::{Report, Step, Stop},
     solver::Solver,
 };
-use crate::{Bsr, Csr, Result, Scalar, Vector};
+use crate::{Bsr, Csr, Result, Scalar, Vector, matrix::halo::OverlappedProduct};
 
 /// A square linear map `A`.
 pub trait Operator<T> {
@@ -88,5 +88,11 @@ impl<T: Scalar> Operator<T> for Csr<'_, T> {
 
     fn check_finite(&self) -> Result<()> {
         Bsr::check_finite(self)
+    }
+}
+
+impl<T: Scalar> Operator<T> for OverlappedProduct<'_, T> {
+    fn apply_into(&self, x: &Vector<T>, y: &mut Vector<T>) -> Result<()> {
+        OverlappedProduct::apply_into(self, x, y)
     }
 }

@@ -6,7 +6,7 @@ use super::{
     InnerProduct, Method, Operator, Options, Preconditioner, Report,
     workspace::{Task, Workspace},
 };
-use crate::{Result, Scalar, Vector};
+use crate::{Result, Scalar, Vector, ranks::ALONE};
 
 /// A Krylov method with its work vectors, which later solves of the same size use again.
 pub struct Solver<T: Scalar> {
@@ -47,6 +47,7 @@ impl<T: Scalar> Solver<T> {
             max_iterations: self.options.max_iterations,
             weights: None,
             rounding: None,
+            ranks: &ALONE,
         };
         self.run(&task, a, m, b, x)
     }
@@ -65,6 +66,7 @@ impl<T: Scalar> Solver<T> {
         let fitting = self.workspace.take().filter(|work| work.fits(task.method, b));
         let mut work = fitting.map_or_else(|| Workspace::new(task.method, self.options.restart, b), Ok)?;
         work.space.weights = task.weights.map(|weights| weights.to(b.device())).transpose()?;
+        work.space.ranks = task.ranks.clone();
         work.space.inner_product = self.inner_product.take();
         let report = work.solve(task, &self.options.progress, a, m, b, x);
         self.inner_product = work.space.inner_product.take();

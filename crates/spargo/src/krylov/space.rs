@@ -3,6 +3,8 @@
 //! An inner product stays on the device, in a [`Slot`] of a circular tape, and later operations take their
 //! coefficients from there. So the host can queue many iterations before it looks at any number.
 //!
+//! Ranks that share the vectors add up each inner product on the host. Until the next one, they [defer](crate::ranks) any error.
+//!
 //! The inner product is `(x, y) = Σ conj(w[i] x[i]) w[i] y[i]`, where the weights `w` are 1 unless the space has some.
 
 use bytemuck::{Pod, Zeroable};
@@ -10,6 +12,7 @@ use bytemuck::{Pod, Zeroable};
 use super::{InnerProduct, cpu, cuda};
 use crate::{
     Complex64, Device, Result, Scalar, Vector,
+    ranks::Ranks,
     scalar::{convert, is_single, quotient, scaled, sealed::Scalar as _},
 };
 
@@ -133,6 +136,7 @@ pub(super) struct Space<T: Scalar> {
     pub len: usize,
     pub device: Device,
     pub inner_product: Option<Box<dyn InnerProduct>>,
+    pub ranks: Ranks,
     pub weights: Option<Owned<f64>>,
     kernels: Box<dyn Kernels<T>>,
     tape: Tape<T>,
@@ -153,6 +157,7 @@ impl<T: Scalar> Space<T> {
             len,
             device: device.clone(),
             inner_product: None,
+            ranks: Ranks::default(),
             weights: None,
             kernels,
             tape,
@@ -163,7 +168,9 @@ impl<T: Scalar> Space<T> {
 
     /// Waits for the queued work, and returns the tape.
     pub fn read(&mut self) -> Result<&[T::Wide]> {
-        if self.device.gpu().is_none() {
+        if !self.ranks.is_alone() {
+            return Ok(&self.seen);
+        } else if self.device.gpu().is_none() {
             return self.tape.as_slice();
         }
         Vector::from(&mut self.seen[..]).copy_from(&self.tape)?;
@@ -179,9 +186,14 @@ impl<T: Scalar> Space<T> {
         let first = if self.next.index() + count <= self.tape.len() { self.next } else { Slot(0) };
         self.next = first.plus(count);
         write(&mut *self.kernels, Sums { tape: &mut self.tape, first, weights: self.weights.as_ref() })?;
+        let slots = first.index()..self.next.index();
+        let (mut on_tape, seen) = (self.tape.slice_mut(slots.clone())?, &mut self.seen[slots]);
         if let Some(inner_product) = &mut self.inner_product {
-            inner_product
-                .complete(&mut self.tape.slice_mut(first.index()..self.next.index())?.view_mut_as())?;
+            inner_product.complete(&mut on_tape.view_mut_as())?;
+        } else if !self.ranks.is_alone() {
+            Vector::from(&mut *seen).copy_from(&on_tape)?;
+            self.ranks.sum(bytemuck::cast_slice_mut(seen))?;
+            self.ranks.defer(on_tape.copy_from(&(&*seen).into()))?;
         }
         Ok(first)
     }
@@ -203,15 +215,15 @@ impl<T: Scalar> Space<T> {
     /// `w −= Σ conj(tape[projections + k]) others[k]`.
     pub fn subtract(&mut self, w: &mut Owned<T>, others: &[&Vector<T>], projections: Slot) -> Result<()> {
         let mut bundles = others.chunks(BUNDLE).enumerate();
-        bundles.try_for_each(|(k, bundle)| {
+        self.ranks.defer(bundles.try_for_each(|(k, bundle)| {
             self.kernels.subtract(&self.tape, w, bundle, projections.plus(k * BUNDLE))
-        })
+        }))
     }
 
     /// Gives `w` unit length, and returns its squared length before.
     pub fn normalize(&mut self, w: &mut Owned<T>) -> Result<Slot> {
         let squared = self.dots(w, &[w])?;
-        self.kernels.normalize(&self.tape, w, squared).map(|()| squared)
+        self.ranks.defer(self.kernels.normalize(&self.tape, w, squared)).map(|()| squared)
     }
 
     pub fn update_direction(
@@ -221,7 +233,7 @@ impl<T: Scalar> Space<T> {
         beta: Ratio,
         recurrence: Recurrence<T>,
     ) -> Result<()> {
-        self.kernels.update_direction(&self.tape, p, r, beta, recurrence)
+        self.ranks.defer(self.kernels.update_direction(&self.tape, p, r, beta, recurrence))
     }
 
     /// Returns the slot of `(r, r)`, which that of `(shadow, r)` follows.
@@ -231,15 +243,16 @@ impl<T: Scalar> Space<T> {
 
     /// `y = a x + b y`. If `b` is zero, `y` may hold anything.
     pub fn axpby(&mut self, y: &mut Vector<T>, a: impl Into<Complex64>, x: &Vector<T>, b: f64) -> Result<()> {
-        self.kernels.axpby(y, T::Wide::narrow(a.into()), Some(x), b)
+        self.ranks.defer(self.kernels.axpby(y, T::Wide::narrow(a.into()), Some(x), b))
     }
 
     pub fn scale(&mut self, y: &mut Vector<T>, a: impl Into<Complex64>) -> Result<()> {
-        self.kernels.axpby(y, T::Wide::narrow(a.into()), None, 0.0)
+        self.ranks.defer(self.kernels.axpby(y, T::Wide::narrow(a.into()), None, 0.0))
     }
 
     /// Noise in which every row counts about equally.
     pub fn noise(&self, seed: u64) -> Result<Owned<T>> {
+        let seed = self.ranks.own_seed(seed);
         let Some(weights) = &self.weights else { return Vector::noise(self.len, seed, &self.device) };
         let mut noise = Vector::noise(self.len, seed, &Device::cpu())?;
         for (entry, weight) in noise.as_mut_slice()?.iter_mut().zip(weights.to_vec()?) {

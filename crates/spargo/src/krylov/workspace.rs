@@ -8,7 +8,9 @@ use super::{
     monitor::{End, MAX_AHEAD, Monitor},
     space::{Owned, Space},
 };
-use crate::{Progress, Result, Scalar, Vector, error::require, scalar::reciprocal_power_of_two};
+use crate::{
+    Progress, Result, Scalar, Vector, error::require, ranks::Ranks, scalar::reciprocal_power_of_two,
+};
 
 /// A guarded BiCGSTAB waits at least this many half steps for a new least residual.
 const LEAST_PATIENCE: usize = 1000;
@@ -23,6 +25,8 @@ pub(crate) struct Task<'a, T> {
     pub weights: Option<&'a Vector<'a, f64>>,
     /// With this the solve is *guarded*: it ends when it diverges, and always leaves its best iterate.
     pub rounding: Option<&'a Rounding<'a, T>>,
+    /// The processes that share the vectors.
+    pub ranks: &'a Ranks,
 }
 
 pub(super) struct Workspace<T: Scalar> {
@@ -81,17 +85,19 @@ impl<T: Scalar> Workspace<T> {
     ) -> Result<Report> {
         let (rhs_norm, mut residual) = self.start(a, b, x)?;
         let tolerance = (task.rtol * rhs_norm).max(task.atol);
-        let (is_guarded, runs_ahead) = (task.rounding.is_some(), b.device().gpu().is_some());
+        // Ranks bring each inner product to the host, so none is left to look at later.
+        let (is_guarded, runs_ahead) =
+            (task.rounding.is_some(), b.device().gpu().is_some() && task.ranks.is_alone());
         let mut monitor = Monitor::new(
             self.method,
             task.max_iterations,
-            progress,
+            &progress.deferred(task.ranks),
             runs_ahead,
             [rhs_norm, tolerance, residual],
         );
         if is_guarded && self.method == Method::BiCgStab {
             // It takes about √n steps to cross a plane mesh.
-            monitor.patience = LEAST_PATIENCE.max(4 * b.len().isqrt());
+            monitor.patience = LEAST_PATIENCE.max(4 * task.ranks.total(b.len())?.isqrt());
         }
         let mut criterion = Criterion::new(self.method, tolerance);
         let problem = &mut Problem { a, m, multiple: None, b, rounding: task.rounding };
@@ -185,7 +191,7 @@ impl<T: Scalar> Workspace<T> {
     fn start(&mut self, a: &dyn Operator<T>, b: &Vector<T>, x: &mut Vector<T>) -> Result<(f64, f64)> {
         let rhs_norm = self.space.norm(b, &mut self.d)?;
         if rhs_norm == 0.0 {
-            x.fill_bytes(0)?;
+            self.space.ranks.defer(x.fill_bytes(0))?;
         }
         let residual = self.true_residual(a, b, x)?;
         if !(rhs_norm + residual).is_finite() {

@@ -1,5 +1,8 @@
-use super::{Batch, Bsr, Csr, Dense};
-use crate::{Device, Result, Scalar};
+use super::{Batch, Bsr, Csr, Dense, Pattern};
+use crate::{
+    Device, Result, Scalar,
+    ranks::{ALONE, Ranks},
+};
 
 /// A matrix of any kind, which owns or borrows its values.
 #[derive(Debug)]
@@ -94,6 +97,24 @@ impl<T: Scalar> Matrix<'_, T> {
             Storage::Sparse(a) => a.check_finite(),
             Storage::Dense(a) => a.check_finite("the matrix"),
         }
+    }
+
+    /// The pattern, if these are one rank's rows of a distributed matrix.
+    pub(crate) fn distributed_pattern(&self) -> Option<&Pattern> {
+        match self {
+            Self::Sparse(a) => a.pattern().halo().map(|_| a.pattern()),
+            Self::Dense(_) | Self::Batch(_) => None,
+        }
+    }
+
+    /// The processes that share the matrix.
+    pub(crate) fn ranks(&self) -> &Ranks {
+        self.distributed_pattern().map_or(&ALONE, Pattern::ranks)
+    }
+
+    /// The shape, with the rows of all ranks.
+    pub(crate) fn global_shape(&self) -> (usize, usize) {
+        self.distributed_pattern().map_or(self.shape(), Pattern::global_shape)
     }
 
     pub(crate) fn storage(&self) -> Storage<'_, T> {

@@ -109,6 +109,6 @@ impl<'a, T: Scalar> Bsr<'a, T> {
         };
         let Some(position) = position else { return Ok(()) };
         let (row, column) = self.pattern.fetched()?.place(position);
-        Err(Error::not_finite("the matrix", row, column))
+        Err(self.pattern.locate(Error::not_finite("the matrix", row, column)))
     }
 }

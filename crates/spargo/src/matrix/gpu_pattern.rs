@@ -42,10 +42,14 @@ pub(crate) struct GpuPattern {
 }
 
 impl GpuPattern {
+    /// No row has more than `longest_row` blocks.
+    pub fn new(gpu: &'static Gpu, offsets: Indices, columns: Indices, longest_row: usize) -> Self {
+        Self { gpu, offsets, columns, longest_row, tiles: OnceCell::new() }
+    }
+
     pub fn upload(rows: &Rows, gpu: &'static Gpu) -> Result<Self> {
         let upload = |array: &[u32]| Vector::from(array).to(&gpu.into());
-        let (offsets, columns) = (upload(&rows.offsets)?, upload(&rows.columns)?);
-        Ok(Self { gpu, offsets, columns, longest_row: rows.longest(), tiles: OnceCell::new() })
+        Ok(Self::new(gpu, upload(&rows.offsets)?, upload(&rows.columns)?, rows.longest()))
     }
 
     /// Rows whose lengths are all but the last of `lengths`. The caller writes their columns.
@@ -61,7 +65,7 @@ impl GpuPattern {
         }
         check_entry_count(totals.sum)?;
         let columns = Indices::for_overwrite(totals.sum, &gpu.into())?;
-        Ok(Some(Self { gpu, offsets: lengths, columns, longest_row: totals.largest, tiles: OnceCell::new() }))
+        Ok(Some(Self::new(gpu, lengths, columns, totals.largest)))
     }
 
     /// A copy of a caller's arrays, unless they have a flaw or a row whose columns do not ascend.
@@ -92,8 +96,7 @@ impl GpuPattern {
         let [is_flawed, longest_row, descents, descents_between_rows] = findings.to_vec()?[..] else {
             unreachable!("there are four findings")
         };
-        let pattern =
-            Self { gpu, offsets, columns, longest_row: longest_row as usize, tiles: OnceCell::new() };
+        let pattern = Self::new(gpu, offsets, columns, longest_row as usize);
         Ok((is_flawed == 0 && descents == descents_between_rows).then_some(pattern))
     }
 

@@ -15,6 +15,7 @@ mod csr;
 pub(crate) mod cuda;
 mod dense;
 mod gpu_pattern;
+pub(crate) mod halo;
 pub(crate) mod indices;
 mod pattern;
 mod rearrange;
@@ -41,7 +42,10 @@ pub(crate) use self::{
     columns::{Columns, Measures, Norms, Residuals},
     convert::{build, cast, collect_all_rows, collect_rows},
     gpu_pattern::GpuPattern,
-    pattern::{Rows, check_dimensions, check_entry_count, checked_indices, checked_lines, find, in_blocks},
+    pattern::{
+        Rows, check_dimensions, check_entry_count, checked_indices, checked_lines, checked_offsets, find,
+        in_blocks,
+    },
     survey::{Survey, is_expander},
     tensor::{Shape, volume},
 };

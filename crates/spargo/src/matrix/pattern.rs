@@ -5,6 +5,7 @@ use rayon::prelude::*;
 
 use super::{
     GpuPattern,
+    halo::{Halo, Reach, Subdomain},
     indices::{gather, group_by_key},
 };
 use crate::{
@@ -33,6 +34,8 @@ pub struct Pattern {
     device: Device,
     host: Arc<OnceCell<Arc<Rows>>>,
     gpu: Option<Arc<GpuPattern>>,
+    /// One rank's rows of a distributed matrix have one. No pattern that a caller gets does.
+    halo: Option<Arc<Halo>>,
 }
 
 /// Compressed rows of strictly ascending columns, all below `width`. Kernels rely on that for safety.
@@ -195,18 +198,29 @@ pub(crate) fn checked_lines<I: Index>(
     columns: &[I],
     [line, across]: [&str; 2],
 ) -> Result<Rows> {
+    let offsets = checked_offsets(len, offsets, columns.len(), (line, 0))?;
+    Ok(Rows { width, columns: checked_indices(columns, width, across)?, offsets })
+}
+
+/// A caller's offsets of `len` lines, which have so many entries in all. A message counts the lines from `first_line`.
+pub(crate) fn checked_offsets<I: Index>(
+    len: usize,
+    offsets: &[I],
+    entries: usize,
+    (line, first_line): (&str, usize),
+) -> Result<Vec<u32>> {
     require!(offsets.len() == len + 1, "{len} {line}s need {} offsets, not {}", len + 1, offsets.len());
-    let (first, last, entries) = (offsets[0], offsets[len], columns.len());
+    let (first, last) = (offsets[0], offsets[len]);
     let spans = first.to_usize() == 0 && last.to_usize() == entries;
     require!(spans, "the offsets run from {first} to {last}, but must run from 0 to the {entries} entries");
     let falling = offsets.windows(2).position(|pair| pair[0].to_usize() > pair[1].to_usize());
     require!(
         falling.is_none(),
         "the offsets fall, or are negative, at {line} {}",
-        falling.unwrap_or_default()
+        first_line + falling.unwrap_or_default()
     );
-    let columns = checked_indices(columns, width, across)?;
-    Ok(Rows { width, columns, offsets: host::tabulate(len + 1, |i| offsets[i].to_usize() as u32)? })
+    check_entry_count(entries)?;
+    host::tabulate(len + 1, |i| offsets[i].to_usize() as u32)
 }
 
 impl Pattern {
@@ -253,13 +267,22 @@ impl Pattern {
     pub(crate) fn on_host(rows: Rows, block_size: usize) -> Self {
         let counts = [rows.len(), rows.width, rows.columns.len()];
         let host = Arc::new(OnceCell::with_value(Arc::new(rows)));
-        Self { counts, block_size, device: Device::cpu(), host, gpu: None }
+        Self { counts, block_size, device: Device::cpu(), host, gpu: None, halo: None }
     }
 
     /// A pattern of `width` block columns that exists only on a GPU.
     pub(crate) fn from_gpu(rows: GpuPattern, width: usize, block_size: usize) -> Self {
         let (counts, device) = ([rows.rows(), width, rows.columns.len()], rows.gpu.into());
-        Self { counts, block_size, device, host: Arc::default(), gpu: Some(Arc::new(rows)) }
+        Self { counts, block_size, device, host: Arc::default(), gpu: Some(Arc::new(rows)), halo: None }
+    }
+
+    pub(crate) fn halo(&self) -> Option<&Arc<Halo>> {
+        self.halo.as_ref()
+    }
+
+    #[must_use]
+    pub(crate) fn with_halo(self, halo: Option<Arc<Halo>>) -> Self {
+        Self { halo, ..self }
     }
 
     /// Cuts the tiles of a product with a vector now, so that no product has to wait.
@@ -365,9 +388,10 @@ impl Pattern {
         rows.len() == rows.width && (0..rows.len()).into_par_iter().all(mirrored)
     }
 
-    /// [`is_symmetric`](Self::is_symmetric) for a square pattern, found on its own device.
+    /// [`is_symmetric`](Self::is_symmetric) for a square pattern, found on its own device. With a halo, it is collective.
     pub(crate) fn is_symmetric_on_device(&self) -> Result<bool> {
-        self.on_gpu().map_or_else(|| Ok(self.is_symmetric()), GpuPattern::is_symmetric)
+        let square = Subdomain::new(self, Reach::Ghosts)?.pattern;
+        self.ranks().all(square.on_gpu().map_or_else(|| Ok(square.is_symmetric()), GpuPattern::is_symmetric)?)
     }
 
     /// Whether the blocks are larger than 1 × 1, and all on the diagonal.
@@ -460,7 +484,9 @@ impl Pattern {
 /// Patterns are equal when they have the same blocks, wherever they are.
 impl PartialEq for Pattern {
     fn eq(&self, other: &Self) -> bool {
-        if (self.counts, self.block_size) != (other.counts, other.block_size) {
+        let [own_columns, other_columns] =
+            [self, other].map(|pattern| pattern.halo().map(|halo| &halo.columns));
+        if (self.counts, self.block_size, own_columns) != (other.counts, other.block_size, other_columns) {
             return false;
         }
         // A device that has failed makes them unequal here, and reports its fault in the next call.

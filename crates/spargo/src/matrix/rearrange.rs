@@ -29,6 +29,9 @@ impl<T: Scalar> Bsr<'_, T> {
 
     /// A copy in blocks of another size, on the same device. Blocks are filled up with zeros.
     pub fn with_block_size(&self, block_size: usize) -> Result<Bsr<'static, T>> {
+        if let Some(halo) = self.pattern.halo() {
+            return self.regrouped_with_halo(halo, block_size);
+        }
         super::in_blocks(self.shape(), block_size)?;
         match self.device().gpu() {
             Some(gpu) if self.block_size() == 1 => super::algebra::group_on_gpu(gpu, self, block_size),
@@ -50,7 +53,9 @@ impl<T: Scalar> Bsr<'_, T> {
     /// The same matrix on another pattern, with zeros for the entries that it lacks.
     /// [`Error::PatternChanged`] means that the shapes differ, or that a nonzero entry has no position there.
     pub(crate) fn on_pattern(&self, pattern: &Pattern) -> Result<Bsr<'static, T>> {
-        if self.shape() != pattern.shape() {
+        if let Some(halo) = pattern.halo() {
+            return self.on_pattern_with_halo(pattern, halo);
+        } else if self.shape() != pattern.shape() {
             return Err(Error::PatternChanged { entry: None });
         }
         let a = self.regrouped(pattern.block_size())?;

@@ -4,7 +4,9 @@
 //! block. It is near 0 if raising the unknown everywhere changes no equation, as for a pressure or a displacement. Such an unknown
 //! is coupled across the whole domain, and an iteration then needs coarse levels.
 
-use super::{Bsr, Product, build};
+use bytemuck::{Pod, Zeroable};
+
+use super::{Bsr, Pattern, Product, build, halo::Reach};
 use crate::{Complex64, Device, Result, Scalar, random, scalar::modulus};
 
 const SAMPLED_ROWS: usize = 512;
@@ -71,7 +73,7 @@ fn median(values: impl Iterator<Item = f64>) -> f64 {
 }
 
 impl Survey {
-    /// For a square matrix on any device.
+    /// For a square matrix on any device. With a halo it is collective, and samples the same rows however they are distributed.
     pub fn of<T: Scalar>(a: &Bsr<T>) -> Result<Self> {
         let (rows, b) = (sampled_rows(a)?, a.block_size());
         let coupled = || rows.iter().filter(|row| row.is_coupled());
@@ -83,7 +85,7 @@ impl Survey {
         };
         let is_node_size = |&size: &usize| {
             let agreeing = coupled().filter(|row| row.ignores_other_translations(size)).count();
-            b == 1 && a.shape().0.is_multiple_of(size) && 2 * agreeing > coupled().count()
+            b == 1 && a.pattern().first_rank_not_in_groups(size).is_none() && 2 * agreeing > coupled().count()
         };
         let has_sign = |sign: f64| coupled().all(|row| sign * row.diagonal().re > 0.0);
         Ok(Self {
@@ -109,41 +111,66 @@ impl Survey {
 /// Whether the graph of a square matrix is an expander, as a random or a social one is, and no mesh.
 ///
 /// Two steps from a row of `k` blocks there are about `k²` paths. In a mesh, half of them or more end where another does.
+/// Of a distributed matrix, each rank looks at its own unknowns, and has a vote for each.
 pub(crate) fn is_expander<T: Scalar>(a: &Bsr<T>) -> Result<bool> {
-    if a.pattern().longest_row() > HUB_LENGTH {
+    let ranks = a.pattern().ranks();
+    if ranks.any(a.pattern().longest_row() > HUB_LENGTH)? {
         return Ok(true);
     }
-    let sample = Product::new(selection(a)?.pattern(), a.pattern())?;
+    let votes = if has_distinct_paths(&a.subdomain(Reach::Own)?)? { a.shape().0 } else { 0 };
+    Ok(2 * ranks.total(votes)? > a.pattern().global_shape().0)
+}
+
+fn has_distinct_paths<T: Scalar>(a: &Bsr<T>) -> Result<bool> {
+    let sample = Product::new(selection(a, &picked(a.pattern()))?.pattern(), a.pattern())?;
     let paths: usize = sample.pattern().fetched()?.row_ranges().map(|row| row.len().pow(2)).sum();
     Ok(Product::within(sample.pattern(), a.pattern(), (MOST_DISTINCT_ENDS * paths as f64) as usize)?
         .is_none())
 }
 
-/// The row of blocks that is picked from stretch `k` of `n` rows.
-fn picked(k: usize, n: usize) -> usize {
-    let count = n.min(SAMPLED_ROWS);
-    k * n / count + random::bits(0, k as u64) as usize % (n / count)
+/// The rows of blocks that are sampled, one from each stretch of the whole matrix, as far as they are this rank's.
+fn picked(pattern: &Pattern) -> Vec<u32> {
+    let n = pattern.global_shape().0 / pattern.block_size();
+    let (count, first) =
+        (n.min(SAMPLED_ROWS), pattern.halo().map_or(0, |halo| halo.columns.first() as usize));
+    let all = (0..count).map(|k| k * n / count + random::bits(0, k as u64) as usize % (n / count));
+    all.filter(|row| (first..first + pattern.block_rows()).contains(row))
+        .map(|row| (row - first) as u32)
+        .collect()
 }
 
 /// The picked rows of the identity. A product with them takes the sample where the matrix is.
-fn selection<T: Scalar>(a: &Bsr<T>) -> Result<Bsr<'static, T>> {
+fn selection<T: Scalar>(a: &Bsr<T>, picked: &[u32]) -> Result<Bsr<'static, T>> {
     let (n, b) = (a.pattern().block_rows(), a.block_size());
-    let identity = |k, column: &mut [u32], block: &mut [T]| {
-        column[0] = picked(k, n) as u32;
+    let identity = |k: usize, column: &mut [u32], block: &mut [T]| {
+        column[0] = picked[k];
         block.iter_mut().step_by(b + 1).for_each(|diagonal| *diagonal = T::ONE);
     };
-    build((n.min(SAMPLED_ROWS), n), b, |_| 1, identity)?.to(a.device())
+    build((picked.len(), n), b, |_| 1, identity)?.to(a.device())
 }
 
-/// The scalar rows of the picked rows of blocks.
+/// A scalar of the sample, with its global row and column.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Entry {
+    row: usize,
+    column: usize,
+    value: Complex64,
+}
+
+/// The scalar rows of the picked rows of blocks, unless those are empty.
 fn sampled_rows<T: Scalar>(a: &Bsr<T>) -> Result<Vec<Row>> {
-    let (n, b) = (a.pattern().block_rows(), a.block_size());
-    let sample = selection(a)?.multiply(a)?.to(&Device::cpu())?.to_csr()?;
-    let (pattern, values) = (sample.pattern().rows(), sample.values().as_slice()?);
-    let entry = |position: usize| (pattern.columns[position] as usize, values[position].widen());
-    let row = |i: usize| Row {
-        index: picked(i / b, n) * b + i % b,
-        entries: pattern.range(i).map(entry).collect(),
+    let (pattern, b) = (a.pattern(), a.block_size());
+    let picked = picked(pattern);
+    let sample = selection(a, &picked)?.multiply(a)?.to(&Device::cpu())?.to_csr()?;
+    let own = Vec::from_iter(sample.entries()?.map(|(i, j, value)| Entry {
+        row: pattern.global_index(picked[i / b] as usize * b + i % b),
+        column: pattern.global_index(j),
+        value: value.widen(),
+    }));
+    let row = |entries: &[Entry]| Row {
+        index: entries[0].row,
+        entries: entries.iter().map(|entry| (entry.column, entry.value)).collect(),
     };
-    Ok((0..pattern.len()).map(row).collect())
+    Ok(pattern.ranks().gather(&own)?.chunk_by(|a, b| a.row == b.row).map(row).collect())
 }

@@ -2,7 +2,7 @@
 
 use rayon::prelude::*;
 
-use super::{Bsr, Pattern, cuda};
+use super::{Bsr, Pattern, cuda, halo::Reach};
 use crate::{Error, Result, Scalar, Vector, device::cuda::Address, error::show};
 
 /// The GPU's side of [`is_mirrored`].
@@ -83,7 +83,17 @@ impl<T: Scalar> Bsr<'_, T> {
         Ok(None)
     }
 
+    /// With a halo, it is collective. Each entry and its mirror image are then both in the subdomain of the entry's rank.
     pub(crate) fn inspect(&self, symmetry: Symmetry, tolerance: f64) -> Result<Inspection> {
+        let (found, ranks) =
+            (self.subdomain(Reach::Ghosts)?.inspect_locally(symmetry, tolerance)?, self.pattern().ranks());
+        Ok(Inspection {
+            is_mirrored: ranks.all(found.is_mirrored)?,
+            has_positive_diagonal: ranks.all(found.has_positive_diagonal)?,
+        })
+    }
+
+    fn inspect_locally(&self, symmetry: Symmetry, tolerance: f64) -> Result<Inspection> {
         let (n, columns) = self.shape();
         if n != columns {
             return Ok(Inspection::default());

@@ -1,4 +1,4 @@
-//! Orders of elimination that keep a factor sparse.
+//! Orders of elimination that keep a factor sparse, and partitions that cut few edges.
 
 mod amd;
 mod dissection;
@@ -11,7 +11,11 @@ use self::graph::Graph;
 pub(crate) use self::{amd::MAX_SIZE as MAX_AMD_SIZE, nodes::Nodes};
 use crate::{
     Progress, Result,
-    matrix::indices::{gather, indices_where},
+    device::host,
+    matrix::{
+        Rows,
+        indices::{gather, indices_where},
+    },
     names::named,
 };
 
@@ -43,6 +47,31 @@ pub(crate) fn by_dissection(graph: &Graph, last: &[u32], seed: u64, progress: &P
 /// The vertices in the order of approximate minimum degree, but for those that are to come `last`.
 pub(crate) fn by_amd(graph: &Graph, last: &[u32]) -> Result<Vec<u32>> {
     ending_with(last, graph, |graph| twins::order_merged(graph, amd::order))
+}
+
+/// Shares a square pattern's groups of `group` consecutive rows among so many parts, equally. Each part lists its groups in ascending order.
+pub(crate) fn partition(rows: &Rows, group: usize, parts: usize, progress: &Progress) -> Result<Rows> {
+    let (n, count) = (rows.len(), rows.len() / group);
+    let groups = Rows {
+        width: n,
+        offsets: Rows::offsets(count, |_| group)?,
+        columns: host::tabulate(n, |i| i as u32)?,
+    };
+    let graph = Nodes::of_groups(rows, groups)?.graph;
+
+    // Dense rows are next to every part, so it does not matter which one has them.
+    let [mut order, dense] = dissection::sparse_and_dense(&graph)?;
+    let mut sizes = dissection::partition::split(&graph, &mut order, parts, progress)?;
+    sizes[parts - 1] += dense.len();
+    order.extend(dense);
+
+    let mut listed =
+        Rows { width: count, offsets: Rows::offsets(parts, |part| sizes[part])?, columns: order };
+    for part in 0..parts {
+        let range = listed.range(part);
+        listed.columns[range].sort_unstable();
+    }
+    Ok(listed)
 }
 
 /// Has `order` order the graph without the vertices in `last`, and appends those.

@@ -97,14 +97,32 @@ impl Columns {
     ) -> Result<Batch<'static, T>> {
         self.batch(if x.device() == device { x } else { x.to(device)? })
     }
+}
 
-    /// The norm of each column, or an error with the position of a NaN or an infinity.
-    pub(super) fn finite_norms<T: Scalar>(self, v: &Vector<T>, operand: &'static str) -> Result<Vec<f64>> {
+impl<T: Scalar> Block<'_, T> {
+    /// The norm of each column of a block like `b`, over all ranks.
+    pub fn norms(&self, v: &Vector<T>) -> Result<Vec<f64>> {
+        self.columns.norms_across(self.a.ranks(), v)
+    }
+
+    /// The same, or an error with the position of a NaN or an infinity.
+    pub fn finite_norms(&self, v: &Vector<T>, operand: &'static str) -> Result<Vec<f64>> {
         let norms = self.norms(v)?;
         if !norms.iter().all(|norm| norm.is_finite()) {
-            self.batch(v.view())?.check_finite(operand)?;
+            let mut checked = self.columns.batch(v.view())?.check_finite(operand);
+            if let (Err(Error::NotFinite { row, .. }), Some(pattern)) =
+                (&mut checked, self.a.distributed_pattern())
+            {
+                *row = pattern.global_index(*row);
+            }
+            self.a.ranks().together(|| checked)?;
             return Err(Error::Invalid(format!("the norm of {operand} is beyond the range of f64")));
         }
         Ok(norms)
+    }
+
+    /// This rank's part of a random vector.
+    pub fn noise(&self, seed: u64) -> Result<Vector<'static, T>> {
+        Vector::noise(self.columns.rows, self.a.ranks().own_seed(seed), self.b.device())
     }
 }

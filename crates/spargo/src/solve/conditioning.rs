@@ -11,6 +11,7 @@ use crate::{
     Complex64, Device, Matrix, Result, Scalar, Vector,
     dense::pivots::{GAP, SINGULAR_ROUNDINGS},
     matrix::{Columns, Measures, Residuals},
+    ranks::Ranks,
     scalar::modulus,
 };
 
@@ -132,14 +133,17 @@ fn quotients_beside<T: Scalar>(
         let energy: Complex64 = rows.clone().map(|i| v[i].widen().conj() * products[i].widen()).sum();
         let size: f64 = rows.map(|i| modulus(v[i]) * magnitudes[i]).sum();
         let square = v.iter().zip(scales.unwrap_or_default()).map(|(&v, scale)| (modulus(v) / scale).powi(2));
-        ratio(energy.norm(), size.max(square.sum()))
+        let mut sums = [energy.re, energy.im, size];
+        a.ranks().sum(&mut sums)?;
+        Ok(ratio(sums[0].hypot(sums[1]), sums[2].max(square.sum())))
     };
-    Ok((0..a.count()).map(quotient).collect())
+    (0..a.count()).map(quotient).collect()
 }
 
 /// For each matrix, the vectors that are orthogonal to one `v`, in the inner product of the diagonal `D` of its rows' largest entries.
 pub(super) struct Complement<T> {
-    rows: usize,
+    columns: Columns,
+    ranks: Ranks,
     v: Vec<T>,
     scales: Vec<f64>,
 }
@@ -148,7 +152,7 @@ impl<T: Scalar> Complement<T> {
     /// `residuals` are any of these matrices.
     pub fn of(v: &Vector<T>, residuals: &Residuals<T>) -> Result<Self> {
         let scales = residuals.weights.to_vec()?.into_iter().map(reciprocal).collect();
-        Ok(Self { rows: residuals.columns.rows, v: v.to_vec()?, scales })
+        Ok(Self { columns: residuals.columns, ranks: residuals.ranks.clone(), v: v.to_vec()?, scales })
     }
 
     /// The diagonal of `D`.
@@ -174,11 +178,13 @@ impl<T: Scalar> Complement<T> {
         along: impl Fn(usize) -> Complex64,
     ) -> Result<Vector<'static, T>> {
         let mut entries = w.to_vec()?;
-        for first in (0..entries.len()).step_by(self.rows) {
-            let rows = first..first + self.rows;
+        for matrix in 0..self.columns.matrices {
+            let rows = matrix * self.columns.rows..(matrix + 1) * self.columns.rows;
             let of_w: Complex64 = rows.clone().map(|i| normal(i).conj() * entries[i].widen()).sum();
             let of_along: f64 = rows.clone().map(|i| (normal(i).conj() * along(i)).re).sum();
-            let multiple = of_w * reciprocal(of_along);
+            let mut sums = [of_w.re, of_w.im, of_along];
+            self.ranks.sum(&mut sums)?;
+            let multiple = Complex64::new(sums[0], sums[1]) * reciprocal(sums[2]);
             rows.for_each(|i| entries[i] = T::narrow(entries[i].widen() - multiple * along(i)));
         }
         Vector::from(entries).to(w.device())

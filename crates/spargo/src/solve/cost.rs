@@ -63,6 +63,9 @@ const GPU: Rates = Rates {
 #[derive(Clone)]
 pub(super) struct Costs {
     pattern: Pattern,
+    /// Of a distributed matrix, these are the largest on any rank, so that all ranks come to the same costs.
+    entries: f64,
+    block_rows: f64,
     /// The unknowns of a node, which may be more than those of a block.
     node_size: f64,
     is_symmetric: bool,
@@ -71,21 +74,34 @@ pub(super) struct Costs {
 }
 
 impl Costs {
-    pub fn new(pattern: &Pattern, node_size: usize, is_symmetric: bool, levels: Option<usize>) -> Self {
+    pub fn new(
+        pattern: &Pattern,
+        node_size: usize,
+        is_symmetric: bool,
+        levels: Option<usize>,
+    ) -> Result<Self> {
         let rates = if pattern.device().gpu().is_some() { &GPU } else { &CPU };
-        let levels = levels.unwrap_or(USUAL_LEVELS) as f64;
-        Self { pattern: pattern.clone(), node_size: node_size as f64, is_symmetric, levels, rates }
+        let largest = |count: usize| pattern.ranks().largest(count).map(|count| count as f64);
+        Ok(Self {
+            pattern: pattern.clone(),
+            entries: largest(pattern.nnz())?,
+            block_rows: largest(pattern.block_rows())?,
+            node_size: node_size as f64,
+            is_symmetric,
+            levels: largest(levels.unwrap_or(USUAL_LEVELS))?,
+            rates,
+        })
     }
 
     /// The pairs of coupled nodes.
     fn couplings(&self) -> f64 {
-        self.pattern.nnz() as f64 / self.node_size.powi(2)
+        self.entries / self.node_size.powi(2)
     }
 
     /// An iteration of BiCGSTAB, or two of conjugate gradients.
     pub fn iteration(&self, family: Family) -> f64 {
-        let (rates, entries) = (self.rates, self.pattern.nnz() as f64);
-        let work = entries + ENTRIES_PER_ROW * self.pattern.block_rows() as f64;
+        let (rates, entries) = (self.rates, self.entries);
+        let work = entries + ENTRIES_PER_ROW * self.block_rows;
         let incomplete = time(rates.iteration, work) + rates.level * self.levels;
         match family {
             // The levels of a system shrink faster, but its smoother takes more steps.

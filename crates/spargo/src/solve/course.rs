@@ -13,7 +13,9 @@ use super::{
     rule::Verdict,
     suggestion::{MANY_ITERATIONS, SOME_ITERATIONS, Suggestion, may_be_definite},
 };
-use crate::{Bsr, Error, Matrix, Result, Scalar, krylov::Stop, ldl::Symmetry, lu, matrix::Survey};
+use crate::{
+    Bsr, Error, Matrix, Result, Scalar, krylov::Stop, ldl::Symmetry, lu, matrix::Survey, ranks::Ranks,
+};
 
 /// A matrix with so few entries is ordered in some hundredths of a second.
 const FEW_ENTRIES: usize = 400_000;
@@ -59,8 +61,9 @@ pub(super) struct Watch {
 
 impl Options {
     /// Whether a factorization may take the place of an iteration on a matrix that would get this one.
-    fn allows(&self, factorization: Option<Factorization>) -> bool {
+    fn allows(&self, factorization: Option<Factorization>, ranks: &Ranks) -> bool {
         self.method == Method::Auto
+            && ranks.is_alone()
             && factorization.is_some_and(|it| it != Factorization::Lu || !self.asks_for_iteration())
     }
 }
@@ -68,7 +71,7 @@ impl Options {
 impl<T: Scalar> Driver<T> {
     /// The course for the first matrix, whose symmetry has led to this choice.
     pub(super) fn first_course(&mut self, a: &Matrix<T>, choice: &Choice) -> Result<Course> {
-        let (options, may_factor) = (&self.options, self.options.allows(choice.factorization));
+        let (options, may_factor) = (&self.options, self.options.allows(choice.factorization, a.ranks()));
         let factor = |why: &str| Ok(Course::Factor(why.into()));
         let sparse = match (options.fixed_family(), a) {
             (Some(family @ (Family::Amg | Family::Cpr)), _) => {
@@ -113,7 +116,7 @@ impl<T: Scalar> Driver<T> {
         if may_factor && family == Family::Incomplete && pattern.device().gpu().is_some() {
             timed(&mut self.setup.analyze, || self.ladder.analyze(pattern, options))?;
         }
-        let costs = Costs::new(pattern, survey.node_size, is_symmetric, self.ladder.gpu_levels());
+        let costs = Costs::new(pattern, survey.node_size, is_symmetric, self.ladder.gpu_levels())?;
         let solves = options.solves as f64 + if family == Family::Incomplete { PROBE_SOLVES } else { 0.0 };
         let iterating = costs.setup(family) + solves * iterations * costs.iteration(family);
         let is_lu = choice.factorization == Some(Factorization::Lu);
@@ -217,7 +220,7 @@ impl<T: Scalar> Driver<T> {
 
         let setback = outcome.setbacks.first().map_or("the iteration failed", String::as_str);
         if let Some(factorization) =
-            choice.factorization.filter(|_| self.options.allows(choice.factorization))
+            choice.factorization.filter(|_| self.options.allows(choice.factorization, a.ranks()))
             && self.factor_costs_less(a, sparse, factorization == Factorization::Lu, costs, iterating)?
         {
             return Ok(Course::Factor(format!("{} took over since {setback}", factorization.name())));

@@ -211,6 +211,7 @@ impl<T: Scalar> Driver<T> {
         if choice.factorization.is_none() {
             self.put_aside()?;
             self.complete = None;
+            self.options.incomplete.keeps_symmetry = choice.methods[0] == Cg;
             self.prepare_iteration(a, choice.family)?;
             // Zeros that are stored on one side alone make an incomplete factor unsymmetric.
             if let ([Cg, _, ..], Matrix::Sparse(a)) = (&choice.methods[..], a)

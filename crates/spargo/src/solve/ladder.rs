@@ -138,9 +138,7 @@ impl<T: Scalar> Ladder<T> {
                     .map(|factor| *none = Some(factor)),
             };
             *outcome = Some(match factored {
-                Err(Error::SingularPivot { .. } | Error::FactorOverflow { .. }) if !options.strict => {
-                    factored
-                }
+                Err(ref error) if error.is_of_preconditioner() && !options.strict => factored,
                 other => Ok(other?),
             });
         }

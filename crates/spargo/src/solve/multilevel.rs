@@ -60,20 +60,21 @@ impl<T: Scalar> Multilevel<T> {
         }
         self.is_reused = self.built.is_some();
         let made = match &mut self.built {
-            Some(Built::Amg(hierarchy)) => hierarchy.refactor(a),
-            Some(Built::Cpr(stages)) => stages.refactor(a),
-            None if family == Family::Amg => {
-                amg::Hierarchy::new(a, &options.multigrid).map(|it| self.built = Some(Built::Amg(it)))
+            Some(built) => a.pattern().ranks().together(|| match built {
+                Built::Amg(hierarchy) => hierarchy.refactor(a),
+                Built::Cpr(stages) => stages.refactor(a),
+            }),
+            None => {
+                let built = a.pattern().ranks().together(|| match family {
+                    Family::Amg => amg::Hierarchy::new(a, &options.multigrid).map(Built::Amg),
+                    _ => cpr::Preconditioner::new(a, &options.for_cpr())
+                        .map(|stages| Built::Cpr(stages.into())),
+                });
+                built.map(|built| self.built = Some(built))
             }
-            None => cpr::Preconditioner::new(a, &options.for_cpr())
-                .map(|it| self.built = Some(Built::Cpr(Box::new(it)))),
         };
         self.outcome = Some(match made {
-            Err(
-                Error::UnsuitedToMultigrid { .. }
-                | Error::SingularPivot { .. }
-                | Error::FactorOverflow { .. },
-            ) if !options.strict => made,
+            Err(ref error) if error.is_of_preconditioner() && !options.strict => made,
             other => Ok(other?),
         });
         Ok(())

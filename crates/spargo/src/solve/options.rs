@@ -1,4 +1,4 @@
-use std::{fmt, str::FromStr};
+use std::{fmt, str::FromStr, sync::Arc};
 
 use super::settings::METHODS;
 use crate::{
@@ -28,6 +28,13 @@ pub enum Method {
     Iterative,
     /// This method and no other.
     Krylov(krylov::Method),
+}
+
+impl Method {
+    /// Whether it is sure to factor the matrix.
+    pub(crate) fn is_direct(self) -> bool {
+        matches!(self, Self::Direct | Self::Cholesky | Self::Ldl | Self::Lu)
+    }
 }
 
 impl From<krylov::Method> for Method {
@@ -108,21 +115,23 @@ pub(super) enum Preconditioning {
 /// ```
 #[derive(Clone, Debug)]
 pub struct Options {
-    pub(super) method: Method,
+    pub(crate) method: Method,
     pub(super) preconditioning: Preconditioning,
     pub(super) incomplete: ilu::Options,
-    pub(super) multigrid: amg::Options,
+    pub(crate) multigrid: amg::Options,
     /// CPR's two stages take their choices from the two fields above.
-    pub(super) pressure: cpr::Options,
+    pub(crate) pressure: cpr::Options,
     pub(crate) cholesky: cholesky::Options,
     pub(super) krylov: krylov::Options,
     pub(super) strict: bool,
     pub(super) autotune: bool,
     pub(super) index_base: usize,
-    pub(super) device: Placement,
-    pub(super) block_size: Option<usize>,
-    pub(super) transpose: bool,
-    pub(super) solves: usize,
+    /// If the rows were permuted for a distributed solve, the number that each had before.
+    pub(crate) row_names: Option<Arc<[u32]>>,
+    pub(crate) device: Placement,
+    pub(crate) block_size: Option<usize>,
+    pub(crate) transpose: bool,
+    pub(crate) solves: usize,
 }
 
 impl Default for Options {
@@ -138,6 +147,7 @@ impl Default for Options {
             strict: false,
             autotune: false,
             index_base: 0,
+            row_names: None,
             device: Placement::WithMatrix,
             block_size: None,
             transpose: false,
@@ -171,7 +181,10 @@ impl Options {
         let family = if preconditioner.is_some() { Family::Incomplete } else { Family::None };
         Self {
             preconditioning: Preconditioning::Named(family),
-            incomplete: preconditioner.unwrap_or_default(),
+            incomplete: ilu::Options {
+                overlaps: self.incomplete.overlaps,
+                ..preconditioner.unwrap_or_default()
+            },
             ..self
         }
     }
@@ -185,8 +198,17 @@ impl Options {
     /// Sets CPR as the preconditioner. [`Method::Auto`] then iterates.
     #[must_use]
     pub fn cpr(self, pressure: cpr::Options) -> Self {
-        let (incomplete, multigrid) = (pressure.incomplete.clone(), pressure.multigrid.clone());
+        let incomplete = ilu::Options { overlaps: self.incomplete.overlaps, ..pressure.incomplete.clone() };
+        let multigrid = pressure.multigrid.clone();
         Self { preconditioning: Preconditioning::Named(Family::Cpr), incomplete, multigrid, pressure, ..self }
+    }
+
+    /// Sets whether each rank of a [distributed](crate::distributed) solve extends its incomplete factor by one layer of its neighbours' unknowns.
+    /// By default it does in CPR, and not otherwise.
+    #[must_use]
+    pub fn overlap(mut self, overlaps: bool) -> Self {
+        self.incomplete.overlaps = Some(overlaps);
+        self
     }
 
     /// Gives multigrid a near-null space, should it run. This does not choose it.
@@ -300,7 +322,9 @@ impl Options {
 
     pub(super) fn for_cpr(&self) -> cpr::Options {
         let multigrid = amg::Options { near_null_space: None, ..self.multigrid.clone() };
-        self.pressure.clone().multigrid(multigrid).incomplete(self.incomplete.clone())
+        let incomplete =
+            ilu::Options { overlaps: self.incomplete.overlaps.or(Some(true)), ..self.incomplete.clone() };
+        self.pressure.clone().multigrid(multigrid).incomplete(incomplete)
     }
 
     /// Refuses what does not suit a matrix of `n` rows, whichever method would run.
@@ -314,8 +338,26 @@ impl Options {
         symbolic.ordering != cholesky::Ordering::Auto || symbolic.seed != 0 || *refinement > 0
     }
 
+    /// In words, all that the ranks of a distributed solve must agree on.
+    pub(crate) fn common_to_ranks(&self) -> String {
+        let mut common =
+            Self { device: Placement::WithMatrix, row_names: None, index_base: 0, ..self.clone() };
+        common.cholesky.symbolic = Default::default();
+        let space = common.multigrid.near_null_space.take().map(|space| space.form());
+        let has_weights = common.pressure.weights.take().is_some();
+        format!("{common:?} {space:?} {has_weights}")
+    }
+
     /// An error's message, for a sentence of a report.
     pub(super) fn describe(&self, error: &Error) -> String {
-        error.duplicate().counting_from(self.index_base).to_string()
+        self.with_row_names(error.duplicate()).counting_from(self.index_base).to_string()
+    }
+
+    /// An error with the numbers that its rows had before they were permuted.
+    pub(crate) fn with_row_names(&self, error: Error) -> Error {
+        match &self.row_names {
+            Some(names) => error.renumbered(|row| names[row] as usize),
+            None => error,
+        }
     }
 }

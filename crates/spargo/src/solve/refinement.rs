@@ -90,7 +90,7 @@ impl Column {
 /// `correct` replaces residuals by corrections. If it solves only to a tolerance, it returns a bound on the relative error that
 /// this can hide. Its correction is then trusted, whether it shrinks or not.
 pub(super) fn refine<T: Scalar>(
-    Block { a, columns: shape, b }: &Block<T>,
+    block @ Block { a, columns: shape, b }: &Block<T>,
     x: &mut Vector<T>,
     residuals: &mut Residuals<T>,
     columns: &mut [Column],
@@ -101,7 +101,7 @@ pub(super) fn refine<T: Scalar>(
     while steps < MAX_STEPS && columns.iter().any(|column| column.is_active) {
         steps += 1;
         let unseen_error = correct(&mut residuals.values)?;
-        let norms = shape.norms(&residuals.values)?.into_iter().zip(shape.norms(x)?);
+        let norms = block.norms(&residuals.values)?.into_iter().zip(block.norms(x)?);
         let offer = |(column, (correction, size)): (&mut Column, _)| {
             column.is_active && column.offer(rule, [correction, size], unseen_error)
         };

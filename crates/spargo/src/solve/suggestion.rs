@@ -49,7 +49,7 @@ fn unknowns_within(survey: &Survey, most_defect: f64) -> usize {
 impl Suggestion {
     pub fn new<T: Scalar>(a: &Bsr<T>, survey: &Survey, is_symmetric: bool) -> Result<Self> {
         let multilevel = |most_defect: f64| match unknowns_within(survey, most_defect) {
-            count if count == 0 || a.shape().0 < FEW_UNKNOWNS => None,
+            count if count == 0 || a.pattern().global_shape().0 < FEW_UNKNOWNS => None,
             count if is_symmetric || count == survey.defects.len() => (!survey.has_zero_on_diagonal
                 && (count > 1 || may_be_definite(survey)))
             .then_some(Family::Amg),

@@ -79,13 +79,7 @@ impl<'a, T: Scalar> System<'a, T> {
         m: impl Preconditioner<T> + Send + 'static,
     ) -> Result<Self> {
         let method = options.method;
-        require!(
-            !matches!(
-                method,
-                super::Method::Direct | super::Method::Cholesky | super::Method::Ldl | super::Method::Lu
-            ),
-            "the method {method} takes no preconditioner"
-        );
+        require!(!method.is_direct(), "the method {method} takes no preconditioner");
         let mut driver = Driver::new(options)?;
         driver.ladder.given = Some(Box::new(m));
         Self::build(a.into(), driver)
@@ -93,7 +87,7 @@ impl<'a, T: Scalar> System<'a, T> {
 
     fn build(a: Matrix<'a, T>, mut driver: Driver<T>) -> Result<Self> {
         let options = &driver.options.clone();
-        check_square(a.shape())?;
+        check_square(a.global_shape())?;
         in_blocks(a.shape(), options.block_size.unwrap_or(1))?;
         if options.device == Placement::WithMatrix
             || (options.device.candidate().is_some() && a.device().gpu().is_some())
@@ -223,6 +217,11 @@ impl<'a, T: Scalar> System<'a, T> {
         };
         self.matrix = conformed;
         self.or_on_cpu(|system| system.factor_on(&system.device.clone(), None))
+    }
+
+    /// Has the solves fail until a refactorization succeeds.
+    pub(crate) fn forget_values(&mut self) {
+        self.driver.choice = None;
     }
 
     /// Where the work runs.

@@ -114,7 +114,7 @@ impl<T: Scalar> Driver<T> {
         (stalled, spent): (usize, usize),
     ) -> Result<Report> {
         self.change_course(block.a, &outcome, spent)?;
-        if !block.columns.norms(x)?.iter().all(|norm| norm.is_finite()) {
+        if !block.norms(x)?.iter().all(|norm| norm.is_finite()) {
             x.fill_bytes(0)?;
         }
         let mut report = self.resume(block, x, (stalled, spent))?;
@@ -131,8 +131,8 @@ impl<T: Scalar> Driver<T> {
     /// Checks the input. If there is a complete factor, all columns then share its passes, unless the guesses will do.
     fn solve_directly(&mut self, block: &Block<T>, x: &mut Vector<T>) -> Result<Option<Direct>> {
         let (rule, asymmetry) = (Rule::new::<T>(&self.options.krylov), self.asymmetry());
-        let has_zero_side = block.columns.finite_norms(block.b, "the right-hand side")?.contains(&0.0);
-        let has_guess = block.columns.finite_norms(x, "the starting guess")?.iter().any(|&norm| norm > 0.0);
+        let has_zero_side = block.finite_norms(block.b, "the right-hand side")?.contains(&0.0);
+        let has_guess = block.finite_norms(x, "the starting guess")?.iter().any(|&norm| norm > 0.0);
         let Some(complete) = &mut self.complete else { return Ok(None) };
         if has_guess
             && !self.doubts.contains(&true)

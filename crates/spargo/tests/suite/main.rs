@@ -9,6 +9,7 @@ mod choice;
 mod cholesky;
 mod dense;
 mod device;
+mod distributed;
 mod exchange;
 mod fields;
 mod formats;
@@ -31,15 +32,18 @@ mod multigrid;
 mod posterior;
 mod precise;
 mod random;
+mod rank_failures;
 mod real_data;
 mod reference;
 mod schur;
 mod selected;
 mod solver;
+mod spread;
 mod success;
 mod support;
 mod systems;
 mod tables;
+mod threads;
 mod unsymmetric;
 mod updates;
 mod vecchia;
@@ -107,6 +111,8 @@ fn main() {
         ("choice", choice::TESTS, true),
         ("systems", systems::TESTS, true),
         ("success", success::TESTS, true),
+        ("distributed", distributed::TESTS, true),
+        ("rank_failures", rank_failures::TESTS, true),
         ("real_data", real_data::TESTS, has_data),
     ] {
         for (name, test) in tests {

@@ -104,7 +104,7 @@ impl Steps {
         let (look_around, decide, grid) =
             (self.kernel(c"look_around")?, self.kernel(c"decide")?, rows.grid(1, THREADS));
         // SAFETY: see the head of this file.
-        until_decided(strong.device(), |has_undecided| unsafe {
+        until_decided(strong.device(), strong.pattern().ranks(), |has_undecided| unsafe {
             look_around.launch(grid, [&rows, states, &near])?;
             decide.launch(grid, [&rows, &near, states, has_undecided])
         })

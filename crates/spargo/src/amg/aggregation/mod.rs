@@ -14,7 +14,7 @@ mod cpu;
 mod cuda;
 
 use super::{level::Level, modes::Modes, setup::bounded_product};
-use crate::{Bsr, Result, Scalar, Vector, scalar::convert};
+use crate::{Bsr, Result, Scalar, Vector, matrix::halo::Numbering, scalar::convert};
 
 /// A node whose couplings are all below the reciprocal of this is as good as isolated, as under a penalty.
 const WEAKEST_RECIPROCAL: usize = 1000;
@@ -47,14 +47,23 @@ pub(super) fn tentative_prolongation<T: Scalar>(
     Ok((bases.transpose()?, Modes { values: coefficients, width }))
 }
 
-/// `P`, with at most `most_blocks` blocks. `level` is that of `a`.
+/// `P`, with at most `most_blocks` blocks. `level` is that of `a`. If `a` has a halo, `P` also has a row for each ghost.
 pub(super) fn smoothed<T: Scalar>(
     tentative: &Bsr<T>,
     a: &Bsr<T>,
     level: &Level<T>,
     most_blocks: usize,
 ) -> Result<Bsr<'static, T>> {
-    let mut step = bounded_product(a, tentative.pattern(), most_blocks)?.multiply(a, tentative)?;
-    step.scale(Some(level.operator.weights()), None)?;
-    tentative.add_scaled(convert(-SMOOTHING_LENGTH / level.smoothing.spectral_bound), &step)
+    // `own` has the rank's own rows of T, and `extended` those of the ghosts too.
+    let smooth = |own: &Bsr<T>, extended: &Bsr<T>| {
+        let mut step = bounded_product(a, extended.pattern(), most_blocks)?.multiply(a, extended)?;
+        step.scale(Some(level.operator.weights()), None)?;
+        own.add_scaled(convert(-SMOOTHING_LENGTH / level.smoothing.spectral_bound), &step)
+    };
+    let Some(halo) = a.pattern().halo() else { return smooth(tentative, tentative) };
+    let extended = tentative
+        .with_rows_of_ghosts(halo, Numbering::new(halo.ranks(), tentative.pattern().block_columns())?)?;
+    let columns = extended.pattern().halo().expect("the ghosts' rows come with a halo").columns.clone();
+    smooth(&tentative.resized(halo.columns.owned(), columns.len())?, &extended)?
+        .with_rows_of_ghosts(halo, columns)
 }

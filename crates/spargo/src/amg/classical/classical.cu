@@ -54,7 +54,17 @@ KERNEL(THREADS) write_strong(Rows a, const T* __restrict__ values, const double*
 constexpr u32 FINE = 0, COARSE = NONE;
 
 inline bool is_undecided(u32 state) { return state != FINE && state != COARSE; }
-inline u64 priority(u32 state, u32 i) { return u64(state) << 32 | scramble(i); }
+
+// The low bits of each unknown's global index. It is `Names` in cuda.rs.
+struct Names {
+    const u32* of_ghosts;
+    u32 owned, first;
+
+    u32 operator[](u32 i) const { return i < owned ? first + i : of_ghosts[i - owned]; }
+};
+static_assert(sizeof(Names) == 16);
+
+inline u64 priority(u32 state, u32 name) { return u64(state) << 32 | scramble(name); }
 
 // A thread owns an unknown.
 KERNEL(THREADS) exclude_isolated(Rows strong, u32* states) {
@@ -62,18 +72,19 @@ KERNEL(THREADS) exclude_isolated(Rows strong, u32* states) {
     if (i < strong.len && strong.offsets[i] == strong.offsets[i + 1]) states[i] = FINE;
 }
 
-// Marks the lesser of each two undecided neighbours with the number of the round.
-KERNEL(THREADS) compete(Rows strong, const u32* __restrict__ states, u32 round, u32* outranked) {
+// Marks the lesser of each two undecided neighbours with the number of the round. Priorities can tie only past 2³¹ unknowns, and neither is marked then.
+KERNEL(THREADS) compete(Rows strong, Names names, const u32* __restrict__ states, u32 round, u32* outranked) {
     const u64 i = Row::group_of(strong);
     if (i >= strong.len || !is_undecided(states[i])) return;
     const Row row(strong);
-    const u64 own = priority(states[i], i);
+    const u64 own = priority(states[i], names[i]);
     bool is_outranked = false;
     FOR_EACH_POSITION(k, row) {
         const u32 j = strong.columns[k], state = states[j];
         if (!is_undecided(state)) continue;
-        if (own < priority(state, j)) is_outranked = true;
-        else outranked[j] = round;
+        const u64 other = priority(state, names[j]);
+        if (own < other) is_outranked = true;
+        if (own > other) outranked[j] = round;
     }
     if (is_outranked) outranked[i] = round;
 }

@@ -4,13 +4,13 @@ use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 
 use rayon::prelude::*;
 
-use super::{DOMINANT_PERCENT, LEAST_WEIGHT_PERCENT, MOST_WEIGHTS};
+use super::{Coarsened, DOMINANT_PERCENT, LEAST_WEIGHT_PERCENT, MOST_WEIGHTS};
 use crate::{
     Bsr, Pattern, Result, Scalar,
     device::{host, threads::SharedSlice},
     matrix::{
         Rows, collect_all_rows,
-        indices::{NONE, gather, indices_where, places_in},
+        indices::{NONE, gather, indices_where},
     },
     random::{rank, scramble},
     scalar::convert,
@@ -35,11 +35,13 @@ impl Couplings {
     }
 }
 
-pub(super) fn prolongation<T: Scalar>(a: &Bsr<T>, strength: f64) -> Result<Bsr<'static, T>> {
+pub(super) fn prolongation<T: Scalar>(a: &Bsr<T>, strength: f64) -> Result<Coarsened<T>> {
     let (strong, diagonals) = strong_couplings(a, strength)?;
-    let coarse = split(&strong.rows)?;
-    let (rows, weights) = interpolate(&strong, &diagonals, &coarse)?;
-    Bsr::new(Pattern::on_host(rows, 1), host::tabulate(weights.len(), |k| convert(weights[k]))?)
+    let is_coarse = split(&strong.rows, a.pattern())?;
+    let earlier_coarse = Rows::offsets(is_coarse.len(), |i| is_coarse[i].into())?;
+    let (rows, weights) = interpolate(&strong, &diagonals, &is_coarse, &earlier_coarse)?;
+    let p = Bsr::new(Pattern::on_host(rows, 1), host::tabulate(weights.len(), |k| convert(weights[k]))?)?;
+    Ok((p, earlier_coarse.into()))
 }
 
 /// The strong couplings `c`, and the diagonals `d`.
@@ -78,8 +80,8 @@ fn strong_couplings<T: Scalar>(a: &Bsr<T>, strength: f64) -> Result<(Couplings, 
     Ok((Couplings { rows, values }, diagonals))
 }
 
-/// The coarse unknowns, in ascending order.
-fn split(strong: &Rows) -> Result<Vec<u32>> {
+/// Whether each unknown is coarse. `pattern` is that of the matrix, for its halo.
+fn split(strong: &Rows, pattern: &Pattern) -> Result<Vec<bool>> {
     const UNDECIDED: u8 = 0;
     /// Undecided, but outranked in this round.
     const OUTRANKED: u8 = 1;
@@ -88,25 +90,39 @@ fn split(strong: &Rows) -> Result<Vec<u32>> {
 
     let mut dependents = host::zeros::<u32>(strong.len())?;
     strong.columns.iter().for_each(|&j| dependents[j as usize] += 1);
-    let priorities =
-        host::tabulate(strong.len(), |i| u64::from(dependents[i]) << 32 | u64::from(scramble(i as u32)))?;
+    if let Some(halo) = pattern.halo() {
+        halo.update(&mut (&mut dependents[..]).into())?;
+    }
+    let hash = |i: usize| scramble(pattern.global_index(i) as u32);
+    let priorities = host::tabulate(strong.len(), |i| u64::from(dependents[i]) << 32 | u64::from(hash(i)))?;
     let may_be_coarse = |i: usize| dependents[i] > 0 && !strong.row(i).is_empty();
     let states =
         host::tabulate(strong.len(), |i| AtomicU8::new(if may_be_coarse(i) { UNDECIDED } else { FINE }))?;
     let state = |i: u32| states[i as usize].load(Relaxed);
     let set = |i: u32, state: u8| states[i as usize].store(state, Relaxed);
+    let update_ghosts = || -> Result<()> {
+        let Some(halo) = pattern.halo() else { return Ok(()) };
+        let of_ghosts = halo.fetch(|i| state(i as u32))?;
+        (halo.columns.owned() as u32..).zip(of_ghosts).for_each(|(ghost, of_owner)| set(ghost, of_owner));
+        Ok(())
+    };
+    update_ghosts()?;
 
     // Within each pass, no write changes what another thread concludes from a state.
-    let mut undecided = indices_where(strong.len(), may_be_coarse)?;
-    while !undecided.is_empty() {
+    let mut undecided = indices_where(strong.len(), |i| state(i as u32) == UNDECIDED)?;
+    while pattern.ranks().any(!undecided.is_empty())? {
         let each = || undecided.par_iter().with_min_len(PIECE).copied();
         each().for_each(|i| {
             for &j in strong.row(i as usize).iter().filter(|&&j| state(j) <= OUTRANKED) {
-                let loser = if priorities[i as usize] < priorities[j as usize] { i } else { j };
-                set(loser, OUTRANKED);
+                // Hashes repeat only past 2³¹ unknowns. Neither loses then.
+                let (own, other) = (priorities[i as usize], priorities[j as usize]);
+                if own != other {
+                    set(if own < other { i } else { j }, OUTRANKED);
+                }
             }
         });
         each().for_each(|i| set(i, if state(i) == UNDECIDED { COARSE } else { UNDECIDED }));
+        update_ghosts()?;
         each().for_each(|i| {
             if state(i) == UNDECIDED && strong.row(i as usize).iter().any(|&j| state(j) == COARSE) {
                 set(i, FINE);
@@ -115,7 +131,7 @@ fn split(strong: &Rows) -> Result<Vec<u32>> {
         undecided =
             gather(&undecided, &indices_where(undecided.len(), |k| state(undecided[k]) == UNDECIDED)?)?;
     }
-    indices_where(strong.len(), |i| state(i as u32) == COARSE)
+    host::tabulate(strong.len(), |i| state(i as u32) == COARSE)
 }
 
 /// The numerators of one row of `P`, by coarse unknown. They are all positive, so a zero marks one that is not yet listed.
@@ -164,11 +180,15 @@ impl Numerators {
     }
 }
 
-/// The pattern and the weights of `P`.
-fn interpolate(strong: &Couplings, diagonals: &[f64], coarse: &[u32]) -> Result<(Rows, Vec<f64>)> {
-    let (n, width) = (strong.rows.len(), coarse.len());
-    let numbers = places_in(coarse, n)?;
-    let is_coarse = |i: usize| (numbers[i] as usize) < width;
+/// The pattern and the weights of `P`. Each coarse unknown has its number in `numbers`, which ends with their count.
+fn interpolate(
+    strong: &Couplings,
+    diagonals: &[f64],
+    is_coarse: &[bool],
+    numbers: &[u32],
+) -> Result<(Rows, Vec<f64>)> {
+    let n = strong.rows.len();
+    let (width, is_coarse) = (numbers[n] as usize, |i: usize| is_coarse[i]);
 
     // Each fine unknown's couplings to coarse ones, by their coarse numbers.
     let (rows, values) = collect_all_rows(

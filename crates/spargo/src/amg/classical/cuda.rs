@@ -5,16 +5,17 @@
 
 use std::{ffi::CStr, mem};
 
-use super::{DOMINANT_PERCENT, LEAST_WEIGHT_PERCENT, MOST_WEIGHTS};
+use super::{Coarsened, DOMINANT_PERCENT, LEAST_WEIGHT_PERCENT, MOST_WEIGHTS};
 use crate::{
-    Bsr, Element, Result, Scalar, Vector,
+    Bsr, Element, Pattern, Result, Scalar, Vector,
     amg::{
         launch::{self, Output, THREADS, until_decided, unwritten},
         setup::bounded_product,
     },
     device::{
         Indices,
-        cuda::{Define, Gpu, Grid, Kernel, Program},
+        cuda::{Address, Define, Gpu, Grid, Kernel, Program},
+        host,
     },
     matrix::{ROWS_HEADER, RowsArgument},
 };
@@ -31,6 +32,17 @@ fn defines<T: Scalar>() -> Vec<Define> {
     [&launch::defines::<T>(1)[..], &own].concat()
 }
 
+/// `Names` in classical.cu.
+#[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C)]
+struct Names {
+    of_ghosts: Address,
+    owned: u32,
+    first: u32,
+}
+
+const _: () = assert!(size_of::<Names>() == 16);
+
 /// The kernels for a matrix of `n` unknowns.
 struct Steps {
     gpu: &'static Gpu,
@@ -43,15 +55,15 @@ pub(super) fn prolongation<T: Scalar>(
     a: &Bsr<T>,
     strength: f64,
     most_entries: usize,
-) -> Result<Bsr<'static, T>> {
+) -> Result<Coarsened<T>> {
     let steps = Steps { gpu, defines: defines::<T>(), n: a.shape().0 };
     let (strong, diagonals, dependents) = steps.strong_couplings(a, strength)?;
-    let states = steps.split(&strong, dependents)?;
+    let states = steps.split(&strong, dependents, a.pattern())?;
     let (shares, direct, numbers) = steps.factors(strong, &states, &diagonals)?;
     let product = bounded_product(&shares, direct.pattern(), most_entries)?;
     let numerators = product.multiply(&shares, &direct)?;
     drop((product, shares, direct));
-    steps.truncate(&numerators, &states, &numbers, &diagonals)
+    Ok((steps.truncate(&numerators, &states, &numbers, &diagonals)?, numbers))
 }
 
 impl Steps {
@@ -84,26 +96,36 @@ impl Steps {
         }
     }
 
-    /// Each unknown's state, which is coarse or fine.
-    fn split(&self, strong: &Bsr<f64>, dependents: Indices) -> Result<Indices> {
+    /// Each unknown's state, which is coarse or fine. `pattern` is that of the matrix, for its halo.
+    fn split(&self, strong: &Bsr<f64>, dependents: Indices, pattern: &Pattern) -> Result<Indices> {
         let (rows, device) = (RowsArgument::of(strong.pattern()), strong.device());
-        let (mut states, mut next, outranked) = (dependents, self.array()?, Indices::zeros(self.n, device)?);
+        let (mut states, mut next, mut outranked) =
+            (dependents, self.array()?, Indices::zeros(self.n, device)?);
         // SAFETY: see the head of this file.
         unsafe {
             self.kernel(c"exclude_isolated")?.launch(Grid::one_each(self.n, THREADS), [&rows, &states])
         }?;
         let (compete, decide, grid) =
             (self.kernel(c"compete")?, self.kernel(c"decide")?, rows.grid(1, THREADS));
+        let update_ghosts = |array: &mut Indices| pattern.halo().map_or(Ok(()), |halo| halo.update(array));
+        update_ghosts(&mut states)?;
+        let (owned, first) =
+            pattern.halo().map_or((self.n, 0), |halo| (halo.columns.owned(), halo.columns.first()));
+        let of_ghosts =
+            Vector::from(host::tabulate(self.n - owned, |k| pattern.global_index(owned + k) as u32)?)
+                .to(device)?;
+        let names = Names { of_ghosts: Address::of(&of_ghosts), owned: owned as u32, first: first as u32 };
+
         let mut round = 0u32;
-        until_decided(device, |has_undecided| {
+        until_decided(device, pattern.ranks(), |has_undecided| {
             round += 1;
             // SAFETY: see the head of this file.
-            unsafe {
-                compete.launch(grid, [&rows, &states, &round, &outranked])?;
-                decide.launch(grid, [&rows, &states, &round, &outranked, &next, has_undecided])?;
-            }
+            unsafe { compete.launch(grid, [&rows, &names, &states, &round, &outranked]) }?;
+            update_ghosts(&mut outranked)?;
+            // SAFETY: see the head of this file.
+            unsafe { decide.launch(grid, [&rows, &states, &round, &outranked, &next, has_undecided]) }?;
             mem::swap(&mut states, &mut next);
-            Ok(())
+            update_ghosts(&mut states)
         })?;
         Ok(states)
     }

@@ -121,13 +121,13 @@ pub(super) fn add<T: Scalar>(
     y: &mut Vector<T>,
 ) -> Result<()> {
     // SAFETY: see the head of this file.
-    unsafe { kernel::<T>(gpu, 1, c"add")?.launch(Grid::one_each(x.len(), THREADS), [&x.len(), x, d, y]) }
+    unsafe { kernel::<T>(gpu, 1, c"add")?.launch(Grid::one_each(y.len(), THREADS), [&y.len(), x, d, y]) }
 }
 
 pub(super) fn noise<T: Scalar>(gpu: &'static Gpu, a: &Operator<T>) -> Result<Vector<'static, T>> {
     let (kernel, x) = (
         kernel::<T>(gpu, a.in_units.block_size(), c"noise")?,
-        Vector::for_overwrite(a.weights.len(), &gpu.into())?,
+        Vector::for_overwrite(a.in_units.shape().1, &gpu.into())?,
     );
     // SAFETY: the kernel writes each element.
     unsafe { kernel.launch(Grid::one_each(x.len(), THREADS), [&x.len(), &x]) }.map(|()| x)

@@ -9,7 +9,7 @@ mod cuda;
 
 use crate::{
     Bsr, Pattern, Result, Scalar, Vector,
-    matrix::{Columns, indices::NONE},
+    matrix::{Columns, halo::Exchange, indices::NONE},
 };
 
 /// The steps of the power method.
@@ -33,7 +33,7 @@ struct Step<'a, T> {
     x: &'a Vector<'a, T>,
 }
 
-// The callers give vectors of the level's size, on its device.
+// The callers give vectors of the level's size, on its device. With a halo, each `x` is extended.
 impl<T: Scalar> Operator<T> {
     pub fn allocate(pattern: &Pattern) -> Result<Self> {
         pattern.cut_tiles()?;
@@ -51,6 +51,10 @@ impl<T: Scalar> Operator<T> {
             None => cpu::weigh(a, self)?,
         };
         Ok((checks && first_flaw != NONE).then_some(first_flaw as usize))
+    }
+
+    pub fn pattern(&self) -> &Pattern {
+        self.in_units.pattern()
     }
 
     pub fn weights(&self) -> &Vector<'static, T> {
@@ -87,17 +91,21 @@ impl<T: Scalar> Operator<T> {
 
     /// An upper bound on the eigenvalues of `W A`, by the power method. The weights keep them within 1.
     pub fn spectral_bound(&self) -> Result<f64> {
-        let (n, device) = (self.weights.len(), self.weights.device());
+        let (pattern, device) = (self.pattern(), self.weights.device());
+        let ((n, extended), ranks) = (pattern.shape(), pattern.ranks());
         let mut x = match device.gpu() {
             Some(gpu) => cuda::noise(gpu, self)?,
-            None => cpu::noise(n)?.into(),
+            None => cpu::noise(extended)?.into(),
         };
-        let mut before = Vector::for_overwrite(n, device)?;
+        let (mut before, mut exchange) = (Vector::for_overwrite(extended, device)?, Exchange::new(pattern)?);
+        ranks.agree()?;
         for _ in 0..POWER_STEPS {
             std::mem::swap(&mut x, &mut before);
-            self.take(Step { start: None, length: -1.0, b: None, x: &before }, &mut x)?;
+            exchange.update(&mut before)?;
+            ranks.defer(self.take(Step { start: None, length: -1.0, b: None, x: &before }, &mut x))?;
         }
-        let norm = |v: &Vector<T>| Columns::single(n).norms(v).map(|norms| norms[0]);
+        let norm =
+            |v: &Vector<T>| Columns::single(n).norms_across(ranks, &v.slice(0..n)?).map(|norms| norms[0]);
         let bound = POWER_MARGIN * norm(&x)? / norm(&before)?;
         Ok(if bound > 0.0 { bound.min(1.0) } else { 1.0 })
     }

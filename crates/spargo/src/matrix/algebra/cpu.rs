@@ -128,6 +128,11 @@ pub(super) fn add_scaled<T: Scalar>(a: &Bsr<T>, beta: T, b: &Bsr<T>) -> Result<B
     let (left, right, area) = (a.pattern.rows(), b.pattern.rows(), a.block_size().pow(2));
     let (own, added) = (a.values.as_slice()?, b.values.as_slice()?);
     let fill = |i, columns: &mut [u32], sums: &mut [T]| {
+        if left.range(i).is_empty() {
+            columns.copy_from_slice(right.row(i));
+            let terms = &added[right.range(i).start * area..];
+            return sums.iter_mut().zip(terms).for_each(|(sum, &term)| *sum += beta * term);
+        }
         let blocks = columns.iter_mut().zip(sums.chunks_exact_mut(area));
         for ((j, [in_a, in_b]), (column, sum)) in merged(left, right, i).zip(blocks) {
             *column = j;
@@ -139,7 +144,9 @@ pub(super) fn add_scaled<T: Scalar>(a: &Bsr<T>, beta: T, b: &Bsr<T>) -> Result<B
             }
         }
     };
-    build((left.len(), left.width), a.block_size(), |i| merged(left, right, i).count(), fill)
+    let length =
+        |i| if left.range(i).is_empty() { right.range(i).len() } else { merged(left, right, i).count() };
+    build((left.len(), left.width), a.block_size(), length, fill)
 }
 
 pub(super) fn scale<T: Scalar>(

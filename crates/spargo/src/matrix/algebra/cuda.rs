@@ -130,7 +130,7 @@ pub(super) fn add_scaled<T: Scalar>(
     let (left, right) = (RowsArgument::of(&a.pattern), RowsArgument::of(&b.pattern));
     let (len, area) = (a.pattern.block_rows(), a.block_size().pow(2));
     let lengths = Indices::for_overwrite(len + 1, a.device())?;
-    // SAFETY: both patterns have `len` rows.
+    // SAFETY: both patterns have at least `len` rows.
     unsafe {
         kernel(gpu, a, c"count_union")?.launch(Grid::one_each(len, THREADS), [&left, &right, &lengths])
     }?;

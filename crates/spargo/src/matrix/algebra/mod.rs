@@ -122,6 +122,12 @@ impl<T: Scalar> Bsr<'_, T> {
             own.0,
             own.1
         );
+        self.add_scaled_leading(beta, b)
+    }
+
+    /// The same for a `B` that may have more rows, which are left out, and fewer columns.
+    pub(crate) fn add_scaled_leading(&self, beta: T, b: &Bsr<T>) -> Result<Bsr<'static, T>> {
+        assert!(b.shape().0 >= self.shape().0 && b.shape().1 <= self.shape().1);
         match self.device().gpu() {
             Some(gpu) => cuda::add_scaled(gpu, self, beta, b),
             None => cpu::add_scaled(self, beta, b),

@@ -107,7 +107,7 @@ pub(super) fn residuals<T: Scalar>(
     a: &Matrix<T>,
     x: &Vector<T>,
     b: Option<&Vector<T>>,
-    Residuals { columns, values, magnitudes, weights }: &mut Residuals<T>,
+    Residuals { columns, values, magnitudes, weights, .. }: &mut Residuals<T>,
 ) -> Result<()> {
     let (coefficients, longest_row) = match a.storage() {
         Storage::Sparse(a) => {

@@ -9,7 +9,7 @@ mod cuda;
 use bytemuck::{Pod, Zeroable};
 
 use super::Matrix;
-use crate::{Device, Result, Scalar, Vector, device::host};
+use crate::{Device, Result, Scalar, Vector, device::host, ranks::Ranks};
 
 /// The rows whose norm one task takes. The host merges those of a column.
 const CHUNK: usize = 2048;
@@ -53,6 +53,8 @@ pub(crate) struct Residuals<T> {
     pub magnitudes: Vector<'static, f64>,
     /// For each row of each matrix, the reciprocal of its largest entry. An empty row has no scale, and gets 0.
     pub weights: Vector<'static, f64>,
+    /// Those that share the last matrix. The measures are of all their rows.
+    pub ranks: Ranks,
 }
 
 impl Columns {
@@ -83,6 +85,12 @@ impl Columns {
         host::tabulate(self.count(), |column| {
             merge_norms(partial[column * chunks..][..chunks].iter().copied())
         })
+    }
+
+    /// The same for columns that these ranks share. It is collective.
+    pub fn norms_across<T: Scalar>(self, ranks: &Ranks, v: &Vector<T>) -> Result<Vec<f64>> {
+        let (partial, count) = (ranks.gather(&self.norms(v)?)?, self.count());
+        host::tabulate(count, |column| merge_norms(partial[column..].iter().step_by(count).copied()))
     }
 
     /// Multiplies each entry by its row's factor, of which each matrix has its own, and by its column's, if those are given.
@@ -129,16 +137,23 @@ impl<T: Scalar> Residuals<T> {
             values: Vector::for_overwrite(columns.len(), device)?,
             magnitudes: Vector::for_overwrite(columns.len(), device)?,
             weights: Vector::for_overwrite(columns.matrices * columns.rows, device)?,
+            ranks: Ranks::default(),
         })
     }
 
     /// Computes the residuals of `x`, for a zero `b` if there is none, and measures each column. This waits.
+    ///
+    /// With a distributed matrix it is collective, and takes one column.
     pub fn compute(&mut self, a: &Matrix<T>, x: &Vector<T>, b: Option<&Vector<T>>) -> Result<Vec<Measures>> {
         let Columns { matrices, rows, .. } = self.columns;
-        assert!(a.count() == matrices && a.shape() == (rows, rows));
+        assert!(a.count() == matrices && a.shape().0 == rows);
         for vector in [Some(x), b, Some(&self.values)].into_iter().flatten() {
             vector.expect(self.columns.len(), a.device(), "the right-hand side")?;
         }
+        let extended = a.distributed_pattern().map(|pattern| pattern.extended(x)).transpose()?;
+        let x = extended.as_ref().unwrap_or(x);
+        assert_eq!(x.len(), self.columns.count() * a.shape().1);
+        self.ranks = a.ranks().clone();
         match a.device().gpu() {
             _ if self.columns.len() == 0 => {}
             Some(gpu) => cuda::residuals(gpu, a, x, b, self)?,
@@ -157,15 +172,27 @@ impl<T: Scalar> Residuals<T> {
             }
         };
         let (partial, chunks) = (partial.as_chunks::<MEASURES>().0, self.columns.chunks());
-        host::tabulate(self.columns.count(), |column| {
-            let parts = |k: usize| partial[column * chunks..][..chunks].iter().map(move |part| part[k]);
-            let norms = |k: usize| Norms { plain: merge_norms(parts(k)), scaled: merge_norms(parts(k + 1)) };
-            Measures {
-                rhs: norms(0),
-                residual: norms(2),
-                magnitude: norms(4),
-                backward_error: parts(6).fold(0.0, f64::max),
-            }
-        })
+        let of_columns = host::tabulate(self.columns.count(), |column| {
+            merge_measures(&partial[column * chunks..][..chunks])
+        })?;
+        if self.ranks.is_alone() {
+            return host::tabulate(of_columns.len(), |column| of_columns[column].into());
+        }
+        Ok(vec![merge_measures(&self.ranks.gather(&of_columns)?).into()])
+    }
+}
+
+/// The measures of a column, from those of its parts: six norms and a maximum.
+fn merge_measures(parts: &[[f64; MEASURES]]) -> [f64; MEASURES] {
+    let of_parts = |k: usize| parts.iter().map(move |part| part[k]);
+    std::array::from_fn(|k| {
+        if k + 1 < MEASURES { merge_norms(of_parts(k)) } else { of_parts(k).fold(0.0, f64::max) }
+    })
+}
+
+impl From<[f64; MEASURES]> for Measures {
+    fn from(numbers: [f64; MEASURES]) -> Self {
+        let norms = |k: usize| Norms { plain: numbers[k], scaled: numbers[k + 1] };
+        Self { rhs: norms(0), residual: norms(2), magnitude: norms(4), backward_error: numbers[6] }
     }
 }

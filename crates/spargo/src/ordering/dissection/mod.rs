@@ -10,6 +10,7 @@ mod hierarchy;
 mod landmarks;
 mod leaf;
 mod numbering;
+pub(super) mod partition;
 mod refine;
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -30,11 +31,8 @@ use crate::{
 /// The vertices in their order of elimination.
 pub(super) fn order(graph: &Graph, seed: u64, progress: &Progress) -> Result<Vec<u32>> {
     // A dense row would be in every separator, so it goes last at once.
-    let n = graph.len();
-    let crowded = (2 * n.isqrt()).max(graph.hub_degree());
-    let mut dense = indices_where(n, |v| graph.degree(v as u32) > crowded)?;
+    let [mut order, mut dense] = sparse_and_dense(graph)?;
     dense.sort_by_key(|&v| graph.degree(v));
-    let mut order = indices_where(n, |v| graph.degree(v as u32) <= crowded)?;
     let sparse =
         (!dense.is_empty()).then(|| graph.induced(&order, |k| graph.weight(order[k]))).transpose()?;
 
@@ -43,6 +41,13 @@ pub(super) fn order(graph: &Graph, seed: u64, progress: &Progress) -> Result<Vec
     dissection.split_components(sparse.as_ref().unwrap_or(graph), &mut order, seed)?;
     order.extend(dense);
     Ok(order)
+}
+
+/// The vertices that a separator can cut off, and those with too many neighbours for that.
+pub(super) fn sparse_and_dense(graph: &Graph) -> Result<[Vec<u32>; 2]> {
+    let crowded = (2 * graph.len().isqrt()).max(graph.hub_degree());
+    let is_dense = |v: usize| graph.degree(v as u32) > crowded;
+    Ok([indices_where(graph.len(), |v| !is_dense(v))?, indices_where(graph.len(), is_dense)?])
 }
 
 /// Its methods take the `names` that a subgraph's vertices have in the whole graph, and sort them for elimination.

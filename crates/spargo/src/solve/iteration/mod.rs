@@ -22,8 +22,8 @@ use super::{
 };
 use crate::{
     Bsr, Matrix, Result, Scalar, Vector,
-    krylov::{self, Method, Preconditioner, Stop, Task},
-    matrix::{Columns, Measures, Norms, Residuals},
+    krylov::{self, Method, Operator, Preconditioner, Stop, Task},
+    matrix::{Columns, Measures, Norms, Residuals, halo::OverlappedProduct},
     names::counted,
 };
 
@@ -137,9 +137,11 @@ impl<T: Scalar> Tools<'_, T> {
             scratch.replace(Some(residuals));
             Ok(T::EPSILON * weighted.map_or(plain, |measures| measures[0].magnitude.scaled))
         };
-        let task =
-            Task { method: route.method, rtol, atol, max_iterations, weights, rounding: Some(&rounding) };
-        self.krylov.run(&task, self.a, m, b, x)
+        let (method, ranks) = (route.method, a.ranks());
+        let task = Task { method, rtol, atol, max_iterations, weights, rounding: Some(&rounding), ranks };
+        let across_ranks = (!ranks.is_alone()).then(|| OverlappedProduct::new(self.a)).transpose()?;
+        let operator = across_ranks.as_ref().map_or(self.a as &dyn Operator<T>, |product| product);
+        self.krylov.run(&task, operator, m, b, x)
     }
 }
 
@@ -282,9 +284,10 @@ impl<T: Scalar> Iteration<'_, '_, T> {
     /// A method can fail on such rows as they are, since the heavy ones' rounding errors swamp the light ones.
     fn solve_scaled(&mut self, route: Route, x: &mut Vector<T>) -> Result<bool> {
         let weights = self.residuals.weights.to(x.device())?;
-        let on_host = weights.to_vec()?;
-        let largest = on_host.iter().copied().fold(0.0, f64::max);
-        if !on_host.iter().any(|&weight| weight > 0.0 && weight < largest / WIDE_SPREAD) {
+        let (on_host, ranks) = (weights.to_vec()?, self.block.a.ranks());
+        let largest_of = |values: &[f64]| values.iter().copied().fold(0.0, f64::max);
+        let largest = largest_of(&ranks.gather(&[largest_of(&on_host)])?);
+        if !ranks.any(on_host.iter().any(|&weight| weight > 0.0 && weight < largest / WIDE_SPREAD))? {
             return Ok(false);
         }
         let rtol = self.rule.epsilon.sqrt();

@@ -42,14 +42,13 @@ impl<T: Scalar> Iteration<'_, '_, T> {
     pub(super) fn probe(&mut self, route: Route) -> Result<Finding<T>> {
         let (columns, device, epsilon) = (self.block.columns, self.block.b.device(), self.rule.epsilon);
         let end = self.tools.max_iterations.min(self.probing + self.budget());
-        let (mut v, mut residuals) =
-            (Vector::noise(columns.rows, 0, device)?, Residuals::new(columns, device)?);
+        let (mut v, mut residuals) = (self.block.noise(0)?, Residuals::new(columns, device)?);
         let (mut has_converged, mut growth) = (true, 1.0_f64);
         for number in 0..ROUNDS {
             // After a round, v is the error of a solve, and A v its residual.
             let measures = residuals.compute(self.block.a, &v, None)?[0];
             growth = growth.max(ratio(measures.magnitude.scaled, measures.residual.scaled));
-            if columns.norms(&v)?[0] <= LEAST_COMPONENT {
+            if self.block.norms(&v)?[0] <= LEAST_COMPONENT {
                 return Ok(Finding::Regular { growth });
             }
             if self.rule.are_rounding(&measures, SINGULAR_ROUNDINGS)[1] {
@@ -76,7 +75,7 @@ impl<T: Scalar> Iteration<'_, '_, T> {
             columns.add(&mut v, &d, &[true])?;
         }
         // Along an empty column, |A||v| vanishes together with A v.
-        if has_converged && columns.norms(&v)?[0] > LEAST_COMPONENT {
+        if has_converged && self.block.norms(&v)?[0] > LEAST_COMPONENT {
             self.classify(route, v)
         } else {
             Ok(Finding::Unknown)
@@ -86,7 +85,7 @@ impl<T: Scalar> Iteration<'_, '_, T> {
     /// An estimate of the condition number of the matrix with its rows scaled, from a probe's growth.
     pub(super) fn condition(&self, growth: f64) -> f64 {
         // A solution can lie along the least mode, of which a random vector has only about 1 / √n.
-        MIXING * growth * (self.block.columns.rows as f64).sqrt()
+        MIXING * growth * (self.block.a.global_shape().0 as f64).sqrt()
     }
 
     fn budget(&self) -> usize {
@@ -129,9 +128,9 @@ impl<T: Scalar> Iteration<'_, '_, T> {
         let Block { a, columns, b } = self.block;
         let (mut residuals, mut least) = (Residuals::new(columns, b.device())?, f64::INFINITY);
         let complement = Complement::of(v, &self.residuals)?;
-        let (scales, mut w) = (complement.scales(b.device())?, Vector::noise(columns.rows, 1, b.device())?);
+        let (scales, mut w) = (complement.scales(b.device())?, self.block.noise(1)?);
         for _ in 0..INVERSE_STEPS {
-            let to_unit_length = [reciprocal(columns.norms(&w)?[0])];
+            let to_unit_length = [reciprocal(self.block.norms(&w)?[0])];
             columns.scale(&mut w, &scales, Some(&to_unit_length))?;
             let (r, weights) = (complement.project_residual(&w)?, Some(&self.residuals.weights));
             let goal = Goal { weights, rtol: USEFUL_FRACTION, atol: 0.0, max_iterations: self.budget() };
@@ -158,9 +157,9 @@ impl<T: Scalar> Iteration<'_, '_, T> {
             self.measure(x)?;
         }
         if direct.is_some() || self.tools.a.is_hermitian()? {
-            let length = self.block.columns.norms(null)?[0];
+            let length = self.block.norms(null)?[0];
             let unit = Vec::from_iter(null.to_vec()?.iter().map(|v| v.widen() / length));
-            let unsolvable = component(&unit, &self.residuals.values.to_vec()?).norm();
+            let unsolvable = self.component(&unit, &self.residuals.values.to_vec()?)?.norm();
             if direct.is_none() && unsolvable < LEAST_COMPONENT * self.outcome.measures.residual.plain {
                 // The system may well have a solution, and the method has stalled for another reason.
                 return Ok(Next::Method);
@@ -195,7 +194,7 @@ impl<T: Scalar> Iteration<'_, '_, T> {
         self.measure(&candidate)?;
 
         let mut rest = self.residuals.values.to_vec()?;
-        let along = component(unit, &rest);
+        let along = self.component(unit, &rest)?;
         rest.iter_mut().zip(unit).for_each(|(r, u)| *r = T::narrow(r.widen() - along * u));
         self.residuals.values.copy_from(&rest.into())?;
 
@@ -213,9 +212,10 @@ impl<T: Scalar> Iteration<'_, '_, T> {
         }
         self.measure(x).map(drop)
     }
-}
 
-/// `unitᴴ v`.
-fn component<T: Scalar>(unit: &[Complex64], v: &[T]) -> Complex64 {
-    unit.iter().zip(v).map(|(u, v)| u.conj() * v.widen()).sum()
+    /// `unitᴴ v`.
+    fn component(&self, unit: &[Complex64], v: &[T]) -> Result<Complex64> {
+        let own: Complex64 = unit.iter().zip(v).map(|(u, v)| u.conj() * v.widen()).sum();
+        Ok(self.block.a.ranks().gather(&[own])?.into_iter().sum())
+    }
 }

@@ -11,6 +11,7 @@
 use super::{Finding, Goal, Iteration, Route, Rung, balanced, ratio};
 use crate::{
     Complex64, Result, Scalar, Vector,
+    ranks::Ranks,
     solve::rule::{MOST_ERROR, STABLE_ROUNDINGS},
 };
 
@@ -73,7 +74,7 @@ impl<T: Scalar> Iteration<'_, '_, T> {
         }
         let growth = match self.probe(route)? {
             Finding::Regular { growth } => growth,
-            Finding::Singular(null) if is_constant(&null.to_vec()?) => 0.0,
+            Finding::Singular(null) if is_constant(&null.to_vec()?, self.block.a.ranks())? => 0.0,
             _ => f64::INFINITY,
         };
         self.tools.ladder.growth = Some((route.rung, growth));
@@ -82,23 +83,25 @@ impl<T: Scalar> Iteration<'_, '_, T> {
 
     /// How many times too large the error seems.
     fn error_excess(&mut self, route: Route, x: &Vector<T>, growth: f64) -> Result<f64> {
-        let (columns, measures) = (self.block.columns, self.outcome.measures);
+        let (block, measures) = (&self.block, self.outcome.measures);
         let tolerance = ratio(self.rule.tolerances(&measures).plain, measures.rhs.plain);
         let allowed = (ERROR_SLACK * tolerance).min(MOST_ERROR / MARGIN).max(MARGIN * tolerance);
 
         let mut correction = Vector::zeros(x.len(), x.device())?;
         if let Some(m) = self.tools.ladder.get(route.rung) {
+            block.a.ranks().agree()?;
             m.apply_into(&self.residuals.values, &mut correction)?;
         }
         let backward_error = ratio(measures.residual.scaled, measures.magnitude.scaled);
-        let likely = ratio(columns.norms(&correction)?[0], columns.norms(x)?[0]).max(growth * backward_error);
+        let likely = ratio(block.norms(&correction)?[0], block.norms(x)?[0]).max(growth * backward_error);
         let worst = if growth > HARMLESS_GROWTH { self.condition(growth) * backward_error } else { 0.0 };
         Ok((likely / allowed).max(worst / MOST_ERROR.max(allowed)))
     }
 }
 
 /// To two digits.
-fn is_constant<T: Scalar>(v: &[T]) -> bool {
-    let mean = v.iter().map(|value| value.widen()).sum::<Complex64>() / v.len() as f64;
-    v.iter().all(|value| (value.widen() - mean).norm() <= MOST_ERROR * mean.norm())
+fn is_constant<T: Scalar>(v: &[T], ranks: &Ranks) -> Result<bool> {
+    let own_sum: Complex64 = v.iter().map(|value| value.widen()).sum();
+    let mean = ranks.gather(&[own_sum])?.into_iter().sum::<Complex64>() / ranks.total(v.len())? as f64;
+    ranks.all(v.iter().all(|value| (value.widen() - mean).norm() <= MOST_ERROR * mean.norm()))
 }

@@ -1,0 +1,83 @@
+//! A partition into parts of equal weight, by recursive bisection with the dissection's separators.
+//!
+//! A separator may leave uneven parts. So the vertices are lined up by their signed distance from it, and the line is cut where the weights are right.
+
+use super::{cut::Side, domain::Domain, leaf};
+use crate::{
+    Progress, Result,
+    device::host,
+    matrix::indices::{NONE, gather},
+    ordering::graph::{Graph, Search},
+};
+
+/// Sorts the `listed` vertices of a graph into so many parts, and returns the number in each.
+pub(in crate::ordering) fn split(
+    whole: &Graph,
+    listed: &mut [u32],
+    parts: usize,
+    progress: &Progress,
+) -> Result<Vec<usize>> {
+    if parts == 1 {
+        return Ok(vec![listed.len()]);
+    }
+    progress.report(
+        "partition",
+        1.0 - listed.len() as f64 / whole.len() as f64,
+        format_args!("{parts} parts"),
+    )?;
+    let (left_parts, right_parts) = (parts / 2, parts - parts / 2);
+    let middle = listed.len() * left_parts / parts;
+    line_up(&whole.induced(listed, |_| 1)?, listed, middle)?;
+    let (left, right) = listed.split_at_mut(middle);
+    let (left, right) = rayon::join(
+        || split(whole, left, left_parts, progress),
+        || split(whole, right, right_parts, progress),
+    );
+    Ok([left?, right?].concat())
+}
+
+/// Sorts the `names` of a graph's vertices so that few edges join those before `middle` to the rest.
+fn line_up(graph: &Graph, names: &mut [u32], middle: usize) -> Result<()> {
+    // The components come one after another, each breadth first. Only that which has the middle is cut.
+    let (mut search, mut component) = (Search::new(graph)?, 0..0);
+    for root in 0..graph.outside() {
+        if search.distances[root as usize] == NONE {
+            let start = search.order().len();
+            search.visit(root);
+            component = if start < middle { start..search.order().len() } else { component };
+        }
+    }
+    names.copy_from_slice(&gather(names, search.order())?);
+    if component.end == middle || component.len() <= leaf::MAX_SIZE {
+        return Ok(());
+    }
+
+    let mut domain = Domain::new(graph.renumbered(&search.order()[component.clone()])?, component.len(), 0)?;
+    let cut = domain.separate()?;
+    let distances = distances_from(&domain.graph, &cut.separator)?;
+    let sign = |v: u32| if cut.sides[v as usize] == Side::Left { -1 } else { 1 };
+    let mut line = host::tabulate(component.len(), |v| v as u32)?;
+    line.sort_unstable_by_key(|&v| (sign(v) * i64::from(distances[v as usize]), v));
+    let names = &mut names[component];
+    names.copy_from_slice(&gather(names, &line)?);
+    Ok(())
+}
+
+/// The edges from each vertex to the nearest of the `roots`.
+fn distances_from(graph: &Graph, roots: &[u32]) -> Result<Vec<u32>> {
+    let mut distances = host::tabulate(graph.len() + 1, |v| if v < graph.len() { NONE } else { 0 })?;
+    let mut queue = host::room(graph.len())?;
+    queue.extend_from_slice(roots);
+    roots.iter().for_each(|&root| distances[root as usize] = 0);
+    let mut head = 0;
+    while let Some(&v) = queue.get(head) {
+        for &u in graph.neighbours(v) {
+            if distances[u as usize] == NONE {
+                distances[u as usize] = distances[v as usize] + 1;
+                queue.push(u);
+            }
+        }
+        head += 1;
+    }
+    Ok(distances)
+}
