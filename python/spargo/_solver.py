@@ -36,7 +36,7 @@ class Options(TypedDict, total=False):
     block_size: int | None
     preconditioner: Any
     pressure_index: int | None
-    overlap: int | None
+    overlap: int
     coarsening: Coarsening
     smoother: Smoother
     sweeps: int | None
@@ -214,7 +214,7 @@ class Solver(Judged):
 
 def native_keywords(options: Options) -> dict[str, Any]:
     """The options as the compiled half takes them, but for the device and a preconditioner that has no name."""
-    optional = ("rtol", "block_size", "device", "pressure_index", "overlap", "sweeps", "strength", *ARRAYS)
+    optional = ("rtol", "block_size", "device", "pressure_index", "sweeps", "strength", *ARRAYS)
     keywords = {name: value for name, value in options.items() if value is not None or name not in optional}
     if "ordering" in keywords:
         keywords["ordering"] = ordering_view(keywords["ordering"])

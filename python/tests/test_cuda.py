@@ -9,6 +9,7 @@ import textwrap
 from pathlib import Path
 
 import pytest
+from test_mpi import LAUNCHER_SETTINGS, needs_mpi
 
 MOCK = Path(__file__).parents[2] / "crates/spargo-python/mock/cuda.rs"
 
@@ -219,3 +220,17 @@ def test_the_bits_do_not_depend_on_the_number_of_multiprocessors():
         show(model.factor_.data), show(model.score_samples(samples)), show(model.sample(3, 0))
     """
     assert run(program, SPARGO_AS_MULTIPROCESSORS=114) == run(program) == run(program, SPARGO_AS_MULTIPROCESSORS=20)
+
+
+@needs_mpi
+def test_each_rank_opens_its_own_gpu(mock, tmp_path):
+    (script := tmp_path / "ranks.py").write_text(
+        PRELUDE
+        + "from mpi4py import MPI\n"
+        + "rows = np.eye(4)[MPI.COMM_WORLD.rank, None]\n"
+        + "with contextlib.suppress(ValueError, spargo.FactorizationError):\n"
+        + "    spargo.Solver(rows, comm=MPI.COMM_WORLD, device='cuda', method='cg', preconditioner=None)\n"
+    )
+    launch = f"import subprocess; subprocess.run(['mpirun', '-n', '4', sys.executable, '{script}'], check=True)"
+    _, log = mock(launch, **LAUNCHER_SETTINGS)
+    assert sorted(line for line in log if line.startswith("context")) == [f"context {k}" for k in (0, 0, 1, 2)]

@@ -11,8 +11,9 @@ import pytest
 
 import spargo
 
-# Open MPI's consent to root, and to more ranks than cores. Other implementations ignore these.
+# Open MPI gets shared memory alone, and consent to root and to more ranks than cores. Others ignore these.
 LAUNCHER_SETTINGS = {
+    "OMPI_MCA_btl": "^tcp",
     "OMPI_ALLOW_RUN_AS_ROOT": "1",
     "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
     "OMPI_MCA_rmaps_base_oversubscribe": "1",

@@ -7,8 +7,9 @@ use std::{fs, path::Path, process::Command};
 use serde_json::Value;
 use spargo::{Bsr, gallery, io};
 
-/// Open MPI's consent to root, and to more ranks than cores, and the seconds after which any launcher gives up.
-const LAUNCHER_SETTINGS: [(&str, &str); 5] = [
+/// Open MPI gets shared memory alone, and consent to root and to more ranks than cores. Any launcher gives up after so many seconds.
+const LAUNCHER_SETTINGS: [(&str, &str); 6] = [
+    ("OMPI_MCA_btl", "^tcp"),
     ("OMPI_ALLOW_RUN_AS_ROOT", "1"),
     ("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1"),
     ("OMPI_MCA_rmaps_base_oversubscribe", "1"),

@@ -45,6 +45,7 @@ impl<T: Scalar> Solver<T> {
     /// Takes a matrix with the same rows on each rank, and with the first one's entries or fewer. The plans of all messages are kept.
     /// After a failure, the solves fail until this succeeds.
     pub fn refactor(&mut self, a: &Matrix<T>) -> Result<()> {
+        require!(a.ranks.are(&self.ranks), "the matrix was made with other ranks than the solver");
         if self.ranks.is_alone() {
             return self.system.refactor(a.rows.to(a.device())?);
         }

@@ -104,7 +104,7 @@ impl Analysis {
     pub fn new(pattern: &Pattern, options: &Options) -> Result<Self> {
         let (rows, columns) = pattern.global_shape();
         require!(rows == columns, "a preconditioner needs a square matrix, not {rows} × {columns}");
-        let reach = if options.overlaps == Some(true) { Reach::Ghosts } else { Reach::Own };
+        let reach = if options.overlaps { Reach::Ghosts } else { Reach::Own };
         let subdomain = Arc::new(Subdomain::new(pattern, reach)?);
         let plan = match pattern.device().gpu() {
             Some(gpu) => Plan::Cuda(Arc::new(cuda::Plan::new(&subdomain.pattern, options.kind, gpu)?)),

@@ -39,8 +39,8 @@ impl Precision {
 pub struct Options {
     pub(crate) kind: Kind,
     pub(crate) precision: Precision,
-    /// For a distributed matrix, whether each rank factors its ghosts too, if the caller has said.
-    pub(crate) overlaps: Option<bool>,
+    /// For a distributed matrix, whether each rank factors its ghosts too.
+    pub(crate) overlaps: bool,
     /// Whether an overlap must keep the preconditioner of a Hermitian matrix Hermitian.
     pub(crate) keeps_symmetry: bool,
 }

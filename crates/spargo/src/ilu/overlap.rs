@@ -26,7 +26,7 @@ pub(super) struct Overlap<T> {
 impl<T: Scalar> Overlap<T> {
     /// There is none unless the matrix is distributed and the options ask for it.
     pub fn new(pattern: &Pattern, options: &Options) -> Result<Option<Self>> {
-        if pattern.halo().is_none() || options.overlaps != Some(true) {
+        if pattern.halo().is_none() || !options.overlaps {
             return Ok(None);
         }
         let (len, device, ranks) = (pattern.shape().1, pattern.device(), pattern.ranks().clone());

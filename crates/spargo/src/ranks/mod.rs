@@ -9,21 +9,16 @@
 
 mod communicator;
 mod failure;
+mod group;
 mod node;
 
-use std::{
-    fmt,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
-};
+use std::{fmt, sync::Arc};
 
-use bytemuck::{Pod, Zeroable, cast_slice, cast_slice_mut};
+use bytemuck::{Pod, cast_slice, cast_slice_mut};
 
 pub use self::communicator::Communicator;
-use self::node::Node;
+use self::group::{Group, LONGEST_MESSAGE};
 use crate::{Error, Result, device::host, error::require};
-
-/// MPI counts a message's bytes in an `int`.
-const LONGEST_MESSAGE: usize = 1 << 30;
 
 /// The allocation of so few bytes is taken to succeed.
 const FEW_BYTES: usize = 1 << 16;
@@ -37,39 +32,15 @@ pub struct Ranks(Option<Arc<Group>>);
 /// The ranks of a matrix that is not distributed.
 pub(crate) static ALONE: Ranks = Ranks(None);
 
-struct Group {
-    communicator: Box<dyn Communicator>,
-    rank: usize,
-    size: usize,
-    node: Node,
-    /// The first error since the last gather.
-    deferred: Mutex<Option<Error>>,
-}
-
-/// What each rank sends first in a gather. Most contributions fit in it.
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
-struct Header {
-    has_failed: u32,
-    /// The bytes of the contribution, which is the rank's error if it has failed.
-    length: u32,
-    contribution: [u8; 56],
-}
-
 /// How the items of a buffer are shared out: each rank in turn, with the number that go to it or come from it.
 pub(crate) type Route = Vec<(usize, usize)>;
 
 impl Ranks {
     /// Collective. It also finds out which ranks share a machine.
     pub fn new(communicator: impl Communicator + 'static) -> Result<Self> {
-        let communicator: Box<dyn Communicator> = Box::new(communicator);
         let (rank, size) = (communicator.rank(), communicator.size());
         require!(rank < size, "the communicator gives this process the rank {rank} of {size}");
-        if size == 1 {
-            return Ok(Self(None));
-        }
-        let node = Node::find(&*communicator)?;
-        Ok(Self(Some(Arc::new(Group { communicator, rank, size, node, deferred: Mutex::default() }))))
+        Ok(Self((size > 1).then(|| Group::new(Box::new(communicator))).transpose()?.map(Arc::new)))
     }
 
     /// This process's number, counting from 0.
@@ -80,6 +51,11 @@ impl Ranks {
     /// The number of processes.
     pub fn size(&self) -> usize {
         self.0.as_ref().map_or(1, |group| group.size)
+    }
+
+    /// Whether the two came from one call of [`new`](Self::new), or are both alone.
+    pub(crate) fn are(&self, other: &Self) -> bool {
+        self.0.as_ref().map(Arc::as_ptr) == other.0.as_ref().map(Arc::as_ptr)
     }
 
     pub(crate) fn is_alone(&self) -> bool {
@@ -104,7 +80,7 @@ impl Ranks {
         match (&self.0, outcome) {
             (None, outcome) | (_, outcome @ (Ok(()) | Err(Error::OnRank { .. }))) => outcome,
             (Some(group), Err(error)) => {
-                group.deferred().get_or_insert(error);
+                group.defer(error);
                 Ok(())
             }
         }
@@ -118,14 +94,8 @@ impl Ranks {
     /// Collective. The items of all ranks, in the order of the ranks.
     pub(crate) fn gather<P: Pod>(&self, own: &[P]) -> Result<Vec<P>> {
         let Some(group) = &self.0 else { return Ok(own.to_vec()) };
-        let failure = group.deferred().take().map(|error| failure::encode(&error));
-        let own_bytes = failure.as_ref().map_or(cast_slice(own), String::as_bytes);
-        let headers = group.gather_headers(own_bytes, failure.is_some())?;
-        if headers.iter().any(|header| header.has_failed != 0) {
-            return Err(group.share_failures(&headers, failure.as_deref().unwrap_or_default())?);
-        }
-
-        let lengths = Vec::from_iter(headers.iter().map(|header| header.length as usize));
+        let headers = group.gather_headers(cast_slice(own))?;
+        let lengths = Vec::from_iter(headers.iter().map(|header| header.length()));
         let total: usize = lengths.iter().sum();
         require!(
             total <= LONGEST_MESSAGE,
@@ -135,12 +105,9 @@ impl Ranks {
             len if total <= FEW_BYTES => vec![P::zeroed(); len],
             len => self.together(|| host::zeros(len))?,
         };
-        let inline = headers.iter().map(|header| header.contribution.get(..header.length as usize));
-        match inline.collect::<Option<Vec<_>>>() {
+        match headers.iter().map(|header| header.contribution()).collect::<Option<Vec<_>>>() {
             Some(contributions) => cast_slice_mut(&mut all).copy_from_slice(&contributions.concat()),
-            None => {
-                group.checked(group.communicator.all_gather(own_bytes, &lengths, cast_slice_mut(&mut all)))?
-            }
+            None => group.all_gather(cast_slice(own), &lengths, cast_slice_mut(&mut all))?,
         }
         Ok(all)
     }
@@ -149,7 +116,7 @@ impl Ranks {
     pub(crate) fn gather_into<P: Pod>(&self, own: &[P], counts: &[usize], all: &mut [P]) -> Result<()> {
         let group = self.0.as_ref().expect("a process that is alone gathers nothing");
         let lengths = Vec::from_iter(counts.iter().map(|count| count * size_of::<P>()));
-        group.checked(group.communicator.all_gather(cast_slice(own), &lengths, cast_slice_mut(all)))
+        group.all_gather(cast_slice(own), &lengths, cast_slice_mut(all))
     }
 
     /// Collective. Replaces each of this rank's terms by the sum over all ranks. They are added in the order of the ranks, so all get the same bits.
@@ -230,7 +197,7 @@ impl Ranks {
         let (mut sent, mut received) = (vec![0; group.size], vec![0; group.size]);
         targets.iter().for_each(|&(rank, count)| sent[rank] = count as u64);
         self.agree()?;
-        group.checked(group.communicator.all_to_all(&sent, &mut received))?;
+        group.all_to_all(&sent, &mut received)?;
 
         let sources = received.into_iter().map(|count| count as usize).enumerate();
         let sources = Route::from_iter(sources.filter(|&(_, count)| count > 0));
@@ -250,68 +217,6 @@ impl Ranks {
         self.agree()?;
         self.exchange((outgoing, targets), (&mut incoming, sources), width, &mut || {})?;
         Ok(incoming)
-    }
-}
-
-impl Group {
-    fn deferred(&self) -> MutexGuard<'_, Option<Error>> {
-        self.deferred.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    /// The communicator's own error cannot be shared, so it is marked as if it had been.
-    fn checked(&self, outcome: Result<()>) -> Result<()> {
-        outcome.map_err(|error| Error::OnRank { rank: Some(self.rank), cause: error.into() })
-    }
-
-    fn gather_headers(&self, own: &[u8], has_failed: bool) -> Result<Vec<Header>> {
-        let length = u32::try_from(own.len()).unwrap_or(u32::MAX);
-        let mut header = Header { has_failed: has_failed.into(), length, ..Header::zeroed() };
-        if let Some(room) = header.contribution.get_mut(..own.len()) {
-            room.copy_from_slice(own);
-        }
-        let (lengths, mut headers) =
-            (vec![size_of::<Header>(); self.size], vec![Header::zeroed(); self.size]);
-        self.checked(self.communicator.all_gather(
-            bytemuck::bytes_of(&header),
-            &lengths,
-            cast_slice_mut(&mut headers),
-        ))?;
-        Ok(headers)
-    }
-
-    /// The error of the first rank that has failed. It names no rank if all have failed alike.
-    fn share_failures(&self, headers: &[Header], own: &str) -> Result<Error> {
-        let lengths =
-            Vec::from_iter(headers.iter().map(|header| (header.has_failed * header.length) as usize));
-        let mut all = vec![0; lengths.iter().sum()];
-        self.checked(self.communicator.all_gather(own.as_bytes(), &lengths, &mut all))?;
-
-        let first = lengths.iter().position(|&length| length > 0).expect("a rank has failed");
-        let encoded = &all[..lengths[first]];
-        let are_alike = all == encoded.repeat(self.size);
-        Ok(Error::OnRank {
-            rank: (!are_alike).then_some(first),
-            cause: failure::decode(&String::from_utf8_lossy(encoded)).into(),
-        })
-    }
-
-    fn exchange(
-        &self,
-        (mut outgoing, targets): (&[u8], &Route),
-        (mut incoming, sources): (&mut [u8], &Route),
-        item_bytes: usize,
-        meanwhile: &mut dyn FnMut(),
-    ) -> Result<()> {
-        let (mut sends, mut receives) = (Vec::new(), Vec::new());
-        for &(rank, count) in targets {
-            let part = outgoing.split_off(..count * item_bytes).expect("a route covers its buffer");
-            sends.extend(part.chunks(LONGEST_MESSAGE).map(|message| (rank, message)));
-        }
-        for &(rank, count) in sources {
-            let part = incoming.split_off_mut(..count * item_bytes).expect("a route covers its buffer");
-            receives.extend(part.chunks_mut(LONGEST_MESSAGE).map(|message| (rank, message)));
-        }
-        self.checked(self.communicator.exchange(&sends, &mut receives, meanwhile))
     }
 }
 

@@ -112,6 +112,8 @@ impl<T: Scalar> Driver<T> {
         }
         let Suggestion { family, iterations, alternative, is_promising, why } =
             Suggestion::new(sparse, &survey, is_symmetric)?;
+        // Where ranks cut strong couplings, CPR is slow because its ILU(0) is. That alone would be far slower.
+        let alternative = alternative.filter(|_| family != Family::Cpr || a.ranks().is_alone());
         // On a GPU the levels decide what ILU(0) costs. The iteration will use the analysis that counts them.
         if may_factor && family == Family::Incomplete && pattern.device().gpu().is_some() {
             timed(&mut self.setup.analyze, || self.ladder.analyze(pattern, options))?;

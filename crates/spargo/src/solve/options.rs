@@ -204,10 +204,9 @@ impl Options {
     }
 
     /// Sets whether each rank of a [distributed](crate::distributed) solve extends its incomplete factor by one layer of its neighbours' unknowns.
-    /// By default it does in CPR, and not otherwise.
     #[must_use]
     pub fn overlap(mut self, overlaps: bool) -> Self {
-        self.incomplete.overlaps = Some(overlaps);
+        self.incomplete.overlaps = overlaps;
         self
     }
 
@@ -322,9 +321,7 @@ impl Options {
 
     pub(super) fn for_cpr(&self) -> cpr::Options {
         let multigrid = amg::Options { near_null_space: None, ..self.multigrid.clone() };
-        let incomplete =
-            ilu::Options { overlaps: self.incomplete.overlaps.or(Some(true)), ..self.incomplete.clone() };
-        self.pressure.clone().multigrid(multigrid).incomplete(incomplete)
+        self.pressure.clone().multigrid(multigrid).incomplete(self.incomplete.clone())
     }
 
     /// Refuses what does not suit a matrix of `n` rows, whichever method would run.

@@ -122,9 +122,9 @@ impl Setting {
                 "For cpr, which unknown of each block is the pressure, counting from 0. By default it is found from the matrix",
                 |o, v| o.pressure.pressure_index = Some(v.parse()?);
             "overlap", Count, ITERATIVE,
-                "With several ranks, the layers of its neighbours' unknowns that each rank's incomplete factor takes in, 0 or 1: by default 1 for cpr, and otherwise 0",
+                "With several ranks, the layers of its neighbours' unknowns that each rank's incomplete factor takes in, 0 or 1; by default 0",
                 |o, v| o.incomplete.overlaps = match v.parse::<usize>()? {
-                    layers @ (0 | 1) => Some(layers == 1),
+                    layers @ (0 | 1) => layers == 1,
                     layers => return Err(Error::Invalid(format!("overlap must be 0 or 1, not {layers}"))),
                 };
             "coarsening", Choice(&["auto", "classical", "aggregation"]), ITERATIVE,

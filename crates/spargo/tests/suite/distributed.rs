@@ -109,22 +109,22 @@ fn random_systems_are_solved_on_random_ranks(device: &Device) -> Result<()> {
     Ok(())
 }
 
-/// ILU(0) is exact on a tridiagonal block, so one step of GMRES gives a multiple of the blocks' own solutions.
+/// Two chains of rows are joined at their last rows. ILU(0) is exact on each, also with the other's end,
+/// so one step of GMRES gives a multiple of the subdomains' own solutions.
 fn each_rank_factors_its_own_block(device: &Device) -> Result<()> {
     let mut random = Random(4);
-    let a = random.matrix(40, 1, (1..40).flat_map(|i| [(i, i - 1), (i - 1, i)]));
+    let links = (1..40).map(|i| if i == 15 { (14, 39) } else { (i - 1, i) });
+    let a = random.matrix(40, 1, links.flat_map(|(i, j)| [(i, j), (j, i)]));
     let (b, cuts) = (random.vector(40), Cuts(vec![0, 15, 40]));
-    for (overlap, subdomains) in [(0, [0..15, 15..40]), (1, [0..16, 14..40])] {
+    for overlap in [0, 1] {
         let mut expected = Vec::new();
-        for (own, rows) in cuts.0.windows(2).zip(subdomains) {
-            let block =
-                changed(
-                    &a,
-                    |i, j, value| {
-                        if rows.contains(&i) && rows.contains(&j) { value } else { f64::from(i == j) }
-                    },
-                );
-            expected.extend_from_slice(&spargo::solve(&block, &b[..].into())?.as_slice()?[own[0]..own[1]]);
+        for (own, ghost) in [(0..15, 39), (15..40, 14)] {
+            let is_inside = |i: usize| own.contains(&i) || (overlap == 1 && i == ghost);
+            let block = changed(
+                &a,
+                |i, j, value| if is_inside(i) && is_inside(j) { value } else { f64::from(i == j) },
+            );
+            expected.extend_from_slice(&spargo::solve(&block, &b[..].into())?.as_slice()?[own]);
         }
         let options = |_: &Ranks| format!("method=gmres max_iterations=1 overlap={overlap}").parse().unwrap();
         let (_, x) = cuts.solve(&a, &b, options, device)?;
@@ -411,7 +411,12 @@ fn a_partition_is_even_and_compact() -> Result<()> {
 
 /// For the sanitizers.
 fn a_small_solve_runs_every_kernel(device: &Device) -> Result<()> {
-    _ = solve(&gallery::matrix("waterflood-20x20x6")?, &[2, 0, 1], "preconditioner=cpr rtol=1e-12", device)?;
+    _ = solve(
+        &gallery::matrix("waterflood-20x20x6")?,
+        &[2, 0, 1],
+        "preconditioner=cpr overlap=1 rtol=1e-12",
+        device,
+    )?;
     solve(&gallery::matrix("elasticity-2d-34")?, &[1, 1], "preconditioner=amg smoother=dilu", device)
         .map(drop)
 }

@@ -1,7 +1,7 @@
 //! The library, tested through its public API.
 //!
-//! A test that takes a device runs on the CPU and on the GPU. What this machine cannot run, for want of a GPU
-//! or of the folder `SPARGO_DATA`, is listed as ignored.
+//! A test that takes a device runs on the CPU and on the GPU. What this machine cannot run, for want of a GPU,
+//! of memory or of the folder `SPARGO_DATA`, is listed as ignored.
 
 mod algebra;
 mod analysis;
@@ -26,6 +26,7 @@ mod ldl;
 mod lstsq;
 mod lu;
 mod lu_solves;
+mod many_rows;
 mod matrix;
 mod messages;
 mod multigrid;
@@ -113,6 +114,7 @@ fn main() {
         ("success", success::TESTS, true),
         ("distributed", distributed::TESTS, true),
         ("rank_failures", rank_failures::TESTS, true),
+        ("many_rows", many_rows::TESTS, spargo::internal::headroom().0 > many_rows::BYTES),
         ("real_data", real_data::TESTS, has_data),
     ] {
         for (name, test) in tests {

@@ -39,7 +39,8 @@ pub(super) fn prolongation<T: Scalar>(a: &Bsr<T>, strength: f64) -> Result<Coars
     let (strong, diagonals) = strong_couplings(a, strength)?;
     let is_coarse = split(&strong.rows, a.pattern())?;
     let earlier_coarse = Rows::offsets(is_coarse.len(), |i| is_coarse[i].into())?;
-    let (rows, weights) = interpolate(&strong, &diagonals, &is_coarse, &earlier_coarse)?;
+    let owned = a.pattern().halo().map_or(is_coarse.len(), |halo| halo.columns.owned());
+    let (rows, weights) = interpolate(&strong, &diagonals, &is_coarse, &earlier_coarse, owned)?;
     let p = Bsr::new(Pattern::on_host(rows, 1), host::tabulate(weights.len(), |k| convert(weights[k]))?)?;
     Ok((p, earlier_coarse.into()))
 }
@@ -180,12 +181,13 @@ impl Numerators {
     }
 }
 
-/// The pattern and the weights of `P`. Each coarse unknown has its number in `numbers`, which ends with their count.
+/// The pattern and the weights of the first `owned` rows of `P`. Each coarse unknown has its number in `numbers`, which ends with their count.
 fn interpolate(
     strong: &Couplings,
     diagonals: &[f64],
     is_coarse: &[bool],
     numbers: &[u32],
+    owned: usize,
 ) -> Result<(Rows, Vec<f64>)> {
     let n = strong.rows.len();
     let (width, is_coarse) = (numbers[n] as usize, |i: usize| is_coarse[i]);
@@ -206,7 +208,7 @@ fn interpolate(
 
     let workspace =
         || Ok(Numerators { sums: host::zeros(width)?, listed: host::zeros(width + 1)?, count: 0 });
-    collect_all_rows((n, width), workspace, |numerators, i, columns, weights| {
+    collect_all_rows((owned, width), workspace, |numerators, i, columns, weights| {
         host::reserve(columns, MOST_WEIGHTS).and(host::reserve(weights, MOST_WEIGHTS))?;
         if is_coarse(i) {
             columns.push(numbers[i]);

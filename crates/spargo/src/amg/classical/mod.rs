@@ -70,5 +70,5 @@ fn coarse_numbering(halo: &Halo, earlier_coarse: &Vector<u32>) -> Result<Numberi
     Ok(coarse)
 }
 
-/// `P` for the rows of a square matrix, and the `earlier_coarse` of [`coarse_numbering`].
+/// `P` for at least the own rows of a subdomain, and the `earlier_coarse` of [`coarse_numbering`].
 type Coarsened<T> = (Bsr<'static, T>, Indices);
