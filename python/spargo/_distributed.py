@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from . import _native
-from ._arrays import SINGLES, Array, Home, index_views, scalar_type
+from ._arrays import SINGLES, Array, Home, given, index_views, is_complex, scalar_type
 from ._compiler import methods_never_compiled
 from ._inverse import like_spsolve
 from ._matrices import Sparse, is_triple, sparse
@@ -56,6 +56,7 @@ class DistributedSolver(Solver):
                 keywords["device"] = ranks.device_name(str(keywords["device"]))
             self._spread = _native.DistributedSolver(ranks, self._type, keywords, rows.values.dtype in SINGLES)
             agree()
+        self._communicator.expect_same("the dtype", self._type)
         self._factor(rows, has_width=not is_triple(A))
         Judged.__init__(self, (rows.shape[0],) * 2, self._type)
 
@@ -75,11 +76,20 @@ class DistributedSolver(Solver):
             values, (columns, offsets) = rows.values.view(self._type), index_views([rows.indices, rows.offsets])
             indices = known if known is not None and known.are_those_of(rows) else Indices.of(rows)
             agree()
+        heights, widths, are_known = zip(
+            *self._communicator.comm.allgather((rows.shape[0], rows.shape[1] if has_width else None, indices is known)),
+            strict=True,
+        )
+        for rank, width in enumerate(widths):
+            if width not in (None, sum(heights)):
+                raise ValueError(
+                    f"the matrix has {width} columns on rank {rank}, but the ranks have {sum(heights)} rows in all"
+                )
         self._indices = None
-        if all(self._communicator.comm.allgather(indices is known)):
+        if all(are_known):
             self._spread.refactor(values)
         else:
-            self._spread.factor(values, columns, offsets, rows.block_size, rows.shape[1] if has_width else None)
+            self._spread.factor(values, columns, offsets, rows.block_size)
         self._indices = indices
 
     def solve(self, b: Array, x0: Array = None) -> Array:
@@ -88,9 +98,11 @@ class DistributedSolver(Solver):
 
             def solve_dense(dense: Array) -> Array:
                 guess = self._guess(dense, x0)
+                kind = "complex" if is_complex(self._type) or is_complex(given(dense, "b").dtype) else "real"
 
                 def native_solve(rhs: _native.Array) -> tuple[_native.Array, dict[str, Any], Exception | None]:
                     agree()
+                    self._communicator.expect_same("the right-hand side", kind)
                     return self._spread.solve(rhs, guess)
 
                 return self._judged(native_solve, dense)

@@ -53,6 +53,12 @@ class Communicator:
         requests = [self.comm.Irecv(buffer, rank) for rank, buffer in receives]
         return requests + [self.comm.Isend(buffer, rank) for rank, buffer in sends]
 
+    def expect_same(self, what: str, value: str) -> None:
+        values = self.comm.allgather(value)
+        for rank, other in enumerate(values):
+            if other != values[0]:
+                raise ValueError(f"{what} is {values[0]} on rank 0, but {other} on rank {rank}")
+
     @contextmanager
     def agreement(self) -> Iterator[Callable[[], None]]:
         """For a rank's own work on its arguments. If that fails on any rank, all raise, so that none is left waiting.

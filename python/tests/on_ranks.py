@@ -131,11 +131,20 @@ def check_one_ranks_bad_input_is_everyones_error():
         solver_for(rows, **({"tolerance": 1} if is_last else {}))
     with all_raise(ValueError, f"{ON_LAST}the right-hand side has the shape"):
         solver.solve(b[:, None, None] if is_last else b)
-    with all_raise(ValueError, "the matrix has 901 columns, but the ranks have 900 rows"):
+    with all_raise(ValueError, "the matrix has 901 columns on rank 0, but the ranks have 900 rows"):
         solver_for(sp.csr_array((rows.data, rows.indices, rows.indptr), shape=(rows.shape[0], 901)))
     with all_raise(spargo.NotConvergedError, "limit of 2 iterations"):
         solver_for(rows, method="cg", max_iterations=2).solve(b)
     assert np.allclose(solver.solve(b), x)
+
+
+def check_the_ranks_have_one_type():
+    rows, b, _ = system("poisson-2d-30")
+    if LAST > 0:
+        with all_raise(ValueError, f"the dtype is float64 on rank 0, but complex128 on rank {LAST}"):
+            solver_for(rows * 1j if COMM.rank == LAST else rows)
+        with all_raise(ValueError, f"the right-hand side is real on rank 0, but complex on rank {LAST}"):
+            solver_for(rows).solve(b * 1j if COMM.rank == LAST else b)
 
 
 def check_a_direct_method_needs_one_rank():

@@ -10,7 +10,7 @@ use crate::{
     array::Array,
     call::{Erased, Exclusive, Interrupt},
     dtype::{DType, Typed, typed_as},
-    errors::{Outcome, Raised, require},
+    errors::{Outcome, Raised},
     options,
     solver::{fields, shaped_like},
     threads,
@@ -152,7 +152,7 @@ impl DistributedSolver {
         Ok(Self { ranks: ranks.0.clone(), options, dtype, state: state.into(), interrupt })
     }
 
-    /// Takes the first matrix or a later one. `width` is its number of columns, if it says.
+    /// Takes the first matrix or a later one.
     fn factor(
         &self,
         py: Python,
@@ -160,7 +160,6 @@ impl DistributedSolver {
         columns: &Array,
         offsets: &Array,
         block_size: usize,
-        width: Option<usize>,
     ) -> Outcome<()> {
         let (state, cpu) = (&mut *self.state.lock(py)?, &Device::cpu());
         self.run(py, &[values, columns, offsets], || typed_as!(self.dtype, T: Scalar => {
@@ -169,13 +168,6 @@ impl DistributedSolver {
             let matrix = typed_as!(columns.dtype, I: Index => {
                 let (offsets, columns) = (offsets.vector_on::<I>(cpu, "indptr")?, columns.vector_on::<I>(cpu, "indices")?);
                 Matrix::new(&self.ranks, block_size, offsets.as_slice()?, columns.as_slice()?, &values.values::<T>()?)
-            });
-            let matrix = matrix.and_then(|matrix| {
-                let (order, width) = (matrix.order(), width.unwrap_or(matrix.order()));
-                self.ranks.together(|| {
-                    require!(width == order, "the matrix has {width} columns, but the ranks have {order} rows in all");
-                    Ok(matrix)
-                })
             });
             state.take(matrix, &self.options)
         }))

@@ -69,7 +69,8 @@ pub fn describe_solve(outcome: &spargo::Report, arguments: &Solve, report: &mut 
         None if outcome.method == Method::Lu => "by LU factorization".into(),
         None => "by Cholesky factorization".into(),
         Some(name) => {
-            format!("by {} in {} iterations, with preconditioner {name}", outcome.method, outcome.iterations)
+            let noun = if outcome.iterations == 1.0 { "iteration" } else { "iterations" };
+            format!("by {} in {} {noun}, with preconditioner {name}", outcome.method, outcome.iterations)
         }
     };
     report

@@ -14,6 +14,7 @@ use super::{
 use crate::{
     Bsr, Error, Pattern, Product, Result, Scalar, Vector,
     matrix::halo::{Exchange, Overhang},
+    scalar::modulus,
 };
 
 pub(super) struct Level<T: Scalar> {
@@ -62,6 +63,19 @@ impl<T: Scalar> Level<T> {
         take_values(&mut self.operator, a, is_finest)?;
         self.smoothing = Smoothing::new(recipe, a, &self.operator, self.smoothing.take_dilu())?;
         Ok(())
+    }
+
+    /// The size that each diagonal entry of `Pᵀ A P` would have if nothing cancelled: the diagonal of `Pᵀ D P`, where `D` has the 1-norms of the rows of `A`.
+    pub fn coarse_sizes(&self) -> Result<Vec<f64>> {
+        let restriction =
+            self.transfer.as_ref().expect("a coarser level has a transfer").restriction.on_host()?;
+        let (weights, mut sizes) = (self.operator.weights().to_vec()?, vec![0.0; restriction.shape().0]);
+        for (coarse, fine, entry) in
+            restriction.entries()?.filter(|&(_, fine, _)| weights[fine] != T::default())
+        {
+            sizes[coarse] += modulus(entry).powi(2) / modulus(weights[fine]);
+        }
+        Ok(sizes)
     }
 }
 

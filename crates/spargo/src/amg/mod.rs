@@ -62,6 +62,10 @@ pub struct Summary {
     pub coarsening: Coarsening,
     /// The unknowns and the stored entries of each level, from the finest on.
     pub sizes: Vec<(usize, usize)>,
+    /// The vectors of the near-null space.
+    pub(crate) modes: usize,
+    /// The pivots that the first matrix lost on the coarsest level. A cycle is blind along so many directions.
+    pub(crate) dropped_pivots: usize,
 }
 
 impl Summary {

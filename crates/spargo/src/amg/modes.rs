@@ -3,7 +3,8 @@
 use std::{fmt, sync::Arc};
 
 use crate::{
-    Dense, Device, Layout, Pattern, Result, Scalar, Vector, device::host, error::require, ranks::Ranks,
+    Dense, Device, Layout, Pattern, Result, Scalar, Vector, device::host, error::require, names::counted,
+    ranks::Ranks,
 };
 
 /// Each vector is an unknown of every coarse node.
@@ -56,9 +57,9 @@ impl NearNullSpace {
         })
     }
 
-    /// Whether it has coordinates, and its columns.
-    pub(crate) fn form(&self) -> (bool, usize) {
-        (self.are_coordinates, self.width)
+    /// Its columns, in words.
+    pub(crate) fn form(&self) -> String {
+        counted(self.width, if self.are_coordinates { "coordinate" } else { "near-null vector" })
     }
 
     /// This rank's part of the space that one rank may have whole. `scatter` shares out its rows, and gets none on the other ranks.

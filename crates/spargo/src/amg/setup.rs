@@ -47,6 +47,7 @@ struct Setup<'a, T> {
     progress: &'a Progress,
     /// The unknowns and the entries of each level so far, over all ranks.
     sizes: Vec<(usize, usize)>,
+    dropped_pivots: usize,
 }
 
 /// What makes the prolongations.
@@ -71,10 +72,24 @@ pub(super) fn build<T: Scalar>(given: &Bsr<T>, options: &Options) -> Result<(Box
         }
     };
     let (recipe, strength) = (Recipe::new(options, coarsening), options.strength.unwrap_or(STRENGTH));
-    let mut setup = Setup { coarsener, recipe, strength, progress: &options.progress, sizes: Vec::new() };
+    let mut setup = Setup {
+        coarsener,
+        recipe,
+        strength,
+        progress: &options.progress,
+        sizes: Vec::new(),
+        dropped_pivots: 0,
+    };
     let levels = setup.descend(finest)?;
     given.device().synchronize()?;
-    Ok((Box::new(levels), Summary { coarsening, sizes: setup.sizes }))
+    let modes = match setup.coarsener {
+        Coarsener::Classical => 1,
+        Coarsener::Aggregation { modes, .. } => modes.map_or(block_size, |modes| modes.width),
+    };
+    Ok((
+        Box::new(levels),
+        Summary { coarsening, sizes: setup.sizes, modes, dropped_pivots: setup.dropped_pivots },
+    ))
 }
 
 /// The unknowns of a node, if the options have the nodes' coordinates.
@@ -128,7 +143,9 @@ impl<T: Scalar> Setup<'_, T> {
                 format_args!("{n} unknowns"),
             )?;
             if n <= MOST_UNKNOWNS {
-                break Some(Bottom::Inverse(coarsest::inverse(&a, is_finest)?));
+                let (inverse, dropped) = coarsest::inverse(&a, levels.last(), is_finest)?;
+                self.dropped_pivots = dropped;
+                break Some(Bottom::Inverse(inverse));
             }
             let mut level = Level::new(&a, &self.recipe, is_finest)?;
 
@@ -229,7 +246,12 @@ impl<T: Scalar> Cycle<T> for Levels<T> {
         }
         match &mut self.bottom {
             Some(Bottom::Inverse(inverse)) => {
-                *inverse = coarsest::inverse(&a, self.starts_at_finest && self.levels.is_empty())?
+                *inverse = coarsest::inverse(
+                    &a,
+                    self.levels.last(),
+                    self.starts_at_finest && self.levels.is_empty(),
+                )?
+                .0
             }
             Some(Bottom::Gathered(gathered)) => gathered.levels.refactor(&a.gathered()?)?,
             None => {}

@@ -33,7 +33,9 @@ impl<T: Scalar> Solver<T> {
         }
         a.ranks.together(|| {
             ranks.expect_same("the call", "a new solver")?;
-            check(options, &ranks)?;
+            options.check()?;
+            ranks.expect_same("the options", options.common_to_ranks())?;
+            check_method(options, &ranks)?;
             let rows = arranged(a, options.transpose, block_size)?;
             let mut as_it_is = options.clone().transpose(false).device(Placement::WithMatrix);
             as_it_is.block_size = None;
@@ -99,17 +101,6 @@ impl<T: Scalar> Solver<T> {
     pub fn setup(&self) -> &Setup {
         self.system.setup()
     }
-}
-
-fn check(options: &Options, ranks: &Ranks) -> Result<()> {
-    options.check()?;
-    let other = ranks.first_to_differ(&options.common_to_ranks())?;
-    require!(
-        other.is_none(),
-        "rank {} has other options than rank 0, but only the device may differ",
-        other.unwrap_or_default()
-    );
-    check_method(options, ranks)
 }
 
 pub(super) fn check_method(options: &Options, ranks: &Ranks) -> Result<()> {

@@ -151,21 +151,20 @@ impl Ranks {
         Ok(!self.any(!holds)?)
     }
 
-    /// Collective. The first rank whose `value` differs from that of rank 0, if any does.
-    pub(crate) fn first_to_differ(&self, value: &str) -> Result<Option<usize>> {
-        let digests = self.gather(&[node::digest(value.as_bytes())])?;
-        Ok(digests.iter().position(|&digest| digest != digests[0]))
-    }
-
-    /// Collective. Refuses a `value` that is not the same on all ranks. The message calls it `what`.
+    /// Collective. Refuses a `value` that is not the same on all ranks. The message calls it `what`, and of a list shows the first item that differs.
     pub(crate) fn expect_same(&self, what: &str, value: impl fmt::Display) -> Result<()> {
         let value = value.to_string();
-        let Some(other) = self.first_to_differ(&value)? else { return Ok(()) };
-        let all = self.gather(format!("{value}\n").as_bytes())?;
-        let values = Vec::from_iter(all.split(|&byte| byte == b'\n').map(String::from_utf8_lossy));
+        let digests = self.gather(&[node::digest(value.as_bytes())])?;
+        let Some(other) = digests.iter().position(|&digest| digest != digests[0]) else { return Ok(()) };
+        let of_rank = |rank: usize| {
+            let bytes = self.gather(if self.rank() == rank { value.as_bytes() } else { &[] })?;
+            Ok::<_, Error>(String::from_utf8_lossy(&bytes).into_owned())
+        };
+        let values = [of_rank(0)?, of_rank(other)?];
+        let [items, other_items] = values.each_ref().map(|value| value.split([',', '{', '}']).map(str::trim));
+        let (item, other_item) = items.zip(other_items).find(|(a, b)| a != b).unwrap_or_default();
         Err(Error::Invalid(format!(
-            "{what} must be the same on all ranks, but is {} on rank 0 and {} on rank {other}",
-            values[0], values[other]
+            "{what} must be the same on all ranks, but rank 0 has {item}, and rank {other} has {other_item}"
         )))
     }
 

@@ -199,7 +199,10 @@ impl<T: Scalar> Driver<T> {
         let per_iteration = costs.iteration(watch.family) * if choice.is_hermitian { 0.5 } else { 1.0 };
         let is_only_slow = outcome.verdict == Verdict::Failed(Stop::MaxIterations);
         // On a definite matrix for which multigrid is slow, ILU(0) is slower.
-        let is_best_family = is_only_slow && choice.is_hermitian && watch.family == Family::Amg;
+        // One that has stalled gives way to a factor, but ranks have only ILU(0) to turn to.
+        let has_stalled_on_ranks = !a.ranks().is_alone() && !outcome.was_converging();
+        let is_best_family =
+            is_only_slow && choice.is_hermitian && watch.family == Family::Amg && !has_stalled_on_ranks;
         let alternative = watch.alternative.filter(|_| !is_best_family && spent < limit);
 
         // Krylov methods often dwell on a plateau first. With nothing else to iterate with, that is not yet worth a dear factor.

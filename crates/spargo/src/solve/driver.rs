@@ -303,7 +303,7 @@ impl<T: Scalar> Driver<T> {
         let is_in_doubt = self.doubts.contains(&true);
         let options = &self.options;
         let names_iteration = self.ladder.given.is_some()
-            || if choice.is_hermitian {
+            || if choice.is_hermitian || !a.ranks().is_alone() {
                 options.fixed_family().is_some()
             } else {
                 options.asks_for_iteration()

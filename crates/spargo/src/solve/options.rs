@@ -340,9 +340,10 @@ impl Options {
         let mut common =
             Self { device: Placement::WithMatrix, row_names: None, index_base: 0, ..self.clone() };
         common.cholesky.symbolic = Default::default();
-        let space = common.multigrid.near_null_space.take().map(|space| space.form());
-        let has_weights = common.pressure.weights.take().is_some();
-        format!("{common:?} {space:?} {has_weights}")
+        let space =
+            common.multigrid.near_null_space.take().map_or("no near-null space".into(), |space| space.form());
+        let weights = if common.pressure.weights.take().is_some() { "weights" } else { "no weights" };
+        format!("{common:?}, {space}, {weights}")
     }
 
     /// An error's message, for a sentence of a report.

@@ -220,8 +220,10 @@ impl Outcome {
             if causes.is_empty() || !sizes.is_finite() {
                 causes.push(format!("the solution may be beyond the range of {}", T::NAME));
             } else if rule.is_met(&self.measures) {
+                let has_factor = self.route.is_none_or(|(_, rung)| rung == Rung::Complete);
+                let or_else = if has_factor { "" } else { " or for this preconditioner" };
                 causes.push(format!(
-                    "the matrix is too ill-conditioned for {}, so the small residual proves nothing",
+                    "the matrix is too ill-conditioned for {}{or_else}, so the small residual proves nothing",
                     T::NAME
                 ));
             } else if residual.plain <= rule.tolerances(&self.measures).plain {

@@ -9,7 +9,7 @@ use crate::{multigrid::graph_laplacian, reference, support::*};
 crate::tests! {
     EachDevice: each_kind_of_matrix_gets_its_method, many_solves_get_a_factor, a_named_method_keeps_ilu, the_limit_holds_for_all_courses_together,
         a_random_graph_gets_ilu, a_long_chain_of_rows_gets_a_factor_on_a_gpu_alone,
-        a_slow_iteration_gives_way_to_a_factor, errors_that_the_residual_hides_are_found, a_stale_hierarchy_is_renewed,
+        a_slow_iteration_gives_way_to_a_factor, errors_that_the_residual_hides_are_found, a_barrier_hides_no_error, a_stale_hierarchy_is_renewed,
         a_guess_hides_no_error, a_metastable_chain_keeps_both_wells, single_precision_keeps_two_digits;
 }
 
@@ -139,6 +139,19 @@ fn errors_that_the_residual_hides_are_found(device: &Device) -> Result<()> {
         let (report, error) = solved(&a, "", device)?;
         assert!(error < 1e-6, "{error:e}: {}", report.reason);
     }
+    Ok(())
+}
+
+/// Multigrid takes the level behind the barrier for a null vector, and converges quickly without it.
+fn a_barrier_hides_no_error(device: &Device) -> Result<()> {
+    let (a, expected) = barrier(500, 40);
+    let (report, x) = solve_with(&a, &reference::product(&a, &expected), &Options::default(), device)?;
+    assert!(
+        report.converged() && distance(&x, &expected) < 1e-2,
+        "{:e}: {}",
+        distance(&x, &expected),
+        report.reason
+    );
     Ok(())
 }
 

@@ -1,6 +1,6 @@
 //! Distributed solves, against known solutions and against the same on one rank.
 
-use std::sync::atomic::Ordering::Relaxed;
+use std::{cmp::Ordering, sync::atomic::Ordering::Relaxed};
 
 use spargo::{
     Batch, Bsr, Complex64, Coo, Dense, Device, Layout, Options, Report, Result, Scalar, System,
@@ -21,7 +21,7 @@ crate::tests! {
         random_systems_are_solved_on_random_ranks, each_rank_factors_its_own_block, an_overlap_saves_iterations,
         multigrid_hardly_notices_the_ranks, every_smoother_spans_the_ranks, rigid_body_modes_span_the_ranks, cpr_hardly_notices_the_ranks,
         single_and_complex_types_work, the_transpose_and_other_blocks_are_solved, refactor_keeps_the_plans,
-        the_rule_for_success_sees_all_ranks, a_null_space_is_found_across_ranks, the_bits_repeat, one_rank_is_a_system,
+        the_rule_for_success_sees_all_ranks, a_null_space_is_found_across_ranks, a_barrier_hides_no_error, a_flow_hides_no_error, the_bits_repeat, one_rank_is_a_system,
         a_whole_matrix_is_partitioned, a_small_solve_runs_every_kernel;
     Host: a_partition_is_even_and_compact;
 }
@@ -330,6 +330,41 @@ fn a_null_space_is_found_across_ranks(device: &Device) -> Result<()> {
     assert!(report.converged() && distance(&reference::product(&neumann, &x), &b) < 1e-8);
     b[0] += 1.0;
     assert_fails(cuts.solve(&neumann, &b, |_| Options::default(), device)?.0.check(), "singular");
+    Ok(())
+}
+
+/// No factorization can take over, so the answer is right or refused.
+fn a_barrier_hides_no_error(device: &Device) -> Result<()> {
+    for (halvings, options) in [(30, ""), (40, ""), (44, "max_iterations=2000")] {
+        let (a, expected) = barrier(110, halvings);
+        let (report, x) = Cuts::of(&a, SHARES[1]).solve(
+            &a,
+            &reference::product(&a, &expected),
+            |_| options.parse().unwrap(),
+            device,
+        )?;
+        let error = distance(&x, &expected);
+        assert!(if report.converged() { error < 1e-2 } else { halvings > 30 }, "{halvings}: {error:e}");
+    }
+    Ok(())
+}
+
+/// The flow runs away from the only boundary values, so one mode has an exponentially small eigenvalue that the coarse levels miss.
+fn a_flow_hides_no_error(device: &Device) -> Result<()> {
+    let (side, (diffusion, expected)) = (120, barrier(120, 0));
+    let later_neighbours = |i: usize| f64::from(i % side + 1 < side) + f64::from(i / side + 1 < side);
+    let a = changed(&diffusion, |i, j, value| match j.cmp(&i) {
+        Ordering::Less => value,
+        Ordering::Equal => value + 0.15 * later_neighbours(i),
+        Ordering::Greater => value - 0.15,
+    });
+    let (report, x) = Cuts::of(&a, &[1; 3]).solve(
+        &a,
+        &reference::product(&a, &expected),
+        |_| Options::default(),
+        device,
+    )?;
+    assert!(report.converged() && distance(&x, &expected) < 1e-4, "{:e}", distance(&x, &expected));
     Ok(())
 }
 

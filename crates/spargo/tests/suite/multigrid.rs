@@ -14,7 +14,7 @@ use crate::{reference, support::*};
 crate::tests! {
     EachDevice: model_problems_take_few_iterations, iterations_hardly_grow_with_the_mesh, every_smoother_and_coarsening_converges,
         the_cycle_is_symmetric_and_definite, rigid_body_modes_help, elasticity_is_recognised_without_blocks,
-        a_constant_null_space_is_no_obstacle, identity_and_isolated_rows_are_fine, units_and_signs_change_nothing,
+        a_constant_null_space_is_no_obstacle, a_null_vector_may_become_one_unknown, identity_and_isolated_rows_are_fine, units_and_signs_change_nothing,
         single_and_complex_types_work, refactor_recomputes_every_level, a_small_matrix_is_inverted,
         unsuitable_matrices_are_refused_or_got_round, bad_options_are_refused, the_bits_repeat,
         cpr_follows_its_formula, cpr_finds_the_pressure, cpr_takes_weights_and_new_values, a_small_cycle_runs_every_kernel;
@@ -178,6 +178,24 @@ fn a_constant_null_space_is_no_obstacle(device: &Device) -> Result<()> {
         // A right-hand side that does not sum to zero has no solution.
         assert!(!solve_with(&a, &vec![1.0; a.shape().0], &options, device)?.0.converged());
     }
+    Ok(())
+}
+
+/// All spokes of a wheel depend on the hub, which is then the whole coarse level. Its diagonal entry is mere rounding.
+fn a_null_vector_may_become_one_unknown(device: &Device) -> Result<()> {
+    let (n, mut random) = (300, Random(8));
+    let edges =
+        Vec::from_iter((1..n).flat_map(|i| [(0, i, 2.0 + random.signed()), (i, i % (n - 1) + 1, 1.1)]));
+    let a = laplacian(n, edges, |_| 0.0);
+    let b = reference::product(&a, &random.vector(n));
+    let (report, x) = solve_with(&a, &b, &with_amg(Default::default()).method(Cg), device)?;
+    assert_eq!(report.hierarchy.as_ref().unwrap().sizes[1].0, 1);
+    assert!(
+        report.converged()
+            && x.iter().all(|x| x.abs() < 10.0)
+            && distance(&reference::product(&a, &x), &b) < 1e-9
+    );
+    assert_within(&report, 20.0);
     Ok(())
 }
 

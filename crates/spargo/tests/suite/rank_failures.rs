@@ -167,7 +167,7 @@ fn ranks_that_disagree_are_refused() -> Result<()> {
     let errors = [
         (
             failure(|ranks| solver(ranks, if is_odd_one(ranks) { "rtol=1e-3" } else { "" })),
-            "rank 2 has other options",
+            "the options must be the same on all ranks, but rank 0 has rtol: None, and rank 2 has rtol: Some(0.001)",
         ),
         (
             failure(|ranks| solver(ranks, "block_size=7")),
@@ -184,14 +184,14 @@ fn ranks_that_disagree_are_refused() -> Result<()> {
                 true => Matrix::<f32>::new(ranks, 1, &[0], &[], &Vec::new().into()).map(drop),
                 false => Matrix::<f64>::new(ranks, 1, &[0], &[], &Vec::new().into()).map(drop),
             }),
-            "the type of the values must be the same on all ranks, but is f64 on rank 0 and f32 on rank 2",
+            "the type of the values must be the same on all ranks, but rank 0 has f64, and rank 2 has f32",
         ),
         (
             failure(|ranks| match (solver(ranks, "")?, is_odd_one(ranks)) {
                 (_, true) => cuts.matrix(ranks, &a, &Device::cpu()).map(drop),
                 (mut solver, false) => solver.solve(&vec![1.0; 1200].into()).map(drop),
             }),
-            "the call must be the same on all ranks, but is a solve on rank 0 and a new matrix on rank 2",
+            "the call must be the same on all ranks, but rank 0 has a solve, and rank 2 has a new matrix",
         ),
     ];
     errors.into_iter().for_each(|(error, words)| assert!(error.to_string().starts_with(words), "{error}"));

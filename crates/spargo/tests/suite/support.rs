@@ -107,3 +107,33 @@ pub fn concurrently<I: Send>(
             .try_for_each(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
     })
 }
+
+/// The Laplacian of a graph with these conductances, plus `grounding(i)` on the diagonal.
+pub fn laplacian(
+    n: usize,
+    edges: impl IntoIterator<Item = (usize, usize, f64)>,
+    grounding: impl Fn(usize) -> f64,
+) -> Bsr<'static, f64> {
+    let mut coo = Coo::new((n, n)).unwrap();
+    (0..n).for_each(|i| coo.push(i, i, grounding(i)).unwrap());
+    for (i, j, conductance) in edges {
+        for (row, column, sign) in [(i, i, 1.0), (j, j, 1.0), (i, j, -1.0), (j, i, -1.0)] {
+            coo.push(row, column, sign * conductance).unwrap();
+        }
+    }
+    coo.into_csr().unwrap().into()
+}
+
+/// A square that is grounded along its first row, with a barrier across its middle, and a solution that jumps there.
+/// The conductances are powers of two, so the product of the two is exact.
+pub fn barrier(side: usize, halvings: i32) -> (Bsr<'static, f64>, Vec<f64>) {
+    let (n, is_behind) = (side * side, |i: usize| i / side >= side / 2);
+    let pairs = (0..n)
+        .flat_map(|i| [(i, i + 1), (i, i + side)])
+        .filter(|&(i, j)| j < n && (j == i + side || j % side > 0));
+    let edges =
+        pairs.map(|(i, j)| (i, j, if is_behind(i) == is_behind(j) { 1.0 } else { 0.5f64.powi(halvings) }));
+    let mut random = Random(12);
+    let x = (0..n).map(|i| random.below(8) as f64 / 8.0 + f64::from(is_behind(i))).collect();
+    (laplacian(n, edges, |i| f64::from(i < side)), x)
+}

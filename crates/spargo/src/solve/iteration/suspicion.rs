@@ -4,13 +4,16 @@
 //! poor one. A factorization would have got that right, so an iteration that `auto` ran in its place estimates its error in two ways.
 //!
 //! 1. `M⁻¹ r` is about the error, as far as the preconditioner resembles the matrix. A hierarchy does so throughout if it was built
-//!    for this very matrix, and has gained many digits quickly.
+//!    for this very matrix, has gained many digits quickly, and has lost no pivot on its coarsest level but those of a null space.
 //! 2. Any other preconditioner is tried on a [probe](super::singular), once for each matrix. That is a solve with a known answer. Its
 //!    largest ratio of error to residual is the *growth*, by which every later residual is multiplied.
 
-use super::{Finding, Goal, Iteration, Route, Rung, balanced, ratio};
+use super::{Block, Finding, Goal, Iteration, Route, Rung, balanced, ratio};
 use crate::{
     Complex64, Result, Scalar, Vector,
+    device::host,
+    krylov::Method,
+    matrix::Residuals,
     ranks::Ranks,
     solve::rule::{MOST_ERROR, STABLE_ROUNDINGS},
 };
@@ -28,6 +31,9 @@ const MARGIN: f64 = 10.0;
 const QUICK_REDUCTION: f64 = 1e-6;
 const QUICK_RATE: f64 = 0.7;
 
+/// The same for an iteration of BiCGSTAB, which has two cycles. The coarse levels of an unsymmetric matrix can miss a mode, which costs only a few iterations more.
+const QUICK_RATE_UNSYMMETRIC: f64 = 0.3;
+
 /// A larger growth may come from a few small eigenvalues, along which a solution can lie much more than a random vector does.
 const HARMLESS_GROWTH: f64 = 100.0;
 
@@ -40,7 +46,7 @@ impl<T: Scalar> Iteration<'_, '_, T> {
         }
         let limit = self.tools.options.krylov.max_iterations;
         self.tools.max_iterations = limit.min(PROOF_SOLVES.saturating_mul(self.tools.max_iterations));
-        let growth = if self.is_quick(route) { 0.0 } else { self.growth(route)? };
+        let growth = if self.is_faithful(route)? { 0.0 } else { self.growth(route)? };
         let excess = self.error_excess(route, x, growth)?;
         if excess <= 1.0 {
             return Ok(true);
@@ -58,13 +64,30 @@ impl<T: Scalar> Iteration<'_, '_, T> {
         Ok(false)
     }
 
-    fn is_quick(&self, route: Route) -> bool {
-        let is_fresh = matches!(route.rung, Rung::Multilevel(_)) && !self.tools.ladder.multilevel.is_reused();
-        is_fresh
-            && self.outcome.attempts.first().is_some_and(|attempt| {
-                let reduction = attempt.relative_residual * attempt.rhs_norm / attempt.history[0].residual;
-                reduction <= QUICK_REDUCTION.min(QUICK_RATE.powf(attempt.iterations))
-            })
+    /// Whether the route has a hierarchy that resembles the matrix throughout.
+    fn is_faithful(&self, route: Route) -> Result<bool> {
+        let multilevel = &self.tools.ladder.multilevel;
+        let is_fresh = matches!(route.rung, Rung::Multilevel(_)) && !multilevel.is_reused();
+        let is_quick = self.outcome.attempts.first().is_some_and(|attempt| {
+            let reduction = attempt.relative_residual * attempt.rhs_norm / attempt.history[0].residual;
+            let rate = if attempt.method == Method::Cg { QUICK_RATE } else { QUICK_RATE_UNSYMMETRIC };
+            reduction <= QUICK_REDUCTION.min(rate.powf(attempt.iterations))
+        });
+        match multilevel.summary().filter(|_| is_fresh && is_quick) {
+            None => Ok(false),
+            Some((summary, _)) if summary.dropped_pivots == 0 => Ok(true),
+            // A domain that floats loses a pivot for each mode. Any other may belong to a region behind a barrier, whose level is not free.
+            Some((summary, _)) => {
+                Ok(summary.dropped_pivots <= summary.modes && self.has_constant_null_vector()?)
+            }
+        }
+    }
+
+    fn has_constant_null_vector(&self) -> Result<bool> {
+        let Block { a, columns, b } = self.block;
+        let ones = Vector::from(host::tabulate(columns.rows, |_| T::ONE)?).moved_to(b.device())?;
+        let measures = Residuals::new(columns, b.device())?.compute(a, &ones, None)?[0];
+        Ok(self.rule.are_rounding(&measures, STABLE_ROUNDINGS)[1])
     }
 
     /// It is infinite if the probe leaves the matrix in doubt. A constant null vector does not, since it is no accident of rounding.
