@@ -1,5 +1,6 @@
 """What each rank checks under test_mpi.py: mpirun -n N python on_ranks.py cpu|cuda"""
 
+import itertools
 import os
 import resource
 import signal
@@ -165,25 +166,31 @@ def check_ctrl_c_on_one_rank_ends_all():
         solver.solve(b)
 
 
-def check_too_little_memory_on_one_rank_is_everyones_error():
-    """Each limit lets the last rank get further into the setup or the solve."""
-    if DEVICE != "cpu":
-        return
-    rows, b, x = system("poisson-3d-48")
-    usual, failures = resource.getrlimit(resource.RLIMIT_DATA), 0
-    for megabytes in range(4, 400, 4):
+def with_more_and_more_memory(work):
+    """Each limit lets the last rank get further. Gives the result, and the number of failures before it."""
+    usual = resource.getrlimit(resource.RLIMIT_DATA)
+    for failures in itertools.count():
         try:
             if COMM.rank == LAST:
                 in_use = int(Path("/proc/self/status").read_text().split("VmData:")[1].split()[0]) << 10
-                resource.setrlimit(resource.RLIMIT_DATA, (in_use + (megabytes << 20), usual[1]))
-            found = solver_for(rows, method="gmres", preconditioner="amg").solve(b)
+                resource.setrlimit(resource.RLIMIT_DATA, (in_use + ((failures + 1) << 22), usual[1]))
+            return work(), failures
         except (MemoryError, spargo.DeviceError) as error:
-            found, failures = str(error), failures + 1
-        resource.setrlimit(resource.RLIMIT_DATA, usual)
-        if not isinstance(found, str):
-            break
-        assert found.startswith(ON_LAST) and len(set(COMM.allgather(found))) == 1
+            message = str(error)
+        finally:
+            resource.setrlimit(resource.RLIMIT_DATA, usual)
+        assert message.startswith(ON_LAST) and len(set(COMM.allgather(message))) == 1
+
+
+def check_too_little_memory_on_one_rank_is_everyones_error():
+    if DEVICE != "cpu":
+        return
+    rows, b, x = system("poisson-3d-48")
+    found, failures = with_more_and_more_memory(lambda: solver_for(rows, preconditioner="amg").solve(b))
     assert failures > 0 and np.allclose(found, x, atol=1e-5)
+    # One solver goes on after each failure, while its basis grows.
+    solver = solver_for(rows, method="gmres", preconditioner="jacobi", restart=200, rtol=1e-6)
+    assert np.allclose(with_more_and_more_memory(lambda: solver.solve(b))[0], x, atol=1e-2)
 
 
 for check in [check for name, check in globals().items() if name.startswith("check_")]:

@@ -70,7 +70,8 @@ impl<T: Scalar> Solver<T> {
         work.space.inner_product = self.inner_product.take();
         let report = work.solve(task, &self.options.progress, a, m, b, x);
         self.inner_product = work.space.inner_product.take();
-        self.workspace = Some(work);
+        // Ranks must keep bases of one length, and after a failure they may not have.
+        self.workspace = report.is_ok().then_some(work);
         report
     }
 }

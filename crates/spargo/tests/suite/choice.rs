@@ -144,7 +144,7 @@ fn errors_that_the_residual_hides_are_found(device: &Device) -> Result<()> {
 
 /// Multigrid takes the level behind the barrier for a null vector, and converges quickly without it.
 fn a_barrier_hides_no_error(device: &Device) -> Result<()> {
-    let (a, expected) = barrier(500, 40);
+    let (a, expected) = barrier(50, 3, 40);
     let (report, x) = solve_with(&a, &reference::product(&a, &expected), &Options::default(), device)?;
     assert!(
         report.converged() && distance(&x, &expected) < 1e-2,

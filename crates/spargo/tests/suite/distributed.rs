@@ -336,7 +336,7 @@ fn a_null_space_is_found_across_ranks(device: &Device) -> Result<()> {
 /// No factorization can take over, so the answer is right or refused.
 fn a_barrier_hides_no_error(device: &Device) -> Result<()> {
     for (halvings, options) in [(30, ""), (40, ""), (44, "max_iterations=2000")] {
-        let (a, expected) = barrier(110, halvings);
+        let (a, expected) = barrier(110, 2, halvings);
         let (report, x) = Cuts::of(&a, SHARES[1]).solve(
             &a,
             &reference::product(&a, &expected),
@@ -351,7 +351,7 @@ fn a_barrier_hides_no_error(device: &Device) -> Result<()> {
 
 /// The flow runs away from the only boundary values, so one mode has an exponentially small eigenvalue that the coarse levels miss.
 fn a_flow_hides_no_error(device: &Device) -> Result<()> {
-    let (side, (diffusion, expected)) = (120, barrier(120, 0));
+    let (side, (diffusion, expected)) = (120, barrier(120, 2, 0));
     let later_neighbours = |i: usize| f64::from(i % side + 1 < side) + f64::from(i / side + 1 < side);
     let a = changed(&diffusion, |i, j, value| match j.cmp(&i) {
         Ordering::Less => value,

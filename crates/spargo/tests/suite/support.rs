@@ -124,16 +124,21 @@ pub fn laplacian(
     coo.into_csr().unwrap().into()
 }
 
-/// A square that is grounded along its first row, with a barrier across its middle, and a solution that jumps there.
+/// A square or a cube that is grounded on one side, with a barrier across its middle, and a solution that jumps there.
 /// The conductances are powers of two, so the product of the two is exact.
-pub fn barrier(side: usize, halvings: i32) -> (Bsr<'static, f64>, Vec<f64>) {
-    let (n, is_behind) = (side * side, |i: usize| i / side >= side / 2);
-    let pairs = (0..n)
-        .flat_map(|i| [(i, i + 1), (i, i + side)])
-        .filter(|&(i, j)| j < n && (j == i + side || j % side > 0));
-    let edges =
-        pairs.map(|(i, j)| (i, j, if is_behind(i) == is_behind(j) { 1.0 } else { 0.5f64.powi(halvings) }));
+pub fn barrier(side: usize, axes: u32, halvings: i32) -> (Bsr<'static, f64>, Vec<f64>) {
+    let (n, layer) = (side.pow(axes), side.pow(axes - 1));
+    let is_behind = |i: usize| i / layer >= side / 2;
+    let later_neighbours = |i: usize| {
+        (0..axes)
+            .map(|axis| side.pow(axis))
+            .filter(move |stride| i / stride % side + 1 < side)
+            .map(move |stride| (i, i + stride))
+    };
+    let edges = (0..n)
+        .flat_map(later_neighbours)
+        .map(|(i, j)| (i, j, if is_behind(i) == is_behind(j) { 1.0 } else { 0.5f64.powi(halvings) }));
     let mut random = Random(12);
     let x = (0..n).map(|i| random.below(8) as f64 / 8.0 + f64::from(is_behind(i))).collect();
-    (laplacian(n, edges, |i| f64::from(i < side)), x)
+    (laplacian(n, edges, |i| f64::from(i < layer)), x)
 }
