@@ -264,6 +264,24 @@ impl Error {
         if let Self::OnRank { cause, .. } = self { cause } else { self }
     }
 
+    /// The row that the error blames, if it names one.
+    pub fn row(&self) -> Option<usize> {
+        match *self.without_rank() {
+            Self::NotConverged { row, .. } | Self::UnsuitedToMultigrid { row, .. } => row,
+            Self::PatternChanged { entry: Some((row, _)) }
+            | Self::NotFinite { row, .. }
+            | Self::NotHermitian { row, .. }
+            | Self::MissingDiagonal { row }
+            | Self::SingularPivot { row, .. }
+            | Self::NotPositiveDefinite { row, .. }
+            | Self::Singular { row }
+            | Self::SingularInterior { row }
+            | Self::StructurallySingular { row, .. }
+            | Self::FactorOverflow { row, .. } => Some(row),
+            _ => None,
+        }
+    }
+
     /// Renumbers the rows and columns that the error names so that the first is `base`.
     #[must_use]
     pub fn counting_from(self, base: usize) -> Self {

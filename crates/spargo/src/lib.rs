@@ -60,11 +60,11 @@ pub use half::{bf16, f16};
 pub use num_complex::{Complex32, Complex64};
 
 pub use self::{
-    device::{Device, GpuProperties, MemoryUsage, Placement, Vector, with_threads},
+    device::{Device, GpuProperties, MemoryUsage, Placement, ThreadPool, Vector, with_threads},
     error::{Error, Result},
     matrix::{
-        Batch, Bsr, Coo, Csr, Dense, Layout, MAX_BLOCK_SIZE, MAX_DIMENSION, MAX_ENTRIES, Matrix, Pattern,
-        Product, Tensor, supported_block_size,
+        Assembly, Batch, Bsr, Coo, Csr, Dense, Format, Layout, MAX_BLOCK_SIZE, MAX_DIMENSION, MAX_ENTRIES,
+        Matrix, Pattern, Product, Tensor, supported_block_size,
     },
     progress::{Progress, Update},
     scalar::{Element, Feature, Index, Real, Scalar},

@@ -10,7 +10,7 @@ use super::{
     update::KeptMatrix,
 };
 use crate::{
-    Bsr, Csr, Dense, Device, Error, Result, Scalar, Vector,
+    Batch, Bsr, Csr, Dense, Device, Error, Result, Scalar, Vector,
     dense::{
         Triangle, View,
         pivots::{are_singular, suspect_ratio, thresholds},
@@ -249,6 +249,17 @@ impl<T: Scalar> Factor<T> {
         let mut x = Vector::for_overwrite(b.len(), &self.device)?;
         self.solve_into(b, &mut x)?;
         x.check_finite("the solution").map(|()| x)
+    }
+
+    /// The same with a right-hand side in each column, on any device. The result is on the factor's.
+    pub fn solve_many(&mut self, b: &Dense<T>) -> Result<Dense<'static, T>> {
+        let mut x = b.to(&self.device)?;
+        self.solve_in_place(&mut x)?;
+        if let Err(error) = Batch::from(x.view()).check_finite("the solution") {
+            Batch::from(b.view()).check_finite("the right-hand side")?;
+            return Err(error);
+        }
+        Ok(x)
     }
 
     /// `x = A⁻¹ b`.

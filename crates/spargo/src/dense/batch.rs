@@ -84,6 +84,12 @@ impl<'a, T: Scalar> BatchFactor<'a, T> {
         factors.factor(flaws, original.as_ref()).map(|()| factors)
     }
 
+    /// Takes back the factors that [`into_storage`](Self::into_storage) has given, or that another Cholesky factorization has left in this triangle.
+    pub fn from_storage(factors: Batch<'a, T>, triangle: Triangle) -> Result<Self> {
+        require_square(factors.shape())?;
+        Ok(Self::unfactored(factors, triangle, &Options::default()))
+    }
+
     /// Room for factors, of no use until a [`refactor`](Self::refactor).
     pub(crate) fn unfactored(storage: Batch<'a, T>, triangle: Triangle, options: &Options) -> Self {
         let (failures, regularized) = (Vec::new(), Vec::new());

@@ -16,7 +16,12 @@ use std::{
 };
 
 pub(crate) use self::vector::Indices;
-pub use self::{cuda::GpuProperties, placement::Placement, threads::with_threads, vector::Vector};
+pub use self::{
+    cuda::GpuProperties,
+    placement::Placement,
+    threads::{ThreadPool, with_threads},
+    vector::Vector,
+};
 use crate::{Error, Result};
 use cuda::Gpu;
 
@@ -50,6 +55,12 @@ impl Device {
     /// The GPU with this number, or an error that says what is missing and how to install it.
     pub fn cuda(ordinal: usize) -> Result<Self> {
         Gpu::open(ordinal).map(|gpu| Self(Some(gpu)))
+    }
+
+    /// The device whose memory has this address. Managed memory counts as a GPU's, and pinned memory as the CPU's.
+    /// A process that has not started CUDA does not start it for this.
+    pub fn of_address(address: *const c_void) -> Result<Self> {
+        cuda::ordinal_of(address).map_or(Ok(Self::cpu()), Self::cuda)
     }
 
     /// The number of GPUs that the driver sees.

@@ -4,6 +4,7 @@ use std::{
     marker::PhantomData,
     ops::Range,
     sync::atomic::{AtomicUsize, Ordering::Relaxed},
+    thread::JoinHandle,
 };
 
 use rayon::prelude::*;
@@ -24,20 +25,59 @@ pub fn default_threads() -> usize {
 
 /// Runs `work` with spargo limited to `threads` threads. No result depends on their number.
 pub fn with_threads<R: Send>(threads: usize, work: impl FnOnce() -> R + Send) -> Result<R> {
-    require!(
-        (1..=MAX_THREADS).contains(&threads),
-        "the thread count must be from 1 to {MAX_THREADS}, not {threads}"
-    );
-    super::host::expect_to_need(threads * THREAD_BYTES)?;
-    let mut workers = Vec::new();
-    let spawn = |worker: rayon::ThreadBuilder| {
-        std::thread::Builder::new().spawn(|| worker.run()).map(|handle| workers.push(handle))
-    };
-    let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).spawn_handler(spawn).build();
-    let result = pool.map(|pool| pool.install(work));
-    // CUDA's libraries clean up as a thread ends, and again as the process does. The two must not overlap.
-    workers.into_iter().for_each(|worker| drop(worker.join()));
-    result.map_err(|error| Error::DeviceFault(format!("cannot start {threads} threads: {error}")))
+    Ok(ThreadPool::new(threads)?.run(work))
+}
+
+/// Threads that are kept for many pieces of work. Dropping the pool waits for them to end.
+#[derive(Debug)]
+pub struct ThreadPool {
+    /// This is dropped first, which tells the threads to end.
+    pool: rayon::ThreadPool,
+    _workers: Workers,
+}
+
+#[derive(Debug, Default)]
+struct Workers(Vec<JoinHandle<()>>);
+
+impl Drop for Workers {
+    fn drop(&mut self) {
+        // CUDA's libraries clean up as a thread ends, and again as the process does. The two must not overlap.
+        self.0.drain(..).for_each(|worker| drop(worker.join()));
+    }
+}
+
+impl ThreadPool {
+    /// Starts from 1 to 1,024 threads.
+    pub fn new(threads: usize) -> Result<Self> {
+        require!(
+            (1..=MAX_THREADS).contains(&threads),
+            "the thread count must be from 1 to {MAX_THREADS}, not {threads}"
+        );
+        super::host::expect_to_need(threads * THREAD_BYTES)?;
+        let mut workers = Workers::default();
+        let spawn = |worker: rayon::ThreadBuilder| {
+            std::thread::Builder::new().spawn(|| worker.run()).map(|handle| workers.0.push(handle))
+        };
+        let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).spawn_handler(spawn).build();
+        let pool =
+            pool.map_err(|error| Error::DeviceFault(format!("cannot start {threads} threads: {error}")))?;
+        Ok(Self { pool, _workers: workers })
+    }
+
+    /// Starts a thread for each core that the process may use, or as many as `RAYON_NUM_THREADS` says.
+    pub fn for_all_cores() -> Result<Self> {
+        Self::new(default_threads())
+    }
+
+    /// The number of its threads.
+    pub fn threads(&self) -> usize {
+        self.pool.current_num_threads()
+    }
+
+    /// Runs `work` on one of the threads, with spargo limited to this pool, and waits for it.
+    pub fn run<R: Send>(&self, work: impl FnOnce() -> R + Send) -> R {
+        self.pool.install(work)
+    }
 }
 
 /// Runs `task(0)`, `task(1)`, ... on at most `threads` threads, the caller's among them.

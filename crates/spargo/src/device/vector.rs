@@ -1,4 +1,4 @@
-use std::{fmt, marker::PhantomData, ops::Range, ptr::NonNull, slice};
+use std::{fmt, marker::PhantomData, ops::Range, ptr::NonNull, slice, sync::Arc};
 
 use super::{Device, cuda::Allocation, host};
 use crate::{Element, Error, Result, Scalar, error::require, names::counted};
@@ -28,6 +28,7 @@ enum Storage<T> {
     Host(Vec<T>),
     Gpu { _freed_on_drop: Allocation },
     Borrowed { writable: bool },
+    Shared { _owner: Arc<Vector<'static, T>> },
 }
 
 // SAFETY: a vector is a `Vec<T>`, a `&[T]` or a `&mut [T]`, and writes need `&mut self`.
@@ -109,7 +110,8 @@ impl<'a, T: Element> Vector<'a, T> {
 
     /// The address of the first element, or an error if the memory is borrowed for reading only.
     pub fn as_mut_ptr(&mut self) -> Result<*mut T> {
-        let read_only = matches!(self.storage, Storage::Borrowed { writable: false });
+        let read_only =
+            matches!(self.storage, Storage::Borrowed { writable: false } | Storage::Shared { .. });
         require!(!read_only, "cannot write to an array that is borrowed for reading only");
         Ok(self.start)
     }
@@ -268,6 +270,14 @@ impl<T: Scalar> Vector<'static, T> {
 impl<T: Element> From<Vec<T>> for Vector<'static, T> {
     fn from(mut elements: Vec<T>) -> Self {
         Self::new(elements.as_mut_ptr(), elements.len(), &Device::cpu(), Storage::Host(elements))
+    }
+}
+
+/// A view for reading, which keeps the elements alive.
+impl<T: Element> From<Arc<Self>> for Vector<'static, T> {
+    fn from(owner: Arc<Self>) -> Self {
+        let device = owner.device.clone();
+        Self::new(owner.start, owner.len, &device, Storage::Shared { _owner: owner })
     }
 }
 

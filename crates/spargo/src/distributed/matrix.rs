@@ -1,16 +1,16 @@
-use std::{fmt, ops::Range, sync::Arc};
+use std::{fmt, ops::Range};
 
 use rayon::prelude::*;
 
 use super::Ranks;
 use crate::{
-    Bsr, Device, Index, Pattern, Result, Scalar, Vector,
+    Assembly, Bsr, Device, Format, Index, Pattern, Result, Scalar, Vector,
     error::require,
     matrix::{
-        check_dimensions, checked_offsets,
-        halo::{Assembly, Halo, Numbering, OverlappedProduct},
-        in_blocks,
+        Sources, check_dimensions, checked_offsets,
+        halo::{Halo, Numbering, OverlappedProduct},
         indices::NONE,
+        numbered_from,
     },
 };
 
@@ -21,9 +21,7 @@ pub struct Matrix<T> {
     /// With one rank, this is an ordinary matrix.
     pub(super) rows: Bsr<'static, T>,
     pub(super) ranks: Ranks,
-    /// How the values that the caller gives are stored, and how many blocks those are.
-    assembly: Arc<Assembly>,
-    given_blocks: usize,
+    assembly: Assembly,
 }
 
 impl<T: Scalar> Matrix<T> {
@@ -36,31 +34,51 @@ impl<T: Scalar> Matrix<T> {
         columns: &[I],
         values: &Vector<T>,
     ) -> Result<Self> {
+        Self::with_format(ranks, Format::blocks(block_size), offsets, columns, values)
+    }
+
+    /// The same for arrays in any format. Each rank's `offsets` start at the base of its indices.
+    pub fn with_format<I: Index>(
+        ranks: &Ranks,
+        format: Format,
+        offsets: &[I],
+        columns: &[I],
+        values: &Vector<T>,
+    ) -> Result<Self> {
+        let Format { block_size, index_base: base, .. } = format;
         ranks.together(|| {
             ranks.expect_same("the call", "a new matrix")?;
             ranks.expect_same("the type of the values", T::NAME)?;
             ranks.expect_same("the block size", block_size)?;
             require!(!offsets.is_empty(), "there are no offsets; a rank without rows has the one offset 0");
             let len = offsets.len() - 1;
-            in_blocks((len.saturating_mul(block_size), 0), block_size)?;
+            format.in_blocks((len.saturating_mul(block_size), 0))?;
             let numbering = Numbering::new(ranks, len)?;
-            let offsets = checked_offsets(len, offsets, columns.len(), ("row", numbering.first() as usize))?;
-            let numbering = with_ghosts(numbering, &offsets, columns)?;
+            let offsets = checked_offsets(
+                len,
+                base,
+                offsets,
+                columns.len(),
+                ("row", numbering.first() as usize + base),
+            )?;
+            let numbering = with_ghosts(numbering, base, &offsets, columns)?;
             check_dimensions(0, numbering.len() * block_size)?;
 
             // Across ranks, each row stores its diagonal block, so that a shifted factor has the same pattern.
             let blocks = |i: usize| {
                 let positions = offsets[i]..offsets[i + 1];
                 let local = |k: u32| {
-                    numbering.local(columns[k as usize].to_usize() as u64).expect("each column has a number")
+                    numbering
+                        .local((columns[k as usize].to_usize() - base) as u64)
+                        .expect("each column has a number")
                 };
                 let lacks_diagonal = !ranks.is_alone() && positions.clone().all(|k| local(k) as usize != i);
                 positions.map(move |k| (local(k), k)).chain(lacks_diagonal.then_some((i as u32, NONE)))
             };
-            let (rows, assembly) = Assembly::new((len, numbering.len()), values.device(), blocks)?;
+            let (rows, sources) = Sources::new((len, numbering.len()), values.device(), blocks)?;
             let halo = (!ranks.is_alone()).then(|| Halo::new(numbering));
             let pattern = Pattern::on_host(rows, block_size).with_halo(halo).to(values.device())?;
-            Self::assembled(ranks, pattern, assembly.into(), columns.len(), values)
+            Self::assembled(ranks, Assembly::new(pattern, format, columns.len(), sources), values)
         })
     }
 
@@ -68,34 +86,14 @@ impl<T: Scalar> Matrix<T> {
     pub fn with_values(&self, values: &Vector<T>) -> Result<Self> {
         self.ranks.together(|| {
             self.ranks.expect_same("the call", "new values for a matrix")?;
-            let values = values.view().moved_to(self.device())?;
-            Self::assembled(
-                &self.ranks,
-                self.rows.pattern().clone(),
-                self.assembly.clone(),
-                self.given_blocks,
-                &values,
-            )
+            Self::assembled(&self.ranks, self.assembly.clone(), values)
         })
     }
 
-    fn assembled(
-        ranks: &Ranks,
-        pattern: Pattern,
-        assembly: Arc<Assembly>,
-        given_blocks: usize,
-        values: &Vector<T>,
-    ) -> Result<Self> {
-        let area = pattern.block_size().pow(2);
-        require!(
-            values.len() == given_blocks * area,
-            "the pattern needs {} values, not {}",
-            given_blocks * area,
-            values.len()
-        );
-        let rows = Bsr::new(pattern, assembly.values(values, area)?)?;
+    fn assembled(ranks: &Ranks, assembly: Assembly, values: &Vector<T>) -> Result<Self> {
+        let rows = assembly.matrix(values)?;
         rows.check_finite()?;
-        Ok(Self { rows, ranks: ranks.clone(), assembly, given_blocks })
+        Ok(Self { rows, ranks: ranks.clone(), assembly })
     }
 
     /// The number of rows of scalars in the whole matrix.
@@ -136,9 +134,15 @@ impl<T: Scalar> Matrix<T> {
     }
 }
 
-/// Checks the columns, and gives a ghost to each that another rank owns, in ascending order.
-fn with_ghosts<I: Index>(mut numbering: Numbering, offsets: &[u32], columns: &[I]) -> Result<Numbering> {
-    let globals = || columns.par_iter().with_min_len(1 << 16).map(|column| column.to_usize() as u64);
+/// Checks the columns, which count from `base`, and gives a ghost to each that another rank owns, in ascending order.
+fn with_ghosts<I: Index>(
+    mut numbering: Numbering,
+    base: usize,
+    offsets: &[u32],
+    columns: &[I],
+) -> Result<Numbering> {
+    let globals =
+        || columns.par_iter().with_min_len(1 << 16).map(|column| column.to_usize().wrapping_sub(base) as u64);
     let mut ghosts: Vec<u64> = globals().filter(|&global| !numbering.owns(global)).collect();
     ghosts.par_sort_unstable();
     ghosts.dedup();
@@ -148,8 +152,10 @@ fn with_ghosts<I: Index>(mut numbering: Numbering, offsets: &[u32], columns: &[I
         let position = globals().position_first(|global| global >= total).unwrap_or_default();
         let row = numbering.global(offsets.partition_point(|&offset| offset as usize <= position) - 1);
         return Err(crate::Error::Invalid(format!(
-            "row {row} has the column index {}, but the ranks have {total} rows in all, and the matrix must be square",
-            columns[position]
+            "row {} has the column index {}, but the ranks have {total} rows in all{}, and the matrix must be square",
+            row + base as u64,
+            columns[position],
+            numbered_from(base)
         )));
     }
     ghosts.into_iter().try_for_each(|global| numbering.local_or_new(global).map(drop))?;

@@ -68,10 +68,11 @@ impl GpuPattern {
         Ok(Some(Self::new(gpu, lengths, columns, totals.largest)))
     }
 
-    /// A copy of a caller's arrays, unless they have a flaw or a row whose columns do not ascend.
+    /// A copy of a caller's arrays, which count from `base`, unless they have a flaw or a row whose columns do not ascend.
     pub fn checked<I: Index>(
         gpu: &'static Gpu,
         (rows, width): (usize, usize),
+        base: usize,
         given_offsets: &Vector<I>,
         given_columns: &Vector<I>,
     ) -> Result<Option<Self>> {
@@ -88,10 +89,10 @@ impl GpuPattern {
         unsafe {
             kernel::<I>(gpu, c"take_offsets")?.launch(
                 Grid::one_each(rows + 1, THREADS),
-                [given_offsets, given_columns, &rows, &blocks, &offsets, &findings],
+                [given_offsets, given_columns, &base, &rows, &blocks, &offsets, &findings],
             )?;
             kernel::<I>(gpu, c"take_columns")?
-                .launch(striding, [given_columns, &blocks, &width, &columns, &findings])?;
+                .launch(striding, [given_columns, &base, &blocks, &width, &columns, &findings])?;
         }
         let [is_flawed, longest_row, descents, descents_between_rows] = findings.to_vec()?[..] else {
             unreachable!("there are four findings")

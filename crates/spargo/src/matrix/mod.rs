@@ -1,10 +1,11 @@
 //! Dense and sparse matrices, their patterns, and conversions between them.
 //!
-//! [`Coo`] is for assembly, and takes entries in any order. [`Bsr`] is what the solvers work on, and
+//! [`Coo`] takes entries in any order, and an [`Assembly`] sorts such a list once for many arrays of values. [`Bsr`] is what the solvers work on, and
 //! [`Csr`] is its case of 1 × 1 blocks. Conversions run on the host, and need their input there.
 
 mod algebra;
 mod any;
+mod assembly;
 mod batch;
 mod bsr;
 mod columns;
@@ -27,6 +28,7 @@ mod tensor;
 pub use self::{
     algebra::Product,
     any::Matrix,
+    assembly::{Assembly, Format},
     batch::Batch,
     bsr::Bsr,
     coo::Coo,
@@ -39,12 +41,13 @@ pub use self::{
 pub(crate) use self::{
     algebra::{ROWS_HEADER, RowsArgument, lanes_per_row},
     any::Storage,
+    assembly::Sources,
     columns::{Columns, Measures, Norms, Residuals},
     convert::{build, cast, collect_all_rows, collect_rows},
     gpu_pattern::GpuPattern,
     pattern::{
         Rows, check_dimensions, check_entry_count, checked_indices, checked_lines, checked_offsets, find,
-        in_blocks,
+        in_blocks, numbered_from,
     },
     survey::{Survey, is_expander},
     tensor::{Shape, volume},

@@ -9,10 +9,11 @@ void count(bool holds, u32* total) {
     if (threadIdx.x == 0 && in_block > 0) atomicAdd(total, in_block);
 }
 
-// A thread owns an offset. A negative one is too large as a u64.
-KERNEL(THREADS) take_offsets(const Index* given, const Index* columns, u64 rows, u64 blocks, u32* offsets, Findings* findings) {
+// A thread owns an offset. The given indices count from `base`, and one below that is too large as a u64.
+KERNEL(THREADS) take_offsets(const Index* given, const Index* columns, u64 base, u64 rows, u64 blocks, u32* offsets, Findings* findings) {
     const u64 i = thread_in_grid();
-    const u64 begin = i <= rows ? given[i] : blocks, end = i < rows ? given[i + 1] : blocks;
+    const u64 begin = i <= rows ? u64(given[i]) - base : blocks;
+    const u64 end = i < rows ? u64(given[i + 1]) - base : blocks;
     const bool is_sound = begin <= end && end <= blocks && (i > 0 || begin == 0) && (i != rows || begin == blocks);
     if (i <= rows) offsets[i] = begin;
     if (!is_sound) findings->is_flawed = 1;
@@ -23,12 +24,13 @@ KERNEL(THREADS) take_offsets(const Index* given, const Index* columns, u64 rows,
 }
 
 // A thread owns several columns, so that enough loads are under way.
-KERNEL(THREADS) take_columns(const Index* __restrict__ given, u64 blocks, u64 width, u32* __restrict__ columns, Findings* findings) {
+KERNEL(THREADS) take_columns(const Index* __restrict__ given, u64 base, u64 blocks, u64 width, u32* __restrict__ columns, Findings* findings) {
     u32 descents = 0;
     bool is_flawed = false;
     _Pragma("unroll 4") for (u64 k = thread_in_grid(); k < blocks; k += threads_in_grid()) {
-        columns[k] = given[k];
-        is_flawed |= u64(given[k]) >= width;
+        const u64 column = u64(given[k]) - base;
+        columns[k] = column;
+        is_flawed |= column >= width;
         descents += k > 0 && given[k] <= given[k - 1];
     }
     if (is_flawed) findings->is_flawed = 1;

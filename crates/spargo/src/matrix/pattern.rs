@@ -175,44 +175,68 @@ pub(crate) fn in_blocks((rows, columns): (usize, usize), block_size: usize) -> R
 
 /// A caller's indices, checked to be below `bound`.
 pub(crate) fn checked_indices<I: Index>(indices: &[I], bound: usize, axis: &str) -> Result<Vec<u32>> {
+    checked_indices_from(0, indices, bound, axis)
+}
+
+/// The same for a caller who counts from `base`. The result counts from 0.
+pub(super) fn checked_indices_from<I: Index>(
+    base: usize,
+    indices: &[I],
+    bound: usize,
+    axis: &str,
+) -> Result<Vec<u32>> {
     check_entry_count(indices.len())?;
-    let outside = indices.par_iter().with_min_len(1 << 16).position_first(|index| index.to_usize() >= bound);
+    let from_zero = |index: &I| index.to_usize().wrapping_sub(base);
+    let outside = indices.par_iter().with_min_len(1 << 16).position_first(|index| from_zero(index) >= bound);
     let k = outside.unwrap_or_default();
     require!(
         outside.is_none(),
-        "entry {k} has the {axis} index {}, but there are {bound} {axis}s",
-        indices[k]
+        "entry {} has the {axis} index {}, but there are {bound} {axis}s{}",
+        k + base,
+        indices[k],
+        numbered_from(base)
     );
-    host::tabulate(indices.len(), |k| indices[k].to_usize() as u32)
+    host::tabulate(indices.len(), |k| from_zero(&indices[k]) as u32)
+}
+
+/// The end of a message about an index, which names a base other than the usual one.
+pub(crate) fn numbered_from(base: usize) -> String {
+    if base == 0 { String::new() } else { format!(", numbered from {base}") }
 }
 
 /// A caller's compressed rows, checked in all but the order of their columns.
 pub(super) fn checked_rows<I: Index>(shape: (usize, usize), offsets: &[I], columns: &[I]) -> Result<Rows> {
-    checked_lines(shape, offsets, columns, ["row", "column"])
+    checked_lines(shape, 0, offsets, columns, ["row", "column"])
 }
 
-/// The same, with other words for the two axes.
+/// The same for a caller who counts from `base`, and with other words for the two axes.
 pub(crate) fn checked_lines<I: Index>(
     (len, width): (usize, usize),
+    base: usize,
     offsets: &[I],
     columns: &[I],
     [line, across]: [&str; 2],
 ) -> Result<Rows> {
-    let offsets = checked_offsets(len, offsets, columns.len(), (line, 0))?;
-    Ok(Rows { width, columns: checked_indices(columns, width, across)?, offsets })
+    let offsets = checked_offsets(len, base, offsets, columns.len(), (line, base))?;
+    Ok(Rows { width, columns: checked_indices_from(base, columns, width, across)?, offsets })
 }
 
-/// A caller's offsets of `len` lines, which have so many entries in all. A message counts the lines from `first_line`.
+/// A caller's offsets of `len` lines, which start at `base` and span so many entries. A message counts the lines from `first_line`.
 pub(crate) fn checked_offsets<I: Index>(
     len: usize,
+    base: usize,
     offsets: &[I],
     entries: usize,
     (line, first_line): (&str, usize),
 ) -> Result<Vec<u32>> {
     require!(offsets.len() == len + 1, "{len} {line}s need {} offsets, not {}", len + 1, offsets.len());
     let (first, last) = (offsets[0], offsets[len]);
-    let spans = first.to_usize() == 0 && last.to_usize() == entries;
-    require!(spans, "the offsets run from {first} to {last}, but must run from 0 to the {entries} entries");
+    let spans = first.to_usize() == base && last.to_usize() == base + entries;
+    let beyond = if base == 0 { String::new() } else { format!(" plus {base}") };
+    require!(
+        spans,
+        "the offsets run from {first} to {last}, but must run from {base} to the {entries} entries{beyond}"
+    );
     let falling = offsets.windows(2).position(|pair| pair[0].to_usize() > pair[1].to_usize());
     require!(
         falling.is_none(),
@@ -220,7 +244,7 @@ pub(crate) fn checked_offsets<I: Index>(
         first_line + falling.unwrap_or_default()
     );
     check_entry_count(entries)?;
-    host::tabulate(len + 1, |i| offsets[i].to_usize() as u32)
+    host::tabulate(len + 1, |i| (offsets[i].to_usize() - base) as u32)
 }
 
 impl Pattern {
@@ -257,7 +281,7 @@ impl Pattern {
             return Self::new(shape, block_size, offsets.as_slice()?, columns.as_slice()?);
         };
         let in_blocks = in_blocks(shape, block_size)?;
-        match GpuPattern::checked(gpu, in_blocks, offsets, columns)? {
+        match GpuPattern::checked(gpu, in_blocks, 0, offsets, columns)? {
             Some(rows) => Self::from_gpu(rows, in_blocks.1, block_size).with_tiles(),
             // The host words the error.
             None => Self::new(shape, block_size, &offsets.to_vec()?, &columns.to_vec()?)?.to(&gpu.into()),

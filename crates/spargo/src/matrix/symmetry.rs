@@ -3,7 +3,7 @@
 use rayon::prelude::*;
 
 use super::{Bsr, Pattern, cuda, halo::Reach};
-use crate::{Error, Result, Scalar, Vector, device::cuda::Address, error::show};
+use crate::{Error, Result, Scalar, Vector, device::cuda::Address, error::show, names::named};
 
 /// The GPU's side of [`is_mirrored`].
 pub(crate) const HEADER: &str = include_str!("symmetry.cuh");
@@ -19,6 +19,8 @@ pub enum Symmetry {
     /// `A = Aᵀ`, as in damped waves and electrical networks.
     Symmetric,
 }
+
+named!(Symmetry, "symmetry", Hermitian = "hermitian", Symmetric = "symmetric");
 
 impl Symmetry {
     /// The entry that mirrors this one.

@@ -37,6 +37,14 @@ pub enum Ordering {
 }
 named!(Ordering, "ordering", Auto = "auto", Dissection = "dissection", Amd = "amd", Natural = "natural"; Given = "given");
 
+impl Ordering {
+    /// [`Given`](Self::Given), for a permutation that is checked now. It counts from 0, but a message about it counts from `index_base`.
+    pub fn checked(permutation: Vec<u32>, index_base: usize) -> Result<Self> {
+        crate::matrix::indices::checked_inverse(&permutation, permutation.len(), index_base, index_base)?;
+        Ok(Self::Given(permutation))
+    }
+}
+
 /// The vertices in the order of nested dissection, but for those that are to come `last`.
 pub(crate) fn by_dissection(graph: &Graph, last: &[u32], seed: u64, progress: &Progress) -> Result<Vec<u32>> {
     ending_with(last, graph, |graph| {

@@ -288,6 +288,13 @@ impl Options {
         Self { solves: solves.max(self.solves), ..self }
     }
 
+    /// Says that a [`System`](super::System) is wanted only to [precondition](super::System::precondition_into) an iteration of your own.
+    /// It then makes the factor of a direct method that is named, or else the preconditioner, ILU(0) by default. None takes over from one that fails.
+    #[must_use]
+    pub fn as_preconditioner(self) -> Self {
+        if self.method.is_direct() { self } else { self.method(krylov::Method::BiCgStab).strict(true) }
+    }
+
     /// Refuses what is out of range whatever the matrix.
     pub fn check(&self) -> Result<()> {
         let block_size = self.block_size.unwrap_or(1);

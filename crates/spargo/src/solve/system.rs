@@ -331,6 +331,14 @@ impl<'a, T: Scalar> System<'a, T> {
         }
     }
 
+    /// `z = M⁻¹ r` for vectors on the system's [`device`](Self::device), with no allocation. This does not wait for a GPU either.
+    pub fn precondition_into(&mut self, r: &Vector<T>, z: &mut Vector<T>) -> Result<()> {
+        require!(!matches!(self.matrix, Matrix::Batch(_)), "a batch has no preconditioner");
+        r.expect(self.matrix.shape().0, &self.device, "the residual")?;
+        z.expect(r.len(), &self.device, "the correction")?;
+        self.driver.precondition_into(r, z)
+    }
+
     /// Calls `work` with `Aᴴ` and a driver that is ready for it.
     fn with_adjoint<R>(&mut self, work: impl FnOnce(&mut Driver<T>, &Matrix<T>) -> Result<R>) -> Result<R> {
         self.driver.ready_choice()?;

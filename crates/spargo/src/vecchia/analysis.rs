@@ -59,7 +59,7 @@ impl Analysis {
     /// Takes such a pattern in compressed columns: column `j` has the rows `rows[offsets[j]..offsets[j + 1]]`.
     pub fn from_csc<I: Index>(sites: usize, offsets: &[I], rows: &[I]) -> Result<Self> {
         matrix::check_dimensions(sites, sites)?;
-        let columns = matrix::checked_lines((sites, sites), offsets, rows, ["column", "row"])?;
+        let columns = matrix::checked_lines((sites, sites), 0, offsets, rows, ["column", "row"])?;
         let owners = columns.owners()?;
         Self::from_entries(sites, columns.columns, owners)
     }

@@ -139,7 +139,7 @@ fn check_left_out(analysis: &Analysis, weights: &[f64], means: &[f64]) -> Result
 
 fn analysis(sites: usize, offsets: &[i64], rows: &[i64], order: &[i64]) -> Result<Analysis> {
     matrix::check_dimensions(sites, sites)?;
-    let columns = matrix::checked_lines((sites, sites), offsets, rows, ["column", "row"])?;
+    let columns = matrix::checked_lines((sites, sites), 0, offsets, rows, ["column", "row"])?;
     let order = matrix::checked_indices(order, sites, "site")?;
     let ranks = checked_inverse(&order, sites, 0, 0)?;
     let is_sound = |j: usize| {

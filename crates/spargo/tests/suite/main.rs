@@ -5,6 +5,7 @@
 
 mod algebra;
 mod analysis;
+mod assembly;
 mod choice;
 mod cholesky;
 mod dense;
@@ -83,6 +84,7 @@ fn main() {
     for (module, tests, runnable) in [
         ("device", device::TESTS, true),
         ("matrix", matrix::TESTS, true),
+        ("assembly", assembly::TESTS, true),
         ("algebra", algebra::TESTS, true),
         ("formats", formats::TESTS, true),
         ("exchange", exchange::TESTS, true),

@@ -1,5 +1,6 @@
 //! A thin layer over the CUDA driver: every call into it is made in this folder.
 
+mod address;
 mod blas;
 mod cache;
 mod compile;
@@ -27,7 +28,7 @@ use std::{
 };
 
 pub use self::properties::GpuProperties;
-pub(super) use self::properties::count;
+pub(super) use self::{address::ordinal_of, properties::count};
 pub(crate) use self::{
     blas::{Operand, Update},
     compile::{Define, Program},

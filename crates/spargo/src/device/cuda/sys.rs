@@ -12,7 +12,8 @@ use std::{
 pub(super) use cudarc::driver::sys::{
     CU_MEMHOSTALLOC_DEVICEMAP, CUcontext, CUdevice, CUdevice_attribute, CUdeviceptr, CUevent, CUevent_flags,
     CUfunction, CUfunction_attribute, CUmemAllocationType, CUmemLocationType, CUmemPool_attribute,
-    CUmemPoolProps, CUmemoryPool, CUmodule, CUresult, CUstream, CUstream_flags,
+    CUmemPoolProps, CUmemoryPool, CUmemorytype, CUmodule, CUpointer_attribute, CUresult, CUstream,
+    CUstream_flags,
 };
 
 use super::libraries;
@@ -71,6 +72,7 @@ functions! {
     cuMemAlloc_v2(address: *mut CUdeviceptr, bytes: usize);
     cuMemFree_v2(address: CUdeviceptr);
     cuMemHostAlloc(start: *mut *mut c_void, bytes: usize, flags: u32);
+    cuPointerGetAttributes(count: u32, attributes: *mut CUpointer_attribute, answers: *mut *mut c_void, address: CUdeviceptr);
     cuMemcpyAsync(to: CUdeviceptr, from: CUdeviceptr, bytes: usize, stream: CUstream);
     cuMemsetD8Async(to: CUdeviceptr, byte: u8, bytes: usize, stream: CUstream);
 

@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use super::{Assembly, Halo, Numbering, Plan, kernels};
+use super::{Halo, Numbering, Plan, kernels};
 use crate::{
     Bsr, Device, Pattern, Result, Scalar, Vector,
     device::{Indices, host},
     matrix::{
-        Rows,
+        Format, Rows, Sources,
         indices::{NONE, gather, group_by_key},
     },
     ranks::{Ranks, Route},
@@ -21,7 +21,8 @@ pub(super) struct Import {
     /// These count blocks.
     targets: Route,
     sources: Route,
-    assembly: Assembly,
+    /// How the blocks that arrive are added up.
+    sums: Sources,
 }
 
 /// What becomes of a block in a column that the receiving rank has no number for.
@@ -104,9 +105,9 @@ impl Import {
                 .map(|source| (arrived.columns[source], source as u32))
                 .filter(|&(column, _)| column != NONE)
         };
-        let (rows, assembly) = Assembly::new((len, columns.len()), &Device::cpu(), blocks)?;
+        let (rows, sums) = Sources::new((len, columns.len()), &Device::cpu(), blocks)?;
         let sent = Vector::from(positions).moved_to(pattern.device())?;
-        Ok((Self { ranks, sent, targets, sources, assembly }, rows))
+        Ok((Self { ranks, sent, targets, sources, sums }, rows))
     }
 
     /// The values of the imported rows, on the host. `a` has the pattern that this was made for.
@@ -115,7 +116,7 @@ impl Import {
         let mut outgoing = Vector::for_overwrite(self.sent.len() * area, a.device())?;
         kernels::gather(a.values(), &self.sent, area, &mut outgoing)?;
         let incoming = self.ranks.transfer(&outgoing.into_vec()?, &self.targets, &self.sources, area)?;
-        self.assembly.values(&incoming.into(), area)
+        self.sums.values(&incoming.into(), Format::blocks(a.block_size()))
     }
 }
 

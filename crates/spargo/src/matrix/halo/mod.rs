@@ -6,7 +6,6 @@
 //!
 //! Indices count blocks. Every function here that takes a matrix with a halo is collective, unless it says otherwise.
 
-mod assembly;
 mod cpu;
 mod cuda;
 mod exchange;
@@ -23,7 +22,6 @@ use bytemuck::Pod;
 use once_cell::sync::OnceCell;
 
 pub(crate) use self::{
-    assembly::Assembly,
     exchange::Exchange,
     import::Overhang,
     numbering::Numbering,

@@ -30,7 +30,7 @@ enum Source {
     Whole,
     OwnColumns,
     /// The own rows and these others, with the halo of all the columns.
-    Imported(Import, std::sync::Arc<Halo>),
+    Imported(Box<Import>, std::sync::Arc<Halo>),
 }
 
 impl Subdomain {
@@ -51,7 +51,7 @@ impl Subdomain {
         let halo = if reach == Reach::Ghosts { halo.clone() } else { Halo::new(columns) };
         Ok(Self {
             pattern: pattern.stacked(pattern.block_rows(), &rows)?,
-            source: Source::Imported(import, halo),
+            source: Source::Imported(import.into(), halo),
         })
     }
 
