@@ -415,7 +415,7 @@ fn not_hermitian(i: usize, j: usize, value: Complex64, mirror: Complex64) -> Str
 fn pattern_changed(entry: Option<(usize, usize)>) -> String {
     match entry {
         Some(entry) => format!(
-            "the entry {entry:?} is outside the analyzed pattern; analyze the matrix anew, or store a zero there from the start. If the matrix is A D Aᴴ, whose entries can cancel, use cholesky_aat (in Rust, cholesky::NormalFactor)"
+            "the entry {entry:?} is outside the analyzed pattern; make a new factor or solver, or store a zero there from the start. For A D Aᴴ, whose entries can cancel, Python has cholesky_aat and Rust has cholesky::NormalFactor"
         ),
         None => {
             "the matrix has another shape or pattern than the one that was analyzed; analyze it anew".into()

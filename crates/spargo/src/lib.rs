@@ -64,7 +64,7 @@ pub use self::{
     error::{Error, Result},
     matrix::{
         Assembly, Batch, Bsr, Coo, Csr, Dense, Format, Layout, MAX_BLOCK_SIZE, MAX_DIMENSION, MAX_ENTRIES,
-        Matrix, Pattern, Product, Tensor, supported_block_size,
+        Matrix, Mirror, Pattern, Product, Tensor, supported_block_size,
     },
     progress::{Progress, Update},
     scalar::{Element, Feature, Index, Real, Scalar},

@@ -20,6 +20,7 @@ pub struct Factor<T: Scalar> {
     whole: Bsr<'static, T>,
     shift: Option<Vector<'static, f64>>,
     planner: Planner,
+    index_base: usize,
     /// It comes with the first matrix, since a plan depends on the values.
     refiner: Option<Refiner<T>>,
     has_values: bool,
@@ -57,6 +58,7 @@ impl<T: Scalar> Factor<T> {
             declared: options.symmetry,
             shift: None,
             planner: Planner { options: options.symbolic.clone(), signs: options.signs.clone(), known: None },
+            index_base: options.index_base,
             refiner: None,
             has_values: false,
             given: None,
@@ -113,7 +115,8 @@ impl<T: Scalar> Factor<T> {
             self.whole.check_finite()?;
         }
         if self.refiner.is_none() {
-            self.refiner = Some(Refiner::new(Decomposition::plan(&self.whole, self.planner.clone())?)?);
+            self.refiner =
+                Some(Refiner::new(Decomposition::plan(&self.whole, self.planner.clone())?, self.index_base)?);
         }
         Ok(symmetry)
     }

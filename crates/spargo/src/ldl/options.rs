@@ -8,6 +8,7 @@ pub struct Options {
     pub(crate) layout: Layout,
     pub(crate) symmetry: Option<Symmetry>,
     pub(crate) signs: Option<Vec<i8>>,
+    pub(crate) index_base: usize,
 }
 
 impl Default for Options {
@@ -17,6 +18,7 @@ impl Default for Options {
             layout: Layout::RowMajor,
             symmetry: None,
             signs: None,
+            index_base: 0,
         }
     }
 }
@@ -54,6 +56,12 @@ impl Options {
     #[must_use]
     pub fn signs(self, signs: Vec<i8>) -> Self {
         Self { signs: Some(signs), ..self }
+    }
+
+    /// Sets the number that a report's sentences give the first row. For an error's own fields, see [`Error::counting_from`](crate::Error::counting_from).
+    #[must_use]
+    pub fn counting_from(self, index_base: usize) -> Self {
+        Self { index_base, ..self }
     }
 
     /// Sets the callback that follows the planning and a factorization on the CPU, and can cancel them. Any thread may call it.

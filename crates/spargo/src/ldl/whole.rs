@@ -100,7 +100,7 @@ impl Spreading {
                 require!(
                     declared.is_some()
                         || on_host.entries()?.all(|(i, j, value)| i == j || value.widen().im == 0.0),
-                    "one triangle with a real diagonal may stand for a Hermitian or for a complex symmetric matrix; give its symmetry, or both triangles"
+                    "one triangle with a real diagonal may stand for a Hermitian or for a complex symmetric matrix; set symmetry to hermitian or to symmetric, or give both triangles"
                 );
                 Ok(Symmetry::Hermitian)
             }

@@ -45,6 +45,12 @@ impl Options {
         Self(self.0.device(device))
     }
 
+    /// Sets the number that a report's sentences give the first row. For an error's own fields, see [`Error::counting_from`](crate::Error::counting_from).
+    #[must_use]
+    pub fn counting_from(self, index_base: usize) -> Self {
+        Self(self.0.counting_from(index_base))
+    }
+
     /// Sets the callback that follows the planning and a factorization on the CPU, and can cancel them. Any thread may call it.
     #[must_use]
     pub fn progress(self, progress: Progress) -> Self {

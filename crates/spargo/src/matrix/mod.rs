@@ -28,7 +28,7 @@ mod tensor;
 pub use self::{
     algebra::Product,
     any::Matrix,
-    assembly::{Assembly, Format},
+    assembly::{Assembly, Format, Mirror},
     batch::Batch,
     bsr::Bsr,
     coo::Coo,

@@ -59,7 +59,7 @@ pub(super) struct Request {
 
 pub(super) fn triangular() -> Error {
     Error::Invalid(
-        "the matrix is triangular, and so not symmetric: a solve needs the whole matrix, and never takes one triangle for it".into(),
+        "the matrix is triangular, and so not symmetric: a solve needs the whole matrix, so mirror a triangle that stands for one".into(),
     )
 }
 

@@ -17,8 +17,8 @@ use crate::{
 pub(crate) struct Refiner<T: Scalar>(Driver<T>);
 
 impl<T: Scalar> Refiner<T> {
-    pub fn new(decomposition: Decomposition<T>) -> Result<Self> {
-        let mut driver = Driver::new(&Options::default().method(Method::Ldl))?;
+    pub fn new(decomposition: Decomposition<T>, index_base: usize) -> Result<Self> {
+        let mut driver = Driver::new(&Options::default().method(Method::Ldl).counting_from(index_base))?;
         driver.complete = Some(Complete::Ldl(Box::new(decomposition)));
         Ok(Self(driver))
     }

@@ -1,9 +1,9 @@
-use spargo::{Assembly, Complex32, Coo, Device, Format, Layout, Result, Vector};
+use spargo::{Assembly, Complex32, Coo, Device, Format, Layout, Mirror, Result, Vector, ldl::Symmetry};
 
 use crate::support::*;
 
 crate::tests! {
-    EachDevice: each_form_gives_the_sum_of_its_blocks, bad_arrays_are_named_from_their_base, an_address_shows_its_device;
+    EachDevice: each_form_gives_the_sum_of_its_blocks, a_triangle_is_mirrored_and_taken_back, bad_arrays_are_named_from_their_base, an_address_shows_its_device;
 }
 
 /// Offsets for places that are sorted by their line.
@@ -71,6 +71,36 @@ fn each_form_gives_the_sum_of_its_blocks(device: &Device) -> Result<()> {
         let dense = expected.to_dense()?;
         for (k, value) in assembly.in_given_order(&a)?.into_vec()?.into_iter().enumerate() {
             assert_eq!(value, dense.get(place_of(k).0, place_of(k).1)?);
+        }
+    }
+    Ok(())
+}
+
+fn a_triangle_is_mirrored_and_taken_back(device: &Device) -> Result<()> {
+    let mut random = Random(12);
+    for trial in 0..32 {
+        let (b, is_lower) = (1 + trial % 4, trial / 4 % 2 == 0);
+        let (n, symmetry) =
+            (b * (1 + random.below(7)), [Symmetry::Symmetric, Symmetry::Hermitian][trial / 8 % 2]);
+        let (mut half, mut whole) = (Coo::new((n, n))?, Coo::new((n, n))?);
+        for _ in 0..2 * n {
+            let (i, j) = (random.below(n), random.below(n));
+            let (i, j) = if is_lower { (i.max(j), i.min(j)) } else { (i.min(j), i.max(j)) };
+            let value = Complex32::new(random.signed() as f32, random.signed() as f32);
+            half.push(i, j, value)?;
+            whole.push(i, j, value)?;
+            if i / b != j / b {
+                whole.push(j, i, if symmetry == Symmetry::Hermitian { value.conj() } else { value })?;
+            }
+        }
+        let (half, whole) =
+            (half.into_csr()?.to_bsr(b)?.to(device)?, whole.into_csr()?.to_bsr(b)?.to(device)?);
+        let mirror = Mirror::new(half.pattern(), symmetry)?;
+        for (found, expected) in [(mirror.whole(&half)?, &whole), (mirror.half(&whole)?, &half)] {
+            assert_eq!(
+                (found.pattern(), found.values().to_vec()?),
+                (expected.pattern(), expected.values().to_vec()?)
+            );
         }
     }
     Ok(())

@@ -1,11 +1,13 @@
 //! Matrices from the arrays of another program, whose values change while their places stay.
 
+mod mirror;
 mod sources;
 
 use std::{fmt, sync::Arc};
 
 use rayon::prelude::*;
 
+pub use self::mirror::Mirror;
 pub(crate) use self::sources::Sources;
 use super::{
     Bsr, GpuPattern, Layout, Pattern, Rows, in_blocks,

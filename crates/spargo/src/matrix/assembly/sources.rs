@@ -13,6 +13,7 @@ use crate::{
     matrix::{
         Rows, collect_all_rows,
         indices::{NONE, gather, indices_where, mask},
+        symmetry::Symmetry,
     },
 };
 
@@ -31,12 +32,15 @@ pub(crate) struct Sources {
     positions: Option<Indices>,
     /// There is no list if each stored block has one source.
     starts: Option<Indices>,
+    /// If some stored blocks are the mirror images of their sums, a 1 for each of those and a 0 for the others.
+    is_image: Option<Indices>,
+    symmetry: Symmetry,
 }
 
 impl Sources {
     /// For so many blocks that are given as they are stored.
     pub fn in_order(stored_blocks: usize) -> Self {
-        Self { stored_blocks, positions: None, starts: None }
+        Self { stored_blocks, positions: None, starts: None, is_image: None, symmetry: Symmetry::Symmetric }
     }
 
     /// Also returns the pattern. `blocks` lists the column and the position of each block that was given for a row. The values will come on `device`.
@@ -60,21 +64,29 @@ impl Sources {
         let on_device = |list: Vec<u32>| Vector::from(list).moved_to(device);
         let (positions, starts) = (Some(on_device(positions)?), starts.map(on_device).transpose()?);
         let stored_blocks = rows.columns.len();
-        Ok((rows, Self { stored_blocks, positions, starts }))
+        Ok((rows, Self { positions, starts, ..Self::in_order(stored_blocks) }))
     }
 
-    /// The way back: each of the `given_blocks` gets the stored block that it goes into.
+    /// Has the stored blocks that are marked with a 1 transposed, and for a Hermitian matrix conjugated.
+    pub fn with_images(self, is_image: Vec<u32>, symmetry: Symmetry, device: &Device) -> Result<Self> {
+        Ok(Self { is_image: Some(Vector::from(is_image).moved_to(device)?), symmetry, ..self })
+    }
+
+    /// The way back: each of the `given_blocks` gets the stored block that it goes into, and not the image of that.
     pub fn reversed(&self, given_blocks: usize) -> Result<Self> {
         let Some(positions) = &self.positions else { return Ok(Self::in_order(given_blocks)) };
         let (listed, starts) = (positions.to_vec()?, self.starts.as_ref().map(Vector::to_vec).transpose()?);
         let mut targets = host::zeros::<u32>(given_blocks)?;
-        for block in 0..self.stored_blocks {
+        let is_image = self.is_image.as_ref().map(Vector::to_vec).transpose()?;
+        for block in
+            (0..self.stored_blocks).filter(|&block| is_image.as_ref().is_none_or(|it| it[block] == 0))
+        {
             for &position in listed[terms_of(block, starts.as_deref())].iter().filter(|&&it| it != NONE) {
                 targets[position as usize] = block as u32;
             }
         }
         let positions = Some(Vector::from(targets).moved_to(positions.device())?);
-        Ok(Self { stored_blocks: given_blocks, positions, starts: None })
+        Ok(Self { positions, ..Self::in_order(given_blocks) })
     }
 
     /// Whether values in this format need only be copied.
@@ -88,14 +100,15 @@ impl Sources {
         let (len, transposes) = (self.stored_blocks * area, format.transposes_blocks());
         if let Some(gpu) = given.device().gpu() {
             let stored = Vector::for_overwrite(len, given.device())?;
-            let [positions, starts] =
-                [&self.positions, &self.starts].map(|list| list.as_ref().map_or(Address::NULL, Address::of));
+            let [positions, starts, is_image] = [&self.positions, &self.starts, &self.is_image]
+                .map(|list| list.as_ref().map_or(Address::NULL, Address::of));
             let (side, transposes) = (side as u32, u32::from(transposes));
-            // SAFETY: there is a start for each stored block and for the end, and each position is that of a given block.
+            let conjugates = u32::from(self.symmetry == Symmetry::Hermitian);
+            // SAFETY: there is a start and a mark for each stored block, and a start for the end, and each position is that of a given block.
             unsafe {
                 gpu.kernel(&PROGRAM, &defines::<T>(), c"assemble")?.launch(
                     Grid::one_each(len, THREADS),
-                    [&len, &side, &transposes, given, &positions, &starts, &stored],
+                    [&len, &side, &transposes, &conjugates, given, &positions, &starts, &is_image, &stored],
                 )
             }?;
             return Ok(stored);
@@ -104,12 +117,15 @@ impl Sources {
         let given = given.as_slice()?;
         let positions = self.positions.as_ref().map(Vector::as_slice).transpose()?;
         let starts = self.starts.as_ref().map(Vector::as_slice).transpose()?;
+        let is_image = self.is_image.as_ref().map(Vector::as_slice).transpose()?;
         let stored = host::tabulate(len, |k| {
             let (block, within) = if side == 1 { (k, 0) } else { (k / area, k % area) };
-            let within = if transposes { within % side * side + within / side } else { within };
+            let is_image = is_image.is_some_and(|marks| marks[block] == 1);
+            let within = if transposes != is_image { within % side * side + within / side } else { within };
             let sources = terms_of(block, starts).map(|term| positions.map_or(term as u32, |it| it[term]));
             let terms = sources.filter(|&it| it != NONE).map(|it| given[it as usize * area + within]);
-            terms.reduce(|sum, term| sum + term).unwrap_or_default()
+            let sum = terms.reduce(|sum, term| sum + term).unwrap_or_default();
+            if is_image { self.symmetry.mirror(sum) } else { sum }
         });
         stored.map(Vector::from)
     }
