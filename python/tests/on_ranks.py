@@ -179,7 +179,8 @@ def with_more_and_more_memory(work):
             message = str(error)
         finally:
             resource.setrlimit(resource.RLIMIT_DATA, usual)
-        assert message.startswith(ON_LAST) and len(set(COMM.allgather(message))) == 1
+        assert message.startswith(ON_LAST) and "MPI has failed" not in message
+        assert len(set(COMM.allgather(message))) == 1
 
 
 def check_too_little_memory_on_one_rank_is_everyones_error():

@@ -24,6 +24,8 @@ const CHECKED_BYTES_UNDER_ULIMIT: usize = 256 << 10;
 
 thread_local! {
     static MAY_FAIL: Cell<bool> = const { Cell::new(false) };
+    /// What this thread has asked for since it last found room under `ulimit`.
+    static UNCHECKED_BYTES: Cell<usize> = const { Cell::new(0) };
 }
 
 /// Whether this thread is making an allocation whose failure becomes an error. An allocator may ask.
@@ -92,8 +94,11 @@ fn attempt<R>(needed: usize, allocate: impl FnOnce() -> Option<R>) -> Result<(R,
     let is_checked =
         needed >= CHECKED_BYTES || (needed >= CHECKED_BYTES_IN_CGROUP && headroom::is_in_cgroup());
     let available = if is_checked { headroom::headroom().0 } else { usize::MAX };
-    if needed >= CHECKED_BYTES_UNDER_ULIMIT {
+    // Small arrays count together, or many of them would use up that room. An MPI rank without it cannot tell the others of its error.
+    UNCHECKED_BYTES.set(UNCHECKED_BYTES.get().saturating_add(needed));
+    if UNCHECKED_BYTES.get() >= CHECKED_BYTES_UNDER_ULIMIT {
         expect_to_need(needed)?;
+        UNCHECKED_BYTES.set(0);
     }
     MAY_FAIL.set(true);
     let allocated = (needed <= available).then(allocate).flatten();

@@ -5,6 +5,8 @@ mod fuzz;
 mod heap;
 #[path = "../suite/random.rs"]
 mod random;
+#[cfg(target_os = "linux")]
+mod ulimit;
 
 use libtest_mimic::{Arguments, Trial};
 use spargo::{Device, Result};
@@ -25,6 +27,10 @@ fn main() {
             Ok(fuzz::odd_gallery_names_are_made_or_refused()?)
         }),
     ];
+    #[cfg(target_os = "linux")]
+    trials.push(Trial::test("many_small_arrays_leave_room_for_the_error", || {
+        Ok(ulimit::many_small_arrays_leave_room_for_the_error()?)
+    }));
     for device in ["cpu", "cuda"] {
         trials.push(on(
             device,
