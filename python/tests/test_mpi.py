@@ -13,7 +13,7 @@ import spargo
 
 # Open MPI gets shared memory alone, and consent to root and to more ranks than cores. Others ignore these.
 LAUNCHER_SETTINGS = {
-    "OMPI_MCA_btl": "^tcp",
+    "OMPI_MCA_btl": "^tcp,ofi",
     "OMPI_ALLOW_RUN_AS_ROOT": "1",
     "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
     "OMPI_MCA_rmaps_base_oversubscribe": "1",

@@ -9,7 +9,7 @@ use spargo::{Bsr, gallery, io};
 
 /// Open MPI gets shared memory alone, and consent to root and to more ranks than cores. Any launcher gives up after so many seconds.
 const LAUNCHER_SETTINGS: [(&str, &str); 6] = [
-    ("OMPI_MCA_btl", "^tcp"),
+    ("OMPI_MCA_btl", "^tcp,ofi"),
     ("OMPI_ALLOW_RUN_AS_ROOT", "1"),
     ("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1"),
     ("OMPI_MCA_rmaps_base_oversubscribe", "1"),

@@ -36,7 +36,8 @@ fn listed(variable: &str) -> Vec<i32> {
 
 fn log(line: &str) {
     let mut file = OpenOptions::new().append(true).create(true).open(env::var("MOCK_LOG").unwrap()).unwrap();
-    writeln!(file, "{line}").unwrap();
+    // In one write, so that the lines of several processes do not mix.
+    file.write_all(format!("{line}\n").as_bytes()).unwrap();
 }
 
 /// Defines functions that succeed after their statements.
