@@ -18,13 +18,13 @@ import spargo
 CASES = (
     "poisson-3d-128 preconditioner=amg",
     "waterflood preconditioner=cpr",
-    "reservoir-3 method=bicgstab",
+    "reservoir-3-60x110x42 method=bicgstab",
     "plane-300 method=cholesky",
     "poisson-2d-100 method=cg",
 )
 
 # The two programs take turns, so that a drift of the machine's speed touches both.
-ROUNDS = 2
+ROUNDS = 3
 
 
 def compare(device: str, programs: list[str], case: str, folder: Path) -> None:
