@@ -2,7 +2,7 @@
 
 use std::ffi::c_void;
 
-use spargo::{Batch, Dense, Device, Element, Index, Layout, MAX_ENTRIES, Progress, Result, Scalar, Vector};
+use spargo::{Dense, Device, Element, Index, Layout, MAX_ENTRIES, Progress, Result, Scalar, Vector};
 
 use crate::{
     progress::Relay,
@@ -152,6 +152,16 @@ impl Arrays {
         Ok(Output { vector, is_on_stream: device == self.device })
     }
 
+    /// The same, unless the caller has declined it with a null pointer.
+    pub unsafe fn optional_output<T: Element>(
+        &self,
+        start: *mut c_void,
+        len: usize,
+        name: &str,
+    ) -> Result<Option<Output<'_, T>>> {
+        (!start.is_null()).then(|| self.output(start, len, name)).transpose()
+    }
+
     /// The offsets of so many compressed rows or columns, and the number of entries that they span.
     pub unsafe fn offsets<I: Index + Into<i64>>(
         &self,
@@ -222,12 +232,5 @@ impl<T: Element> Output<'_, T> {
         let [own, other] = [&self.vector, &operand].map(|it| it.as_ptr()..it.as_ptr().wrapping_add(it.len()));
         let overlap = own.start < other.end && other.start < own.end;
         if overlap { operand.to(operand.device()) } else { Ok(operand) }
-    }
-}
-
-impl<T: Scalar> Output<'_, T> {
-    /// Copies the solutions of a solve, which come by columns and without gaps.
-    pub fn set_columns(self, solutions: impl Into<Batch<'static, T>>) -> Result<()> {
-        self.set(solutions.into().values())
     }
 }

@@ -123,7 +123,7 @@ pub unsafe extern "C" fn spargo_batch_cholesky(
     a.run(|context, arrays| {
         with_type!(value_type, T: Scalar => {
             let a = a.batch::<T>(arrays)?;
-            let output = (!failed_rows.is_null()).then(|| arrays.output(failed_rows.cast(), a.count(), "failed_rows")).transpose()?;
+            let output = arrays.optional_output(failed_rows.cast(), a.count(), "failed_rows")?;
             let factors = BatchFactor::with_progress(a, triangle_of(triangle)?, context.progress())?;
             if let Some(output) = output {
                 let mut rows = vec![-1; output.vector.len()];

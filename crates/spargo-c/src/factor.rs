@@ -113,7 +113,6 @@ impl<T: Scalar> Factor<T> {
     fn inertia(&self) -> Result<[usize; 3]> {
         match &self.method {
             Method::Cholesky(factor) => {
-                factor.log_determinant()?;
                 require!(
                     factor.perturbed_pivots() == 0,
                     "lifted pivots do not show the inertia; use spargo_ldl"
@@ -245,7 +244,7 @@ unsafe fn solve(
 ) -> spargo_status {
     with_factor!(factor, T, |factor, rows, arrays| {
         let b = arrays.columns(b, (rows, size(num_rhs, "num_rhs")?), "b")?;
-        arrays.output(x, b.values().len(), "x")?.set_columns(factor.solve(&b, operator)?)
+        arrays.output(x, b.values().len(), "x")?.set(factor.solve(&b, operator)?.values())
     })
 }
 
@@ -329,13 +328,8 @@ pub unsafe extern "C" fn spargo_factor_selected_inverse(
     diagonal: *mut c_void,
 ) -> spargo_status {
     with_factor!(factor, T, |factor, rows, arrays| {
-        let wanted = |array: *mut c_void, len, name| {
-            (!array.is_null()).then(|| arrays.output(array, len, name)).transpose()
-        };
-        let (values, diagonal) = (
-            wanted(values, factor.recipe.assembly.given_len(), "values")?,
-            wanted(diagonal, rows, "diagonal")?,
-        );
+        let values = arrays.optional_output(values, factor.recipe.assembly.given_len(), "values")?;
+        let diagonal = arrays.optional_output(diagonal, rows, "diagonal")?;
         let inverse = factor.selected_inverse()?;
         values.map_or(Ok(()), |values| values.set(&factor.recipe.in_given_order(inverse.entries)?))?;
         diagonal.map_or(Ok(()), |diagonal| diagonal.set(&inverse.diagonal))

@@ -3,7 +3,7 @@
 use std::ffi::{c_char, c_void};
 
 use spargo::{
-    MAX_DIMENSION, MAX_ENTRIES, Result, Tensor, Vector,
+    Device, MAX_DIMENSION, MAX_ENTRIES, Result, Tensor, Vector,
     graph::{Graph, Message, Op, Operand, Reduce},
 };
 
@@ -24,6 +24,11 @@ pub struct spargo_graph {
 
 impl Handle for spargo_graph {
     const NAME: &'static str = "spargo_graph";
+}
+
+/// Where the caller's indices are needed: on the graph's device, or on the host if they must first be counted from 0.
+fn reader_of_indices(context: &Context) -> Device {
+    if context.index_base == 0 { context.device.clone() } else { Device::cpu() }
 }
 
 /// Makes the graph that `build` reads, for these numbers of sources and destinations.
@@ -65,7 +70,7 @@ pub unsafe extern "C" fn spargo_graph_from_edges(
         require!(edges <= MAX_ENTRIES, "{edges} edges are past the limit of {MAX_ENTRIES}");
         built((num_sources, num_destinations), index_base, sources, device, |context, arrays, (from, to)| {
             with_type!(index_type, I: Index => {
-                let given = |indices, name| arrays.input_on::<I>(&context.device, indices, edges, name);
+                let given = |indices, name| arrays.input_on::<I>(&reader_of_indices(context), indices, edges, name);
                 let (sources, destinations) = (given(sources, "sources")?, given(destinations, "destinations")?);
                 if context.index_base == 0 {
                     return Graph::from_coo(from, to, &sources, &destinations);
@@ -94,7 +99,7 @@ pub unsafe extern "C" fn spargo_graph_from_rows(
         built((num_sources, num_destinations), index_base, sources, device, |context, arrays, (from, to)| {
             with_type!(index_type, I: Index => {
                 let (offsets, edges) = arrays.offsets::<I>(offsets, to)?;
-                let sources = arrays.input_on::<I>(&context.device, sources, edges, "sources")?;
+                let sources = arrays.input_on::<I>(&reader_of_indices(context), sources, edges, "sources")?;
                 if context.index_base == 0 {
                     return Graph::from_csr(from, &offsets.to(&context.device)?, &sources, None);
                 }

@@ -143,7 +143,7 @@ impl spargo_solver {
             let x = arrays.output(x, b.values().len(), "x")?;
 
             let solution = solver.solve(&b.into(), guess.as_ref())?;
-            x.set_columns(solution.x)?;
+            x.set(solution.x.values())?;
             let (device, setup) = solver.device_and_setup();
             last_solve.insert(LastSolve { report: solution.report, device, setup }).report.check()
         }))
