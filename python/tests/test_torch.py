@@ -79,7 +79,10 @@ def test_a_transform_may_be_compiled(torch_kind, g, leaf, transform):
         torch.testing.assert_close(torch.compile(function, fullgraph=True, backend="aot_eager")(x), function(x))
 
 
-def test_a_function_may_be_linearized(torch_kind, g, leaf):
+@pytest.mark.parametrize("leftover", [0.0, 5e-324, 1e-315, 1.7e308, np.inf, np.nan])
+def test_a_function_may_be_linearized(torch_kind, g, leaf, leftover, monkeypatch):
+    # PyTorch traces with a tangent from new_empty, which holds whatever was in its memory.
+    monkeypatch.setattr(torch.Tensor, "new_empty", lambda x, size, **options: x.new_full(size, leftover, **options))
     layer, x = both_operators(torch_kind, g), leaf(7, 2).detach()
     torch.testing.assert_close(torch.func.linearize(layer, x)[1](x.cos()), torch.func.jvp(layer, (x,), (x.cos(),))[1])
 

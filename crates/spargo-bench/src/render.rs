@@ -16,8 +16,8 @@ pub fn rewrite(page: &Path) -> Result<()> {
         let lines = read(&page.with_file_name(format!("results/{name}.jsonl")))?;
         Ok(lines.lines().map(serde_json::from_str).collect::<Result<_, _>>()?)
     };
-    spargo::internal::write_bytes(page.with_file_name("speed-ups.svg"), chart::draw(records)?.as_bytes())?;
-    Ok(spargo::internal::write_bytes(page, render(&read(page)?, records)?.as_bytes())?)
+    spargo::io::write_bytes(page.with_file_name("speed-ups.svg"), chart::draw(records)?.as_bytes())?;
+    Ok(spargo::io::write_bytes(page, render(&read(page)?, records)?.as_bytes())?)
 }
 
 fn render(mut page: &str, records: impl Fn(&str) -> Result<Vec<Record>>) -> Result<String> {

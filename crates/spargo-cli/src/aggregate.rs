@@ -4,7 +4,7 @@ use std::{path::Path, time::Instant};
 
 use serde_json::json;
 use spargo::{
-    Device, Error, Feature, Result, Tensor, Vector, bf16, f16,
+    Device, Error, Feature, Result, Tensor, Vector, Work, bf16, f16,
     graph::{Message, Op, Operand},
     internal::counted,
     io::{self, TensorFile},
@@ -19,9 +19,6 @@ use crate::{
     report::{Report, count, count_of},
     timing::{self, Times, timed},
 };
-
-/// The CPU takes as long to gather one feature of one edge as for this many flops of a factorization.
-const FLOPS_PER_TERM: f64 = 20.0;
 
 /// The operands that the operator uses, each with its origin in words.
 type Operands = [Option<(String, Tensor<'static, f64>)>; 2];
@@ -183,8 +180,8 @@ fn aggregate<T: Feature>(job: Job, report: &mut Report) -> Result<()> {
     report.time("read", started.elapsed());
     report.field("shape", &shape[..]);
 
-    let terms = shape[1..].iter().product::<usize>() as f64 * edges.list.sources.len() as f64;
-    let (out, [nodes, ids]) = devices::work_on(device, FLOPS_PER_TERM * terms, report, |device, report| {
+    let size = Work::sparse_product(edges.list.sources.len(), shape[1..].iter().product());
+    let (out, [nodes, ids]) = devices::work_on(device, size, report, |device, report| {
         let (ends, uploaded) = timing::upload(device, report, || {
             let upload = |k: usize| operands[k].as_ref().map(|operand| operand.to(device)).transpose();
             Ok((

@@ -2,9 +2,8 @@
 
 use serde_json::{Value, json};
 use spargo::{
-    Batch, Device, Result,
+    Batch, Device, Result, Work,
     dense::{BatchFactor, Cause, Failure, Options, Triangle},
-    internal::{dense_matrices_gain, symmetry_tolerance},
 };
 
 use crate::{
@@ -53,8 +52,8 @@ pub fn factor<T: Number>(
     repeat: usize,
     report: &mut Report,
 ) -> Result<BatchFactor<'static, T>> {
-    let options = options.symmetry_tolerance(symmetry_tolerance::<T>());
-    devices::work_where(device, dense_matrices_gain(a.count(), a.shape().0, 0), report, |device, report| {
+    let options = options.check_symmetry::<T>();
+    devices::work_on(device, Work::dense(a.count(), a.shape().0, 0), report, |device, report| {
         let (mut storage, mut times) = (timing::upload(device, report, || a.to(device))?, Times::default());
         loop {
             let factors =

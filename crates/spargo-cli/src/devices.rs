@@ -2,10 +2,7 @@
 
 use indicatif::HumanBytes;
 use serde_json::json;
-use spargo::{
-    Batch, Device, Error, GpuProperties, Result, Scalar,
-    internal::{flops_gain, on_best_device},
-};
+use spargo::{Batch, Device, Error, GpuProperties, Result, Scalar, Work};
 
 use crate::report::Report;
 
@@ -17,20 +14,10 @@ fn describe(device: &Device) -> String {
     }
 }
 
-/// Works on the given device. Without one, that is the GPU if so many flops gain from it and the work fits, or else the CPU.
+/// Works on the given device. Without one, that is the GPU if work of this `size` gains from it and fits, or else the CPU.
 pub fn work_on<F>(
     given: Option<Device>,
-    flops: f64,
-    report: &mut Report,
-    work: impl Fn(&Device, &mut Report) -> Result<F>,
-) -> Result<F> {
-    work_where(given, flops_gain(flops), report, work)
-}
-
-/// The same, where the caller knows whether the work `gains` from a GPU.
-pub fn work_where<F>(
-    given: Option<Device>,
-    gains: bool,
+    size: Work,
     report: &mut Report,
     work: impl Fn(&Device, &mut Report) -> Result<F>,
 ) -> Result<F> {
@@ -42,7 +29,7 @@ pub fn work_where<F>(
     };
     let (outcome, note) = match given {
         Some(device) => (run(&device), None),
-        None => on_best_device(gains.then_some(0), run),
+        None => size.run(run),
     };
     note.into_iter().for_each(|note| report.note(note));
     outcome

@@ -4,7 +4,7 @@ use std::{cell::RefCell, time::Instant};
 
 use serde_json::json;
 use spargo::{
-    Bsr, Device, Error, Result, io,
+    Bsr, Device, Error, Result, Work, io,
     ldl::{self, Inertia, Options, Ordering, Summary},
 };
 
@@ -67,7 +67,7 @@ pub fn factor<T: Number>(
     }
 
     let factor = RefCell::new(factor);
-    devices::work_on(device, flops, report, |device, report| {
+    devices::work_on(device, Work::factorization(flops), report, |device, report| {
         let (factor, mut times) = (&mut *factor.borrow_mut(), Times::default());
         factor.move_to(device)?;
         let uploaded =
@@ -128,7 +128,7 @@ pub fn describe(summary: &Summary, report: &mut Report) {
 
 /// JSON has no −∞, so the logarithm of a singular matrix is null there. A complex sign is a pair.
 pub fn describe_determinant<T: Number>((sign, logarithm): (T, f64), report: &mut Report) {
-    let phase = spargo::internal::widen(sign);
+    let phase = sign.to_complex();
     let as_json = if T::IS_COMPLEX { json!([phase.re, phase.im]) } else { json!(phase.re as i8) };
     report.fields(json!({ "log_determinant": logarithm, "determinant_sign": as_json }));
     report.line("ln |det|", format_args!("{logarithm}, with the sign {sign}"));

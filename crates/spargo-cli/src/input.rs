@@ -69,7 +69,7 @@ impl Input {
 
     pub fn require_square(&self, name: &Path, purpose: &str, advice: &str) -> Result<()> {
         let may_be_list =
-            !self.is_sparse() && matches!(self.shape().1, 3 | 4) && spargo::internal::is_named_as_table(name);
+            !self.is_sparse() && matches!(self.shape().1, 3 | 4) && spargo::io::is_named_as_table(name);
         let hint =
             if may_be_list { "; if it lists entries, give it the header `row column value`" } else { "" };
         match self.shape() {

@@ -35,7 +35,7 @@ use clap::Parser;
 use console::Console;
 pub use memory::Allocator;
 use report::Report;
-use spargo::{Error, Result, distributed::Ranks};
+use spargo::{Error, Result, ThreadPool, distributed::Ranks};
 
 /// Runs a command line, which starts with the program's name, and returns its exit status. It is for one call in a process, which Ctrl-C then ends.
 pub fn run(line: &[OsString]) -> u8 {
@@ -56,7 +56,7 @@ pub fn run(line: &[OsString]) -> u8 {
         Command::Convert(arguments) => convert::run(&arguments, &mut report, &console),
         Command::Devices => devices::run(&mut report),
     };
-    let outcome = spargo::with_threads(threads.unwrap_or_else(spargo::internal::default_threads), run);
+    let outcome = threads.map_or_else(ThreadPool::for_all_cores, ThreadPool::new).map(|pool| pool.run(run));
     console.clear();
     report.finish(outcome.and_then(|outcome| outcome), json)
 }

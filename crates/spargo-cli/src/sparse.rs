@@ -5,7 +5,7 @@ use std::time::Duration;
 use indicatif::{HumanBytes, HumanCount};
 use serde_json::json;
 use spargo::{
-    Bsr, Device, Result,
+    Bsr, Device, Result, Work,
     cholesky::{Analysis, Factor, Options},
 };
 
@@ -71,7 +71,7 @@ impl<T: Number> Matrix<T> {
         repeat: usize,
         report: &mut Report,
     ) -> Result<Factor<T>> {
-        devices::work_on(device, analysis.factor_flops(), report, |device, report| {
+        devices::work_on(device, Work::factorization(analysis.factor_flops()), report, |device, report| {
             let uploaded = timing::upload(device, report, || {
                 device.cuda_ordinal().map(|_| self.values.to(device)).transpose()
             })?;

@@ -73,7 +73,7 @@ mod _native {
 
     #[pyfunction]
     fn coordinate_columns(columns: Vec<(String, bool)>, sphere: bool) -> Option<Vec<usize>> {
-        spargo::internal::coordinates_of_frame(columns, sphere)
+        spargo::io::coordinates_of_frame(columns, sphere)
     }
 
     #[pyfunction]
@@ -81,7 +81,7 @@ mod _native {
         labels: Vec<(String, Vec<String>)>,
         sites: Vec<String>,
     ) -> crate::errors::Outcome<Option<Vec<usize>>> {
-        Ok(spargo::internal::rows_of_frame(labels, &sites)?)
+        Ok(spargo::io::rows_of_frame(labels, &sites)?)
     }
 
     #[pyfunction]

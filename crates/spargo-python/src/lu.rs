@@ -3,7 +3,6 @@
 use pyo3::{prelude::*, types::PyDict};
 use spargo::{
     Batch, Device, Error, Placement,
-    internal::invert_permutation,
     lu::{Factor, Operator, Options, Ordering},
 };
 
@@ -127,8 +126,7 @@ impl LuFactor {
         with_factor!(self, py, &[sparse, dense], |factor| {
             let parts = factor.parts()?;
             let [lower, upper] = [&parts.lower, &parts.upper].map(|part| matrix::compressed(part, sparse));
-            let [rows, columns] = [&parts.rows, &parts.columns]
-                .map(|order| matrix::indices(&invert_permutation(order)?, dense));
+            let [rows, columns] = parts.positions()?.map(|positions| matrix::indices(&positions, dense));
             let [of_rows, of_columns] =
                 [parts.row_scales, parts.column_scales].map(|it| Array::of_vector(it, dense));
             Ok(([lower?, upper?], [rows?, columns?, of_rows?, of_columns?]))

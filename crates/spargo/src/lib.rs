@@ -60,7 +60,7 @@ pub use half::{bf16, f16};
 pub use num_complex::{Complex32, Complex64};
 
 pub use self::{
-    device::{Device, GpuProperties, MemoryUsage, Placement, ThreadPool, Vector, with_threads},
+    device::{Device, GpuProperties, MemoryUsage, Placement, ThreadPool, Vector, Work, with_threads},
     error::{Error, Result},
     matrix::{
         Assembly, Batch, Bsr, Coo, Csr, Dense, Format, Layout, MAX_BLOCK_SIZE, MAX_DIMENSION, MAX_ENTRIES,

@@ -39,15 +39,14 @@ pub fn run(arguments: &Fit, report: &mut Report, console: &Console) -> Result<()
     report.time("read", started.elapsed());
 
     let options = options(arguments, console);
-    let model =
-        devices::work_where(device, options.gains_from_gpu(observed.len()), report, |device, report| {
-            let (field, ordering) = timed(device, || Field::new(&sites, &observed, &options, device))?;
-            report.time("analyze", ordering);
-            let mut times = Times::default();
-            let model = times.repeat(device, computing.repeat, || field.fit())?;
-            report.time("fit", times.typical());
-            devices::report_memory(device, report).map(|()| model)
-        });
+    let model = devices::work_on(device, options.work(observed.len()), report, |device, report| {
+        let (field, ordering) = timed(device, || Field::new(&sites, &observed, &options, device))?;
+        report.time("analyze", ordering);
+        let mut times = Times::default();
+        let model = times.repeat(device, computing.repeat, || field.fit())?;
+        report.time("fit", times.typical());
+        devices::report_memory(device, report).map(|()| model)
+    });
     let model = model.map_err(|error| error.counting_from(base))?;
     describe(&model, report);
 

@@ -46,7 +46,7 @@ pub fn run(arguments: &Predict, report: &mut Report, console: &Console) -> Resul
     report.field("sites", len);
     report.line("sites", count(len));
 
-    let results = devices::work_where(device, model.gains_from_gpu(len), report, |device, report| {
+    let results = devices::work_on(device, model.work(len), report, |device, report| {
         let mut times = Times::default();
         let results = times.repeat(device, computing.repeat, || {
             let mut prediction = model.to(device).predict_with_progress(&sites, &console.progress)?;

@@ -50,7 +50,7 @@ pub fn check_output(path: &Path) -> Result<()> {
 fn save(path: &Path, figure: &impl Figure) -> Result<()> {
     let bytes = render(figure, is_svg(path)?)
         .map_err(|error| Error::Invalid(format!("cannot draw {}: {error}", path.display())))?;
-    spargo::internal::write_bytes(path, &bytes)
+    spargo::io::write_bytes(path, &bytes)
 }
 
 fn render(figure: &impl Figure, svg: bool) -> std::result::Result<Vec<u8>, Box<dyn StdError>> {

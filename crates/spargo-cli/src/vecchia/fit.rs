@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::json;
 use spargo::{
-    Dense, Device, Error, Real, Result, io,
+    Dense, Device, Error, Real, Result, Work, io,
     vecchia::{self, Axis, Choice, Model, Options},
 };
 
@@ -47,11 +47,11 @@ pub fn run(arguments: &Fit, report: &mut Report, console: &Console) -> Result<()
         Sites::Pattern(analysis) => analysis.transposed_pattern().nnz() / width,
         Sites::Locations(_) => fixed_neighbors(arguments).unwrap_or(USUAL_NEIGHBORS).min(width),
     };
-    let flops = (samples * width) as f64 * (neighbors as f64).powi(2);
+    let size = Work::regressions(width, neighbors, samples);
     let job = Job { arguments, sites, options, ordering };
     let (model, choice) = devices::work_on(
         device,
-        flops,
+        size,
         report,
         |device, report| with_samples!(file, samples => job.fit(samples, device, report)),
     )?;

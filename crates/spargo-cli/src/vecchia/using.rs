@@ -4,8 +4,8 @@ use std::{path::Path, time::Instant};
 
 use serde_json::json;
 use spargo::{
-    Dense, Device, Error, Feature, Layout, Real, Result, Tensor,
-    internal::check_distinct,
+    Dense, Device, Error, Feature, Layout, Real, Result, Tensor, Work,
+    io::check_distinct,
     io::{self, Reader, SampleFile, Samples},
     vecchia::{Axis, Matching, Model},
 };
@@ -22,9 +22,6 @@ use crate::{
     report::{Report, count, count_of},
     timing::{self, Times},
 };
-
-/// The CPU takes as long for one entry of T and one sample as for this many flops of a factorization.
-const FLOPS_PER_TERM: f64 = 20.0;
 
 /// A model that has been read, and where it is to run.
 pub struct Loaded<'a> {
@@ -92,8 +89,8 @@ impl<'a> Loaded<'a> {
         report.time("read", self.started.elapsed());
         report.fields(json!({ "sites": self.num_sites(), "samples": samples }));
         report.line("samples", format_args!("{} of {}", count(samples), count_of(self.num_sites(), "site")));
-        let terms = self.model.analysis().transposed_pattern().nnz() as f64 * cost as f64;
-        devices::work_on(self.device.clone(), FLOPS_PER_TERM * terms, report, |device, report| {
+        let size = Work::sparse_product(self.model.analysis().transposed_pattern().nnz(), cost);
+        devices::work_on(self.device.clone(), size, report, |device, report| {
             let (uploaded, given) = timing::upload(device, report, || {
                 Ok((
                     device.cuda_ordinal().map(|_| self.model.to(device)).transpose()?,

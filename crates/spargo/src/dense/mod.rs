@@ -35,7 +35,7 @@ pub(crate) use self::{
     engine::{Region, of_triangles},
     view::{Raw, View},
 };
-use crate::{Progress, names::named};
+use crate::{Progress, Scalar, matrix::symmetry, names::named};
 
 /// The half of a Hermitian matrix that is stored, with the diagonal.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -67,6 +67,12 @@ impl Options {
     #[must_use]
     pub fn symmetry_tolerance(self, tolerance: f64) -> Self {
         Self { symmetry_tolerance: Some(tolerance), ..self }
+    }
+
+    /// The same with the tolerance that a solve has for matrices of the type `T`, which is √ε.
+    #[must_use]
+    pub fn check_symmetry<T: Scalar>(self) -> Self {
+        self.symmetry_tolerance(symmetry::rounding::<T>())
     }
 
     /// Sets the callback that follows a factorization of large matrices on the CPU, and can cancel it.

@@ -18,7 +18,7 @@ use std::{
 pub(crate) use self::vector::Indices;
 pub use self::{
     cuda::GpuProperties,
-    placement::Placement,
+    placement::{Placement, Work},
     threads::{ThreadPool, with_threads},
     vector::Vector,
 };

@@ -10,6 +10,9 @@ const ENTRIES_PER_CORE: f64 = 6e5;
 /// Or it does this many flops of a factorization.
 const FLOPS_PER_CORE: f64 = 1e10;
 
+/// It takes as long to gather one term of a sparse product as for this many of those flops.
+const FLOPS_PER_TERM: f64 = 20.0;
+
 /// On work of that size, 16 cores are as fast as this many times one.
 const MOST_GAIN: usize = 6;
 
@@ -59,25 +62,67 @@ fn useful_cores() -> f64 {
     Device::cpu().threads().min(MOST_GAIN) as f64
 }
 
-/// Whether so many flops of dense arithmetic repay starting a GPU.
-pub fn flops_gain(flops: f64) -> bool {
-    flops >= FLOPS_PER_CORE * useful_cores()
+/// The size of some work that is no [`System`](crate::System)'s, by which it gets a device as [`Placement::Auto`] would choose it.
+///
+/// ```
+/// use spargo::{Work, cholesky, gallery};
+///
+/// let a = gallery::matrix::<f64>("plane-20")?;
+/// let analysis = cholesky::Analysis::new(a.pattern(), &Default::default())?;
+/// let work = Work::factorization(analysis.factor_flops());
+/// let (factor, _why_no_gpu) = work.run(|device| analysis.factor(&a.to(device)?));
+/// assert_eq!(factor?.device().cuda_ordinal(), None);
+/// # Ok::<(), spargo::Error>(())
+/// ```
+#[derive(Clone, Copy, Debug)]
+pub struct Work {
+    /// Those of a factorization that the CPU takes as long for, as far as a GPU would save them.
+    flops: f64,
 }
 
-/// Whether factoring `count` dense matrices of `n` rows does, with so many solves for each.
-pub fn dense_matrices_gain(count: usize, n: usize, solves: usize) -> bool {
-    let (rows, solves) = (n as f64, solves as f64);
-    n >= LEAST_DENSE_ROWS && flops_gain(count as f64 * rows * rows * (rows / 3.0 + 2.0 * solves))
+impl Work {
+    /// A factorization and its solves, of so many flops.
+    pub fn factorization(flops: f64) -> Self {
+        Self { flops }
+    }
+
+    /// The Cholesky factorizations of `count` dense matrices of `n` rows, with so many solves for each.
+    pub fn dense(count: usize, n: usize, solves: usize) -> Self {
+        let (rows, solves) = (n as f64, solves as f64);
+        let flops = count as f64 * rows * rows * (rows / 3.0 + 2.0 * solves);
+        Self { flops: if n >= LEAST_DENSE_ROWS { flops } else { 0.0 } }
+    }
+
+    /// The product of a graph or a sparse matrix of so many entries with `width` features or samples.
+    pub fn sparse_product(entries: usize, width: usize) -> Self {
+        Self { flops: FLOPS_PER_TERM * entries as f64 * width as f64 }
+    }
+
+    /// A Vecchia fit, which regresses each site's samples on those of its neighbours.
+    pub fn regressions(sites: usize, neighbors: usize, samples: usize) -> Self {
+        Self { flops: sites as f64 * (neighbors as f64).powi(2) * samples as f64 }
+    }
+
+    /// Whether it repays starting a GPU.
+    pub fn gains_from_gpu(self) -> bool {
+        self.flops >= FLOPS_PER_CORE * useful_cores()
+    }
+
+    /// Calls `work` with the first GPU if that gains, and otherwise with the CPU. If the GPU cannot be opened or runs out of memory,
+    /// the CPU takes over, and the reason comes with the result.
+    pub fn run<R>(self, work: impl FnMut(&Device) -> Result<R>) -> (Result<R>, Option<String>) {
+        on_best_device(self.gains_from_gpu().then_some(0), work)
+    }
 }
 
-/// Whether iterative solves do, whose matrices have so many entries in all.
+/// Whether iterative solves repay starting a GPU, if their matrices have so many entries in all.
 pub(crate) fn iterations_gain(entries: f64) -> bool {
     entries >= ENTRIES_PER_CORE * useful_cores()
 }
 
 /// Works on the GPU of this number, or without one on the CPU. If the GPU cannot be opened or runs out of memory,
 /// the CPU takes over, and the reason comes with the result.
-pub fn on_best_device<R>(
+pub(crate) fn on_best_device<R>(
     gpu: Option<usize>,
     mut work: impl FnMut(&Device) -> Result<R>,
 ) -> (Result<R>, Option<String>) {

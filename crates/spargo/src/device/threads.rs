@@ -18,7 +18,7 @@ const MAX_THREADS: usize = 1024;
 const THREAD_BYTES: usize = 9 << 18;
 
 /// The size of rayon's global pool, found without starting it.
-pub fn default_threads() -> usize {
+pub(crate) fn default_threads() -> usize {
     let chosen = std::env::var("RAYON_NUM_THREADS").ok().and_then(|count| count.parse().ok());
     chosen.or(std::thread::available_parallelism().ok()).map_or(1, |count| count.get().min(MAX_THREADS))
 }

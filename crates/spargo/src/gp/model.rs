@@ -8,7 +8,7 @@ use super::{
     Options, Parameters, Prediction, Sites, Smoothness, Trend, file, neighborhoods::Observed, sites::Table,
     trend::Mean,
 };
-use crate::{Dense, Device, Layout, Progress, Result};
+use crate::{Dense, Device, Layout, Progress, Result, Work};
 
 /// A covariance and a trend, with the observations that predictions are conditioned on. Clones share them.
 #[derive(Clone)]
@@ -89,9 +89,9 @@ impl Model {
         Prediction::new(self, sites, progress)
     }
 
-    /// Whether a prediction at so many sites repays starting a GPU.
-    pub fn gains_from_gpu(&self, sites: usize) -> bool {
-        Options::default().neighbors(self.neighbors()).gains_from_gpu(sites)
+    /// The size of a prediction at so many sites, to choose a device by.
+    pub fn work(&self, sites: usize) -> Work {
+        Options::default().neighbors(self.neighbors()).work(sites)
     }
 
     /// The estimates, and those that were fixed.

@@ -1,5 +1,5 @@
 use super::{Ordering, Smoothness, Trend};
-use crate::{Progress, Result, device::placement::flops_gain, error::require, names::counted};
+use crate::{Progress, Result, Work, error::require, names::counted};
 
 /// The form of the model, and those of its parameters that are not to be estimated.
 #[derive(Clone, Debug)]
@@ -102,11 +102,11 @@ impl Options {
         Self { progress, ..self }
     }
 
-    /// Whether a fit or a prediction at so many sites repays starting a GPU.
-    pub fn gains_from_gpu(&self, sites: usize) -> bool {
+    /// The size of a fit at so many sites, to choose a device by.
+    pub fn work(&self, sites: usize) -> Work {
         /// The CPU takes as long for each entry of a block, in all the passes of a fit, as for this many flops of a factorization.
         const FLOPS_PER_ENTRY: f64 = 500.0;
-        flops_gain(FLOPS_PER_ENTRY * sites as f64 * (self.neighbors.min(sites) as f64).powi(2))
+        Work::factorization(FLOPS_PER_ENTRY * sites as f64 * (self.neighbors.min(sites) as f64).powi(2))
     }
 }
 

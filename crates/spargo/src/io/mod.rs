@@ -17,14 +17,14 @@
 //! ```
 
 pub(crate) mod archive;
-pub(crate) mod destination;
+mod destination;
 pub(crate) mod draft;
 mod edges;
 mod entries;
 pub(crate) mod failure;
 mod file;
 pub(crate) mod format;
-pub(crate) mod frame;
+mod frame;
 mod harwell_boeing;
 mod labels;
 pub(crate) mod matching;
@@ -50,10 +50,12 @@ use std::path::Path;
 
 pub(crate) use self::draft::replace;
 pub use self::{
-    destination::{Output, check_output},
-    draft::Outputs,
+    destination::{Output, check_distinct, check_output},
+    draft::{Outputs, write_bytes},
     edges::EdgeList,
     file::MatrixFile,
+    format::is_named_as_table,
+    frame::{coordinates_of_frame, rows_of_frame},
     output::{write_batch, write_dense, write_named, write_sparse, write_vector},
     permutation::{read_permutation, write_permutation},
     reader::Reader,

@@ -76,6 +76,13 @@ impl Report {
         self.stop == Stop::Converged
     }
 
+    /// Multiplies each norm in it by `unit`.
+    pub(crate) fn rescale(&mut self, unit: f64) {
+        self.rhs_norm *= unit;
+        self.tolerance *= unit;
+        self.history.iter_mut().for_each(|step| step.residual *= unit);
+    }
+
     /// Returns [`Error::NotConverged`] unless the solve converged.
     pub fn check(&self) -> Result<()> {
         match self.converged() {

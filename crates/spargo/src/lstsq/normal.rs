@@ -8,7 +8,7 @@ use super::{Options, augmented::Augmented};
 use crate::{
     Bsr, Complex64, Device, Error, Matrix, Placement, Progress, Result, Scalar, Vector,
     dense::pivots::{LEAST_COMPONENT, SINGULAR_ROUNDINGS},
-    device::placement::{flops_gain, on_best_device},
+    device::placement::{Work, on_best_device},
     ldl,
     matrix::{Columns, Residuals},
     scalar::{position_of_largest, scaled},
@@ -59,7 +59,10 @@ impl<'a, T: Scalar> Solver<'a, T> {
         };
         let (matrix, note) = match placement {
             Placement::On(device) => (factor_on(device), None),
-            auto => on_best_device(auto.candidate().filter(|_| flops_gain(flops)), factor_on),
+            auto => on_best_device(
+                auto.candidate().filter(|_| Work::factorization(flops).gains_from_gpu()),
+                factor_on,
+            ),
         };
         let progress = &options.progress;
         Ok((Self { augmented, matrix: matrix?, factor, progress, iterations: 0, inverse_norm: 0.0 }, note))

@@ -34,6 +34,11 @@ pub struct Parts<T> {
 }
 
 impl<T: Scalar> Parts<T> {
+    /// The inverses of [`rows`](Self::rows) and [`columns`](Self::columns): where each row and each column of the matrix is in the product.
+    pub fn positions(&self) -> Result<[Vec<u32>; 2]> {
+        Ok([invert_permutation(&self.rows)?, invert_permutation(&self.columns)?])
+    }
+
     /// Those of a matrix with no rows.
     pub(super) fn empty() -> Result<Self> {
         let (lower, upper) = (Coo::new((0, 0))?.into_csr()?, Coo::new((0, 0))?.into_csr()?);

@@ -30,7 +30,7 @@ pub(crate) fn group_by_key(keys: &[u32]) -> Result<Rows> {
 }
 
 /// The inverse of a permutation.
-pub fn invert_permutation(order: &[u32]) -> Result<Vec<u32>> {
+pub(crate) fn invert_permutation(order: &[u32]) -> Result<Vec<u32>> {
     places_in(order, order.len())
 }
 

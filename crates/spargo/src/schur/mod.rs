@@ -33,7 +33,7 @@ pub use crate::ordering::Ordering;
 use crate::{
     Batch, Bsr, Dense, Device, Error, Layout, Matrix, Method, Placement, Result, Scalar, Vector, cholesky,
     dense::{self, View},
-    device::placement::{flops_gain, on_best_device},
+    device::placement::{Work, on_best_device},
     error::require,
     ldl::Symmetry,
     matrix::{Columns, Residuals, selection::take, symmetry},
@@ -97,7 +97,8 @@ impl<T: Scalar> Complement<T> {
         let (complement, note) = match (&options.device, &analysis) {
             (Placement::On(device), _) => (on(device), None),
             (_, Some(analysis)) => {
-                on_best_device(candidate.filter(|_| flops_gain(analysis.factor_flops())), on)
+                let gains = Work::factorization(analysis.factor_flops()).gains_from_gpu();
+                on_best_device(candidate.filter(|_| gains), on)
             }
             _ => (on(a.device()), None),
         };

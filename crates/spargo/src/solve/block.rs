@@ -105,8 +105,8 @@ impl<T: Scalar> Block<'_, T> {
         self.columns.norms_across(self.a.ranks(), v)
     }
 
-    /// The same, or an error with the position of a NaN or an infinity.
-    pub fn finite_norms(&self, v: &Vector<T>, operand: &'static str) -> Result<Vec<f64>> {
+    /// The same, or an error with the position of a NaN or an infinity. The norm of finite entries may still be infinite.
+    pub fn checked_norms(&self, v: &Vector<T>, operand: &'static str) -> Result<Vec<f64>> {
         let norms = self.norms(v)?;
         if !norms.iter().all(|norm| norm.is_finite()) {
             let mut checked = self.columns.batch(v.view())?.check_finite(operand);
@@ -116,9 +116,13 @@ impl<T: Scalar> Block<'_, T> {
                 *row = pattern.global_index(*row);
             }
             self.a.ranks().together(|| checked)?;
-            return Err(Error::Invalid(format!("the norm of {operand} is beyond the range of f64")));
         }
         Ok(norms)
+    }
+
+    /// Starts from zero in place of guesses that have overflowed.
+    pub fn clear_unless_finite(&self, x: &mut Vector<T>) -> Result<()> {
+        if self.norms(x)?.iter().all(|norm| norm.is_finite()) { Ok(()) } else { x.fill_bytes(0) }
     }
 
     /// This rank's part of a random vector.

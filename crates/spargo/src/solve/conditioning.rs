@@ -6,10 +6,14 @@
 //! Eigenvalues are measured by the *quotient* `|vᴴ A v| / |v|ᵀ |A| |v|`, which no scaling changes. With `A v` in twice the working
 //! precision it resolves far less than ε, since the rounding errors of an eigenvector count only by their squares.
 
-use super::{complete::Complete, rule::ratio};
+use super::{
+    complete::Complete,
+    rule::{STABLE_ROUNDINGS, ratio},
+};
 use crate::{
     Complex64, Device, Matrix, Result, Scalar, Vector,
     dense::pivots::{GAP, SINGULAR_ROUNDINGS},
+    device::host,
     matrix::{Columns, Measures, Residuals},
     ranks::Ranks,
     scalar::modulus,
@@ -43,6 +47,16 @@ pub(super) fn are_ill_conditioned<T: Scalar>(a: &Matrix<T>, factor: &mut Complet
         condition.is_nan() || condition * T::EPSILON.sqrt() > 1.0
     };
     Ok(residuals.compute(a, &x, Some(&b))?.into_iter().map(is_ill_conditioned).collect())
+}
+
+/// Whether the rows of each matrix add up to zero, but for rounding.
+pub(super) fn has_constant_null_vector<T: Scalar>(a: &Matrix<T>) -> Result<bool> {
+    let columns = one_column_each(a);
+    let ones = Vector::from(host::tabulate(columns.len(), |_| T::ONE)?).moved_to(a.device())?;
+    let is_rounding = |Measures { residual, magnitude, .. }: &Measures| {
+        residual.scaled.is_finite() && residual.scaled <= STABLE_ROUNDINGS * T::EPSILON * magnitude.scaled
+    };
+    Ok(Residuals::new(columns, a.device())?.compute(a, &ones, None)?.iter().all(is_rounding))
 }
 
 /// Whether the lifted pivots of each matrix stand for its null space, and for nothing else.

@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use super::{
     Method, Options,
+    barriers::Barrier,
     choice::{Choice, Factorization, Request},
     complete::Complete,
     course::Course,
@@ -51,6 +52,8 @@ pub(super) struct Driver<T: Scalar> {
     pub cholesky_failure: Option<Error>,
     /// For each matrix that a factorization was tried on, whether it may be so ill-conditioned that a small residual says too little.
     pub doubts: Vec<bool>,
+    /// There is one if the complete factor has lifted more pivots than the matrix can have null vectors.
+    pub barrier: Option<Barrier>,
     /// Whether a backward stable answer is returned even if it misses the tolerance.
     pub accepts_stability: bool,
     pub ladder: Ladder<T>,
@@ -90,6 +93,7 @@ impl<T: Scalar> Driver<T> {
             cholesky_failure: None,
             accepts_stability: false,
             doubts: Vec::new(),
+            barrier: None,
             ladder: Ladder::new(),
             setup: Setup::default(),
             choice: None,
@@ -191,6 +195,7 @@ impl<T: Scalar> Driver<T> {
     pub fn factor(&mut self, a: &Matrix<T>, mut choice: Choice, may_move: bool) -> Result<()> {
         (self.choice, self.cholesky_failure, self.sparse_copy) = (None, None, None);
         self.doubts.clear();
+        self.barrier = None;
         self.ladder.reset();
         match self.factor_completely(a, &mut choice) {
             Err(error @ Error::OutOfMemory { .. }) if may_move => return Err(error),
@@ -322,6 +327,7 @@ impl<T: Scalar> Driver<T> {
             max_iterations,
             spent,
             is_in_doubt,
+            barrier: self.barrier,
             replaces_factor,
         })
     }

@@ -4,8 +4,10 @@ use std::time::Instant;
 
 use super::{
     Method,
+    barriers::{Barrier, Components},
     choice::{Choice, Factorization, triangular},
     complete::Complete,
+    conditioning::has_constant_null_vector,
     driver::{Driver, timed},
 };
 use crate::{
@@ -145,7 +147,25 @@ impl<T: Scalar> Driver<T> {
 
     fn assess(&mut self, a: &Matrix<T>) -> Result<()> {
         self.doubts = self.complete.as_mut().map_or(Ok(Vec::new()), |complete| complete.doubts(a))?;
+        self.barrier = self.find_barrier(a)?;
+        if self.barrier.is_some() {
+            self.doubts = vec![true];
+        }
         Ok(())
+    }
+
+    /// Looks for one if pivots were lifted, unless `regularize` has asked for that whatever they stand for.
+    fn find_barrier(&self, a: &Matrix<T>) -> Result<Option<Barrier>> {
+        let lifted = self.complete.as_ref().map_or(0, Complete::perturbed_pivots);
+        if lifted == 0 || self.options.cholesky.regularize || (lifted == 1 && has_constant_null_vector(a)?) {
+            return Ok(None);
+        }
+        let components = match a {
+            Matrix::Sparse(a) => Components::of(a)?,
+            Matrix::Dense(_) => Components::of(&a.to_sparse(None)?)?,
+            Matrix::Batch(_) => None,
+        };
+        Ok(components.and_then(|components| components.barrier(lifted)))
     }
 
     fn factor_by_cholesky(&mut self, a: &Matrix<T>) -> Result<()> {

@@ -3,6 +3,7 @@
 //! One [`driver`] chooses what to run, and holds every answer to one [`rule`]. A [`Solver`] lends it a sparse matrix for each
 //! call. A [`System`] keeps a matrix of any kind for it, and also chooses the device.
 
+mod barriers;
 mod block;
 mod choice;
 mod complete;
@@ -15,6 +16,7 @@ mod iteration;
 mod ladder;
 mod multilevel;
 mod options;
+mod range;
 mod refinement;
 mod refiner;
 mod report;

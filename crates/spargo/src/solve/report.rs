@@ -32,7 +32,8 @@ pub struct Report {
     pub stop: Stop,
     /// Whether the residual met the tolerance, both as it is and with the rows scaled.
     pub met_tolerance: bool,
-    /// An estimate of `‖x − x_true‖₂ / ‖x‖₂`, for an answer that is returned though it misses the tolerance. It is at most 0.01.
+    /// An estimate of `‖x − x_true‖₂ / ‖x‖₂`, for an answer that is returned though it misses the tolerance. It is at most 0.01,
+    /// unless the answer underflows.
     pub error_estimate: Option<f64>,
     /// The iterations of all attempts together. With a complete factor, each is one solve with it.
     pub iterations: f64,
@@ -122,6 +123,13 @@ impl Report {
         }
     }
 
+    /// Multiplies each norm in it by `unit`.
+    pub(super) fn rescale(&mut self, unit: f64) {
+        self.rhs_norm *= unit;
+        self.tolerance *= unit;
+        self.attempts.iter_mut().for_each(|attempt| attempt.rescale(unit));
+    }
+
     /// Takes in one column's figures.
     pub(super) fn include(
         &mut self,
@@ -151,6 +159,8 @@ pub(super) struct Outcome {
     pub setbacks: Vec<String>,
     /// Whether the matrix may be so ill-conditioned that a small residual says too little.
     pub is_in_doubt: bool,
+    /// Whether the answer was found, and then lost to an underflow or an overflow.
+    pub is_out_of_range: bool,
 }
 
 impl Default for Outcome {
@@ -162,6 +172,7 @@ impl Default for Outcome {
             attempts: Vec::new(),
             setbacks: Vec::new(),
             is_in_doubt: false,
+            is_out_of_range: false,
         }
     }
 }
@@ -186,9 +197,7 @@ impl Outcome {
             return;
         }
         let Measures { rhs, residual, .. } = self.measures;
-        let stretch = ratio(residual.plain, attempt.rhs_norm);
-        attempt.history.iter_mut().for_each(|step| step.residual *= stretch);
-        attempt.tolerance *= stretch;
+        attempt.rescale(ratio(residual.plain, attempt.rhs_norm));
         attempt.relative_residual *= ratio(residual.plain, rhs.plain);
         attempt.rhs_norm = rhs.plain;
         self.attempts.push(attempt);
@@ -217,7 +226,7 @@ impl Outcome {
             causes.extend(last.map(|last| format!("in the end, {last}")));
             // With no cause on record, a method has converged to a correction that x could not hold.
             let sizes = residual.plain + magnitude.plain + rhs.scaled;
-            if causes.is_empty() || !sizes.is_finite() {
+            if causes.is_empty() || !sizes.is_finite() || self.is_out_of_range {
                 causes.push(format!("the solution may be beyond the range of {}", T::NAME));
             } else if rule.is_met(&self.measures) {
                 let has_factor = self.route.is_none_or(|(_, rung)| rung == Rung::Complete);

@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     Batch, Device, Error, Matrix, Placement, Result, Scalar, Vector, amg, cholesky,
-    device::placement::{dense_matrices_gain, flops_gain, gpu_is_not_used, iterations_gain, on_best_device},
+    device::placement::{Work, gpu_is_not_used, iterations_gain, on_best_device},
     error::require,
     ilu,
     krylov::Preconditioner,
@@ -111,11 +111,12 @@ impl<'a, T: Scalar> System<'a, T> {
 
     fn factor_on_best_device(&mut self) -> Result<()> {
         let (choice, solves) = (self.driver.choose(&self.matrix)?, self.driver.options.solves);
-        let factor_gains =
-            |flops: f64, entries: u64| flops_gain(flops + 4.0 * entries as f64 * solves as f64);
+        let factor_gains = |flops: f64, entries: u64| {
+            Work::factorization(flops + 4.0 * entries as f64 * solves as f64).gains_from_gpu()
+        };
         let gains = match (self.matrix.storage(), choice.factorization) {
             (_, None) => iterations_gain(self.matrix.nnz() as f64 * solves as f64),
-            (Storage::Dense(a), _) => dense_matrices_gain(a.count(), a.shape().0, solves),
+            (Storage::Dense(a), _) => Work::dense(a.count(), a.shape().0, solves).gains_from_gpu(),
             (Storage::Sparse(a), Some(Factorization::Cholesky)) => {
                 let analysis = self.driver.analysis(a.pattern())?;
                 factor_gains(analysis.factor_flops(), analysis.factor_nnz())
@@ -295,6 +296,7 @@ impl<'a, T: Scalar> System<'a, T> {
     /// The same with `Aᴴ`, as a gradient needs. An LU factor serves for that too, as does that of a Hermitian matrix. Any other is made on first need.
     ///
     /// `atol` is in the units of the other right-hand sides, so it does not apply, and an `rtol` of 0 stands for the default.
+    /// The solution for a tiny or a huge `b` may underflow or overflow, as any other derivative does.
     pub fn solve_adjoint(&mut self, b: &Batch<T>) -> Result<Solution<T>> {
         self.for_derivative(|system| system.with_adjoint(|driver, a| driver.solve_batch(a, b, None)))
     }
@@ -306,9 +308,9 @@ impl<'a, T: Scalar> System<'a, T> {
 
     fn for_derivative<R>(&mut self, work: impl FnOnce(&mut Self) -> R) -> R {
         let own = self.driver.options.krylov.clone();
-        self.driver.options = without_atol(&self.driver.options);
+        self.driver.options = for_derivatives(&self.driver.options);
         let result = work(self);
-        self.driver.options.krylov = own;
+        (self.driver.options.krylov, self.driver.options.is_for_derivative) = (own, false);
         result
     }
 
@@ -356,7 +358,7 @@ impl<'a, T: Scalar> System<'a, T> {
             }
             _ => {
                 let options =
-                    without_atol(&self.driver.options).transpose(false).device(Placement::WithMatrix);
+                    for_derivatives(&self.driver.options).transpose(false).device(Placement::WithMatrix);
                 Adjoint::Apart(Box::new(System::new(a.adjoint()?, &options)?))
             }
         };
@@ -376,8 +378,9 @@ impl<'a, T: Scalar> System<'a, T> {
     }
 }
 
-fn without_atol(options: &Options) -> Options {
+fn for_derivatives(options: &Options) -> Options {
     let mut options = options.clone();
+    options.is_for_derivative = true;
     options.krylov.atol = 0.0;
     options.krylov.rtol.take_if(|rtol| *rtol == 0.0);
     options

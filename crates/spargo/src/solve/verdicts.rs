@@ -6,15 +6,32 @@ use super::{
     complete::{Complete, Direct, is_near, is_stable},
     driver::Driver,
     ladder::Rung,
+    range::Scaling,
     report::{Kept, Outcome, UNPROVEN},
     rule::{Rule, Verdict},
 };
 use crate::{
     Batch, Error, Matrix, Result, Scalar, Vector,
     dense::{BatchFactor, Failure},
+    error::require,
     krylov::Stop,
     matrix::{Columns, Measures, symmetry},
 };
+
+/// A block whose right-hand sides have been checked.
+struct Problem<'a, T> {
+    block: &'a Block<'a, T>,
+    has_zero_side: bool,
+    /// How they were brought into range, if they had to be.
+    scaling: Option<&'a Scaling>,
+}
+
+impl<T> Problem<'_, T> {
+    /// What turns a norm of column `k` back into the caller's units.
+    fn unit(&self, k: usize) -> f64 {
+        self.scaling.map_or(1.0, |scaling| scaling.factors[k].recip())
+    }
+}
 
 impl<T: Scalar> Driver<T> {
     /// Solves for right-hand sides in any layout and on any device.
@@ -32,19 +49,35 @@ impl<T: Scalar> Driver<T> {
 
     /// Solves for each column of a block, from the guesses in `x`.
     pub fn solve(&mut self, block: &Block<T>, x: &mut Vector<T>) -> Result<Report> {
-        self.resume(block, x, (0, 0))
+        self.ready_choice()?;
+        let norms = block.checked_norms(block.b, "the right-hand side")?;
+        let has_zero_side = norms.contains(&0.0);
+        let Some(scaling) = Scaling::of::<T>(&norms) else {
+            return self.resume(&Problem { block, has_zero_side, scaling: None }, x, (0, 0));
+        };
+
+        block.checked_norms(x, "the starting guess")?;
+        let mut b = block.b.to(x.device())?;
+        scaling.apply(block.columns, &mut b)?;
+        scaling.apply(block.columns, x)?;
+        let (block, atol) = (&Block { b: &b, ..*block }, self.options.krylov.atol);
+        block.clear_unless_finite(x)?;
+        self.options.krylov.atol = scaling.tolerance(atol);
+        let report = self.resume(&Problem { block, has_zero_side, scaling: Some(&scaling) }, x, (0, 0));
+        self.options.krylov.atol = atol;
+        scaling.undo(block.columns, x).and(report)
     }
 
     /// The same, if one column has `spent` so many iterations on an earlier course.
     fn resume(
         &mut self,
-        block: &Block<T>,
+        problem: &Problem<T>,
         x: &mut Vector<T>,
         (stalled, spent): (usize, usize),
     ) -> Result<Report> {
-        let choice = self.ready_choice()?.clone();
+        let (choice, block) = (self.ready_choice()?.clone(), problem.block);
         let Block { a, columns, b } = *block;
-        let direct = self.solve_directly(block, x)?;
+        let direct = self.solve_directly(problem, x)?;
         let is_singular =
             self.complete.as_ref().is_some_and(|it| it.lu().is_some() && it.perturbed_pivots() > 0);
 
@@ -66,7 +99,7 @@ impl<T: Scalar> Driver<T> {
             }
             if choice.patience.is_some() && outcome.has_failed() {
                 let spent = spent + outcome.iterations().ceil() as usize;
-                return self.solve_after_stall(block, x, outcome, (k, spent));
+                return self.solve_after_stall(problem, x, outcome, (k, spent));
             }
             verdicts.push((outcome.verdict, outcome.measures));
             if hardest.as_ref().is_none_or(|(_, hardest)| outcome.hardness() > hardest.hardness()) {
@@ -74,7 +107,16 @@ impl<T: Scalar> Driver<T> {
             }
         }
 
-        let (k, mut hardest) = hardest.unwrap_or_default();
+        let (mut k, mut hardest) = hardest.unwrap_or_default();
+        if let Some(scaling) = problem.scaling {
+            let rule = Rule::new::<T>(&self.options.krylov);
+            scaling.round(block, x, rule, self.options.is_for_derivative, &mut verdicts)?;
+            let failed = verdicts.iter().position(|(verdict, _)| matches!(verdict, Verdict::Failed(_)));
+            if let Some(out_of_range) = failed.filter(|_| !hardest.has_failed()) {
+                (k, hardest.is_out_of_range) = (out_of_range, true);
+            }
+            (hardest.verdict, hardest.measures) = verdicts[k];
+        }
         if direct.is_none() {
             hardest
                 .route
@@ -84,6 +126,7 @@ impl<T: Scalar> Driver<T> {
         let passes = direct.map_or(0, |direct| direct.passes);
         let was_multilevel = matches!(hardest.route, Some((_, Rung::Multilevel(_))));
         let mut report = Report::new::<T>(hardest, passes, &choice.reason, &self.options);
+        report.rescale(problem.unit(k));
         self.ladder.multilevel.observe(report.iterations);
         if let Some((summary, pressure_index)) = self.ladder.multilevel.summary().filter(|_| was_multilevel) {
             (report.hierarchy, report.pressure_index) = (Some(summary.clone()), pressure_index);
@@ -108,17 +151,16 @@ impl<T: Scalar> Driver<T> {
     /// Goes on by another course. The report also has the iteration that came to this `outcome`.
     fn solve_after_stall(
         &mut self,
-        block: &Block<T>,
+        problem: &Problem<T>,
         x: &mut Vector<T>,
-        outcome: Outcome,
+        mut outcome: Outcome,
         (stalled, spent): (usize, usize),
     ) -> Result<Report> {
-        self.change_course(block.a, &outcome, spent)?;
-        if !block.norms(x)?.iter().all(|norm| norm.is_finite()) {
-            x.fill_bytes(0)?;
-        }
-        let mut report = self.resume(block, x, (stalled, spent))?;
+        self.change_course(problem.block.a, &outcome, spent)?;
+        problem.block.clear_unless_finite(x)?;
+        let mut report = self.resume(problem, x, (stalled, spent))?;
         report.iterations += outcome.iterations();
+        outcome.attempts.iter_mut().for_each(|attempt| attempt.rescale(problem.unit(stalled)));
         report.attempts.splice(0..0, outcome.attempts);
         Ok(report)
     }
@@ -128,11 +170,16 @@ impl<T: Scalar> Driver<T> {
         self.options.cholesky.tolerance::<T>().max(symmetry::rounding::<T>())
     }
 
-    /// Checks the input. If there is a complete factor, all columns then share its passes, unless the guesses will do.
-    fn solve_directly(&mut self, block: &Block<T>, x: &mut Vector<T>) -> Result<Option<Direct>> {
+    /// Checks the guesses. If there is a complete factor, all columns then share its passes, unless the guesses will do.
+    fn solve_directly(&mut self, problem: &Problem<T>, x: &mut Vector<T>) -> Result<Option<Direct>> {
+        let Problem { block, has_zero_side, .. } = *problem;
         let (rule, asymmetry) = (Rule::new::<T>(&self.options.krylov), self.asymmetry());
-        let has_zero_side = block.finite_norms(block.b, "the right-hand side")?.contains(&0.0);
-        let has_guess = block.finite_norms(x, "the starting guess")?.iter().any(|&norm| norm > 0.0);
+        let guesses = block.checked_norms(x, "the starting guess")?;
+        require!(
+            !guesses.contains(&f64::INFINITY),
+            "the norm of the starting guess is beyond the range of f64"
+        );
+        let has_guess = guesses.iter().any(|&norm| norm > 0.0);
         let Some(complete) = &mut self.complete else { return Ok(None) };
         if has_guess
             && !self.doubts.contains(&true)
@@ -154,6 +201,8 @@ impl<T: Scalar> Driver<T> {
         let is_lifted = self.complete.as_ref().is_some_and(|complete| complete.perturbed_pivots() > 0);
         let has_own_factor = !is_lifted && is_near(&measures, self.asymmetry());
         match column.verdict(rule) {
+            // The factor holds the level behind a barrier still, so its corrections do not show the error.
+            _ if can_iterate && self.barrier.is_some() && measures.residual.plain > 0.0 => Step::Iterate,
             _ if can_iterate && refinement_has_stalled && has_own_factor => Step::Polish,
             Some(verdict) => Step::End(verdict, measures),
             None if self.accepts_stability && is_stable(rule, &measures) => Step::End(Verdict::Met, measures),
@@ -170,6 +219,7 @@ impl<T: Scalar> Driver<T> {
         let place = if matches!(a, Matrix::Batch(_)) {
             match avoided {
                 Some(_) if !self.doubts[matrix] => outcome.verdict = Verdict::Failed(Stop::Singular),
+                _ if outcome.is_out_of_range => {}
                 _ => outcome.setbacks.push(UNPROVEN.into()),
             }
             Some(format!("matrix {matrix} of the batch"))
@@ -218,6 +268,5 @@ fn conclude_batch<T: Scalar>(
     }
     report.met_tolerance = false;
     report.error = factors.check().err().map(Kept).or(report.error.take());
-    let ones = Vector::from(vec![1.0; columns.matrices * columns.rows]).to(x.device())?;
-    columns.scale(x, &ones, Some(&spoiling))
+    columns.scale_columns(x, &spoiling)
 }

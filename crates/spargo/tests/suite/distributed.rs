@@ -10,6 +10,7 @@ use spargo::{
 };
 
 use crate::{
+    hermitian::Number,
     reference,
     spread::{Cuts, joined, solved},
     support::*,
@@ -229,11 +230,11 @@ fn cpr_hardly_notices_the_ranks(device: &Device) -> Result<()> {
 }
 
 fn single_and_complex_types_work(device: &Device) -> Result<()> {
-    fn check<T: Scalar>(a: &Bsr<T>, options: &str, most_error: f64, device: &Device) -> Result<()> {
+    fn check<T: Number>(a: &Bsr<T>, options: &str, most_error: f64, device: &Device) -> Result<()> {
         let expected = Vec::from_iter((0..a.shape().0).map(|i| if i % 3 == 0 { T::ONE } else { -T::ONE }));
         let b = a.apply(&expected[..].into())?.into_vec()?;
         let (report, x) = Cuts::of(a, SHARES[1]).solve(a, &b, |_| options.parse().unwrap(), device)?;
-        let error = |(&x, &y): (&T, &T)| spargo::internal::widen(x - y).norm();
+        let error = |(&x, &y): (&T, &T)| (x - y).wide().norm();
         assert!(
             report.converged() && x.iter().zip(&expected).map(error).all(|error| error < most_error),
             "{options}"

@@ -6,6 +6,7 @@
 mod algebra;
 mod analysis;
 mod assembly;
+mod barriers;
 mod choice;
 mod cholesky;
 mod dense;
@@ -34,6 +35,7 @@ mod multigrid;
 mod posterior;
 mod precise;
 mod random;
+mod range;
 mod rank_failures;
 mod real_data;
 mod reference;
@@ -114,6 +116,8 @@ fn main() {
         ("choice", choice::TESTS, true),
         ("systems", systems::TESTS, true),
         ("success", success::TESTS, true),
+        ("barriers", barriers::TESTS, true),
+        ("range", range::TESTS, true),
         ("distributed", distributed::TESTS, true),
         ("rank_failures", rank_failures::TESTS, true),
         ("many_rows", many_rows::TESTS, spargo::internal::headroom().0 > many_rows::BYTES),

@@ -111,6 +111,12 @@ impl Columns {
         }
     }
 
+    /// Multiplies each column by its factor.
+    pub fn scale_columns<T: Scalar>(self, v: &mut Vector<T>, factors: &[f64]) -> Result<()> {
+        let ones = Vector::from(host::tabulate(self.matrices * self.rows, |_| 1.0)?).moved_to(v.device())?;
+        self.scale(v, &ones, Some(factors))
+    }
+
     /// `x += d` in the chosen columns.
     pub fn add<T: Scalar>(self, x: &mut Vector<T>, d: &Vector<T>, chosen: &[bool]) -> Result<()> {
         assert!(x.len() == self.len() && chosen.len() == self.count());

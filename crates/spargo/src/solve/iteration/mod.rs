@@ -12,6 +12,7 @@ use std::cell::RefCell;
 use self::singular::Finding;
 use super::{
     Options,
+    barriers::Barrier,
     block::Block,
     complete::Complete,
     conditioning::{Complement, MIXING, quotients},
@@ -52,6 +53,8 @@ pub(super) struct Tools<'a, T: Scalar> {
     pub spent: usize,
     /// Whether Cholesky has left the doubt that the matrix is so ill-conditioned that a small residual says too little.
     pub is_in_doubt: bool,
+    /// What the complete factor has mistaken for a null space, if anything.
+    pub barrier: Option<Barrier>,
     /// Whether `auto` chose the iteration over a factorization. An answer that is [suspect](suspicion) then casts the same doubt.
     pub replaces_factor: bool,
 }
@@ -89,7 +92,7 @@ struct Iteration<'a, 't, T: Scalar> {
     is_weighted: bool,
     /// The iterations that probes have taken. They do not move `x`, and are counted apart.
     probing: usize,
-    /// What the matrix's least eigenvalue is taken to be, relative to its largest: ε, unless an iteration has found less.
+    /// What the matrix's least eigenvalue is taken to be, relative to its largest: ε, unless a barrier or an iteration has shown less.
     least_eigenvalue: f64,
 }
 
@@ -104,7 +107,9 @@ impl<T: Scalar> Tools<'_, T> {
             outcome: Outcome { is_in_doubt: self.is_in_doubt, ..Outcome::default() },
             is_weighted: false,
             probing: 0,
-            least_eigenvalue: T::EPSILON,
+            least_eigenvalue: self
+                .barrier
+                .map_or(T::EPSILON, |barrier| barrier.least_eigenvalue.min(T::EPSILON)),
             tools: self,
         };
         iteration.outcome.verdict = iteration.climb(x, polish)?;
@@ -215,7 +220,7 @@ impl<T: Scalar> Iteration<'_, '_, T> {
             }
 
             match self.probe(route)? {
-                Finding::Singular(null) => return self.conclude_singular(route, x, &null, direct),
+                Finding::Singular { null, .. } => return self.conclude_singular(route, x, &null, direct),
                 Finding::IllConditioned => return self.conclude_in_doubt(route, x, None),
                 Finding::Regular { .. } if self.rule.is_limited_by_rounding(&measures, KRYLOV_ROUNDINGS) => {
                     return Ok(self.refine(route, x, None)?.map_or(Next::Method, Next::Nothing));
@@ -375,7 +380,7 @@ impl<T: Scalar> Iteration<'_, '_, T> {
         }
         let has_factor = self.tools.complete.is_some();
         match self.probe(route)? {
-            Finding::Singular(null) => self.conclude_in_doubt(route, x, Some(&null)),
+            Finding::Singular { null, .. } => self.conclude_in_doubt(route, x, Some(&null)),
             // With no factor, the doubt is that Cholesky has failed. The matrix may be merely indefinite, but ill-conditioned too.
             Finding::Regular { growth } if !has_factor && !is_suspect => {
                 let measures = self.outcome.measures;

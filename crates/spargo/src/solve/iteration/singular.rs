@@ -9,7 +9,10 @@ use crate::{
     dense::pivots::{GAP, LEAST_COMPONENT, SINGULAR_ROUNDINGS},
     krylov::Stop,
     matrix::{Measures, Residuals},
-    solve::conditioning::{Complement, MIXING, next_eigenvalue, quotients, reciprocal},
+    solve::{
+        barriers::Components,
+        conditioning::{Complement, MIXING, next_eigenvalue, quotients, reciprocal},
+    },
 };
 
 /// Each round gains half of the digits.
@@ -28,8 +31,8 @@ const USEFUL_FRACTION: f64 = 0.01;
 const INVERSE_STEPS: usize = 2;
 
 pub(super) enum Finding<T> {
-    /// With a null vector.
-    Singular(Vector<'static, T>),
+    /// With a null vector, and the largest `|A||d| / |A d|` of the corrections `d` that led to it, with the rows scaled.
+    Singular { null: Vector<'static, T>, growth: f64 },
     /// The matrix is in doubt, and the vector that remains may belong to an eigenvalue that is small but not zero.
     IllConditioned,
     /// With the largest `|A||v| / |A v|` that it met, with the rows scaled.
@@ -43,7 +46,7 @@ impl<T: Scalar> Iteration<'_, '_, T> {
         let (columns, device, epsilon) = (self.block.columns, self.block.b.device(), self.rule.epsilon);
         let end = self.tools.max_iterations.min(self.probing + self.budget());
         let (mut v, mut residuals) = (self.block.noise(0)?, Residuals::new(columns, device)?);
-        let (mut has_converged, mut growth) = (true, 1.0_f64);
+        let (mut has_converged, mut growth, mut growth_in_range) = (true, 1.0_f64, 1.0_f64);
         for number in 0..ROUNDS {
             // After a round, v is the error of a solve, and A v its residual.
             let measures = residuals.compute(self.block.a, &v, None)?[0];
@@ -52,7 +55,7 @@ impl<T: Scalar> Iteration<'_, '_, T> {
                 return Ok(Finding::Regular { growth });
             }
             if self.rule.are_rounding(&measures, SINGULAR_ROUNDINGS)[1] {
-                return self.classify(route, v);
+                return self.classify(route, v, growth_in_range);
             }
 
             let weights = balanced(&residuals.weights, measures.magnitude)?;
@@ -73,10 +76,12 @@ impl<T: Scalar> Iteration<'_, '_, T> {
                 return Ok(Finding::Unknown);
             }
             columns.add(&mut v, &d, &[true])?;
+            let of_correction = residuals.compute(self.block.a, &d, None)?[0].magnitude;
+            growth_in_range = growth_in_range.max(ratio(of_correction.scaled, measures.residual.scaled));
         }
         // Along an empty column, |A||v| vanishes together with A v.
         if has_converged && self.block.norms(&v)?[0] > LEAST_COMPONENT {
-            self.classify(route, v)
+            self.classify(route, v, growth_in_range)
         } else {
             Ok(Finding::Unknown)
         }
@@ -93,16 +98,16 @@ impl<T: Scalar> Iteration<'_, '_, T> {
     }
 
     /// What it means that `A v` is within rounding of zero.
-    fn classify(&mut self, route: Route, v: Vector<'static, T>) -> Result<Finding<T>> {
+    fn classify(&mut self, route: Route, v: Vector<'static, T>, growth: f64) -> Result<Finding<T>> {
         if !self.tools.is_in_doubt {
-            return Ok(Finding::Singular(v));
+            return Ok(Finding::Singular { null: v, growth });
         } else if self.tools.complete.as_ref().is_some_and(|factor| factor.lu().is_some()) {
             // Quotients say nothing of an unsymmetric matrix, and LU has looked for a null space itself.
             return Ok(Finding::IllConditioned);
         }
         let least = quotients(self.block.a, &v, &mut Residuals::new(self.block.columns, v.device())?)?[0];
         if self.is_null(route, &v, least)? {
-            return Ok(Finding::Singular(v));
+            return Ok(Finding::Singular { null: v, growth });
         }
         self.least_eigenvalue = self.least_eigenvalue.min(least / MIXING);
         Ok(Finding::IllConditioned)
@@ -110,15 +115,22 @@ impl<T: Scalar> Iteration<'_, '_, T> {
 
     /// Whether the quotient `least` of `v` counts as zero, since a gap parts it from the eigenvalues that do not.
     fn is_null(&mut self, route: Route, v: &Vector<T>, least: f64) -> Result<bool> {
-        if let Some(factor) = self.tools.complete.as_deref_mut() {
+        if self.tools.barrier.is_some() {
+            return Ok(false);
+        } else if let Some(factor) = self.tools.complete.as_deref_mut() {
             return Ok(least * GAP <= next_eigenvalue(self.block.a, v, factor)?
                 && least * GAP <= self.next_by_iteration(route, v)?);
+        }
+        if let Some(components) = Components::of(self.tools.a)?
+            && !components.allow(&v.to_vec()?)
+        {
+            return Ok(false);
         }
         // With no factor, ε stands in for the next eigenvalue. A null vector is far below that, since rounding errors cancel.
         // A preconditioner can single out the least of many tiny eigenvalues, so a probe that mixes them evenly must agree.
         let even = Route { rung: Rung::Scaling, ..route };
         Ok(least * GAP <= T::EPSILON
-            && (route.rung == even.rung || matches!(self.probe(even)?, Finding::Singular(_))))
+            && (route.rung == even.rung || matches!(self.probe(even)?, Finding::Singular { .. })))
     }
 
     /// The least quotient in the complement of `v`, by inverse iteration on this route. It is zero if the route gets nowhere.

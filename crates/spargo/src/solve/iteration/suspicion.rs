@@ -8,14 +8,15 @@
 //! 2. Any other preconditioner is tried on a [probe](super::singular), once for each matrix. That is a solve with a known answer. Its
 //!    largest ratio of error to residual is the *growth*, by which every later residual is multiplied.
 
-use super::{Block, Finding, Goal, Iteration, Route, Rung, balanced, ratio};
+use super::{Finding, Goal, Iteration, Route, Rung, balanced, ratio};
 use crate::{
     Complex64, Result, Scalar, Vector,
-    device::host,
     krylov::Method,
-    matrix::Residuals,
     ranks::Ranks,
-    solve::rule::{MOST_ERROR, STABLE_ROUNDINGS},
+    solve::{
+        conditioning::has_constant_null_vector,
+        rule::{MOST_ERROR, STABLE_ROUNDINGS},
+    },
 };
 
 /// The relative error may seem to be this many times the tolerance, if that leaves three digits.
@@ -78,16 +79,9 @@ impl<T: Scalar> Iteration<'_, '_, T> {
             Some((summary, _)) if summary.dropped_pivots == 0 => Ok(true),
             // A domain that floats loses a pivot for each mode. Any other may belong to a region behind a barrier, whose level is not free.
             Some((summary, _)) => {
-                Ok(summary.dropped_pivots <= summary.modes && self.has_constant_null_vector()?)
+                Ok(summary.dropped_pivots <= summary.modes && has_constant_null_vector(self.block.a)?)
             }
         }
-    }
-
-    fn has_constant_null_vector(&self) -> Result<bool> {
-        let Block { a, columns, b } = self.block;
-        let ones = Vector::from(host::tabulate(columns.rows, |_| T::ONE)?).moved_to(b.device())?;
-        let measures = Residuals::new(columns, b.device())?.compute(a, &ones, None)?[0];
-        Ok(self.rule.are_rounding(&measures, STABLE_ROUNDINGS)[1])
     }
 
     /// It is infinite if the probe leaves the matrix in doubt. A constant null vector does not, since it is no accident of rounding.
@@ -97,7 +91,9 @@ impl<T: Scalar> Iteration<'_, '_, T> {
         }
         let growth = match self.probe(route)? {
             Finding::Regular { growth } => growth,
-            Finding::Singular(null) if is_constant(&null.to_vec()?, self.block.a.ranks())? => 0.0,
+            Finding::Singular { null, growth } if is_constant(&null.to_vec()?, self.block.a.ranks())? => {
+                growth
+            }
             _ => f64::INFINITY,
         };
         self.tools.ladder.growth = Some((route.rung, growth));
