@@ -5,7 +5,7 @@ use std::ffi::{c_char, c_int, c_void};
 use spargo::{
     Batch, Bsr, Dense, Device, Placement, Result, Scalar, Solution,
     cholesky::{self, Selected},
-    ldl,
+    ldl::{self, Inertia},
     lu::{self, Operator},
 };
 
@@ -16,7 +16,7 @@ use crate::{
     handle::{self, Handle},
     matrix::{Recipe, spargo_matrix},
     options::Pairs,
-    status::{guard, invalid, require, spargo_status},
+    status::{guard, invalid, spargo_status},
     types::with_type,
 };
 
@@ -110,16 +110,10 @@ impl<T: Scalar> Factor<T> {
         }
     }
 
-    fn inertia(&self) -> Result<[usize; 3]> {
+    fn inertia(&self) -> Result<Inertia> {
         match &self.method {
-            Method::Cholesky(factor) => {
-                require!(
-                    factor.perturbed_pivots() == 0,
-                    "lifted pivots do not show the inertia; use spargo_ldl"
-                );
-                Ok([factor.analysis().pattern().shape().0, 0, 0])
-            }
-            Method::Ldl(factor) => factor.inertia().map(|it| [it.positive, it.negative, it.zero]),
+            Method::Cholesky(factor) => factor.inertia(),
+            Method::Ldl(factor) => factor.inertia(),
             Method::Lu(_) => Err(invalid!("an LU factor does not show the inertia; use spargo_ldl")),
         }
     }
@@ -296,10 +290,10 @@ pub unsafe extern "C" fn spargo_factor_inertia(
     zero: *mut i64,
 ) -> spargo_status {
     with_factor!(factor, T, |factor, _, _| {
-        let counts = factor.inertia()?.map(|count| count as i64);
-        offer(positive, "positive", counts[0])?;
-        offer(negative, "negative", counts[1])?;
-        offer(zero, "zero", counts[2])
+        let inertia = factor.inertia()?;
+        offer(positive, "positive", inertia.positive as i64)?;
+        offer(negative, "negative", inertia.negative as i64)?;
+        offer(zero, "zero", inertia.zero as i64)
     })
 }
 

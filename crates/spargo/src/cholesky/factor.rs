@@ -17,6 +17,7 @@ use crate::{
     },
     error::require,
     krylov,
+    ldl::Inertia,
     matrix::{
         Columns,
         symmetry::{Symmetry, asymmetry},
@@ -303,6 +304,13 @@ impl<T: Scalar> Factor<T> {
                 _ => self.engine.solve(b, substitutions),
             }
         }
+    }
+
+    /// How many eigenvalues have each sign: all are positive. It is an error if pivots were lifted, since those may stand for any sign.
+    pub fn inertia(&self) -> Result<Inertia> {
+        self.check()?;
+        require!(self.perturbed_pivots() == 0, "lifted pivots do not show the inertia; use an LDLᵀ factor");
+        Ok(Inertia { positive: self.analysis.permutation().len(), ..Inertia::default() })
     }
 
     /// `ln det A = 2 Σ ln L[j,j]`.

@@ -96,7 +96,7 @@ pub(super) fn sort_and_sum<T: Scalar>(
     block_size: usize,
     values: Vec<T>,
 ) -> Result<Bsr<'static, T>> {
-    if (0..rows.len()).into_par_iter().all(|i| rows.row(i).is_sorted_by(|a, b| a < b)) {
+    if rows.first_unsorted().is_none() {
         return Bsr::new(Pattern::on_host(rows, block_size), values);
     }
     // With its position below the column, a key sorts repeats in the order in which they came.

@@ -73,6 +73,11 @@ impl Rows {
         self.offsets.windows(2).map(|ends| ends[1] - ends[0]).max().unwrap_or(0) as usize
     }
 
+    /// The first row whose columns do not strictly ascend, for rows that are still being made.
+    pub fn first_unsorted(&self) -> Option<usize> {
+        (0..self.len()).into_par_iter().find_first(|&i| !self.row(i).is_sorted_by(|a, b| a < b))
+    }
+
     /// The position of an entry.
     #[inline]
     pub fn find(&self, row: usize, column: usize) -> Option<usize> {
@@ -259,8 +264,7 @@ impl Pattern {
         columns: &[I],
     ) -> Result<Self> {
         let rows = checked_rows(in_blocks(shape, block_size)?, offsets, columns)?;
-        let unsorted =
-            (0..rows.len()).into_par_iter().find_first(|&i| !rows.row(i).is_sorted_by(|a, b| a < b));
+        let unsorted = rows.first_unsorted();
         let row = unsorted.unwrap_or_default();
         require!(
             unsorted.is_none(),

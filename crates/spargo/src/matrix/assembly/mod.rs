@@ -5,8 +5,6 @@ mod sources;
 
 use std::{fmt, sync::Arc};
 
-use rayon::prelude::*;
-
 pub use self::mirror::Mirror;
 pub(crate) use self::sources::Sources;
 use super::{
@@ -93,12 +91,11 @@ impl Assembly {
         }
 
         let given = lines_on_host(shape, index_base, offsets, columns, ["row", "column"])?;
-        let (rows, sources) =
-            if (0..given.len()).into_par_iter().all(|i| given.row(i).is_sorted_by(|a, b| a < b)) {
-                (given, Sources::in_order(blocks))
-            } else {
-                Sources::new(shape, device, |i| given.range(i).map(|k| (given.columns[k], k as u32)))?
-            };
+        let (rows, sources) = if given.first_unsorted().is_none() {
+            (given, Sources::in_order(blocks))
+        } else {
+            Sources::new(shape, device, |i| given.range(i).map(|k| (given.columns[k], k as u32)))?
+        };
         Ok(Self::new(Pattern::on_host(rows, block_size).to(device)?, format, blocks, sources))
     }
 

@@ -1,7 +1,5 @@
 //! How a matrix's stored values follow from blocks that were given in any order.
 
-use rayon::prelude::*;
-
 use super::Format;
 use crate::{
     Device, Result, Scalar, Vector,
@@ -138,7 +136,7 @@ fn terms_of(block: usize, starts: Option<&[u32]>) -> std::ops::Range<usize> {
 
 /// Keeps one of each run of equal columns in sorted rows. If any run is longer than that, it also says where each starts, and where the last ends.
 fn without_repeats(sorted: Rows) -> Result<(Rows, Option<Vec<u32>>)> {
-    if (0..sorted.len()).into_par_iter().all(|i| sorted.row(i).is_sorted_by(|a, b| a < b)) {
+    if sorted.first_unsorted().is_none() {
         return Ok((sorted, None));
     }
     let Rows { width, offsets, columns } = sorted;
