@@ -1,11 +1,11 @@
 //! Every family over many cycles, on many threads, and short of memory.
 
 use spargo::{
-    Bsr, Dense, Device, Error, Layout, Method, Options, Result, Solver, Tensor, Vector,
+    Bsr, Dense, Device, Error, Layout, Result, Solver, Tensor, Vector, cholesky,
     dense::{self, Triangle},
-    gallery,
+    gallery, gp,
     graph::{Message, Op, Operand, Reduce},
-    vecchia,
+    lstsq, schur, vecchia,
 };
 
 use crate::{heap, random::Random};
@@ -16,9 +16,16 @@ const CYCLES: usize = 10_000;
 type Cycle = Box<dyn FnMut(usize) -> Result<Vec<f64>>>;
 
 /// Each makes its objects, for a grid of this side.
-const FAMILIES: [fn(usize, &Device) -> Result<Cycle>; 5] = [
-    |side, device| solving(&format!("reservoir-2-{side}x{side}x{side}"), Method::Iterative, device),
-    |side, device| solving(&format!("cube-{side}"), Method::Cholesky, device),
+const FAMILIES: [fn(usize, &Device) -> Result<Cycle>; 12] = [
+    |side, device| solving(&format!("reservoir-2-{side}x{side}x{side}"), "method=iterative", device),
+    |side, device| solving(&format!("cube-{side}"), "method=cholesky", device),
+    |side, device| solving(&format!("poisson-2d-{}", 6 * side), "preconditioner=amg", device),
+    |side, device| solving(&format!("waterflood-{side}x{side}x{side}"), "preconditioner=cpr", device),
+    |side, device| solving(&format!("stokes-2d-{side}"), "method=ldl", device),
+    |side, device| solving(&format!("convection-3d-{side}"), "method=lu", device),
+    reusing_a_factor,
+    minimising_squares,
+    kriging,
     factoring,
     passing_messages,
     fitting,
@@ -41,14 +48,51 @@ fn noise(len: usize, seed: f64) -> Vec<f64> {
     Random(seed.to_bits()).vector(len)
 }
 
-fn solving(name: &str, method: Method, device: &Device) -> Result<Cycle> {
+fn solving(name: &str, options: &str, device: &Device) -> Result<Cycle> {
     let a = gallery::matrix(name)?;
     let (b, a) =
         (Vector::from(noise(a.shape().0, 0.0)).to(device)?, both(|scale| scaled(&a, scale)?.to(device))?);
-    let mut solver = Solver::new(a[0].pattern(), &Options::default().method(method))?;
-    Ok(Box::new(move |k| {
+    let mut solver = Solver::new(a[0].pattern(), &options.parse()?)?;
+    let mut cycle = move |k: usize| {
         solver.refactor(&a[k])?;
         solver.solve(&a[k], &b)?.into_vec()
+    };
+    // The first matrix gets a new hierarchy or plan, and later ones keep it.
+    cycle(1)?;
+    Ok(Box::new(cycle))
+}
+
+/// The diagonal of the inverse, and a Schur complement.
+fn reusing_a_factor(side: usize, device: &Device) -> Result<Cycle> {
+    let a = gallery::matrix(&format!("cube-{side}"))?;
+    let a = both(|scale| scaled(&a, scale)?.to(device))?;
+    let mut factor = cholesky::Analysis::new(a[0].pattern(), &Default::default())?.factor(&a[0])?;
+    let mut complement = schur::Complement::new(&a[0], &[0, 5, 9], &Default::default())?;
+    Ok(Box::new(move |k| {
+        factor.refactor(&a[k])?;
+        complement.refactor(&a[k])?;
+        Ok([factor.selected_inverse()?.diagonal.into_vec()?, complement.matrix()?.values().to_vec()?]
+            .concat())
+    }))
+}
+
+fn minimising_squares(side: usize, device: &Device) -> Result<Cycle> {
+    let (rows, columns) = (2 * side, side);
+    let a = Dense::new((rows, columns), Layout::RowMajor, noise(rows * columns, 0.0))?.to(device)?;
+    let b = both(|seed| Dense::from(Vector::from(noise(rows, seed))).to(device))?;
+    Ok(Box::new(move |k| lstsq::solve(a.view(), &b[k], &Default::default())?.x.values().to_vec()))
+}
+
+fn kriging(side: usize, device: &Device) -> Result<Cycle> {
+    let sites_of =
+        |len: usize, seed| gp::Sites::new(&Dense::new((len, 2), Layout::RowMajor, noise(2 * len, seed))?);
+    let (len, options) = (side.pow(3), gp::Options::default().neighbors(5));
+    let field = Vec::from_iter(noise(2 * len, 0.0).chunks(2).map(|site| (3.0 * site[0]).sin() + site[1]));
+    let model = gp::Field::new(&sites_of(len, 0.0)?, &field, &options, device)?.fit()?;
+    let wanted = both(|seed| sites_of(side * side, seed))?;
+    Ok(Box::new(move |k| {
+        let prediction = model.predict(&wanted[k])?;
+        Ok([prediction.mean().to_vec(), prediction.deviations()?].concat())
     }))
 }
 
