@@ -84,9 +84,14 @@ pub(crate) fn compile_for(chip: u32, program: &Program, variants: &[Vec<Define>]
     });
 }
 
+/// The oldest chip has the fewest instructions and the tightest limits. So if all chips read the same source, a newer one gets only the last variant.
 #[cfg(test)]
 pub(crate) fn compile_for_every_chip(program: &Program, variants: &[Vec<Define>], kernels: &[&str]) {
-    CHIPS.into_iter().for_each(|chip| compile_for(chip, program, variants, kernels));
+    let [oldest, newer @ ..] = CHIPS;
+    compile_for(oldest, program, variants, kernels);
+    let depends_on_chip = program.source(&[]).contains("__CUDA_ARCH__");
+    let for_newer = if depends_on_chip { variants } else { &variants[variants.len() - 1..] };
+    newer.into_iter().for_each(|chip| compile_for(chip, program, for_newer, kernels));
 }
 
 /// The result of a generic function for each scalar type.
