@@ -9,18 +9,40 @@ use crate::record::Record;
 /// The work in words, its file of results, and its phase.
 type Row = (&'static str, &'static str, &'static str);
 
-const GPU: &[Row] = &[
-    ("Multigrid: a whole solve", "multigrid-h100", "whole"),
+const SECTIONS: [(&str, &[Row]); 4] = [
+    ("Whole solves on an H100", WHOLE_ON_GPU),
+    ("Whole solves on two CPU cores", WHOLE_ON_CPU),
+    ("Single steps on an H100", STEPS_ON_GPU),
+    ("Single steps on two CPU cores", STEPS_ON_CPU),
+];
+
+const WHOLE_ON_GPU: &[Row] = &[
+    ("Multigrid, chosen by auto", "multigrid-h100", "auto"),
+    ("Sparse Cholesky", "cholesky-h100", "first-solution"),
+    ("LDLᵀ: large grids", "ldl-h100", "whole"),
+    ("LDLᵀ: real matrices", "ldl-real-h100", "whole"),
+    ("LU: large grids", "lu-h100", "whole"),
+    ("LU: real matrices", "lu-real-h100", "whole"),
+];
+
+const WHOLE_ON_CPU: &[Row] = &[
+    ("Multigrid, chosen by auto", "multigrid-cpu", "auto"),
+    ("Multigrid on two MPI ranks", "distributed-cpu", "whole"),
+    ("BiCGSTAB with ILU(0)", "ilu-cpu", "whole"),
+    ("Sparse Cholesky", "cholesky-cpu", "first-solution"),
+    ("LDLᵀ", "ldl-cpu", "whole"),
+    ("LU", "lu-cpu", "whole"),
+];
+
+const STEPS_ON_GPU: &[Row] = &[
     ("ILU(0): analysis", "ilu-h100", "analyze"),
     ("ILU(0): factorization", "ilu-h100", "factor"),
     ("ILU(0): triangular solves", "ilu-h100", "apply"),
     ("Sparse Cholesky: analysis", "analysis-h100", "analysis"),
     ("Sparse Cholesky: factorization", "cholesky-h100", "numeric"),
     ("Sparse Cholesky: a solve", "cholesky-h100", "substitution"),
-    ("LDLᵀ: a first solution", "ldl-h100", "whole"),
     ("LDLᵀ: factorization", "ldl-h100", "factor"),
     ("LDLᵀ: a refined solve", "ldl-h100", "solve"),
-    ("LU: a first solution", "lu-h100", "whole"),
     ("LU: factorization", "lu-h100", "factor"),
     ("LU: a refined solve", "lu-h100", "solve"),
     ("Dense Cholesky", "dense-h100", "cholesky"),
@@ -32,16 +54,12 @@ const GPU: &[Row] = &[
     ("Vecchia fit", "vecchia-h100", "fit"),
 ];
 
-const CPU: &[Row] = &[
-    ("Multigrid: a whole solve", "multigrid-cpu", "whole"),
-    ("ILU(0): a whole solve", "ilu-cpu", "whole"),
+const STEPS_ON_CPU: &[Row] = &[
     ("Sparse Cholesky: analysis", "analysis-cpu", "analysis"),
     ("Sparse Cholesky: factorization", "cholesky-cpu", "numeric"),
     ("Sparse Cholesky: a solve", "cholesky-cpu", "substitution"),
-    ("LDLᵀ: a first solution", "ldl-cpu", "whole"),
     ("LDLᵀ: factorization", "ldl-cpu", "factor"),
     ("LDLᵀ: a refined solve", "ldl-cpu", "solve"),
-    ("LU: a first solution", "lu-cpu", "whole"),
     ("LU: factorization", "lu-cpu", "factor"),
     ("LU: a refined solve", "lu-cpu", "solve"),
     ("Dense Cholesky", "dense-cpu", "cholesky"),
@@ -87,7 +105,7 @@ fn dot(speed_up: f64, is_extreme: bool, y: usize) -> String {
 
 pub fn draw(records: impl Fn(&str) -> Result<Vec<Record>>) -> Result<String> {
     let (mut body, mut y) = (String::new(), 0);
-    for (title, rows) in [("On an H100", GPU), ("On two CPU cores", CPU)] {
+    for (title, rows) in SECTIONS {
         y += ROW_HEIGHT;
         body += &text(10.0, y, "font-weight='bold'", title);
         body += &text(PEER_COLUMN as f64, y, "font-weight='bold'", "beside");

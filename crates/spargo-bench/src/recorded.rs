@@ -21,16 +21,16 @@ pub fn metis_flops(case: &str) -> Option<f64> {
     })
 }
 
-/// The milliseconds of cuDSS 0.7.1 to analyze, factor and solve, on an H100 and the 16 cores of its host.
+/// The milliseconds of cuDSS 1.0.0 to analyze, factor and solve, on an H100 and the 16 cores of its host.
 pub fn cudss(case: &str, device: &Device) -> Option<[f64; 3]> {
     let times = match case {
-        "plane-300" => [171.0, 2.81, 0.908],
-        "plane-1000" => [1839.0, 23.8, 3.91],
-        "plane-2000" => [8066.0, 96.7, 12.5],
-        "cube-50" => [501.0, 36.8, 2.94],
-        "cube-100" => [4200.0, 433.0, 26.4],
-        "shell-400" => [1099.0, 118.0, 8.11],
-        "solid-50" => [1572.0, 285.0, 22.0],
+        "plane-300" => [135.0, 2.562, 0.5605],
+        "plane-1000" => [1320.0, 21.95, 3.021],
+        "plane-2000" => [5570.0, 89.62, 10.03],
+        "cube-50" => [344.8, 34.25, 1.875],
+        "cube-100" => [2365.0, 404.4, 8.481],
+        "shell-400" => [669.5, 102.0, 3.465],
+        "solid-50" => [825.5, 257.5, 5.611],
         _ => return None,
     };
     device.name().contains("H100").then_some(times)
