@@ -70,13 +70,13 @@ const STEPS_ON_CPU: &[Row] = &[
     ("Vecchia fit", "vecchia-cpu", "fit"),
 ];
 
-const TICKS: [f64; 7] = [0.25, 0.5, 1.0, 2.0, 4.0, 8.0, 16.0];
+const TICKS: [f64; 8] = [0.125, 0.25, 0.5, 1.0, 2.0, 4.0, 8.0, 16.0];
 
 // In pixels.
-const WIDTH: usize = 890;
+const WIDTH: usize = 960;
 const ROW_HEIGHT: usize = 21;
 const PEER_COLUMN: usize = 290;
-const PARITY: f64 = 570.0;
+const PARITY: f64 = 640.0;
 const DOUBLING: f64 = 62.0;
 
 const WIN: &str = "#184a8c";
