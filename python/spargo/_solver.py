@@ -198,7 +198,7 @@ class Solver(Judged):
         return self._solve(b, "adjoint" if adjoint else "solution")
 
     def _solve(self, b: Array, kind: str, x0: Array = None) -> Array:
-        """The ``kind`` is "solution", or for a derivative "adjoint" or "tangent"."""
+        """The ``kind`` is "solution" or "adjoint", or for a derivative "tangent" or "gradient"."""
         guess = self._guess(b, x0)
         return self._judged(lambda rhs: self._solver.solve(rhs, guess, kind), b)
 

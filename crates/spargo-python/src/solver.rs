@@ -174,7 +174,7 @@ impl Solver {
     }
 
     /// Returns the solutions, the fields of `spargo.Report`, and the exception to raise if the solve failed.
-    /// The `kind` is "solution", or for a derivative "adjoint" or "tangent".
+    /// The `kind` is "solution" or "adjoint", or for a derivative "tangent" or "gradient".
     fn solve<'py>(
         &self,
         py: Python<'py>,
@@ -196,6 +196,7 @@ impl Solver {
                 let guess = guess.map(|guess| guess.batch(&self.leading, "the guess")).transpose()?;
                 let solution = match kind {
                     "adjoint" => system.solve_adjoint(&rhs),
+                    "gradient" => system.solve_gradient(&rhs),
                     "tangent" => system.solve_tangent(&rhs),
                     _ => system.solve_many(&rhs, guess.as_ref()),
                 }?;

@@ -187,7 +187,7 @@ def _batch(operator: Any, size: int, axes: Sequence[Any], arguments: Sequence[An
 def _save(ctx: Any, arguments: Sequence[Any], x: Tensor) -> list[Tensor]:
     token, ctx.options, ctx.kind, *matrix, b, _ = arguments
     plain, objects = json.loads(ctx.options)
-    ctx.is_transposed, ctx.is_b_complex = bool(plain.get("transpose")) != (ctx.kind == "adjoint"), b.is_complex()
+    ctx.is_transposed, ctx.is_b_complex = bool(plain.get("transpose")) != (ctx.kind == "gradient"), b.is_complex()
     # As a saved tensor, the token frees the factor after the backward pass. But a hook may keep only a copy of it.
     # That costs a factorization, and would lose any options that the token holds.
     ctx.lasting_token = token if objects else None
@@ -200,8 +200,8 @@ def _solve_again(ctx: Any, kept: Sequence[Any], kind: str, b: Tensor) -> Any:
 
 
 def _backward(ctx: Any, kept: Sequence[Any], gradient: Tensor, is_wanted: Sequence[bool]) -> dict[int, Tensor | None]:
-    (_, values, indices, offsets, x), is_adjoint = kept, ctx.kind == "adjoint"
-    y = _solve_again(ctx, kept, "tangent" if is_adjoint else "adjoint", gradient)
+    (_, values, indices, offsets, x), is_adjoint = kept, ctx.kind == "gradient"
+    y = _solve_again(ctx, kept, "tangent" if is_adjoint else "gradient", gradient)
     gradients = {B: y if ctx.is_b_complex else y.real}
     if is_wanted[VALUES]:
         # The adjoint's entries are the conjugates of the values.
@@ -214,14 +214,14 @@ def _backward(ctx: Any, kept: Sequence[Any], gradient: Tensor, is_wanted: Sequen
 
 
 def _forward(ctx: Any, kept: Sequence[Any], tangents: Sequence[Any]) -> Any:
-    (_, values, indices, offsets, x), is_adjoint = kept, ctx.kind == "adjoint"
+    (_, values, indices, offsets, x), is_adjoint = kept, ctx.kind == "gradient"
     load = torch.zeros_like(x) if tangents[B] is None else tangents[B].to(x.dtype)
     if (change := tangents[VALUES]) is not None:
         product = Entries(values.shape, indices, offsets, ctx.is_transposed).times(
             change.conj() if is_adjoint else change, x.to(change.device)
         )
         load = load - product.to(x.device)
-    return _solve_again(ctx, kept, "adjoint" if is_adjoint else "tangent", load)
+    return _solve_again(ctx, kept, "gradient" if is_adjoint else "tangent", load)
 
 
 _solve = define(

@@ -3,11 +3,12 @@
 //! Either gives a diffusion matrix an eigenvalue within rounding of zero. The level of a floating domain is free, so any may be returned.
 //! The level behind a barrier is fixed by the little that flows through, and any other is wrong.
 //!
-//! The entries show the difference if the diagonal dominates (Taussky, 1949). A connected component of such a Hermitian matrix is regular if
-//! any of its rows is strictly dominant. Otherwise it has at most one null vector, whose entries all have the same modulus.
+//! The entries show the difference if the diagonal dominates (Taussky, 1949). A connected component of such a matrix is regular if any of its
+//! rows is strictly dominant, or leans on a *fixed* unknown, whose own row has only the diagonal. Otherwise the component *floats*. It then has at
+//! most one null vector, whose entries all have the same modulus.
 
 use super::rule::MOST_ERROR;
-use crate::{Bsr, Result, Scalar, device::host, scalar::modulus};
+use crate::{Bsr, Result, Scalar, device::host, matrix::symmetry::entry, scalar::modulus};
 
 /// An eigenvalue that is lost in rounding, but is not zero.
 #[derive(Clone, Copy)]
@@ -20,46 +21,52 @@ pub(super) struct Barrier {
 pub(super) struct Components {
     /// For each row, the first row of its component.
     firsts: Vec<u32>,
-    /// For each such first row, whether the component has a strictly dominant row.
+    /// For each such first row, whether the component is grounded, or else floats.
     is_grounded: Vec<bool>,
     /// The strength of the least nonzero entry, relative to its row's diagonal entry.
     weakest_link: f64,
 }
 
 impl Components {
-    /// There are none if the matrix is spread over ranks, is not Hermitian, or has a row that its diagonal does not dominate.
+    /// There are none if the matrix is spread over ranks, has a row that its diagonal does not dominate, or links two free unknowns one way only.
     pub fn of<T: Scalar>(a: &Bsr<T>) -> Result<Option<Self>> {
-        if a.pattern().halo().is_some() || !a.is_hermitian()? {
+        if a.pattern().halo().is_some() {
             return Ok(None);
         }
         let (a, n) = (a.on_host()?, a.shape().0);
-        let (mut diagonal, mut others) = (host::zeros::<f64>(n)?, host::zeros::<f64>(n)?);
-        let mut weakest = host::tabulate(n, |_| f64::INFINITY)?;
-        let mut firsts = host::tabulate(n, |i| i as u32)?;
-        for (i, j, value) in a.entries()? {
-            if i == j {
-                diagonal[i] = modulus(value);
-            } else if value != T::default() {
-                others[i] += modulus(value);
-                weakest[i] = weakest[i].min(modulus(value));
+        let links = || a.entries().map(|all| all.filter(|&(i, j, value)| i != j && value != T::default()));
+        let values = a.values().as_slice()?;
+        let size_at = |i: usize, j: usize| modulus(entry(a.pattern(), values, i, j));
+
+        // Compare each row's links with its diagonal. Assembly can leave many ε in their sum.
+        let (diagonal, mut others) = (host::tabulate(n, |i| size_at(i, i))?, host::zeros::<f64>(n)?);
+        links()?.for_each(|(i, _, value)| others[i] += modulus(value));
+        let slack = T::EPSILON.sqrt();
+        if (0..n).any(|i| others[i] > (1.0 + slack) * diagonal[i]) {
+            return Ok(None);
+        }
+        let mut is_grounded = host::tabulate(n, |i| others[i] < (1.0 - slack) * diagonal[i])?;
+
+        // Join the rows that are linked.
+        let (mut firsts, mut weakest) = (host::tabulate(n, |i| i as u32)?, 1.0_f64);
+        for (i, j, value) in links()? {
+            weakest = weakest.min(modulus(value) / diagonal[i]);
+            if others[j] == 0.0 {
+                is_grounded[i] = true;
+            } else if size_at(j, i) == 0.0 {
+                return Ok(None);
+            } else {
                 join(&mut firsts, i, j);
             }
         }
-
-        // Assembly can leave many ε in the sum of a row.
-        let slack = T::EPSILON.sqrt();
-        let mut is_grounded = host::tabulate(n, |_| false)?;
         for i in 0..n {
-            if others[i] > (1.0 + slack) * diagonal[i] {
-                return Ok(None);
-            }
-            // Each row points to an earlier one, whose own link is final by now.
+            // Each row points to an earlier one, whose own pointer is final by now.
             firsts[i] = firsts[firsts[i] as usize];
-            is_grounded[firsts[i] as usize] |= others[i] < (1.0 - slack) * diagonal[i];
+            is_grounded[firsts[i] as usize] |= is_grounded[i];
         }
-        let link = (0..n).map(|i| weakest[i] / diagonal[i]).fold(1.0, f64::min);
+
         // A link that the diagonal has lost in rounding acts only there and back, and so by its square.
-        let weakest_link = if link < T::EPSILON { link * link } else { link };
+        let weakest_link = if weakest < T::EPSILON { weakest * weakest } else { weakest };
         Ok(Some(Self { firsts, is_grounded, weakest_link }))
     }
 
@@ -80,14 +87,14 @@ impl Components {
     }
 }
 
-/// Merges the sets of `i` and `j` in a union-find forest, in which no row links to a later one.
-fn join(links: &mut [u32], i: usize, j: usize) {
+/// Merges the sets of `i` and `j` in a union-find forest, in which no row has a later one as its parent.
+fn join(parents: &mut [u32], i: usize, j: usize) {
     let [of_i, of_j] = [i, j].map(|mut row| {
-        while links[row] as usize != row {
-            links[row] = links[links[row] as usize];
-            row = links[row] as usize;
+        while parents[row] as usize != row {
+            parents[row] = parents[parents[row] as usize];
+            row = parents[row] as usize;
         }
         row
     });
-    links[of_i.max(of_j)] = of_i.min(of_j) as u32;
+    parents[of_i.max(of_j)] = of_i.min(of_j) as u32;
 }

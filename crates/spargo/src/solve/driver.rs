@@ -56,6 +56,8 @@ pub(super) struct Driver<T: Scalar> {
     pub barrier: Option<Barrier>,
     /// Whether a backward stable answer is returned even if it misses the tolerance.
     pub accepts_stability: bool,
+    /// Whether the solve under way is for derivatives, which may underflow and overflow without an error.
+    pub is_for_derivative: bool,
     pub ladder: Ladder<T>,
     pub setup: Setup,
     /// That for the last matrix, once it is ready for solves.
@@ -92,6 +94,7 @@ impl<T: Scalar> Driver<T> {
             course: None,
             cholesky_failure: None,
             accepts_stability: false,
+            is_for_derivative: false,
             doubts: Vec::new(),
             barrier: None,
             ladder: Ladder::new(),

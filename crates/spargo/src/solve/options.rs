@@ -126,8 +126,6 @@ pub struct Options {
     pub(super) strict: bool,
     pub(super) autotune: bool,
     pub(super) index_base: usize,
-    /// Whether the solutions are derivatives, which may underflow and overflow without an error.
-    pub(super) is_for_derivative: bool,
     /// If the rows were permuted for a distributed solve, the number that each had before.
     pub(crate) row_names: Option<Arc<[u32]>>,
     pub(crate) device: Placement,
@@ -149,7 +147,6 @@ impl Default for Options {
             strict: false,
             autotune: false,
             index_base: 0,
-            is_for_derivative: false,
             row_names: None,
             device: Placement::WithMatrix,
             block_size: None,

@@ -20,9 +20,10 @@ pub(super) struct Scaling {
 }
 
 impl Scaling {
-    /// For columns of these norms, if any is outside the middle half of the type's exponents. It is brought to the nearer end of that half.
+    /// For columns of these norms, if any leaves too little room at either end of the range. It is scaled no further than
+    /// it must be, since its small entries need room too.
     pub fn of<T: Scalar>(norms: &[f64]) -> Option<Self> {
-        let largest = 2f64.powi(if is_single::<T>() { 60 } else { 500 });
+        let largest = 2f64.powi(if is_single::<T>() { 60 } else { 900 });
         let factor = |&norm: &f64| match norm {
             0.0 => 1.0,
             _ => reciprocal_power_of_two(norm.min(f64::MAX) / norm.clamp(largest.recip(), largest)),

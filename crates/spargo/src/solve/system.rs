@@ -293,24 +293,32 @@ impl<'a, T: Scalar> System<'a, T> {
         Ok(solution)
     }
 
-    /// The same with `Aᴴ`, as a gradient needs. An LU factor serves for that too, as does that of a Hermitian matrix. Any other is made on first need.
+    /// The same with `Aᴴ`. An LU factor serves for that too, as does that of a Hermitian matrix. Any other is made on first need.
     ///
     /// `atol` is in the units of the other right-hand sides, so it does not apply, and an `rtol` of 0 stands for the default.
-    /// The solution for a tiny or a huge `b` may underflow or overflow, as any other derivative does.
     pub fn solve_adjoint(&mut self, b: &Batch<T>) -> Result<Solution<T>> {
-        self.for_derivative(|system| system.with_adjoint(|driver, a| driver.solve_batch(a, b, None)))
+        self.ignoring_atol(|system| system.with_adjoint(|driver, a| driver.solve_batch(a, b, None)))
     }
 
-    /// Solves `A x = b` for a derivative in forward mode. As for the [adjoint](Self::solve_adjoint), only the relative tolerance counts.
+    /// The same for a derivative in reverse mode. If `b` is tiny or huge, the result may underflow or overflow, as any other gradient does.
+    pub fn solve_gradient(&mut self, b: &Batch<T>) -> Result<Solution<T>> {
+        self.ignoring_atol(|system| system.with_adjoint(|driver, a| driver.solve_derivatives(a, b)))
+    }
+
+    /// The same with `A`, for a derivative in forward mode.
     pub fn solve_tangent(&mut self, b: &Batch<T>) -> Result<Solution<T>> {
-        self.for_derivative(|system| system.solve_many(b, None))
+        self.ignoring_atol(|system| {
+            system.or_on_cpu(|system| {
+                system.driver.solve_derivatives(system.moved.as_ref().unwrap_or(&system.matrix), b)
+            })
+        })
     }
 
-    fn for_derivative<R>(&mut self, work: impl FnOnce(&mut Self) -> R) -> R {
+    fn ignoring_atol<R>(&mut self, work: impl FnOnce(&mut Self) -> R) -> R {
         let own = self.driver.options.krylov.clone();
-        self.driver.options = for_derivatives(&self.driver.options);
+        self.driver.options = without_atol(&self.driver.options);
         let result = work(self);
-        (self.driver.options.krylov, self.driver.options.is_for_derivative) = (own, false);
+        self.driver.options.krylov = own;
         result
     }
 
@@ -358,7 +366,7 @@ impl<'a, T: Scalar> System<'a, T> {
             }
             _ => {
                 let options =
-                    for_derivatives(&self.driver.options).transpose(false).device(Placement::WithMatrix);
+                    without_atol(&self.driver.options).transpose(false).device(Placement::WithMatrix);
                 Adjoint::Apart(Box::new(System::new(a.adjoint()?, &options)?))
             }
         };
@@ -378,9 +386,8 @@ impl<'a, T: Scalar> System<'a, T> {
     }
 }
 
-fn for_derivatives(options: &Options) -> Options {
+fn without_atol(options: &Options) -> Options {
     let mut options = options.clone();
-    options.is_for_derivative = true;
     options.krylov.atol = 0.0;
     options.krylov.rtol.take_if(|rtol| *rtol == 0.0);
     options

@@ -47,6 +47,14 @@ impl<T: Scalar> Driver<T> {
         Ok(Solution { x: columns.unpack(x, b.device())?, report })
     }
 
+    /// The same from zero, for derivatives.
+    pub fn solve_derivatives(&mut self, a: &Matrix<T>, b: &Batch<T>) -> Result<Solution<T>> {
+        self.is_for_derivative = true;
+        let solution = self.solve_batch(a, b, None);
+        self.is_for_derivative = false;
+        solution
+    }
+
     /// Solves for each column of a block, from the guesses in `x`.
     pub fn solve(&mut self, block: &Block<T>, x: &mut Vector<T>) -> Result<Report> {
         self.ready_choice()?;
@@ -110,7 +118,7 @@ impl<T: Scalar> Driver<T> {
         let (mut k, mut hardest) = hardest.unwrap_or_default();
         if let Some(scaling) = problem.scaling {
             let rule = Rule::new::<T>(&self.options.krylov);
-            scaling.round(block, x, rule, self.options.is_for_derivative, &mut verdicts)?;
+            scaling.round(block, x, rule, self.is_for_derivative, &mut verdicts)?;
             let failed = verdicts.iter().position(|(verdict, _)| matches!(verdict, Verdict::Failed(_)));
             if let Some(out_of_range) = failed.filter(|_| !hardest.has_failed()) {
                 (k, hardest.is_out_of_range) = (out_of_range, true);

@@ -6,7 +6,8 @@ use crate::{hermitian::Number, reference, support::*};
 
 crate::tests! {
     EachDevice: the_level_behind_a_barrier_is_right_or_refused, floating_domains_are_still_solved,
-        multigrid_finds_a_barrier_in_a_floating_domain;
+        multigrid_finds_a_barrier_in_a_floating_domain, rows_of_the_identity_hide_no_barrier,
+        bubbles_in_a_floating_domain_are_solved_in_single_precision;
 }
 
 const SIDE: usize = 24;
@@ -87,5 +88,36 @@ fn multigrid_finds_a_barrier_in_a_floating_domain(device: &Device) -> Result<()>
     let (report, x) = solve_with(&a, &reference::product(&a, &expected), &Default::default(), device)?;
     let errors = Vec::from_iter(x.iter().zip(&expected).map(|(x, y)| x - y));
     assert!(report.converged() && spread(&errors) < 1e-2, "{:e}: {}", spread(&errors), report.reason);
+    Ok(())
+}
+
+/// Boundary values that replace their rows make the matrix unsymmetric.
+fn rows_of_the_identity_hide_no_barrier(device: &Device) -> Result<()> {
+    for leak in [1e-10, 1e-14, 1e-20] {
+        let (a, expected) = compartments(1, leak, false);
+        let a = changed(&a, |i, j, value| if i < SIDE { f64::from(i == j) } else { value });
+        let (report, x) = solve_with(&a, &reference::product(&a, &expected), &Default::default(), device)?;
+        assert!(if report.converged() { distance(&x, &expected) < 1e-2 } else { leak < 1e-10 }, "{leak:e}");
+    }
+    Ok(())
+}
+
+/// The pressure equation of two fluids. Cholesky loses a pivot for a bubble, beside that of the constant null vector.
+fn bubbles_in_a_floating_domain_are_solved_in_single_precision(device: &Device) -> Result<()> {
+    let is_in_bubble = |i: usize| {
+        [12, 28]
+            .iter()
+            .any(|&centre| (i / 40).abs_diff(centre).pow(2) + (i % 40).abs_diff(centre).pow(2) < 40)
+    };
+    let edges = (0..1600).filter(|i| i % 40 < 39).map(|i| (i, i + 1)).chain((40..1600).map(|i| (i - 40, i)));
+    let mobility = |i, j| if is_in_bubble(i) && is_in_bubble(j) { 1024.0 } else { 1.0 };
+    let a = laplacian(1600, edges.map(|(i, j)| (i, j, mobility(i, j))), |_| 0.0);
+    for seed in 1..=8 {
+        let expected = Random(seed).vector(1600);
+        let b = Vec::from_iter(reference::product(&a, &expected).iter().map(|&b| b as f32));
+        let (report, x) = solve_with(&a.cast()?, &b, &Default::default(), device)?;
+        report.check()?;
+        assert!(spread(&Vec::from_iter(x.iter().zip(&expected).map(|(&x, y)| f64::from(x) - y))) < 1e-2);
+    }
     Ok(())
 }

@@ -75,16 +75,17 @@ fn out_of_range(device: &Device) -> Result<[(System<'static, f32>, Batch<'static
 
 fn a_solution_out_of_range_is_an_error(device: &Device) -> Result<()> {
     for (mut system, b) in out_of_range(device)? {
-        let report = system.solve_many(&b, None)?.report;
-        assert_fails(report.check(), "beyond the range of f32");
-        assert!(report.iterations < 10.0, "{report:?}");
+        for report in [system.solve_many(&b, None)?.report, system.solve_adjoint(&b)?.report] {
+            assert_fails(report.check(), "beyond the range of f32");
+            assert!(report.iterations < 10.0, "{report:?}");
+        }
     }
     Ok(())
 }
 
 fn a_derivative_may_leave_the_range(device: &Device) -> Result<()> {
     for ((mut system, b), expected) in out_of_range(device)?.into_iter().zip([0.0, f32::INFINITY]) {
-        for solution in [system.solve_tangent(&b)?, system.solve_adjoint(&b)?] {
+        for solution in [system.solve_tangent(&b)?, system.solve_gradient(&b)?] {
             solution.report.check()?;
             assert_eq!(solution.x.values().to_vec()?, [expected; 36]);
         }
@@ -100,7 +101,7 @@ fn an_absolute_tolerance_keeps_its_unit(device: &Device) -> Result<()> {
         solve_with(&a, &times(&b, factor), &options, device)
     };
     let (usual, x) = solve(1.0)?;
-    for factor in [power(-900), power(900)] {
+    for factor in [power(-950), power(950)] {
         let (report, found) = solve(factor)?;
         assert_eq!((report.iterations, report.tolerance), (usual.iterations, usual.tolerance * factor));
         assert_eq!(found, times(&x, factor));

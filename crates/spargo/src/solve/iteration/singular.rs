@@ -7,11 +7,14 @@ use super::{Block, Goal, Iteration, KRYLOV_ROUNDINGS, Next, Route, Rung, Verdict
 use crate::{
     Complex64, Result, Scalar, Vector,
     dense::pivots::{GAP, LEAST_COMPONENT, SINGULAR_ROUNDINGS},
+    device::host,
     krylov::Stop,
     matrix::{Measures, Residuals},
     solve::{
         barriers::Components,
-        conditioning::{Complement, MIXING, next_eigenvalue, quotients, reciprocal},
+        conditioning::{
+            Complement, MIXING, has_constant_null_vector, next_eigenvalue, quotients, reciprocal,
+        },
     },
 };
 
@@ -101,6 +104,10 @@ impl<T: Scalar> Iteration<'_, '_, T> {
     fn classify(&mut self, route: Route, v: Vector<'static, T>, growth: f64) -> Result<Finding<T>> {
         if !self.tools.is_in_doubt {
             return Ok(Finding::Singular { null: v, growth });
+        } else if self.tools.barrier.is_some() && self.has_constant_null_space()? {
+            // The domain floats too. That null vector is mixed with the barrier's in v, but is known.
+            let null = Vector::from(host::tabulate(v.len(), |_| T::ONE)?).moved_to(v.device())?;
+            return Ok(Finding::Singular { null, growth });
         } else if self.tools.complete.as_ref().is_some_and(|factor| factor.lu().is_some()) {
             // Quotients say nothing of an unsymmetric matrix, and LU has looked for a null space itself.
             return Ok(Finding::IllConditioned);
@@ -111,6 +118,11 @@ impl<T: Scalar> Iteration<'_, '_, T> {
         }
         self.least_eigenvalue = self.least_eigenvalue.min(least / MIXING);
         Ok(Finding::IllConditioned)
+    }
+
+    /// Whether a constant is a null vector from the right and from the left.
+    fn has_constant_null_space(&self) -> Result<bool> {
+        Ok(has_constant_null_vector(self.block.a)? && self.tools.a.is_hermitian()?)
     }
 
     /// Whether the quotient `least` of `v` counts as zero, since a gap parts it from the eigenvalues that do not.
