@@ -62,7 +62,7 @@ fn useful_cores() -> f64 {
     Device::cpu().threads().min(MOST_GAIN) as f64
 }
 
-/// The size of some work that is no [`System`](crate::System)'s, by which it gets a device as [`Placement::Auto`] would choose it.
+/// The size of some work that you run yourself. It chooses a device as [`Placement::Auto`] does for a [`System`](crate::System).
 ///
 /// ```
 /// use spargo::{Work, cholesky, gallery};
@@ -76,7 +76,7 @@ fn useful_cores() -> f64 {
 /// ```
 #[derive(Clone, Copy, Debug)]
 pub struct Work {
-    /// Those of a factorization that the CPU takes as long for, as far as a GPU would save them.
+    /// The flops of a factorization that would keep the CPU busy for as long. They are 0 if a GPU cannot gain.
     flops: f64,
 }
 
