@@ -5,8 +5,7 @@ use std::path::{Path, PathBuf};
 use clap::{Args, builder::BoolishValueParser};
 use spargo::{
     Error, Progress, Result,
-    io::{Outputs, Reader},
-    io::{check_distinct, is_named_as_table},
+    io::{Outputs, Reader, check_distinct, is_named_as_table},
 };
 
 use crate::{console::Console, input::in_gallery, report::Report};

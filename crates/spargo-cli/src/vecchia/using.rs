@@ -5,8 +5,7 @@ use std::{path::Path, time::Instant};
 use serde_json::json;
 use spargo::{
     Dense, Device, Error, Feature, Layout, Real, Result, Tensor, Work,
-    io::check_distinct,
-    io::{self, Reader, SampleFile, Samples},
+    io::{self, Reader, SampleFile, Samples, check_distinct},
     vecchia::{Axis, Matching, Model},
 };
 

@@ -6,9 +6,7 @@ use std::{
 };
 
 use super::{Analysis, Factor, Options};
-use crate::{
-    Batch, Bsr, Device, Layout, Pattern, Product, Result, Scalar, Vector, device::host, matrix::Columns,
-};
+use crate::{Batch, Bsr, Device, Layout, Pattern, Product, Result, Scalar, Vector, matrix::Columns};
 
 /// The two triangles of a product are rounded apart. They are mirror images by construction, so the test need not be a real one.
 const SYMMETRY_TOLERANCE: f64 = 0.5;
@@ -47,7 +45,7 @@ impl<T: Scalar> NormalFactor<T> {
         let product = Product::new(a.pattern(), adjoint.pattern())?.pattern().clone();
         let options = options.clone().layout(Layout::RowMajor).symmetry_tolerance(SYMMETRY_TOLERANCE);
         let factor = Factor::allocate(&Analysis::new(&product, &options)?, device)?;
-        Ok(Self { weights: ones(a.shape().1, device)?, a, adjoint, product, factor })
+        Ok(Self { weights: Vector::ones(a.shape().1, device)?, a, adjoint, product, factor })
     }
 
     /// Factors with a new `A`, new weights or a new shift, and keeps the last of each that is not given. They may be on any device.
@@ -89,15 +87,11 @@ impl<T: Scalar> NormalFactor<T> {
         let (len, device) = (self.a.shape().1, self.a.device());
         weights.expect(len, weights.device(), "the vector of weights")?;
         Batch::from(weights.view()).check_finite("the vector of weights")?;
-        let mut converted = ones(len, device)?;
+        let mut converted = Vector::ones(len, device)?;
         Columns::single(len).scale(&mut converted, &weights.view().moved_to(device)?, None)?;
         self.weights = converted;
         Ok(())
     }
-}
-
-fn ones<T: Scalar>(len: usize, device: &Device) -> Result<Vector<'static, T>> {
-    Vector::from(host::tabulate(len, |_| T::ONE)?).moved_to(device)
 }
 
 impl<T> Deref for NormalFactor<T> {

@@ -265,6 +265,11 @@ impl<T: Scalar> Vector<'static, T> {
             host::tabulate(len, |i| T::narrow((2.0 * crate::random::uniform(seed, i as u64) - 1.0).into()))?;
         Vector::from(noise).to(device)
     }
+
+    /// `len` ones.
+    pub(crate) fn ones(len: usize, device: &Device) -> Result<Self> {
+        Vector::from(host::tabulate(len, |_| T::ONE)?).moved_to(device)
+    }
 }
 
 impl<T: Element> From<Vec<T>> for Vector<'static, T> {

@@ -32,7 +32,7 @@ impl<T: Scalar> Overlap<T> {
         let (len, device, ranks) = (pattern.shape().1, pattern.device(), pattern.ranks().clone());
         let (mut exchange, mut weights) = (Exchange::new(pattern)?, None);
         if options.keeps_symmetry {
-            let mut counts = Vector::from(host::tabulate(len, |_| T::ONE)?).moved_to(device)?;
+            let mut counts = Vector::<T>::ones(len, device)?;
             ranks.agree()?;
             exchange.add_to_owners(&mut counts)?;
             exchange.update(&mut counts)?;

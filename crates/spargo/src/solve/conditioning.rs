@@ -8,12 +8,11 @@
 
 use super::{
     complete::Complete,
-    rule::{STABLE_ROUNDINGS, ratio},
+    rule::{Rule, STABLE_ROUNDINGS, ratio},
 };
 use crate::{
     Complex64, Device, Matrix, Result, Scalar, Vector,
     dense::pivots::{GAP, SINGULAR_ROUNDINGS},
-    device::host,
     matrix::{Columns, Measures, Residuals},
     ranks::Ranks,
     scalar::modulus,
@@ -49,14 +48,12 @@ pub(super) fn are_ill_conditioned<T: Scalar>(a: &Matrix<T>, factor: &mut Complet
     Ok(residuals.compute(a, &x, Some(&b))?.into_iter().map(is_ill_conditioned).collect())
 }
 
-/// Whether the rows of each matrix add up to zero, but for rounding.
-pub(super) fn has_constant_null_vector<T: Scalar>(a: &Matrix<T>) -> Result<bool> {
-    let columns = one_column_each(a);
-    let ones = Vector::from(host::tabulate(columns.len(), |_| T::ONE)?).moved_to(a.device())?;
-    let is_rounding = |Measures { residual, magnitude, .. }: &Measures| {
-        residual.scaled.is_finite() && residual.scaled <= STABLE_ROUNDINGS * T::EPSILON * magnitude.scaled
-    };
-    Ok(Residuals::new(columns, a.device())?.compute(a, &ones, None)?.iter().all(is_rounding))
+/// Whether the rows of a single matrix add up to zero, but for rounding.
+pub(super) fn has_constant_null_vector<T: Scalar>(a: &Matrix<T>, rule: Rule) -> Result<bool> {
+    let (rows, device) = (a.shape().0, a.device());
+    let measures =
+        Residuals::new(Columns::single(rows), device)?.compute(a, &Vector::ones(rows, device)?, None)?[0];
+    Ok(rule.are_rounding(&measures, STABLE_ROUNDINGS)[1])
 }
 
 /// Whether the lifted pivots of each matrix stand for its null space, and for nothing else.

@@ -9,6 +9,7 @@ use super::{
     complete::Complete,
     conditioning::has_constant_null_vector,
     driver::{Driver, timed},
+    rule::Rule,
 };
 use crate::{
     Batch, Bsr, Error, Layout, Matrix, Pattern, Result, Scalar, cholesky,
@@ -157,13 +158,16 @@ impl<T: Scalar> Driver<T> {
     /// Looks for one if pivots were lifted, unless `regularize` has asked for that whatever they stand for.
     fn find_barrier(&self, a: &Matrix<T>) -> Result<Option<Barrier>> {
         let lifted = self.complete.as_ref().map_or(0, Complete::perturbed_pivots);
-        if lifted == 0 || self.options.cholesky.regularize || (lifted == 1 && has_constant_null_vector(a)?) {
+        if lifted == 0 || self.options.cholesky.regularize {
             return Ok(None);
         }
+        let rule = Rule::new::<T>(&self.options.krylov);
         let components = match a {
+            Matrix::Batch(_) => None,
+            // The usual floating domain needs no search of its graph.
+            _ if lifted == 1 && has_constant_null_vector(a, rule)? => None,
             Matrix::Sparse(a) => Components::of(a)?,
             Matrix::Dense(_) => Components::of(&a.to_sparse(None)?)?,
-            Matrix::Batch(_) => None,
         };
         Ok(components.and_then(|components| components.barrier(lifted)))
     }

@@ -113,7 +113,7 @@ impl Columns {
 
     /// Multiplies each column by its factor.
     pub fn scale_columns<T: Scalar>(self, v: &mut Vector<T>, factors: &[f64]) -> Result<()> {
-        let ones = Vector::from(host::tabulate(self.matrices * self.rows, |_| 1.0)?).moved_to(v.device())?;
+        let ones = Vector::ones(self.matrices * self.rows, v.device())?;
         self.scale(v, &ones, Some(factors))
     }
 

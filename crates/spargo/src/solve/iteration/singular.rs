@@ -7,7 +7,6 @@ use super::{Block, Goal, Iteration, KRYLOV_ROUNDINGS, Next, Route, Rung, Verdict
 use crate::{
     Complex64, Result, Scalar, Vector,
     dense::pivots::{GAP, LEAST_COMPONENT, SINGULAR_ROUNDINGS},
-    device::host,
     krylov::Stop,
     matrix::{Measures, Residuals},
     solve::{
@@ -106,7 +105,7 @@ impl<T: Scalar> Iteration<'_, '_, T> {
             return Ok(Finding::Singular { null: v, growth });
         } else if self.tools.barrier.is_some() && self.has_constant_null_space()? {
             // The domain floats too. That null vector is mixed with the barrier's in v, but is known.
-            let null = Vector::from(host::tabulate(v.len(), |_| T::ONE)?).moved_to(v.device())?;
+            let null = Vector::ones(v.len(), v.device())?;
             return Ok(Finding::Singular { null, growth });
         } else if self.tools.complete.as_ref().is_some_and(|factor| factor.lu().is_some()) {
             // Quotients say nothing of an unsymmetric matrix, and LU has looked for a null space itself.
@@ -122,7 +121,7 @@ impl<T: Scalar> Iteration<'_, '_, T> {
 
     /// Whether a constant is a null vector from the right and from the left.
     fn has_constant_null_space(&self) -> Result<bool> {
-        Ok(has_constant_null_vector(self.block.a)? && self.tools.a.is_hermitian()?)
+        Ok(has_constant_null_vector(self.block.a, self.rule)? && self.tools.a.is_hermitian()?)
     }
 
     /// Whether the quotient `least` of `v` counts as zero, since a gap parts it from the eigenvalues that do not.

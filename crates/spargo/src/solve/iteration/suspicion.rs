@@ -79,7 +79,8 @@ impl<T: Scalar> Iteration<'_, '_, T> {
             Some((summary, _)) if summary.dropped_pivots == 0 => Ok(true),
             // A domain that floats loses a pivot for each mode. Any other may belong to a region behind a barrier, whose level is not free.
             Some((summary, _)) => {
-                Ok(summary.dropped_pivots <= summary.modes && has_constant_null_vector(self.block.a)?)
+                Ok(summary.dropped_pivots <= summary.modes
+                    && has_constant_null_vector(self.block.a, self.rule)?)
             }
         }
     }
