@@ -23,6 +23,16 @@ pub(super) enum Complete<T> {
     Lu(Box<lu::Decomposition<T>>),
 }
 
+/// How far a small residual falls short of showing that an answer is right.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Doubt {
+    None,
+    /// The matrix has a null space, and is ill-conditioned beside that. Every answer is refined, but only its residual is judged.
+    Slight,
+    /// Refinement must show an answer's digits.
+    Grave,
+}
+
 /// How a direct solve went.
 pub(super) struct Direct {
     pub columns: Vec<Column>,
@@ -100,24 +110,29 @@ impl<T: Scalar> Complete<T> {
         }
     }
 
-    /// For each matrix, whether a small residual says too little, so that refinement must show an answer's digits.
-    ///
-    /// That is so if it is ill-conditioned, or has lifted pivots without having a null space.
-    pub fn doubts(&mut self, a: &Matrix<T>) -> Result<Vec<bool>> {
-        let mut doubts = are_ill_conditioned(a, self)?;
+    /// For each matrix, how little a small residual says. The doubt is grave if it is ill-conditioned, or has lifted pivots without having a null space.
+    pub fn doubts(&mut self, a: &Matrix<T>) -> Result<Vec<Doubt>> {
+        let mut are_doubtful = are_ill_conditioned(a, self)?;
         if let Some(decomposition) = self.lu_mut() {
-            if doubts == [true] {
+            if are_doubtful == [true] {
                 decomposition.reveal_rank(a)?;
             }
             // What is left out of a singular matrix no longer counts, but the rest may still be ill-conditioned.
             if decomposition.summary()?.perturbed_pivots > 0 {
-                doubts =
+                are_doubtful =
                     if decomposition.has_null_space() { are_ill_conditioned(a, self)? } else { vec![true] };
             }
-        } else if self.perturbed_pivots() > 0 {
+        }
+        let mut doubts =
+            Vec::from_iter(are_doubtful.iter().map(|&is| if is { Doubt::Grave } else { Doubt::None }));
+        if self.lu().is_none() && self.perturbed_pivots() > 0 {
             for (matrix, has_null_space) in have_null_spaces(a, self)?.into_iter().enumerate() {
                 if self.avoided_error(matrix, a.count()).is_some() {
-                    doubts[matrix] = !has_null_space;
+                    doubts[matrix] = match (has_null_space, are_doubtful[matrix]) {
+                        (true, false) => Doubt::None,
+                        (true, true) => Doubt::Slight,
+                        (false, _) => Doubt::Grave,
+                    };
                 }
             }
         }
@@ -135,7 +150,7 @@ impl<T: Scalar> Complete<T> {
         x: &mut Vector<T>,
         rule: Rule,
         asymmetry: f64,
-        doubts: &[bool],
+        doubts: &[Doubt],
     ) -> Result<Direct> {
         let Block { a, columns: shape, b } = *block;
         let mut residuals = Residuals::new(shape, b.device())?;
@@ -144,17 +159,19 @@ impl<T: Scalar> Complete<T> {
 
         let column = |(k, measures): (usize, Measures)| {
             let is_lifted = self.avoided_error(k / shape.width, shape.matrices).is_some();
-            let is_in_doubt = doubts[k / shape.width];
-            if self.pivots() {
+            let doubt = doubts[k / shape.width];
+            let is_in_doubt = doubt == Doubt::Grave;
+            if self.pivots() && doubt != Doubt::Slight {
                 return Column::until_stable(rule, measures, is_in_doubt);
             }
             let is_settled = rule.is_met(&measures) && (is_lifted || is_stable(rule, &measures));
-            let needs_refinement = (is_in_doubt || !is_settled) && is_near(&measures, asymmetry);
+            let needs_refinement =
+                (doubt != Doubt::None || !is_settled) && (self.pivots() || is_near(&measures, asymmetry));
             Column::new(measures, needs_refinement, is_in_doubt)
         };
         let mut columns =
             Vec::from_iter(residuals.compute(a, x, Some(b))?.into_iter().enumerate().map(column));
-        let has_null_space = self.perturbed_pivots() > 0 && doubts == [false];
+        let has_null_space = self.perturbed_pivots() > 0 && !doubts.contains(&Doubt::Grave);
         let correct = |r: &mut Vector<T>| {
             if let Some(decomposition) = self.ldl_mut().filter(|_| has_null_space) {
                 for first in (0..r.len()).step_by(shape.rows) {

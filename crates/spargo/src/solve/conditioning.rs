@@ -24,7 +24,7 @@ pub(super) const MIXING: f64 = 10.0;
 /// The steps of each iteration. Where there is a gap, they converge quickly.
 const STEPS: usize = 3;
 
-fn one_column_each<T: Scalar>(a: &Matrix<T>) -> Columns {
+pub(super) fn one_column_each<T: Scalar>(a: &Matrix<T>) -> Columns {
     Columns { matrices: a.count(), width: 1, rows: a.shape().0 }
 }
 
@@ -102,7 +102,7 @@ pub(super) fn next_eigenvalue<T: Scalar>(
 }
 
 /// For each matrix, a random `v` with `A v = 0` in all rows but those of the lifted pivots.
-fn lifted_directions<T: Scalar>(
+pub(super) fn lifted_directions<T: Scalar>(
     a: &Matrix<T>,
     factor: &mut Complete<T>,
     seed: u64,

@@ -6,7 +6,7 @@ use super::{
     Method, Options,
     barriers::Barrier,
     choice::{Choice, Factorization, Request},
-    complete::Complete,
+    complete::{Complete, Doubt},
     course::Course,
     iteration::Tools,
     ladder::{Ladder, Rung},
@@ -50,9 +50,9 @@ pub(super) struct Driver<T: Scalar> {
     course: Option<(Option<Factorization>, Course)>,
     /// Why the last matrix has no Cholesky factor, or one with lifted pivots.
     pub cholesky_failure: Option<Error>,
-    /// For each matrix that a factorization was tried on, whether it may be so ill-conditioned that a small residual says too little.
-    pub doubts: Vec<bool>,
-    /// There is one if the complete factor has lifted more pivots than the matrix can have null vectors.
+    /// For each matrix that a factorization was tried on, how little a small residual says.
+    pub doubts: Vec<Doubt>,
+    /// What the complete factor of a single matrix has mistaken for a null space, if anything.
     pub barrier: Option<Barrier>,
     /// Whether a backward stable answer is returned even if it misses the tolerance.
     pub accepts_stability: bool,
@@ -211,7 +211,7 @@ impl<T: Scalar> Driver<T> {
                     self.options.describe(&error)
                 );
                 // Rounding makes a pivot negative in a definite matrix too, if that is ill-conditioned enough.
-                self.doubts = vec![self.cholesky_failure.is_some()];
+                self.doubts = vec![if self.cholesky_failure.is_some() { Doubt::Grave } else { Doubt::None }];
                 self.cholesky_failure.get_or_insert(error);
             }
             factored => factored?,
@@ -308,7 +308,7 @@ impl<T: Scalar> Driver<T> {
             rungs.truncate(1);
             (methods, max_iterations) = (&methods[..1], (spent + patience).min(max_iterations));
         }
-        let is_in_doubt = self.doubts.contains(&true);
+        let is_in_doubt = self.doubts.contains(&Doubt::Grave);
         let options = &self.options;
         let names_iteration = self.ladder.given.is_some()
             || if choice.is_hermitian || !a.ranks().is_alone() {

@@ -3,11 +3,9 @@
 use std::time::Instant;
 
 use super::{
-    Method,
-    barriers::{Barrier, Components},
+    Method, barriers,
     choice::{Choice, Factorization, triangular},
-    complete::Complete,
-    conditioning::has_constant_null_vector,
+    complete::{Complete, Doubt},
     driver::{Driver, timed},
     rule::Rule,
 };
@@ -64,7 +62,7 @@ impl<T: Scalar> Driver<T> {
             // A pivot that is only just negative gets lifted, which is right only if it stands for a null vector.
             let is_indefinite =
                 matches!(failure, Some(Error::NotPositiveDefinite { is_singular: false, .. }));
-            let is_usable = self.doubts == [false] || (self.doubts == [true] && !is_indefinite);
+            let is_usable = self.doubts.first().is_some_and(|&doubt| doubt != Doubt::Grave || !is_indefinite);
             if let Some(error) = failure.as_ref().filter(|_| may_pivot && !is_usable) {
                 choice.factorization = Some(Factorization::Ldl(Symmetry::Hermitian));
                 choice.reason =
@@ -109,7 +107,7 @@ impl<T: Scalar> Driver<T> {
         let start = Instant::now();
         decomposition.factor(a)?;
         if self.accepts_stability {
-            self.doubts = vec![false];
+            self.doubts = vec![Doubt::None];
         } else {
             self.assess(a)?;
         }
@@ -146,30 +144,23 @@ impl<T: Scalar> Driver<T> {
         Ok(())
     }
 
-    fn assess(&mut self, a: &Matrix<T>) -> Result<()> {
-        self.doubts = self.complete.as_mut().map_or(Ok(Vec::new()), |complete| complete.doubts(a))?;
-        self.barrier = self.find_barrier(a)?;
-        if self.barrier.is_some() {
-            self.doubts = vec![true];
+    /// Finds the doubts that the complete factor leaves. `regularize` accepts lifted pivots, whatever they stand for.
+    pub fn assess(&mut self, a: &Matrix<T>) -> Result<()> {
+        let Some(factor) = &mut self.complete else { return Ok(()) };
+        (self.doubts, self.barrier) = (factor.doubts(a)?, None);
+        if self.options.cholesky.regularize {
+            return Ok(());
+        }
+        let have_barriers = if let Matrix::Batch(_) = a {
+            barriers::in_batch(a, factor)?
+        } else {
+            self.barrier = barriers::behind_lifted_pivots(a, factor, Rule::new::<T>(&self.options.krylov))?;
+            vec![self.barrier.is_some()]
+        };
+        for (doubt, _) in self.doubts.iter_mut().zip(have_barriers).filter(|&(_, has_barrier)| has_barrier) {
+            *doubt = Doubt::Grave;
         }
         Ok(())
-    }
-
-    /// Looks for one if pivots were lifted, unless `regularize` has asked for that whatever they stand for.
-    fn find_barrier(&self, a: &Matrix<T>) -> Result<Option<Barrier>> {
-        let lifted = self.complete.as_ref().map_or(0, Complete::perturbed_pivots);
-        if lifted == 0 || self.options.cholesky.regularize {
-            return Ok(None);
-        }
-        let rule = Rule::new::<T>(&self.options.krylov);
-        let components = match a {
-            Matrix::Batch(_) => None,
-            // The usual floating domain needs no search of its graph.
-            _ if lifted == 1 && has_constant_null_vector(a, rule)? => None,
-            Matrix::Sparse(a) => Components::of(a)?,
-            Matrix::Dense(_) => Components::of(&a.to_sparse(None)?)?,
-        };
-        Ok(components.and_then(|components| components.barrier(lifted)))
     }
 
     fn factor_by_cholesky(&mut self, a: &Matrix<T>) -> Result<()> {

@@ -6,7 +6,7 @@
 use super::{
     Method, Options, Solution,
     choice::{Choice, Factorization},
-    complete::Complete,
+    complete::{Complete, Doubt},
     driver::Driver,
 };
 use crate::{
@@ -51,7 +51,11 @@ impl<T: Scalar> Refiner<T> {
         // An optimiser that only wants the inertia of a singular matrix should not wait for this.
         if let Some(complete) = driver.complete.as_mut().filter(|_| driver.doubts.is_empty()) {
             driver.accepts_stability = complete.perturbed_pivots() == 0;
-            driver.doubts = if driver.accepts_stability { vec![false] } else { complete.doubts(a)? };
+            if driver.accepts_stability {
+                (driver.doubts, driver.barrier) = (vec![Doubt::None], None);
+            } else {
+                driver.assess(a)?;
+            }
         }
         driver.solve_batch(a, b, None)
     }

@@ -3,7 +3,7 @@
 use super::{
     Method, Report, Solution,
     block::Block,
-    complete::{Complete, Direct, is_near, is_stable},
+    complete::{Complete, Direct, Doubt, is_near, is_stable},
     driver::Driver,
     ladder::Rung,
     range::Scaling,
@@ -190,7 +190,7 @@ impl<T: Scalar> Driver<T> {
         let has_guess = guesses.iter().any(|&norm| norm > 0.0);
         let Some(complete) = &mut self.complete else { return Ok(None) };
         if has_guess
-            && !self.doubts.contains(&true)
+            && self.doubts.iter().all(|&doubt| doubt == Doubt::None)
             && !has_zero_side
             && let Some(kept) = Direct::of_guess(block, x, rule)?
         {
@@ -226,7 +226,9 @@ impl<T: Scalar> Driver<T> {
         let avoided = self.complete.as_ref().and_then(|complete| complete.avoided_error(matrix, 1));
         let place = if matches!(a, Matrix::Batch(_)) {
             match avoided {
-                Some(_) if !self.doubts[matrix] => outcome.verdict = Verdict::Failed(Stop::Singular),
+                Some(_) if self.doubts[matrix] != Doubt::Grave => {
+                    outcome.verdict = Verdict::Failed(Stop::Singular)
+                }
                 _ if outcome.is_out_of_range => {}
                 _ => outcome.setbacks.push(UNPROVEN.into()),
             }

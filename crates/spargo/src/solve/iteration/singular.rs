@@ -10,7 +10,7 @@ use crate::{
     krylov::Stop,
     matrix::{Measures, Residuals},
     solve::{
-        barriers::Components,
+        barriers::allow_null_vector,
         conditioning::{
             Complement, MIXING, has_constant_null_vector, next_eigenvalue, quotients, reciprocal,
         },
@@ -132,9 +132,7 @@ impl<T: Scalar> Iteration<'_, '_, T> {
             return Ok(least * GAP <= next_eigenvalue(self.block.a, v, factor)?
                 && least * GAP <= self.next_by_iteration(route, v)?);
         }
-        if let Some(components) = Components::of(self.tools.a)?
-            && !components.allow(&v.to_vec()?)
-        {
+        if !allow_null_vector(self.tools.a, v)? {
             return Ok(false);
         }
         // With no factor, ε stands in for the next eigenvalue. A null vector is far below that, since rounding errors cancel.

@@ -1,21 +1,12 @@
-//! Telling a domain that floats from a region behind a barrier.
+//! The null vectors that a diagonally dominant matrix can have (Taussky, 1949).
 //!
-//! Either gives a diffusion matrix an eigenvalue within rounding of zero. The level of a floating domain is free, so any may be returned.
-//! The level behind a barrier is fixed by the little that flows through, and any other is wrong.
-//!
-//! The entries show the difference if the diagonal dominates (Taussky, 1949). A connected component of such a matrix is regular if any of its
-//! rows is strictly dominant, or leans on a *fixed* unknown, whose own row has only the diagonal. Otherwise the component *floats*. It then has at
-//! most one null vector, whose entries all have the same modulus.
+//! A connected component of such a matrix is regular if any of its rows is strictly dominant, or leans on a *fixed* unknown, whose own row
+//! has only the diagonal. Otherwise the component *floats*. It then has at most one null vector, whose entries all have the same modulus.
 
-use super::rule::MOST_ERROR;
-use crate::{Bsr, Result, Scalar, device::host, matrix::symmetry::entry, scalar::modulus};
-
-/// An eigenvalue that is lost in rounding, but is not zero.
-#[derive(Clone, Copy)]
-pub(super) struct Barrier {
-    /// About the least that it can be, relative to the largest: as if the weakest entry alone held all rows.
-    pub least_eigenvalue: f64,
-}
+use super::{Barrier, parts::Parts};
+use crate::{
+    Bsr, Result, Scalar, device::host, matrix::symmetry::entry, scalar::modulus, solve::rule::MOST_ERROR,
+};
 
 /// The connected components of a diagonally dominant matrix.
 pub(super) struct Components {
@@ -48,7 +39,7 @@ impl Components {
         let mut is_grounded = host::tabulate(n, |i| others[i] < (1.0 - slack) * diagonal[i])?;
 
         // Join the rows that are linked.
-        let (mut firsts, mut weakest) = (host::tabulate(n, |i| i as u32)?, 1.0_f64);
+        let (mut parts, mut weakest) = (Parts::new(n)?, 1.0_f64);
         for (i, j, value) in links()? {
             weakest = weakest.min(modulus(value) / diagonal[i]);
             if others[j] == 0.0 {
@@ -56,12 +47,11 @@ impl Components {
             } else if size_at(j, i) == 0.0 {
                 return Ok(None);
             } else {
-                join(&mut firsts, i, j);
+                parts.join(i, j);
             }
         }
+        let firsts = parts.firsts().to_vec();
         for i in 0..n {
-            // Each row points to an earlier one, whose own pointer is final by now.
-            firsts[i] = firsts[firsts[i] as usize];
             is_grounded[firsts[i] as usize] |= is_grounded[i];
         }
 
@@ -70,7 +60,7 @@ impl Components {
         Ok(Some(Self { firsts, is_grounded, weakest_link }))
     }
 
-    /// There is one if a factor has lost more pivots than there are components that float.
+    /// There is one if a factor has lost more pivots than there are components that float. At worst, the weakest entry alone holds all rows.
     pub fn barrier(&self, lost_pivots: usize) -> Option<Barrier> {
         let n = self.firsts.len();
         let floating = (0..n).filter(|&i| self.firsts[i] as usize == i && !self.is_grounded[i]).count();
@@ -85,16 +75,4 @@ impl Components {
             (modulus(entry) - level).abs() <= MOST_ERROR * largest
         })
     }
-}
-
-/// Merges the sets of `i` and `j` in a union-find forest, in which no row has a later one as its parent.
-fn join(parents: &mut [u32], i: usize, j: usize) {
-    let [of_i, of_j] = [i, j].map(|mut row| {
-        while parents[row] as usize != row {
-            parents[row] = parents[parents[row] as usize];
-            row = parents[row] as usize;
-        }
-        row
-    });
-    parents[of_i.max(of_j)] = of_i.min(of_j) as u32;
 }
