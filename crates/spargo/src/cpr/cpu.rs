@@ -1,11 +1,9 @@
 //! The pressure's coupling on the CPU; `Coupling` in mod.rs says what each function computes.
 
-use rayon::prelude::*;
-
 use super::Coupling;
 use crate::{
     Bsr, MAX_BLOCK_SIZE, Result, Scalar,
-    device::threads::SharedSlice,
+    device::{parallel, threads::SharedSlice},
     scalar::{modulus, quotient, scaled},
 };
 
@@ -50,28 +48,27 @@ pub(super) fn take_values<T: Scalar>(
     let (columns, combined) =
         (SharedSlice::new(coupling.columns.as_mut_slice()?), SharedSlice::new(combined));
     let block = |position: usize| &values[position * b * b..][..b * b];
-    coupling.weights.as_mut_slice()?.par_chunks_mut(b).enumerate().with_min_len(PIECE).for_each(
-        |(i, weights)| {
-            if !keeps_weights {
-                quasi_impes(rows.find(i, i).map(block), pressure_index, weights);
+    parallel::for_each_chunk(coupling.weights.as_mut_slice()?, b, PIECE, |i, weights| {
+        if !keeps_weights {
+            quasi_impes(rows.find(i, i).map(block), pressure_index, weights);
+        }
+        for position in rows.range(i) {
+            // SAFETY: each block belongs to one cell's row.
+            unsafe {
+                let column = columns.part(position * b..(position + 1) * b);
+                (0..b).for_each(|r| column[r] = block(position)[r * b + pressure_index]);
+                combined.write(position, dot(weights, column));
             }
-            for position in rows.range(i) {
-                // SAFETY: each block belongs to one cell's row.
-                unsafe {
-                    let column = columns.part(position * b..(position + 1) * b);
-                    (0..b).for_each(|r| column[r] = block(position)[r * b + pressure_index]);
-                    combined.write(position, dot(weights, column));
-                }
-            }
-        },
-    );
+        }
+    });
     Ok(())
 }
 
 pub(super) fn combine<T: Scalar>(coupling: &Coupling<T>, r: &[T], combined: &mut [T]) -> Result<()> {
     let (weights, b) = (coupling.weights.as_slice()?, coupling.pattern.block_size());
-    let cells = weights.par_chunks(b).zip(r.par_chunks(b)).zip(combined);
-    cells.with_min_len(PIECE).for_each(|((weights, r), combined)| *combined = dot(weights, r));
+    parallel::for_each_chunk(&mut combined[..weights.len() / b], 1, PIECE, |i, combined| {
+        combined[0] = dot(&weights[i * b..][..b], &r[i * b..][..b])
+    });
     Ok(())
 }
 
@@ -83,7 +80,7 @@ pub(super) fn remainder<T: Scalar>(
 ) -> Result<()> {
     let (rows, columns, b) =
         (coupling.pattern.rows(), coupling.columns.as_slice()?, coupling.pattern.block_size());
-    remainder.par_chunks_mut(b).enumerate().with_min_len(PIECE).for_each(|(i, remainder)| {
+    parallel::for_each_chunk(remainder, b, PIECE, |i, remainder| {
         let own = &columns[rows.range(i).start * b..rows.range(i).end * b];
         for (equation, remainder) in remainder.iter_mut().enumerate() {
             let terms = rows.row(i).iter().enumerate().map(|(k, &j)| own[k * b + equation] * p[j as usize]);
@@ -94,7 +91,8 @@ pub(super) fn remainder<T: Scalar>(
 }
 
 pub(super) fn add_pressure<T: Scalar>(coupling: &Coupling<T>, p: &[T], z: &mut [T]) -> Result<()> {
-    let cells = z.par_chunks_mut(coupling.pattern.block_size()).zip(p);
-    cells.with_min_len(PIECE).for_each(|(cell, &pressure)| cell[coupling.pressure_index] += pressure);
+    let b = coupling.pattern.block_size();
+    let cells = p.len().min(z.len() / b);
+    parallel::for_each_chunk(&mut z[..cells * b], b, PIECE, |i, cell| cell[coupling.pressure_index] += p[i]);
     Ok(())
 }

@@ -2,15 +2,13 @@
 
 use std::{
     cell::Cell,
-    mem::MaybeUninit,
     sync::atomic::{AtomicUsize, Ordering::Relaxed},
 };
 
 use bytemuck::Zeroable;
-use rayon::prelude::*;
 use sysinfo::{CpuRefreshKind, System};
 
-use super::headroom;
+use super::{headroom, parallel};
 use crate::Result;
 
 /// The size of a cache line.
@@ -123,20 +121,8 @@ fn allocate<T>(len: usize, allocate: impl FnOnce() -> Option<Vec<T>>) -> Result<
 
 /// `[element(0), element(1), ...]`, computed in parallel.
 pub(crate) fn tabulate<T: Send>(len: usize, element: impl Fn(usize) -> T + Sync) -> Result<Vec<T>> {
-    const PIECE: usize = 1 << 12;
-    let mut table = room(len)?;
-    let fill = |(piece, slots): (usize, &mut [MaybeUninit<T>])| {
-        slots.iter_mut().enumerate().for_each(|(i, slot)| _ = slot.write(element(piece * PIECE + i)));
-    };
-    let slots = &mut table.spare_capacity_mut()[..len];
-    if len <= PIECE {
-        fill((0, slots))
-    } else {
-        slots.par_chunks_mut(PIECE).enumerate().for_each(fill)
-    }
-    // SAFETY: every slot has been written.
-    unsafe { table.set_len(len) };
-    Ok(table)
+    const GRAIN: usize = 1 << 12;
+    Ok(parallel::filled(room(len)?, len, GRAIN, element))
 }
 
 /// Gives the kernel advice on the huge pages that lie within an allocation.

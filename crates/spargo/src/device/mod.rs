@@ -3,6 +3,7 @@
 pub(crate) mod cuda;
 pub(crate) mod headroom;
 pub(crate) mod host;
+pub(crate) mod parallel;
 pub(crate) mod placement;
 pub(crate) mod threads;
 mod vector;

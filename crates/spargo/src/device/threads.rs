@@ -7,8 +7,7 @@ use std::{
     thread::JoinHandle,
 };
 
-use rayon::prelude::*;
-
+use super::parallel;
 use crate::{Error, Result, error::require};
 
 /// Far more than any machine can use, and few enough to start quickly.
@@ -116,7 +115,7 @@ pub(crate) fn map_ranges<W, R: Send>(
         starts.map(|start| Ok((start, task(&mut own, start..len.min(start + step))?))).collect()
     };
     let of_threads: Vec<Vec<_>> =
-        (0..threads.min(len.div_ceil(step))).into_par_iter().map(work).collect::<Result<_>>()?;
+        parallel::map(threads.min(len.div_ceil(step)), 1, work).into_iter().collect::<Result<_>>()?;
     let mut results = Vec::from_iter(of_threads.into_iter().flatten());
     results.sort_unstable_by_key(|&(start, _)| start);
     Ok(results.into_iter().map(|(_, result)| result).collect())
@@ -130,7 +129,7 @@ pub(crate) struct SharedSlice<'a, T> {
 }
 
 // SAFETY: every access is unsafe, and its caller rules out races.
-unsafe impl<T: Send + Sync> Sync for SharedSlice<'_, T> {}
+unsafe impl<T: Send> Sync for SharedSlice<'_, T> {}
 
 impl<T> Clone for SharedSlice<'_, T> {
     fn clone(&self) -> Self {
@@ -140,7 +139,7 @@ impl<T> Clone for SharedSlice<'_, T> {
 
 impl<T> Copy for SharedSlice<'_, T> {}
 
-impl<'a, T: Copy> SharedSlice<'a, T> {
+impl<'a, T> SharedSlice<'a, T> {
     pub fn new(slice: &'a mut [T]) -> Self {
         Self { start: slice.as_mut_ptr(), len: slice.len(), borrow: PhantomData }
     }
@@ -158,7 +157,10 @@ impl<'a, T: Copy> SharedSlice<'a, T> {
     /// # Safety
     /// `index` is in bounds, and no other thread is writing there.
     #[inline(always)]
-    pub unsafe fn read(self, index: usize) -> T {
+    pub unsafe fn read(self, index: usize) -> T
+    where
+        T: Copy + Sync,
+    {
         debug_assert!(index < self.len);
         // SAFETY: by the contract.
         unsafe { self.start.add(index).read() }
@@ -167,7 +169,10 @@ impl<'a, T: Copy> SharedSlice<'a, T> {
     /// # Safety
     /// `index` is in bounds, and no other thread is reading or writing there.
     #[inline(always)]
-    pub unsafe fn write(self, index: usize, value: T) {
+    pub unsafe fn write(self, index: usize, value: T)
+    where
+        T: Copy,
+    {
         debug_assert!(index < self.len);
         // SAFETY: by the contract.
         unsafe { self.start.add(index).write(value) }
@@ -176,7 +181,10 @@ impl<'a, T: Copy> SharedSlice<'a, T> {
     /// # Safety
     /// Nothing writes in `range` while the result lives.
     #[inline(always)]
-    pub unsafe fn shared(self, range: Range<usize>) -> &'a [T] {
+    pub unsafe fn shared(self, range: Range<usize>) -> &'a [T]
+    where
+        T: Sync,
+    {
         assert!(range.start <= range.end && range.end <= self.len);
         // SAFETY: in bounds by the assertion, and unchanging by the contract.
         unsafe { std::slice::from_raw_parts(self.start.add(range.start), range.len()) }

@@ -1,11 +1,9 @@
 //! The unknowns that should be a 2 × 2 pivot together (Duff and Pralet, 2005).
 
-use rayon::prelude::*;
-
 use super::scaling::{equilibrate, largest_scale, weak_below};
 use crate::{
     Bsr, Progress, Result, Scalar, Vector,
-    device::{host, threads::SharedSlice},
+    device::{host, parallel, threads::SharedSlice},
     matrix::indices::NONE,
     ordering::matching::Matching,
     scalar::modulus,
@@ -27,15 +25,13 @@ pub(super) fn find<T: Scalar>(
     let mut moduli = host::zeros(values.len())?;
     let (shared, old) = (SharedSlice::new(&mut moduli), scales.as_mut_slice()?);
     // SAFETY: each row writes the positions of its own entries.
-    (0..n)
-        .into_par_iter()
-        .for_each(|i| rows.range(i).for_each(|k| unsafe { shared.write(k, scaled(old, i, k)) }));
+    parallel::for_each(n, 1, |i| rows.range(i).for_each(|k| unsafe { shared.write(k, scaled(old, i, k)) }));
     let matching = Matching::symmetric(rows, &moduli, progress)?;
 
     // 2. Take over its scaling.
     let limit = largest_scale::<T>();
-    old.par_iter_mut().enumerate().for_each(|(i, scale)| {
-        *scale = (*scale * matching.log_scale(i).floor().exp2()).clamp(limit.recip(), limit);
+    parallel::for_each_chunk(old, 1, 1, |i, scale| {
+        scale[0] = (scale[0] * matching.log_scale(i).floor().exp2()).clamp(limit.recip(), limit);
     });
     equilibrate(a, scales)?;
     let scales = scales.as_slice()?;

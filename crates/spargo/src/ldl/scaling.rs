@@ -2,12 +2,10 @@
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use rayon::prelude::*;
-
 use super::cuda;
 use crate::{
     Bsr, Result, Scalar, Vector,
-    device::host,
+    device::{host, parallel},
     multifrontal::pivoting::allowed_growth,
     scalar::{is_single, modulus},
 };
@@ -68,7 +66,7 @@ fn sweep_on_host<T: Scalar>(a: &Bsr<T>, scales: &[f64], next: &mut [f64]) -> Res
     let (pattern, values) = (a.pattern(), a.values().as_slice()?);
     let (has_changed, has_weak_diagonal) = (AtomicBool::new(false), AtomicBool::new(false));
     let (limit, weak) = (largest_scale::<T>(), weak_below::<T>());
-    next.par_chunks_mut(GRAIN).enumerate().for_each(|(piece, next)| {
+    parallel::for_each_chunk(next, GRAIN, 1, |piece, next| {
         let mut sweep = Sweep::default();
         for (next, i) in next.iter_mut().zip(piece * GRAIN..) {
             let (mut largest, mut diagonal) = (0.0, 0.0);

@@ -1,11 +1,9 @@
 //! The factor's own copy of its matrix, which refinement needs: both triangles in scalar entries, and the whole diagonal with the shift added.
 
-use rayon::prelude::*;
-
 use super::{Symmetry, cuda};
 use crate::{
     Bsr, Device, Error, Layout, Pattern, Result, Scalar, Vector,
-    device::{host, threads::SharedSlice},
+    device::{host, parallel, threads::SharedSlice},
     error::require,
     matrix::{
         Rows, check_entry_count,
@@ -35,7 +33,7 @@ impl Spreading {
     pub fn new(given: &Pattern, layout: Layout) -> Result<Self> {
         let (given, n) = (given.to(&Device::cpu())?, given.shape().0);
         let stored = StoredTriangle::of(&given, layout);
-        let has_diagonal = || (0..n).into_par_iter().all(|i| given.rows().find(i, i).is_some());
+        let has_diagonal = || parallel::find_first(n, 1, |i| given.rows().find(i, i).is_none()).is_none();
         if stored.is_whole() && given.block_size() == 1 && has_diagonal() {
             return Ok(Self { whole: given.clone(), given, stored, sources: None });
         }
@@ -122,7 +120,7 @@ impl Spreading {
         let sources = self.sources.as_ref().map(Vector::as_slice).transpose()?;
         let shift = shift.map(Vector::as_slice).transpose()?;
         let whole = SharedSlice::new(whole.as_mut_slice()?);
-        (0..rows.len()).into_par_iter().with_min_len(GRAIN).for_each(|i| {
+        parallel::for_each(rows.len(), GRAIN, |i| {
             // SAFETY: each row writes its own entries.
             for (entry, k) in unsafe { whole.part(rows.range(i)) }.iter_mut().zip(rows.range(i)) {
                 let j = rows.columns[k] as usize;

@@ -2,6 +2,20 @@
 //!
 //! The products are faer's. The cuts for the threads depend on the size alone, and so do the bits.
 
+use super::{
+    engine::{Engine, Findings, Limits, Pivots},
+    plan::Plan,
+    scaling::Scales,
+};
+use crate::{
+    Complex32, Complex64, Coo, Device, Matrix, Progress, Result, Scalar, Vector,
+    device::{host, parallel},
+    multifrontal::{
+        cpu::{Block, Number, TILE_ROWS, for_each_piece, vectorized},
+        pivoting::{magnitude, square},
+    },
+    scalar::{quotient, table_of},
+};
 use faer::{
     Accum, MatMut, MatRef, Par,
     linalg::{
@@ -12,22 +26,6 @@ use faer::{
         },
     },
     prelude::{Reborrow, ReborrowMut},
-};
-use rayon::prelude::*;
-
-use super::{
-    engine::{Engine, Findings, Limits, Pivots},
-    plan::Plan,
-    scaling::Scales,
-};
-use crate::{
-    Complex32, Complex64, Coo, Device, Matrix, Progress, Result, Scalar, Vector,
-    device::host,
-    multifrontal::{
-        cpu::{Block, Number, TILE_ROWS, for_each_piece, vectorized},
-        pivoting::{magnitude, square},
-    },
-    scalar::{quotient, table_of},
 };
 
 /// So many columns are eliminated one by one.
@@ -72,15 +70,14 @@ impl<T: Number> Engine<T> for Partial<T> {
         let ([rows, columns], entry) = (&self.order, a.entries()?);
         let (n, of_rows, of_columns) = (rows.len(), scales[0].as_slice()?, scales[1].as_slice()?);
         host::expect_products((n as f64).powi(3))?;
-        self.entries.par_chunks_mut(COPIED * n.max(1)).zip(columns.par_chunks(COPIED)).for_each(
-            |(to, columns)| {
-                for (k, i) in rows.iter().map(|&i| i as usize).enumerate() {
-                    for (c, j) in columns.iter().map(|&j| j as usize).enumerate() {
-                        to[c * n + k] = T::narrow(entry(i, j).widen() * of_columns[j] * of_rows[i]);
-                    }
+        parallel::for_each_chunk(&mut self.entries, COPIED * n.max(1), 1, |piece, to| {
+            let columns = &columns[piece * COPIED..][..to.len() / n];
+            for (k, i) in rows.iter().map(|&i| i as usize).enumerate() {
+                for (c, j) in columns.iter().map(|&j| j as usize).enumerate() {
+                    to[c * n + k] = T::narrow(entry(i, j).widen() * of_columns[j] * of_rows[i]);
                 }
-            },
-        );
+            }
+        });
 
         let mut swaps = host::zeros(n)?;
         let elimination = Elimination { n, floor: limits.floor, progress: &self.progress };
@@ -94,14 +91,14 @@ impl<T: Number> Engine<T> for Partial<T> {
 
         let above_diagonal =
             |j: usize| self.entries[j * n..][..j].iter().map(|&u| square(u)).fold(0.0, f64::max);
-        let of_upper = (0..n).into_par_iter().map(above_diagonal).reduce(|| 0.0, f64::max);
+        let of_upper = parallel::map(n, 1, above_diagonal).into_iter().fold(0.0, f64::max);
         Ok(Findings::new(self.pivots.values.as_slice()?, [1.0, of_upper]))
     }
 
     fn solve(&mut self, x: &mut Vector<T>, is_adjoint: bool) -> Result<()> {
         let (pivot_rows, n) = (self.pivots.rows.as_slice()?, self.order[0].len());
         let factors = MatRef::from_column_major_slice(&self.entries, n, n);
-        x.as_mut_slice()?.par_chunks_mut(STRIP * n).for_each(|x| {
+        parallel::for_each_chunk(x.as_mut_slice()?, STRIP * n, 1, |_, x| {
             let width = x.len() / n;
             let permute = |x: &mut [T]| {
                 for column in x.chunks_exact_mut(n) {

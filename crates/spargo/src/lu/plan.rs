@@ -2,15 +2,13 @@
 
 use std::sync::Arc;
 
-use rayon::prelude::*;
-
 use super::{
     Ordering,
     scaling::{Scales, equilibrate},
 };
 use crate::{
     Bsr, Matrix, Pattern, Progress, Result, Scalar,
-    device::{host, threads::SharedSlice},
+    device::{host, parallel, threads::SharedSlice},
     matrix::{
         Rows,
         indices::{NONE, checked_inverse, gather, indices_where},
@@ -206,7 +204,7 @@ fn has_weak_diagonal<T: Scalar>(a: &Bsr<T>, scales: &Scales) -> Result<bool> {
         (a.values().as_slice()?, scales[0].as_slice()?, scales[1].as_slice()?);
     let diagonal =
         |i: usize| modulus(symmetry::entry(a.pattern(), values, i, i)) * of_columns[i] * of_rows[i];
-    Ok((0..a.shape().0).into_par_iter().with_min_len(1 << 12).any(|i| diagonal(i) < WEAK))
+    Ok(parallel::find_first(a.shape().0, 1 << 12, |i| diagonal(i) < WEAK).is_some())
 }
 
 /// The pairs of a weighted matching, by ascending column, and the factors for the columns that go with it.
@@ -216,7 +214,7 @@ fn matched<T: Scalar>(a: &Bsr<T>, plain: &Scales, progress: &Progress) -> Result
     let (of_rows, of_columns) = (plain[0].as_slice()?, plain[1].as_slice()?);
     let mut moduli = host::zeros(values.len())?;
     let shared = SharedSlice::new(&mut moduli);
-    (0..rows.len()).into_par_iter().with_min_len(1 << 10).for_each(|i| {
+    parallel::for_each(rows.len(), 1 << 10, |i| {
         for (k, &j) in rows.range(i).zip(rows.row(i)) {
             let bonus = if j as usize == i { DIAGONAL_BONUS } else { 1.0 };
             // SAFETY: each row writes the positions of its own entries.

@@ -2,12 +2,10 @@
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use rayon::prelude::*;
-
 use super::cuda;
 use crate::{
     Layout, Matrix, Result, Scalar, Vector,
-    device::host,
+    device::{host, parallel},
     matrix::Storage,
     scalar::{modulus, reciprocal_power_of_two},
 };
@@ -55,15 +53,17 @@ const EXPONENT: u64 = 0x7ff << 52;
 /// Calls `visit` in parallel with the row and the column of each stored entry of a square matrix on the host, and with its value.
 fn for_each_entry<T: Scalar>(a: &Matrix<T>, visit: impl Fn([usize; 2], T) + Sync) -> Result<()> {
     let n = a.shape().0;
-    let lines = (0..n).into_par_iter().with_min_len((GRAIN * n / a.nnz().max(1)).max(1));
+    let grain = GRAIN * n / a.nnz().max(1);
     match a.storage() {
         Storage::Sparse(a) => {
             let values = a.values().as_slice()?;
-            lines.for_each(|i| a.pattern().for_each_in_row(i, |j, position| visit([i, j], values[position])));
+            parallel::for_each(n, grain, |i| {
+                a.pattern().for_each_in_row(i, |j, position| visit([i, j], values[position]))
+            });
         }
         Storage::Dense(a) => {
             let (values, is_by_rows) = (a.values().as_slice()?, a.layout() == Layout::RowMajor);
-            lines.for_each(|line| {
+            parallel::for_each(n, grain, |line| {
                 for (k, &value) in values[line * a.stride()..][..n].iter().enumerate() {
                     visit(if is_by_rows { [line, k] } else { [k, line] }, value);
                 }

@@ -15,13 +15,11 @@ use std::{
     sync::atomic::{AtomicU8, Ordering::Relaxed},
 };
 
-use rayon::prelude::*;
-
 use super::cuda;
 use crate::{
     Bsr, Device, Result, Scalar, Vector,
     dense::{Region, View},
-    device::host,
+    device::{host, parallel},
     matrix::{
         Rows,
         indices::{NONE, indices_where, invert_permutation, mask},
@@ -180,7 +178,7 @@ fn substitute<T: Scalar>(
         return cuda::substitute(gpu, border, rows, is_adjoint, y);
     }
     let (pattern, values) = (border.pattern(), border.values().as_slice()?);
-    y.as_mut_slice()?.par_chunks_mut(border.shape().0).for_each(|y| {
+    parallel::for_each_chunk(y.as_mut_slice()?, border.shape().0, 1, |_, y| {
         for step in 0..rows.len() {
             let i = if is_adjoint { rows.end - 1 - step } else { rows.start + step };
             let (mut rest, mut pivot) = (y[i], None);
@@ -208,7 +206,7 @@ fn has_any<T: Scalar>(a: &Bsr<T>) -> Result<bool> {
         });
         count == 1
     };
-    let has_row = (0..a.shape().0).into_par_iter().with_min_len(GRAIN).any(is_singleton_row);
+    let has_row = parallel::find_first(a.shape().0, GRAIN, is_singleton_row).is_some();
     Ok(has_row || in_columns.iter().any(|count| count.load(Relaxed) == 1))
 }
 

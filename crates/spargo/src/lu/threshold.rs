@@ -4,17 +4,15 @@
 //! It eliminates on the host, and keeps nothing but the order. A front hands the rows and columns that have no pivot to its parent, and drops
 //! those that hold only rounding errors. So fronts need not be square.
 
-use faer::{Accum, MatMut, MatRef, Par, linalg::matmul::matmul};
-use rayon::prelude::*;
-
 use super::plan::Plan;
 use crate::{
     Bsr, Complex32, Complex64, Progress, Result, Scalar,
-    device::host,
+    device::{host, parallel},
     matrix::indices::gather,
     multifrontal::{cpu::Number, entries::Lines, pivoting::magnitude},
     scalar::{quotient, table_of},
 };
+use faer::{Accum, MatMut, MatRef, Par, linalg::matmul::matmul};
 
 /// No entry of a pivot's column is more than so many times the pivot, and none of its row.
 const LARGEST_MULTIPLES: [f64; 2] = [10.0, 100.0];
@@ -214,7 +212,7 @@ impl<T: Number> Front<T> {
             MatRef::from_column_major_slice(&factors[axis], kept[axis].len(), self.pending[0].len())
         });
         let height = kept[0].len();
-        rest.entries.par_chunks_mut(GRAIN * height.max(1)).enumerate().for_each(|(piece, entries)| {
+        parallel::for_each_chunk(&mut rest.entries, GRAIN * height.max(1), 1, |piece, entries| {
             let (first, width) = (piece * GRAIN, entries.len() / height);
             for (to, &j) in entries.chunks_exact_mut(height).zip(&kept[1][first..]) {
                 let from = &self.entries[j * self.height()..];

@@ -13,7 +13,7 @@ use crate::{
     Error, Result, Scalar, Vector,
     dense::{Region, View},
     device::{
-        host,
+        host, parallel,
         threads::{SharedSlice, map_ranges},
     },
     error::show,
@@ -30,8 +30,8 @@ pub(crate) fn build<T: Scalar>(
     let (mut rows, area) = (Rows::with_lengths(len, width, length)?, block_size * block_size);
     let mut values = host::zeros(rows.columns.len() * area)?;
     let (all_columns, all_values) = (SharedSlice::new(&mut rows.columns), SharedSlice::new(&mut values));
-    rows.offsets.par_windows(2).enumerate().for_each(|(row, ends)| {
-        let (start, end) = (ends[0] as usize, ends[1] as usize);
+    parallel::for_each(len, 1, |row| {
+        let (start, end) = (rows.offsets[row] as usize, rows.offsets[row + 1] as usize);
         // SAFETY: the rows' ranges are disjoint.
         unsafe { fill(row, all_columns.part(start..end), all_values.part(start * area..end * area)) };
     });
@@ -103,7 +103,7 @@ pub(super) fn sort_and_sum<T: Scalar>(
     let mut keys = host::tabulate(rows.columns.len(), |k| u64::from(rows.columns[k]) << 32 | k as u64)?;
     let shared = SharedSlice::new(&mut keys);
     // SAFETY: the rows' ranges are disjoint.
-    (0..rows.len()).into_par_iter().for_each(|i| unsafe { shared.part(rows.range(i)) }.sort_unstable());
+    parallel::for_each(rows.len(), 1, |i| unsafe { shared.part(rows.range(i)) }.sort_unstable());
 
     let area = block_size * block_size;
     let distinct = |i| keys[rows.range(i)].chunk_by(|a, b| a >> 32 == b >> 32);
@@ -265,7 +265,7 @@ impl<T: Scalar> Dense<'_, T> {
 /// The first nonzero value whose whole column is below the range of `f32`. A single row counts as one column.
 fn first_in_lost_column<T: Scalar>(values: &[T], place: impl Fn(usize) -> (usize, usize)) -> Option<usize> {
     let is_lost = |value: T| value != T::default() && modulus(value) < f32::MIN_POSITIVE.into();
-    let first = values.par_iter().with_min_len(1 << 16).position_first(|&value| is_lost(value))?;
+    let first = parallel::find_first(values.len(), 1 << 16, |k| is_lost(values[k]))?;
     let is_one_row = (0..values.len()).all(|k| place(k).0 == 0);
     let column = |k: usize| if is_one_row { 0 } else { place(k).1 };
     let is_kept = |k: &usize| values[*k] != T::default() && !is_lost(values[*k]);
@@ -283,7 +283,7 @@ pub(crate) fn cast<T: Scalar, U: Scalar>(
         let overflows = value.is_finite() && !U::narrow(value.widen()).is_finite();
         !overflows && (U::IS_COMPLEX || value.widen().im == 0.0)
     };
-    let misfit = values.par_iter().with_min_len(1 << 16).position_first(|&value| !fits(value));
+    let misfit = parallel::find_first(values.len(), 1 << 16, |k| !fits(values[k]));
     let narrows = is_single::<U>() && !is_single::<T>();
     if let Some(k) = misfit.or_else(|| narrows.then(|| first_in_lost_column(values, &place))?) {
         let (row, column) = (place(k).0 + base, place(k).1 + base);

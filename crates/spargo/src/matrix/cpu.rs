@@ -2,18 +2,17 @@
 
 use std::ops::Range;
 
-use num_complex::{Complex32, Complex64};
-use rayon::prelude::*;
-
 use super::{Bsr, MAX_BLOCK_SIZE, Rows, for_each_block_size};
 use crate::{
     Result, Scalar,
     device::{
         host::prefetch_past,
+        parallel,
         threads::{SharedSlice, run_tasks},
     },
     scalar::{convert, table_of},
 };
+use num_complex::{Complex32, Complex64};
 
 /// The values in one task of a product: enough to hide the cost of waking a thread.
 const TASK_VALUES: usize = 1 << 16;
@@ -87,6 +86,7 @@ fn multiply_rows<V: Scalar, T: Scalar, const B: usize>(
 
 pub(super) fn first_not_finite<T: Scalar>(values: &[T]) -> Option<usize> {
     let sound = |chunk: &[T]| chunk.iter().fold(true, |sound, value| sound & value.is_finite());
-    let start = values.par_chunks(TASK_VALUES).position_first(|chunk| !sound(chunk))? * TASK_VALUES;
+    let start_unless_sound = |piece: Range<usize>| (!sound(&values[piece.clone()])).then_some(piece.start);
+    let start = parallel::find_in_pieces(values.len(), TASK_VALUES, &start_unless_sound)?;
     values[start..].iter().position(|value| !value.is_finite()).map(|within| start + within)
 }

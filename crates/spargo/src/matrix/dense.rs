@@ -1,8 +1,6 @@
-use rayon::prelude::*;
-
 use crate::{
     Device, Result, Scalar, Vector,
-    device::{host, threads::SharedSlice},
+    device::{host, parallel, threads::SharedSlice},
     error::require,
 };
 
@@ -152,7 +150,7 @@ impl<'a, T: Scalar> Dense<'a, T> {
         let (line_step, step) = if layout == self.layout { (self.stride, 1) } else { (1, self.stride) };
         let mut values = host::zeros(lines * length)?;
         let (to, across) = (SharedSlice::new(&mut values), length.div_ceil(SIDE));
-        (0..lines.div_ceil(SIDE) * across).into_par_iter().for_each(|square| {
+        parallel::for_each(lines.div_ceil(SIDE) * across, 1, |square| {
             let (top, left) = (square / across * SIDE, square % across * SIDE);
             for first in (left..length.min(left + SIDE)).step_by(STRIP) {
                 for line in top..lines.min(top + SIDE) {

@@ -2,10 +2,12 @@
 
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
-use rayon::prelude::*;
-
 use super::Rows;
-use crate::{Result, device::host, error::require};
+use crate::{
+    Result,
+    device::{host, parallel},
+    error::require,
+};
 
 /// Marks an index that is absent.
 pub(crate) const NONE: u32 = u32::MAX;
@@ -99,7 +101,7 @@ pub(crate) fn indices_where(len: usize, keep: impl Fn(usize) -> bool + Sync) -> 
     if len <= PIECE {
         return Ok(sift(0));
     }
-    let pieces: Vec<_> = (0..len).into_par_iter().step_by(PIECE).map(sift).collect();
+    let pieces = parallel::map(len.div_ceil(PIECE), 1, |piece| sift(piece * PIECE));
     let mut kept = host::room(pieces.iter().map(Vec::len).sum::<usize>())?;
     pieces.iter().for_each(|piece| kept.extend_from_slice(piece));
     Ok(kept)
@@ -115,17 +117,7 @@ pub(crate) fn mask(listed: &[u32], len: usize) -> Result<Vec<bool>> {
 /// For each of `len` items, its place in a list of distinct ones, or else the list's length.
 pub(crate) fn places_in(listed: &[u32], len: usize) -> Result<Vec<u32>> {
     let places = host::tabulate(len, |_| AtomicU32::new(listed.len() as u32))?;
-    let note = |(piece, items): (usize, &[u32])| {
-        items
-            .iter()
-            .zip(piece * PIECE..)
-            .for_each(|(&item, place)| places[item as usize].store(place as u32, Relaxed));
-    };
-    if listed.len() <= PIECE {
-        note((0, listed))
-    } else {
-        listed.par_chunks(PIECE).enumerate().for_each(note)
-    }
+    parallel::for_each(listed.len(), PIECE, |k| places[listed[k] as usize].store(k as u32, Relaxed));
     Ok(places.into_iter().map(AtomicU32::into_inner).collect())
 }
 

@@ -1,8 +1,5 @@
 use std::{fmt, ops::Range, sync::Arc};
 
-use once_cell::sync::OnceCell;
-use rayon::prelude::*;
-
 use super::{
     GpuPattern,
     halo::{Halo, Reach, Subdomain},
@@ -10,9 +7,10 @@ use super::{
 };
 use crate::{
     Device, Error, Index, Result, Vector,
-    device::{host, threads::SharedSlice},
+    device::{host, parallel, threads::SharedSlice},
     error::require,
 };
+use once_cell::sync::OnceCell;
 
 /// The most rows or columns that a sparse matrix can have.
 pub const MAX_DIMENSION: usize = i32::MAX as usize;
@@ -75,7 +73,7 @@ impl Rows {
 
     /// The first row whose columns do not strictly ascend, for rows that are still being made.
     pub fn first_unsorted(&self) -> Option<usize> {
-        (0..self.len()).into_par_iter().find_first(|&i| !self.row(i).is_sorted_by(|a, b| a < b))
+        parallel::find_first(self.len(), 1, |i| !self.row(i).is_sorted_by(|a, b| a < b))
     }
 
     /// The position of an entry.
@@ -118,9 +116,9 @@ impl Rows {
     ) -> Result<Self> {
         let mut rows = Self::with_lengths(len, width, length)?;
         let columns = SharedSlice::new(&mut rows.columns);
-        rows.offsets.par_windows(2).enumerate().for_each(|(row, ends)| {
+        parallel::for_each(len, 1, |row| {
             // SAFETY: the rows' ranges are disjoint.
-            fill(row, unsafe { columns.part(ends[0] as usize..ends[1] as usize) });
+            fill(row, unsafe { columns.part(rows.offsets[row] as usize..rows.offsets[row + 1] as usize) });
         });
         Ok(rows)
     }
@@ -192,7 +190,7 @@ pub(super) fn checked_indices_from<I: Index>(
 ) -> Result<Vec<u32>> {
     check_entry_count(indices.len())?;
     let from_zero = |index: &I| index.to_usize().wrapping_sub(base);
-    let outside = indices.par_iter().with_min_len(1 << 16).position_first(|index| from_zero(index) >= bound);
+    let outside = parallel::find_first(indices.len(), 1 << 16, |k| from_zero(&indices[k]) >= bound);
     let k = outside.unwrap_or_default();
     require!(
         outside.is_none(),
@@ -413,7 +411,7 @@ impl Pattern {
     pub fn is_symmetric(&self) -> bool {
         let rows = self.rows();
         let mirrored = |i| rows.row(i).iter().all(|&j| rows.find(j as usize, i).is_some());
-        rows.len() == rows.width && (0..rows.len()).into_par_iter().all(mirrored)
+        rows.len() == rows.width && parallel::find_first(rows.len(), 1, |i| !mirrored(i)).is_none()
     }
 
     /// [`is_symmetric`](Self::is_symmetric) for a square pattern, found on its own device. With a halo, it is collective.

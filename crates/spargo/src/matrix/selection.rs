@@ -1,12 +1,10 @@
 //! Picking and rearranging a matrix's entries, so that new values can follow on either device.
 
-use rayon::prelude::*;
-
 use crate::{
     Bsr, Device, Pattern, Result, Scalar, Vector,
     device::{
         cuda::{Define, Grid, Program},
-        host,
+        host, parallel,
         threads::SharedSlice,
     },
     matrix::{Rows, check_entry_count, indices::NONE},
@@ -47,9 +45,10 @@ impl Selection {
         let offsets = Rows::offsets(rows.len(), length)?;
         let mut entries = host::zeros::<u64>(offsets[rows.len()] as usize)?;
         let shared = SharedSlice::new(&mut entries);
-        offsets.par_windows(2).enumerate().with_min_len(GRAIN).for_each(|(k, ends)| {
+        parallel::for_each(rows.len(), GRAIN, |k| {
             // SAFETY: the rows' ranges are disjoint.
-            let (entries, mut filled) = (unsafe { shared.part(ends[0] as usize..ends[1] as usize) }, 0);
+            let (entries, mut filled) =
+                (unsafe { shared.part(offsets[k] as usize..offsets[k + 1] as usize) }, 0);
             from.for_each_in_row(rows[k] as usize, |j, position| {
                 let kept = column(k, j);
                 if kept != NONE {

@@ -1,9 +1,12 @@
 //! Whether a matrix is Hermitian or symmetric, exactly or to rounding.
 
-use rayon::prelude::*;
-
 use super::{Bsr, Pattern, cuda, halo::Reach};
-use crate::{Error, Result, Scalar, Vector, device::cuda::Address, error::show, names::named};
+use crate::{
+    Error, Result, Scalar, Vector,
+    device::{cuda::Address, parallel},
+    error::show,
+    names::named,
+};
 
 /// The GPU's side of [`is_mirrored`].
 pub(crate) const HEADER: &str = include_str!("symmetry.cuh");
@@ -108,7 +111,7 @@ impl<T: Scalar> Bsr<'_, T> {
         let is_positive = |i| entry(pattern, values, i, i).widen().re > 0.0;
         Ok(Inspection {
             is_mirrored,
-            has_positive_diagonal: is_mirrored && (0..n).into_par_iter().all(is_positive),
+            has_positive_diagonal: is_mirrored && parallel::find_first(n, 1, |i| !is_positive(i)).is_none(),
         })
     }
 }
@@ -167,9 +170,8 @@ pub(crate) fn first_asymmetry<T: Scalar>(
 ) -> Option<usize> {
     let agrees =
         |place, value| is_mirrored(|i, j| entry(pattern, values, i, j), place, value, symmetry, tolerance);
-    values.par_chunks(GRAIN).enumerate().find_map_first(|(piece, values)| {
-        let first = piece * GRAIN;
-        let places = pattern.places(first..first + values.len());
-        Some(first + places.zip(values).position(|(place, &value)| !agrees(place, value))?)
+    parallel::find_in_pieces(values.len(), GRAIN, &|piece| {
+        let mut entries = pattern.places(piece.clone()).zip(&values[piece.clone()]);
+        Some(piece.start + entries.position(|(place, &value)| !agrees(place, value))?)
     })
 }

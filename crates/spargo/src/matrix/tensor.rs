@@ -1,9 +1,8 @@
 use std::fmt;
 
-use rayon::prelude::*;
-
 use crate::{
     Device, Element, Feature, Result, Scalar as _, Vector,
+    device::{parallel, threads::SharedSlice},
     error::require,
     scalar::{sealed::Real as _, widened},
 };
@@ -107,12 +106,14 @@ impl<T: Feature> Tensor<'_, T> {
     pub fn cast<U: Feature>(&self) -> Result<Tensor<'static, U>> {
         const PIECE: usize = 1 << 14;
         let (from, mut cast) = (self.values.as_slice()?, Tensor::for_overwrite(&self.shape, &Device::cpu())?);
-        let pieces = cast.values.as_mut_slice()?.par_chunks_mut(PIECE).zip(from.par_chunks(PIECE));
-        let overflow = pieces.enumerate().find_map_first(|(piece, (to, from))| {
+        let to = SharedSlice::new(cast.values.as_mut_slice()?);
+        let overflow = parallel::find_in_pieces(from.len(), PIECE, &|piece| {
+            // SAFETY: the pieces are disjoint.
+            let (to, from) = (unsafe { to.part(piece.clone()) }, &from[piece.clone()]);
             let exact: Vec<_> = from.iter().map(|&value| widened(value).to_f64()).collect();
             U::narrow_all(&Vec::from_iter(exact.iter().map(|&value| U::Sum::from_f64(value))), to);
             let overflows = |k: &usize| exact[*k].is_finite() && !widened(to[*k]).is_finite();
-            (0..to.len()).find(overflows).map(|k| piece * PIECE + k)
+            (0..to.len()).find(overflows).map(|k| piece.start + k)
         });
         let k = overflow.unwrap_or_default();
         require!(overflow.is_none(), "element {k} is {:?}, which is too large for {}", from[k], U::NAME);

@@ -2,12 +2,10 @@
 
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 
-use rayon::prelude::*;
-
 use crate::{
     Layout, Pattern, Result, Scalar,
     dense::Triangle,
-    device::{host, threads::SharedSlice},
+    device::{host, parallel, threads::SharedSlice},
     matrix::{Rows, check_entry_count, indices::NONE},
 };
 
@@ -32,7 +30,7 @@ impl StoredTriangle {
     pub fn of(pattern: &Pattern, layout: Layout) -> Self {
         let rows = pattern.rows();
         let any = |test: fn(&[u32], u32) -> bool| {
-            (0..rows.len()).into_par_iter().with_min_len(16 * GRAIN).any(|i| test(rows.row(i), i as u32))
+            parallel::find_first(rows.len(), 16 * GRAIN, |i| test(rows.row(i), i as u32)).is_some()
         };
         let below = any(|row, i| row.first().is_some_and(|&j| j < i));
         let above = any(|row, i| row.last() > Some(&i));
@@ -213,15 +211,18 @@ impl Lines {
     /// Calls `change` with each line, in parallel.
     pub fn change(&mut self, change: impl Fn(usize, &mut [Entry]) + Sync) {
         let entries = SharedSlice::new(&mut self.entries);
-        self.offsets.par_windows(2).enumerate().with_min_len(GRAIN).for_each(|(line, ends)| {
+        parallel::for_each(self.offsets.len() - 1, GRAIN, |line| {
             // SAFETY: the lines are disjoint.
-            change(line, unsafe { entries.part(ends[0] as usize..ends[1] as usize) });
+            change(line, unsafe {
+                entries.part(self.offsets[line] as usize..self.offsets[line + 1] as usize)
+            });
         });
     }
 }
 
 /// Calls `visit` in parallel with the row, the column and the position of each stored scalar.
 fn for_each_value(pattern: &Pattern, visit: impl Fn(usize, usize, usize) + Sync) {
-    let rows = (0..pattern.shape().0).into_par_iter().with_min_len(GRAIN);
-    rows.for_each(|i| pattern.for_each_in_row(i, |j, position| visit(i, j, position)));
+    parallel::for_each(pattern.shape().0, GRAIN, |i| {
+        pattern.for_each_in_row(i, |j, position| visit(i, j, position))
+    });
 }

@@ -6,7 +6,7 @@ use rayon::prelude::*;
 
 use crate::{
     Result,
-    device::{host, threads::SharedSlice},
+    device::{host, parallel, threads::SharedSlice},
     matrix::{
         Rows,
         indices::{NONE, places_in},
@@ -65,7 +65,7 @@ impl Graph {
     /// The same for another array with an element for each edge.
     pub fn fill_beside(&self, array: &mut [u32], fill: impl Fn(Range<usize>, &mut [u32]) + Sync) {
         let array = SharedSlice::new(array);
-        grains(self.len(), GRAIN).for_each(|grain| {
+        parallel::for_each_piece(self.len(), GRAIN, &|grain| {
             let edges = self.offsets[grain.start] as usize..self.offsets[grain.end] as usize;
             // SAFETY: the grains' edges are disjoint.
             fill(grain, unsafe { array.part(edges) });

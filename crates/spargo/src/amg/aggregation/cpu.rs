@@ -1,11 +1,9 @@
 //! Aggregation on the CPU, in the steps that mod.rs describes.
 
-use rayon::prelude::*;
-
 use super::WEAKEST_RECIPROCAL;
 use crate::{
     Bsr, Result, Scalar,
-    device::{host, threads::SharedSlice},
+    device::{host, parallel, threads::SharedSlice},
     matrix::{
         Rows, build, collect_all_rows,
         indices::{NONE, indices_where},
@@ -138,7 +136,7 @@ pub(super) fn orthonormalize<T: Scalar>(
 ) -> Result<()> {
     let (pattern, b, mut values) = (bases.pattern().clone(), bases.block_size(), bases.values_mut());
     let (rows, values) = (pattern.rows(), SharedSlice::new(values.as_mut_slice()?));
-    coefficients.par_chunks_mut(width * width).enumerate().for_each(|(aggregate, coefficients)| {
+    parallel::for_each_chunk(coefficients, width * width, 1, |aggregate, coefficients| {
         let first_row = rows.range(aggregate * width / b);
         let (start, members) = (first_row.start * b * b, first_row.len());
         // SAFETY: the rows of the aggregates are disjoint, and those of one are equally long.

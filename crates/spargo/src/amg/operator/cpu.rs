@@ -5,7 +5,7 @@ use rayon::prelude::*;
 use super::{Operator, Step};
 use crate::{
     Bsr, Result, Scalar, Vector,
-    device::{host, threads::SharedSlice},
+    device::{host, parallel, threads::SharedSlice},
     matrix::{cpu::product, indices::NONE},
     random::scramble,
     scalar::{convert, modulus, reciprocal_power_of_two, scaled},
@@ -87,7 +87,8 @@ pub(super) fn add_product<T: Scalar>(start: &[T], p: &Bsr<T>, x: &[T], y: &mut [
 
 /// `y[i] = combine(u[i], v[i])`.
 fn elementwise<T: Scalar>(u: &[T], v: &[T], y: &mut [T], combine: impl Fn(T, T) -> T + Sync) {
-    y.par_chunks_mut(PIECE).zip(u.par_chunks(PIECE).zip(v.par_chunks(PIECE))).for_each(|(y, (u, v))| {
+    parallel::for_each_chunk(y, PIECE, 1, |piece, y| {
+        let [u, v] = [u, v].map(|operand| operand.get(piece * PIECE..).unwrap_or_default());
         y.iter_mut().zip(u.iter().zip(v)).for_each(|(y, (&u, &v))| *y = combine(u, v));
     });
 }

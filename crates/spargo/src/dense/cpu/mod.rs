@@ -5,7 +5,6 @@ mod whole;
 
 use std::{
     marker::PhantomData,
-    ops::Range,
     sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed},
 };
 
@@ -19,7 +18,7 @@ use super::{
 };
 use crate::{
     Complex32, Complex64, Progress, Result, Scalar, Vector,
-    device::host,
+    device::{host, parallel},
     matrix::symmetry::{Symmetry, is_mirrored},
     scalar::{modulus, table_of},
 };
@@ -40,10 +39,9 @@ pub(super) fn engine<T: Scalar>() -> &'static dyn Engine<T> {
     *table_of::<Shared<T>>(&[&F32, &F64, &C32, &C64])
 }
 
-/// `0..count` in tasks, for items of so many entries.
-fn tasks(count: usize, entries: usize) -> impl IndexedParallelIterator<Item = Range<usize>> {
-    let items = (TASK_ENTRIES / entries).max(1);
-    (0..count.div_ceil(items)).into_par_iter().map(move |task| task * items..count.min((task + 1) * items))
+/// Calls `work` in parallel for each of `count` items of so many entries.
+fn for_each_item(count: usize, entries: usize, work: impl Fn(usize) + Sync) {
+    parallel::for_each(count, TASK_ENTRIES / entries, work);
 }
 
 /// The threads for each matrix of a batch.
@@ -55,7 +53,7 @@ fn threads_for<T: Scalar>(a: View<T>) -> Par {
 fn for_each_entry<T: Scalar>(view: View<T>, region: Region, work: impl Fn(usize, usize, usize) + Sync) {
     let (by_rows, rows, columns) = (view.by_rows(), view.rows(), view.columns());
     let (lines, length) = if by_rows { (rows, columns) } else { (columns, rows) };
-    tasks(view.count() * lines, length).flatten_iter().for_each(|line| {
+    for_each_item(view.count() * lines, length, |line| {
         let (matrix, line, lower) = (line / lines, line % lines, region == Region::Lower);
         match by_rows {
             true => (0..if lower { line + 1 } else { columns }).for_each(|column| work(matrix, line, column)),
@@ -107,20 +105,18 @@ impl<T: Scalar + ComplexField> Engine<T> for Kernels<T> {
 
     unsafe fn row_norms(&self, l: View<T>, norms: &mut Vector<f64>) -> Result<()> {
         let n = l.rows();
-        norms.as_mut_slice()?.par_iter_mut().enumerate().with_min_len(TASK_ENTRIES.div_ceil(n)).for_each(
-            |(k, norm)| {
-                // SAFETY: the entries are in the view.
-                let square = |column| modulus(unsafe { l.at(k / n, k % n, column).read() }).powi(2);
-                *norm = (0..=k % n).map(square).sum::<f64>().sqrt();
-            },
-        );
+        parallel::for_each_chunk(norms.as_mut_slice()?, 1, TASK_ENTRIES.div_ceil(n), |k, norm| {
+            // SAFETY: the entries are in the view.
+            let square = |column| modulus(unsafe { l.at(k / n, k % n, column).read() }).powi(2);
+            norm[0] = (0..=k % n).map(square).sum::<f64>().sqrt();
+        });
         Ok(())
     }
 
     unsafe fn solve(&self, b: View<T>, l: View<T>) -> Result<()> {
-        let matrices = tasks(b.count(), l.rows() * (l.rows() + b.columns())).flatten_iter();
+        let entries = l.rows() * (l.rows() + b.columns());
         // SAFETY: by the contract, and each matrix is in one task.
-        matrices.for_each(|matrix| unsafe { whole::solve(b, l, matrix, threads_for(b)) });
+        for_each_item(b.count(), entries, |matrix| unsafe { whole::solve(b, l, matrix, threads_for(b)) });
         Ok(())
     }
 
@@ -154,7 +150,7 @@ impl<T: Scalar + ComplexField> Engine<T> for Kernels<T> {
         const SQUARE: usize = 64;
         let (n, strips) = (a.rows(), a.rows().div_ceil(SQUARE));
         let firsts = host::tabulate(a.count(), |_| AtomicU64::new(u64::MAX))?;
-        tasks(a.count() * strips, n * n.min(SQUARE)).flatten_iter().for_each(|strip| {
+        for_each_item(a.count() * strips, n * n.min(SQUARE), |strip| {
             let (matrix, top, mut first) = (strip / strips, strip % strips * SQUARE, u64::MAX);
             // SAFETY: the matrix is square, so each entry's mirror image is in the view too.
             let entry = |i, j| unsafe { a.at(matrix, i, j).read() };

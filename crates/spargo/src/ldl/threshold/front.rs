@@ -2,17 +2,15 @@
 
 use std::array::from_fn;
 
-use faer::{Accum, MatMut, MatRef, Par, linalg::matmul::matmul};
-use rayon::prelude::*;
-
 use crate::{
     Result, Scalar,
-    device::host,
+    device::{host, parallel},
     ldl::Symmetry,
     multifrontal::cpu::Number,
     random,
     scalar::{modulus, quotient, scaled},
 };
+use faer::{Accum, MatMut, MatRef, Par, linalg::matmul::matmul};
 
 /// No entry of `L` is larger than this.
 const LARGEST_MULTIPLE: f64 = 10.0;
@@ -229,7 +227,7 @@ impl<T: Number> Front<T> {
         let [left, right] = [&self.multiples, &self.mirrored_columns]
             .map(|columns| Vec::from_iter(columns.iter().flat_map(|column| kept.iter().map(|&i| column[i]))));
         let [left, right] = [&left, &right].map(|factor| MatRef::from_column_major_slice(factor, len, rank));
-        rest.entries.par_chunks_mut(GRAIN * len.max(1)).enumerate().for_each(|(piece, entries)| {
+        parallel::for_each_chunk(&mut rest.entries, GRAIN * len.max(1), 1, |piece, entries| {
             let (first, width) = (piece * GRAIN, entries.len() / len);
             for (to, &j) in entries.chunks_exact_mut(len).zip(&kept[first..]) {
                 let from = &self.entries[j * self.unknowns.len()..];

@@ -2,18 +2,16 @@
 
 use std::{cmp::Ordering, ops::Range};
 
-use num_complex::{Complex32, Complex64};
-use rayon::prelude::*;
-
 use crate::{
     Bsr, MAX_BLOCK_SIZE, Pattern, Result, Scalar,
     device::{
-        host,
+        host, parallel,
         threads::{SharedSlice, map_ranges},
     },
     matrix::{Rows, build, collect_rows, for_each_block_size},
     scalar::table_of,
 };
+use num_complex::{Complex32, Complex64};
 
 pub(super) fn transpose<T: Scalar>(a: &Bsr<T>, conjugate: bool) -> Result<Bsr<'static, T>> {
     let ((rows, positions), values, b) =
@@ -155,7 +153,7 @@ pub(super) fn scale<T: Scalar>(
     of_columns: Option<&[T]>,
 ) -> Result<()> {
     let (pattern, values) = (&a.pattern, SharedSlice::new(a.values.as_mut_slice()?));
-    (0..pattern.shape().0).into_par_iter().for_each(|i| {
+    parallel::for_each(pattern.shape().0, 1, |i| {
         pattern.for_each_in_row(i, |j, position| {
             // SAFETY: each position belongs to one row.
             let value = unsafe { &mut values.part(position..position + 1)[0] };

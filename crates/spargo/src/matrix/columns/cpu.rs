@@ -2,12 +2,13 @@
 
 use std::{array::from_fn, marker::PhantomData, ops::Range};
 
-use rayon::prelude::*;
-
 use super::{CHUNK, Columns, MEASURES, Residuals};
 use crate::{
     Batch, Bsr, Complex32, Complex64, Matrix, Pattern, Result, Scalar,
-    device::threads::{SharedSlice, run_tasks},
+    device::{
+        parallel,
+        threads::{SharedSlice, run_tasks},
+    },
     matrix::Storage,
     scalar::{is_single, modulus, scaled, table_of},
 };
@@ -64,11 +65,8 @@ impl Columns {
     }
 
     fn map_chunks<R: Send>(self, work: impl Fn(Chunk) -> R + Sync) -> Vec<R> {
-        let indices = (0..self.count() * self.chunks()).into_par_iter();
-        indices
-            .with_min_len(TASK_ENTRIES / self.rows.clamp(1, CHUNK))
-            .map(|index| work(self.chunk(index)))
-            .collect()
+        let grain = TASK_ENTRIES / self.rows.clamp(1, CHUNK);
+        parallel::map(self.count() * self.chunks(), grain, |index| work(self.chunk(index)))
     }
 
     fn change_chunks<T: Scalar>(self, v: &mut [T], change: impl Fn(&Chunk, &mut [T]) + Sync) {

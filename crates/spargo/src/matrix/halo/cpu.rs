@@ -2,11 +2,9 @@
 
 use std::ops::Range;
 
-use rayon::prelude::*;
-
 use crate::{
     Bsr, Result, Scalar,
-    device::threads::SharedSlice,
+    device::{parallel, threads::SharedSlice},
     matrix::{Rows, indices::NONE},
 };
 
@@ -14,16 +12,15 @@ use crate::{
 const PIECE: usize = 1 << 14;
 
 pub(super) fn gather<T: Scalar>(values: &[T], positions: &[u32], width: usize, out: &mut [T]) {
-    let copy = |(out, positions): (&mut [T], &[u32])| {
-        for (item, &position) in out.chunks_exact_mut(width).zip(positions) {
+    parallel::for_each_chunk(out, PIECE * width, 1, |piece, out| {
+        for (item, &position) in out.chunks_exact_mut(width).zip(positions.iter().skip(piece * PIECE)) {
             match (item, position) {
                 (item, NONE) => item.fill(T::default()),
                 ([single], _) => *single = values[position as usize],
                 (item, _) => item.copy_from_slice(&values[position as usize * width..][..width]),
             }
         }
-    };
-    out.par_chunks_mut(PIECE * width).zip(positions.par_chunks(PIECE)).for_each(copy);
+    });
 }
 
 pub(super) fn scatter_add<T: Scalar>(values: &[T], positions: &[u32], width: usize, out: &mut [T]) {
@@ -42,7 +39,7 @@ pub(super) fn ghost_blocks(rows: &Rows, i: usize) -> Range<usize> {
 pub(super) fn own_values<T: Scalar>(a: &Bsr<T>, own: &Rows, out: &mut [T]) -> Result<()> {
     let (rows, values, area) = (a.pattern().rows(), a.values().as_slice()?, a.block_size().pow(2));
     let out = SharedSlice::new(out);
-    (0..own.len()).into_par_iter().with_min_len(PIECE).for_each(|i| {
+    parallel::for_each(own.len(), PIECE, |i| {
         // SAFETY: the rows' ranges are disjoint.
         let row = unsafe { out.part(own.range(i).start * area..own.range(i).end * area) };
         row.copy_from_slice(&values[rows.range(i).start * area..][..row.len()]);

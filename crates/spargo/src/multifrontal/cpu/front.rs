@@ -45,6 +45,11 @@ pub(super) fn update_column(rows: usize, j: usize) -> Range<usize> {
 
 /// Calls `work` for each piece of a range, on several threads if there are several.
 pub(crate) fn for_each_piece(range: Range<usize>, size: usize, work: impl Fn(Range<usize>) + Sync) {
+    for_each_piece_as_task(range, size, &work);
+}
+
+/// Not generic, so the scheduling is compiled once. Pieces differ much in cost, so any thread may take any.
+fn for_each_piece_as_task(range: Range<usize>, size: usize, work: &(dyn Fn(Range<usize>) + Sync)) {
     if range.is_empty() {
         return;
     } else if range.len() <= size {

@@ -33,7 +33,7 @@ use crate::{
     Error, Progress, Result, Scalar,
     dense::View,
     device::{
-        host,
+        host, parallel,
         threads::{SharedSlice, run_tasks},
     },
     matrix::{indices::invert_permutation, symmetry::Symmetry},
@@ -369,8 +369,9 @@ impl<T: Number> Fronts<T> {
                     plan.upward(workspace, &|fronts, workspace| sweep.forward(fronts, workspace));
                 }
                 if let Some(signs) = signs.filter(|_| goes_backward) {
-                    let rows = x.par_chunks_mut(width).zip(signs).with_min_len(1 << 14);
-                    rows.for_each(|(row, &sign)| row.iter_mut().for_each(|x| *x = turn(scaled(*x, sign))));
+                    parallel::for_each_chunk(&mut x[..signs.len() * width], width, 1 << 14, |i, row| {
+                        row.iter_mut().for_each(|x| *x = turn(scaled(*x, signs[i])))
+                    });
                 }
                 if goes_backward {
                     let sweep = sweep::Sweep {
@@ -404,7 +405,8 @@ unsafe fn for_each_unknown<T: Scalar>(
     // Within a few rows, the columns go one by one: rows that are eliminated together often share a cache line of `b`.
     const ROWS: usize = 128;
     let width = b.columns();
-    x.par_chunks_mut(ROWS * width).zip(order.par_chunks(ROWS)).with_min_len(32).for_each(|(x, rows)| {
+    parallel::for_each_chunk(&mut x[..order.len() * width], ROWS * width, 32, |k, x| {
+        let rows = &order[k * ROWS..];
         for c in 0..width {
             for (x, &row) in x.chunks_exact_mut(width).zip(rows) {
                 // SAFETY: `b` may be written, and each row comes once.

@@ -17,7 +17,7 @@ use super::{
     regression::Rule,
     samples::{Anomalies, Samples, either},
 };
-use crate::{Progress, Result, Vector, random, simd::vectorised};
+use crate::{Progress, Result, Vector, device::parallel, random, simd::vectorised};
 
 /// The entries of a vector that a thread takes at a time.
 const PIECE: usize = 1 << 12;
@@ -91,5 +91,5 @@ impl Engine for Cpu {
 }
 
 fn set_each(out: &mut [f64], value: impl Fn(usize) -> f64 + Sync) {
-    out.par_iter_mut().enumerate().with_min_len(PIECE).for_each(|(k, entry)| *entry = value(k));
+    parallel::for_each_chunk(out, 1, PIECE, |k, entry| entry[0] = value(k));
 }
