@@ -158,8 +158,8 @@ fn strip(length: usize, stiffness: impl Fn(usize, usize) -> f64) -> (Bsr<'static
     (coo.into_csr().unwrap().into(), x)
 }
 
-/// The stiffness across a bed, as a power of its least one: thin, thick, and graded.
-const BEDS: [&[f64]; 3] = [&[1.0], &[1.0; 4], &[0.25, 0.5, 0.75, 1.0, 0.75, 0.5, 0.25]];
+/// The stiffness across a bed, as a power of its least one: thin, thick, and graded in two ways.
+const BEDS: [&[f64]; 4] = [&[1.0], &[1.0; 4], &[0.5, 1.0, 0.5], &[0.25, 0.5, 0.75, 1.0, 0.75, 0.5, 0.25]];
 
 fn strip_on_bed(bed: &[f64], softness: f64) -> (Bsr<'static, f64>, Vec<f64>) {
     let power_of_two = |power: f64| (power * softness.log2()).round().exp2();
@@ -168,7 +168,9 @@ fn strip_on_bed(bed: &[f64], softness: f64) -> (Bsr<'static, f64>, Vec<f64>) {
 
 fn a_body_on_a_soft_bed_is_right_or_refused(device: &Device) -> Result<()> {
     fn check<T: Number>(device: &Device) -> Result<()> {
-        for (bed, roundings) in BEDS.into_iter().flat_map(|bed| [1e-8, 1.0, 100.0, 1e6].map(|it| (bed, it))) {
+        for (bed, roundings) in
+            BEDS.into_iter().flat_map(|bed| [1e-12, 1e-8, 1e-4, 1.0, 100.0, 1e6].map(|it| (bed, it)))
+        {
             let (a, expected) = strip_on_bed(bed, roundings * T::ROUNDING);
             let b = Vec::from_iter(reference::product(&a, &expected).iter().map(|&b| T::round(b.into())));
             let by_factor = ldl::Factor::new(&a.cast::<T>()?.to(device)?, &Default::default())?

@@ -51,6 +51,8 @@ pub(super) fn find<T: Scalar>(a: &Bsr<T>, v: &Vector<T>) -> Result<Option<Barrie
 
     let (mut parts, mut threshold) = (Parts::new(v.len())?, f64::INFINITY);
     let mut largest_left = largest(ranks, entries()?.filter(|&(i, j, _)| i != j).map(|(_, _, size)| size))?;
+    // A bed that softens gradually has islands within islands. The most weakly held one sets the eigenvalue.
+    let mut fraction = f64::INFINITY;
     while largest_left > 0.0 {
         threshold = threshold.min(largest_left / SPAN);
         entries()?.filter(|&(_, _, size)| size >= threshold).for_each(|(i, j, _)| parts.join(i, j));
@@ -69,13 +71,10 @@ pub(super) fn find<T: Scalar>(a: &Bsr<T>, v: &Vector<T>) -> Result<Option<Barrie
             }
         }
         largest_left = largest(ranks, [largest_left])?;
-
-        let fraction = least_fraction_leaving(ranks, &labels, &weights, least_weight)?;
-        if fraction <= ISLAND_ROUNDINGS * T::EPSILON {
-            return Ok(Some(Barrier { least_eigenvalue: fraction / pattern.global_shape().0 as f64 }));
-        }
+        fraction = fraction.min(least_fraction_leaving(ranks, &labels, &weights, least_weight)?);
     }
-    Ok(None)
+    let least_eigenvalue = fraction / pattern.global_shape().0 as f64;
+    Ok((fraction <= ISLAND_ROUNDINGS * T::EPSILON).then_some(Barrier { least_eigenvalue }))
 }
 
 /// Each rank names the part that seems most like an island in its own rows. All ranks then add up their weights for those.
