@@ -53,7 +53,16 @@ pub(crate) fn map<T: Send>(len: usize, grain: usize, element: impl Fn(usize) -> 
     filled(Vec::with_capacity(len), len, grain, element)
 }
 
-/// The same in an empty `list` that has the room.
+/// The results of `work` for the consecutive ranges of `size` indices that cover `0..len`.
+pub(crate) fn map_pieces<T: Send>(
+    len: usize,
+    size: usize,
+    work: impl Fn(Range<usize>) -> T + Sync,
+) -> Vec<T> {
+    map(len.div_ceil(size), 1, |k| work(k * size..len.min((k + 1) * size)))
+}
+
+/// [`map`] in an empty `list` that has the room.
 pub(super) fn filled<T: Send>(
     mut list: Vec<T>,
     len: usize,

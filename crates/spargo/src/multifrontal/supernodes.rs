@@ -2,8 +2,6 @@
 
 use std::{fmt, ops::Range};
 
-use rayon::prelude::*;
-
 use super::{
     SLAB,
     accumulators::{self, Accumulators},
@@ -12,7 +10,7 @@ use super::{
 };
 use crate::{
     Result,
-    device::{host, threads::SharedSlice},
+    device::{host, parallel, threads::SharedSlice},
     matrix::{
         Rows,
         indices::{NONE, gather, group_by_key},
@@ -253,10 +251,7 @@ impl Supernodes {
         let mut array = host::zeros(self.row_starts[self.len()])?;
         let shared = SharedSlice::new(&mut array);
         // SAFETY: the supernodes' ranges are disjoint.
-        (0..self.len())
-            .into_par_iter()
-            .with_min_len(GRAIN)
-            .for_each(|s| fill(s, unsafe { shared.part(self.row_range(s)) }));
+        parallel::for_each(self.len(), GRAIN, |s| fill(s, unsafe { shared.part(self.row_range(s)) }));
         Ok(array)
     }
 

@@ -2,13 +2,11 @@
 
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
-use rayon::prelude::*;
-
 use crate::{
     Result,
-    device::{host, threads::SharedSlice},
+    device::{host, parallel, threads::SharedSlice},
     matrix::indices::{NONE, gather, invert_permutation},
-    ordering::graph::{GRAIN, Graph, grains},
+    ordering::graph::{GRAIN, Graph},
 };
 
 /// A graph's vertices in a postorder of their elimination tree, which leaves the factor's entries as they are.
@@ -59,10 +57,11 @@ impl Tree {
             flops: 0.0,
         };
         let counts = column_counts(&tree)?;
-        let nodes = counts.par_iter().zip(&tree.weights).with_min_len(GRAIN);
-        let (entries, flops) = nodes
-            .map(|(&count, &weight)| sums(count.into(), weight.into()))
-            .reduce(|| (0, 0), |a, b| (a.0 + b.0, a.1 + b.1));
+        let add = |a: (u64, u128), b: (u64, u128)| (a.0 + b.0, a.1 + b.1);
+        let of_pieces = parallel::map_pieces(counts.len(), GRAIN, |piece| {
+            piece.map(|j| sums(counts[j].into(), tree.weights[j].into())).fold((0, 0), add)
+        });
+        let (entries, flops) = of_pieces.into_iter().fold((0, 0), add);
         Ok(Self { counts, entries, flops: flops as f64, ..tree })
     }
 
@@ -112,7 +111,7 @@ fn column_counts(tree: &Tree) -> Result<Vec<u32>> {
     };
 
     let changes = host::zeros::<AtomicU32>(n)?;
-    (0..n).into_par_iter().with_min_len(GRAIN).for_each_init(Vec::<u32>::new, |row, i| {
+    let count_row = |row: &mut Vec<u32>, i: usize| {
         row.clear();
         row.extend(tree.neighbours(i).filter(|&j| j < i as u32));
         row.sort_unstable();
@@ -125,6 +124,10 @@ fn column_counts(tree: &Tree) -> Result<Vec<u32>> {
                 changes[ancestor as usize].fetch_sub(weight, Relaxed);
             }
         }
+    };
+    parallel::for_each_piece(n, GRAIN, &|piece| {
+        let mut row = Vec::new();
+        piece.for_each(|i| count_row(&mut row, i));
     });
     let mut counts: Vec<u32> = changes.into_iter().map(AtomicU32::into_inner).collect();
     for (j, &parent) in parents.iter().enumerate().filter(|(_, parent)| **parent != NONE) {
@@ -171,8 +174,8 @@ pub(super) fn in_dependent_order<Scratch: Default>(
     earliest: impl Fn(usize) -> u32 + Sync,
     work: impl Fn(&mut Scratch, usize) + Sync,
 ) {
-    let stretches = grains(len, grain.max(len / (2 * rayon::current_num_threads())));
-    let put_off = stretches.map(|stretch| {
+    let size = grain.max(len / (2 * rayon::current_num_threads()));
+    let put_off = parallel::map_pieces(len, size, |stretch| {
         let (mut scratch, mut done_from, mut put_off) = (Scratch::default(), stretch.start, Vec::new());
         for i in stretch {
             if earliest(i) as usize >= done_from {
@@ -185,7 +188,7 @@ pub(super) fn in_dependent_order<Scratch: Default>(
         put_off
     });
     let mut scratch = Scratch::default();
-    put_off.collect::<Vec<_>>().iter().flatten().for_each(|&i| work(&mut scratch, i as usize));
+    put_off.iter().flatten().for_each(|&i| work(&mut scratch, i as usize));
 }
 
 /// The place of each vertex of a forest in a postorder, in which the largest child comes last and the others keep their order.

@@ -2,8 +2,6 @@
 
 use std::ops::Range;
 
-use rayon::prelude::*;
-
 use crate::{
     Result,
     device::{host, parallel, threads::SharedSlice},
@@ -171,11 +169,6 @@ impl Graph {
             all.filter(|&u| (u as usize) < listed.len())
         })
     }
-}
-
-/// `0..len` in pieces of `size`.
-pub(crate) fn grains(len: usize, size: usize) -> impl IndexedParallelIterator<Item = Range<usize>> {
-    (0..len.div_ceil(size)).into_par_iter().map(move |k| k * size..len.min((k + 1) * size))
 }
 
 /// Breadth-first search.

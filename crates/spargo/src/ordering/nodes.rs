@@ -2,12 +2,10 @@
 
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 
-use rayon::prelude::*;
-
-use super::graph::{AHEAD, GRAIN, Graph, grains};
+use super::graph::{AHEAD, GRAIN, Graph};
 use crate::{
     Result,
-    device::{host, threads::SharedSlice},
+    device::{host, parallel, threads::SharedSlice},
     matrix::{
         Rows, find,
         indices::{NONE, gather, indices_where, invert_permutation},
@@ -32,10 +30,7 @@ impl Nodes {
             AtomicBool::new((1..n).contains(&i) && rows_agree(rows, i) && may_join(i))
         })?;
         if joins.iter().any(|joins| joins.load(Relaxed)) {
-            (0..n)
-                .into_par_iter()
-                .with_min_len(GRAIN)
-                .for_each(|i| part_columns(rows.row(i), i as u32, &joins));
+            parallel::for_each(n, GRAIN, |i| part_columns(rows.row(i), i as u32, &joins));
         }
         let mut starts = indices_where(n + 1, |i| !joins[i].load(Relaxed))?;
         let graph = symmetrize(directed_graph(rows, &starts, block_size as u32)?)?;
@@ -72,10 +67,11 @@ impl Nodes {
     /// Of runs of consecutive rows, those that start at one of these rows.
     pub fn starting_at(&self, rows: &[u32]) -> Vec<u32> {
         let starts = &self.rows.offsets;
-        rows.par_iter()
-            .with_min_len(GRAIN)
-            .filter_map(|row| Some(starts.binary_search(row).ok()? as u32))
-            .collect()
+        let node_at = |row| Some(starts.binary_search(row).ok()? as u32);
+        parallel::map_pieces(rows.len(), GRAIN, |piece| {
+            Vec::from_iter(rows[piece].iter().filter_map(node_at))
+        })
+        .concat()
     }
 }
 
@@ -136,7 +132,7 @@ fn symmetrize(directed: Graph) -> Result<Graph> {
         // SAFETY: the counter deals out each of the last places in the range of `u` once.
         unsafe { ends.write(edge as usize, v) };
     });
-    (0..len).into_par_iter().with_min_len(GRAIN).for_each(|v| {
+    parallel::for_each(len, GRAIN, |v| {
         // SAFETY: the vertices' ranges are disjoint.
         let neighbours = unsafe { ends.part(offsets[v] as usize..offsets[v + 1] as usize) };
         neighbours[..directed.degree(v as u32)].copy_from_slice(directed.neighbours(v as u32));
@@ -148,10 +144,10 @@ fn symmetrize(directed: Graph) -> Result<Graph> {
 /// Calls `visit(v, u)` in parallel, for each edge from `v` to `u` that has none back.
 fn for_each_unmirrored(graph: &Graph, visit: impl Fn(u32, u32) + Sync) {
     let all = |test: fn(&[u32], u32) -> bool| {
-        (0..graph.outside()).into_par_iter().with_min_len(GRAIN).all(|v| test(graph.neighbours(v), v))
+        parallel::find_first(graph.len(), GRAIN, |v| !test(graph.neighbours(v as u32), v as u32)).is_none()
     };
     let is_triangle = all(|row, v| row.last() < Some(&v)) || all(|row, v| row.first().is_none_or(|&u| u > v));
-    grains(graph.len(), GRAIN).for_each(|grain| {
+    parallel::for_each_piece(graph.len(), GRAIN, &|grain| {
         for v in grain.start as u32..grain.end as u32 {
             for edge in graph.edges(v) {
                 if let (false, Some(&later)) = (is_triangle, graph.ends.get(edge + 2 * AHEAD)) {

@@ -1,13 +1,11 @@
 //! Halving a graph, by matching its vertices in pairs and merging each pair.
 
-use rayon::prelude::*;
-
 use super::numbering::Numbering;
 use crate::{
     Result,
-    device::host,
+    device::{host, parallel},
     matrix::indices::{NONE, indices_where},
-    ordering::graph::{GRAIN, Graph, grains},
+    ordering::graph::{GRAIN, Graph},
 };
 
 /// The consecutive vertices that one thread matches among themselves.
@@ -37,7 +35,7 @@ fn matching(graph: &Graph, strength: &(impl Fn(usize) -> u32 + Sync)) -> Result<
     };
     let n = graph.len();
     let mut mates = host::tabulate(n + 1, |v| if v < n { NONE } else { n as u32 })?;
-    mates[..n].par_chunks_mut(BLOCK).enumerate().for_each(|(block, mates)| {
+    parallel::for_each_chunk(&mut mates[..n], BLOCK, 1, |block, mates| {
         let first = (block * BLOCK) as u32;
         for v in first..first + mates.len() as u32 {
             if mates[(v - first) as usize] == NONE {
@@ -92,30 +90,28 @@ fn contract(graph: &Graph, strength: &(impl Fn(usize) -> u32 + Sync), mates: &[u
         ends: Vec<u32>,
         strengths: Vec<u32>,
     }
-    let pieces: Vec<Piece> = grains(elders.len(), GRAIN)
-        .map(|grain| {
-            let bounds = grain.clone().map(|c| pair(c).map(|v| graph.degree(v)).sum::<usize>());
-            let (most, all) = bounds.fold((0, 0), |(most, all), bound| (bound.max(most), all + bound));
-            let (mut seen, mut strengths, mut degrees) =
-                (Numbering::new(most.max(512)), vec![0; all], Vec::new());
-            seen.vertices.reserve(all);
-            for c in grain {
-                let before = seen.vertices.len();
-                for v in pair(c) {
-                    for e in graph.edges(v) {
-                        let end = parents[graph.ends[e] as usize];
-                        if end != c as u32 && end != elders.len() as u32 {
-                            strengths[seen.number(end)] += strength(e);
-                        }
+    let pieces = parallel::map_pieces(elders.len(), GRAIN, |grain| {
+        let bounds = grain.clone().map(|c| pair(c).map(|v| graph.degree(v)).sum::<usize>());
+        let (most, all) = bounds.fold((0, 0), |(most, all), bound| (bound.max(most), all + bound));
+        let (mut seen, mut strengths, mut degrees) =
+            (Numbering::new(most.max(512)), vec![0; all], Vec::new());
+        seen.vertices.reserve(all);
+        for c in grain {
+            let before = seen.vertices.len();
+            for v in pair(c) {
+                for e in graph.edges(v) {
+                    let end = parents[graph.ends[e] as usize];
+                    if end != c as u32 && end != elders.len() as u32 {
+                        strengths[seen.number(end)] += strength(e);
                     }
                 }
-                degrees.push((seen.vertices.len() - before) as u32);
-                seen.forget();
             }
-            strengths.truncate(seen.vertices.len());
-            Piece { degrees, ends: seen.vertices, strengths }
-        })
-        .collect();
+            degrees.push((seen.vertices.len() - before) as u32);
+            seen.forget();
+        }
+        strengths.truncate(seen.vertices.len());
+        Piece { degrees, ends: seen.vertices, strengths }
+    });
 
     let weight = |c| pair(c).map(|v| graph.weight(v)).sum();
     let mut coarse =

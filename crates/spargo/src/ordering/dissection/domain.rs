@@ -4,8 +4,6 @@
 //! 1995; Karypis and Kumar, 1998). The other is a slice at one distance from a landmark. In a large domain that is no grid,
 //! the better one is then straightened.
 
-use rayon::prelude::*;
-
 use super::{
     band,
     cut::{Cut, Side, Weights},
@@ -15,6 +13,7 @@ use super::{
 };
 use crate::{
     Result,
+    device::parallel,
     matrix::indices::gather,
     ordering::graph::{GRAIN, Graph},
     random,
@@ -95,8 +94,10 @@ impl Domain {
             cuts.sort_by(|a, b| a.cost().total_cmp(&b.cost()));
             cuts.dedup_by_key(|cut| cut.weights);
             cuts.truncate((self.graph.len() / finer.len()).isqrt());
-            let each = cuts.par_iter().with_min_len(GRAIN / finer.len() + 1);
-            cuts = each.map(|cut| refined(finer, cut.project(&level.parents)?)).collect::<Result<_>>()?;
+            let on_finer = |k: usize| refined(finer, cuts[k].project(&level.parents)?);
+            cuts = parallel::map(cuts.len(), GRAIN / finer.len() + 1, on_finer)
+                .into_iter()
+                .collect::<Result<_>>()?;
         }
         Ok(cuts.pop())
     }
