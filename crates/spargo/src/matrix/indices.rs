@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use super::Rows;
 use crate::{
     Result,
-    device::{host, parallel},
+    device::{host, parallel, threads::SharedSlice},
     error::require,
 };
 
@@ -101,10 +101,43 @@ pub(crate) fn indices_where(len: usize, keep: impl Fn(usize) -> bool + Sync) -> 
     if len <= PIECE {
         return Ok(sift(0));
     }
-    let pieces = parallel::map(len.div_ceil(PIECE), 1, |piece| sift(piece * PIECE));
-    let mut kept = host::room(pieces.iter().map(Vec::len).sum::<usize>())?;
-    pieces.iter().for_each(|piece| kept.extend_from_slice(piece));
-    Ok(kept)
+    concatenate(&parallel::map(len.div_ceil(PIECE), 1, |piece| sift(piece * PIECE)))
+}
+
+/// The lists one after the other, copied in parallel.
+pub(crate) fn concatenate(lists: &[impl AsRef<[u32]> + Sync]) -> Result<Vec<u32>> {
+    let mut starts = vec![0];
+    lists.iter().for_each(|list| starts.push(starts[starts.len() - 1] + list.as_ref().len()));
+    let total = starts[lists.len()];
+    let mut all = host::zeros(total)?;
+    let shared = SharedSlice::new(&mut all);
+    parallel::for_each(lists.len(), lists.len() * PIECE / (total + 1), |k| {
+        // SAFETY: the lists' ranges are disjoint.
+        unsafe { shared.part(starts[k]..starts[k + 1]) }.copy_from_slice(lists[k].as_ref())
+    });
+    Ok(all)
+}
+
+/// The sums of the first 0, 1, ..., `len` terms, modulo 2³², and the exact sum of all.
+pub(crate) fn prefix_sums(len: usize, term: impl Fn(usize) -> u32 + Sync) -> Result<(Vec<u32>, u64)> {
+    let mut sums = host::zeros::<u32>(len + 1)?;
+    let shared = SharedSlice::new(&mut sums[1..]);
+
+    // Each piece adds up its own terms, and then adds the total of the pieces before it.
+    let mut totals = parallel::map_pieces(len, PIECE, |piece| {
+        let mut total = 0;
+        // SAFETY: the pieces are disjoint.
+        for (sum, i) in unsafe { shared.part(piece.clone()) }.iter_mut().zip(piece) {
+            total += u64::from(term(i));
+            *sum = total as u32;
+        }
+        total
+    });
+    (1..totals.len()).for_each(|k| totals[k] += totals[k - 1]);
+    parallel::for_each_chunk(&mut sums[1 + PIECE.min(len)..], PIECE, 4, |k, sums| {
+        sums.iter_mut().for_each(|sum| *sum = sum.wrapping_add(totals[k] as u32))
+    });
+    Ok((sums, totals.pop().unwrap_or(0)))
 }
 
 /// Whether each of `len` items is among the `listed` ones.

@@ -3,7 +3,7 @@ use std::{fmt, ops::Range, sync::Arc};
 use super::{
     GpuPattern,
     halo::{Halo, Reach, Subdomain},
-    indices::{gather, group_by_key},
+    indices::{gather, group_by_key, prefix_sums},
 };
 use crate::{
     Device, Error, Index, Result, Vector,
@@ -131,13 +131,8 @@ impl Rows {
 
     /// Where rows of the given lengths start, and where the last one ends.
     pub fn offsets(len: usize, length: impl Fn(usize) -> usize + Sync) -> Result<Vec<u32>> {
-        let mut offsets = host::tabulate(len + 1, |i| if i == 0 { 0 } else { length(i - 1) as u32 })?;
-        let mut total = 0;
-        for offset in &mut offsets {
-            total += *offset as usize;
-            *offset = total as u32;
-        }
-        check_entry_count(total).map(|()| offsets)
+        let (offsets, total) = prefix_sums(len, |i| length(i) as u32)?;
+        check_entry_count(total as usize).map(|()| offsets)
     }
 }
 

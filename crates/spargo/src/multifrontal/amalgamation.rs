@@ -1,7 +1,15 @@
 //! Which vertices of the elimination tree share a supernode, and their order within it.
 
-use super::{SLAB, tree::Tree};
-use crate::{Result, device::host, matrix::indices::NONE};
+use super::{
+    SLAB,
+    tree::{Tree, in_dependent_order},
+};
+use crate::{
+    Result,
+    device::{host, threads::SharedSlice},
+    matrix::indices::{indices_where, places_in},
+    ordering::graph::GRAIN,
+};
 
 /// Starting a front costs about as much as working on this many zeros.
 const FREE_ZEROS: u64 = 64;
@@ -29,60 +37,89 @@ pub(crate) enum Slabs {
 /// as all the unknowns have that are coupled only to some dense rows. The vertices of a border join each other, and no other joins them.
 pub(super) fn amalgamate(tree: &Tree, relax: bool, slabs: Slabs) -> Result<(Vec<u32>, Vec<u32>)> {
     let n = tree.order.len();
-    let mut widths = host::tabulate(n, |j| tree.weights[j])?;
-    let mut zeros = host::zeros::<u64>(n)?;
-    let mut joined = host::tabulate(n, |_| NONE)?;
-    // For the vertices that have joined each one, a bit for each offset in a slab that is within one of them.
-    let mut inner_offsets = host::zeros::<u32>(if slabs == Slabs::Exact { n } else { 0 })?;
-    let with_own = |inner: u32, vertex: usize, width: u32| {
-        let weight = tree.weights[vertex];
-        inner | (u32::MAX >> (SLAB as u32).saturating_sub(weight) & !1).rotate_left(width - weight)
-    };
-    for j in 0..n {
+    let alone = |j: usize| Group { zeros: 0, width: tree.weights[j], inner_offsets: 0 };
+    let (mut groups, mut joined) = (host::tabulate(n, alone)?, host::tabulate(n, |j| j as u32)?);
+    let (shared_groups, shared_joined) = (SharedSlice::new(&mut groups), SharedSlice::new(&mut joined));
+    let join = |(): &mut (), j: usize| {
         let parent = tree.parents[j] as usize;
         if parent >= n {
-            continue;
-        } else if tree.is_in_border(j) {
-            joined[j] = parent as u32;
-            continue;
+            return;
         }
-        // A child's rows are among those of its parent's column, so two children that have them all have the same.
-        let has_all_rows = |child| tree.below(child) == tree.weights[parent] + tree.below(parent);
-        let sibling = Some(j + 1).filter(|&next| {
-            let is_narrow = widths[j] + widths[next] <= SIBLING_COLUMNS;
-            tree.parents[next] == tree.parents[j] && has_all_rows(j) && has_all_rows(next) && is_narrow
-        });
-        for target in [Some(parent), sibling].into_iter().flatten().filter(|&it| !tree.is_in_border(it)) {
-            let (width, below) = (u64::from(widths[j] + widths[target]), u64::from(tree.below(target)));
-            let gained_rows = widths[target] + tree.below(target) - tree.below(j);
-            let added = u64::from(widths[j]) * u64::from(gained_rows);
-            let all_zeros = zeros[j] + zeros[target] + added;
-            let panel = width * (width + 1) / 2 + width * below;
-            if added > 0 && !(relax && all_zeros <= FREE_ZEROS + panel / ENTRIES_PER_ZERO) {
-                continue;
+        // SAFETY: only `j`, its parent and its next sibling are touched. Any other vertex that touches them is done, or waits for `j`.
+        unsafe {
+            if tree.is_in_border(j) {
+                return shared_joined.write(j, parent as u32);
             }
-            if slabs == Slabs::Exact {
-                // The group goes between those that have joined already and the target's own columns.
-                let offset = widths[target] - tree.weights[target];
-                let inner =
-                    inner_offsets[target] | with_own(inner_offsets[j], j, widths[j]).rotate_left(offset);
-                if with_own(inner, target, width as u32) & 1 == 1 {
-                    continue;
+            // A child's rows are among those of its parent's column, so two children that have them all have the same.
+            let has_all_rows = |child| tree.below(child) == tree.weights[parent] + tree.below(parent);
+            let own = shared_groups.read(j);
+            let sibling = Some(j + 1).filter(|&next| {
+                let is_narrow = || own.width + shared_groups.read(next).width <= SIBLING_COLUMNS;
+                tree.parents[next] == tree.parents[j] && has_all_rows(j) && has_all_rows(next) && is_narrow()
+            });
+            for target in [Some(parent), sibling].into_iter().flatten().filter(|&it| !tree.is_in_border(it)) {
+                if let Some(both) = merged(tree, [j, target], [own, shared_groups.read(target)], relax, slabs)
+                {
+                    shared_groups.write(target, both);
+                    return shared_joined.write(j, target as u32);
                 }
-                inner_offsets[target] = inner;
             }
-            (widths[target], zeros[target], joined[j]) = (width as u32, all_zeros, target as u32);
-            break;
+        }
+    };
+    // A vertex waits for its earlier siblings too, since they change the same parent.
+    let earliest = |j: usize| *tree.subtree_starts.get(tree.parents[j] as usize).unwrap_or(&(j as u32));
+    in_dependent_order(n, GRAIN, earliest, join);
+    drop(groups);
+
+    let tops = indices_where(n, |j| joined[j] == j as u32)?;
+    let mut owners = places_in(&tops, n)?;
+    (0..n).rev().for_each(|j| owners[j] = owners[joined[j] as usize]);
+    Ok((owners, tops))
+}
+
+/// A vertex, together with those that have joined it.
+#[derive(Clone, Copy)]
+struct Group {
+    /// The zeros that its panel stores.
+    zeros: u64,
+    /// Its columns.
+    width: u32,
+    /// For the vertices that have joined, a bit for each offset in a slab that is within one of them. Only [`Slabs::Exact`] needs it.
+    inner_offsets: u32,
+}
+
+/// The group of `target` once that of `j` has joined it, if it may.
+#[inline]
+fn merged(
+    tree: &Tree,
+    [j, target]: [usize; 2],
+    [own, other]: [Group; 2],
+    relax: bool,
+    slabs: Slabs,
+) -> Option<Group> {
+    let (width, below) = (u64::from(own.width + other.width), u64::from(tree.below(target)));
+    let gained_rows = other.width + tree.below(target) - tree.below(j);
+    let added = u64::from(own.width) * u64::from(gained_rows);
+    let zeros = own.zeros + other.zeros + added;
+    let panel = width * (width + 1) / 2 + width * below;
+    if added > 0 && !(relax && zeros <= FREE_ZEROS + panel / ENTRIES_PER_ZERO) {
+        return None;
+    }
+    let mut both = Group { zeros, width: width as u32, inner_offsets: 0 };
+    if slabs == Slabs::Exact {
+        let with_last = |group: Group, vertex: usize| {
+            let weight = tree.weights[vertex];
+            let within = u32::MAX >> (SLAB as u32).saturating_sub(weight) & !1;
+            group.inner_offsets | within.rotate_left(group.width - weight)
+        };
+        // The group goes between those that have joined already and the target's own columns.
+        let offset = other.width - tree.weights[target];
+        both.inner_offsets = other.inner_offsets | with_last(own, j).rotate_left(offset);
+        if with_last(both, target) & 1 == 1 {
+            return None;
         }
     }
-
-    let tops = Vec::from_iter((0..n as u32).filter(|&j| joined[j as usize] == NONE));
-    let (mut owners, mut next) = (joined, tops.len() as u32);
-    for j in (0..n).rev() {
-        next -= u32::from(owners[j] == NONE);
-        owners[j] = if owners[j] == NONE { next } else { owners[owners[j] as usize] };
-    }
-    Ok((owners, tops))
+    Some(both)
 }
 
 /// Reorders a supernode's vertices so that, where possible, none has columns in two slabs.

@@ -13,7 +13,7 @@ use crate::{
     device::{host, parallel, threads::SharedSlice},
     matrix::{
         Rows,
-        indices::{NONE, gather, group_by_key},
+        indices::{NONE, gather, group_by_key, invert_permutation},
     },
 };
 
@@ -58,12 +58,16 @@ impl Supernodes {
         }
 
         // 2. Their columns, which start at `numbers[j]` for vertex `j`.
-        let (mut order, mut numbers) = (host::room(nodes.columns.len())?, host::zeros(tree.order.len())?);
-        for &j in &members.columns {
-            numbers[j as usize] = order.len() as u32;
-            order.extend(nodes.row(tree.order[j as usize] as usize).iter().copied());
-        }
-        let mut column_starts = gather(&numbers, &gather(&members.columns, &members.offsets[..tops.len()])?)?;
+        let rows_of = |k: usize| nodes.row(tree.order[members.columns[k] as usize] as usize);
+        let Rows { offsets, columns: order, .. } = Rows::build(
+            tree.order.len(),
+            nodes.width,
+            |k| tree.weights[members.columns[k] as usize] as usize,
+            |k, rows| rows.iter_mut().zip(rows_of(k)).for_each(|(slot, &row)| *slot = row),
+        )?;
+        let numbers = gather(&offsets, &invert_permutation(&members.columns)?)?;
+        let mut column_starts = gather(&offsets, &members.offsets[..tops.len()])?;
+        drop(offsets);
         column_starts.push(order.len() as u32);
 
         // 3. The assembly tree.

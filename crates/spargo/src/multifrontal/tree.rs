@@ -1,11 +1,14 @@
 //! The elimination tree, and the number of entries in each column of the factor.
 
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::{
+    ops::Range,
+    sync::atomic::{AtomicU32, Ordering::Relaxed},
+};
 
 use crate::{
     Result,
     device::{host, parallel, threads::SharedSlice},
-    matrix::indices::{NONE, gather, invert_permutation},
+    matrix::indices::{NONE, gather, invert_permutation, prefix_sums},
     ordering::graph::{GRAIN, Graph},
 };
 
@@ -22,6 +25,8 @@ pub(super) struct Tree {
     origins: Vec<u32>,
     /// The first row below the diagonal in each column of the factor, or [`NONE`].
     pub parents: Vec<u32>,
+    /// The first place in each one's subtree.
+    pub subtree_starts: Vec<u32>,
     /// The weight of each column of the factor, with its diagonal.
     counts: Vec<u32>,
     /// How many vertices at the end of the given order are a [border](super::border).
@@ -38,8 +43,9 @@ impl Tree {
         let graph = graph.renumbered(order)?;
         let mut parents = elimination_tree(&graph)?;
         (order.len() - border_len..order.len()).skip(1).for_each(|j| parents[j - 1] = j as u32);
-        let moves = postorder(&parents)?;
+        let (moves, subtree_starts) = postorder(&parents)?;
         let origins = invert_permutation(&moves)?;
+        let subtree_starts = gather(&subtree_starts, &origins)?;
         let parents = host::tabulate(order.len(), |j| {
             moves.get(parents[origins[j] as usize] as usize).map_or(NONE, |&p| p)
         })?;
@@ -51,6 +57,7 @@ impl Tree {
             moves,
             origins,
             parents,
+            subtree_starts,
             counts: Vec::new(),
             border_len,
             entries: 0,
@@ -97,7 +104,7 @@ fn sums(count: u64, columns: u64) -> (u64, u128) {
 /// of `i`. Then a subtree's sum is that weight just if its root is in the union (Gilbert, Ng and Peyton, 1994).
 /// The rows are independent, since ancestors are found along heavy paths and not by merging sets.
 fn column_counts(tree: &Tree) -> Result<Vec<u32>> {
-    let (n, Tree { parents, weights, .. }) = (tree.order.len(), tree);
+    let (n, Tree { parents, weights, subtree_starts, .. }) = (tree.order.len(), tree);
     // The largest child comes last, so a heavy path is a run of consecutive places.
     let mut summits = host::zeros::<u32>(n)?;
     (0..n)
@@ -129,11 +136,10 @@ fn column_counts(tree: &Tree) -> Result<Vec<u32>> {
         let mut row = Vec::new();
         piece.for_each(|i| count_row(&mut row, i));
     });
-    let mut counts: Vec<u32> = changes.into_iter().map(AtomicU32::into_inner).collect();
-    for (j, &parent) in parents.iter().enumerate().filter(|(_, parent)| **parent != NONE) {
-        counts[parent as usize] = counts[parent as usize].wrapping_add(counts[j] - weights[j]);
-    }
-    Ok(counts)
+
+    // A row's weight comes off at the parent of `i`, so `i` alone keeps it.
+    let (sums, _) = prefix_sums(n, |j| changes[j].load(Relaxed).wrapping_sub(weights[j]))?;
+    host::tabulate(n, |j| sums[j + 1].wrapping_sub(sums[subtree_starts[j] as usize]) + weights[j])
 }
 
 /// Liu's algorithm (1986): row `i` becomes the parent of the root of each tree that it has an entry in.
@@ -166,33 +172,48 @@ fn elimination_tree(graph: &Graph) -> Result<Vec<u32>> {
 
 /// Calls `work(scratch, i)` for each item, after all the items from `earliest(i)` to `i − 1`.
 ///
-/// Each thread takes a stretch of at least `grain` items, and puts off those that need one which it has not done itself.
-/// In a dissection, these are the few separators that reach past the stretch.
+/// The items are halved down to stretches of about `grain` or more. A stretch puts off those that need one which it has not done itself, and
+/// takes them up again together with its other half. In a dissection, these are the few separators that reach past the stretch.
 pub(super) fn in_dependent_order<Scratch: Default>(
     len: usize,
     grain: usize,
     earliest: impl Fn(usize) -> u32 + Sync,
     work: impl Fn(&mut Scratch, usize) + Sync,
 ) {
-    let size = grain.max(len / (2 * rayon::current_num_threads()));
-    let put_off = parallel::map_pieces(len, size, |stretch| {
-        let (mut scratch, mut done_from, mut put_off) = (Scratch::default(), stretch.start, Vec::new());
-        for i in stretch {
-            if earliest(i) as usize >= done_from {
-                work(&mut scratch, i);
-            } else {
-                put_off.push(i as u32);
+    /// Returns the items that are still put off.
+    fn sweep<Scratch: Default>(
+        stretch: Range<u32>,
+        grain: usize,
+        earliest: &(impl Fn(usize) -> u32 + Sync),
+        work: &(impl Fn(&mut Scratch, usize) + Sync),
+    ) -> Vec<u32> {
+        let mut items = if stretch.len() <= grain {
+            Vec::from_iter(stretch.clone())
+        } else {
+            let middle = stretch.start.midpoint(stretch.end);
+            let of_half = |half| sweep(half, grain, earliest, work);
+            let (first, second) =
+                rayon::join(|| of_half(stretch.start..middle), || of_half(middle..stretch.end));
+            [first, second].concat()
+        };
+        let (mut scratch, mut done_from) = (Scratch::default(), stretch.start);
+        items.retain(|&i| {
+            let is_put_off = earliest(i as usize) < done_from;
+            if is_put_off {
                 done_from = i + 1;
+            } else {
+                work(&mut scratch, i as usize);
             }
-        }
-        put_off
-    });
-    let mut scratch = Scratch::default();
-    put_off.iter().flatten().for_each(|&i| work(&mut scratch, i as usize));
+            is_put_off
+        });
+        items
+    }
+    sweep(0..len as u32, grain.max(len / (4 * rayon::current_num_threads())), &earliest, &work);
 }
 
 /// The place of each vertex of a forest in a postorder, in which the largest child comes last and the others keep their order.
-fn postorder(parents: &[u32]) -> Result<Vec<u32>> {
+/// It comes with the first place in each vertex's subtree.
+fn postorder(parents: &[u32]) -> Result<(Vec<u32>, Vec<u32>)> {
     let n = parents.len();
     let above = |j: usize| (parents[j] as usize).min(n);
     let (mut sizes, mut largest) = (host::tabulate(n + 1, |_| 1u32)?, host::zeros::<(u32, u32)>(n + 1)?);
@@ -213,5 +234,5 @@ fn postorder(parents: &[u32]) -> Result<Vec<u32>> {
         ends[j] = places[j] - largest[j].0;
     }
     places.pop();
-    Ok(places)
+    Ok((places, ends))
 }

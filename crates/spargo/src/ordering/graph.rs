@@ -53,21 +53,20 @@ impl Graph {
         Ok(graph)
     }
 
-    /// Calls `fill` in parallel for each [`GRAIN`] of vertices, with the ends of all their edges.
+    /// Calls `fill` in parallel for each [`grain`](Self::grain) of vertices, with the ends of all their edges.
     pub fn fill(&mut self, fill: impl Fn(Range<usize>, &mut [u32]) + Sync) {
-        let mut ends = std::mem::take(&mut self.ends);
-        self.fill_beside(&mut ends, fill);
-        self.ends = ends;
+        let (len, grain) = (self.len(), self.grain());
+        let (offsets, ends) = (&self.offsets, SharedSlice::new(&mut self.ends));
+        parallel::for_each_piece(len, grain, &|grain| {
+            let edges = offsets[grain.start] as usize..offsets[grain.end] as usize;
+            // SAFETY: the grains' edges are disjoint.
+            fill(grain, unsafe { ends.part(edges) });
+        });
     }
 
-    /// The same for another array with an element for each edge.
-    pub fn fill_beside(&self, array: &mut [u32], fill: impl Fn(Range<usize>, &mut [u32]) + Sync) {
-        let array = SharedSlice::new(array);
-        parallel::for_each_piece(self.len(), GRAIN, &|grain| {
-            let edges = self.offsets[grain.start] as usize..self.offsets[grain.end] as usize;
-            // SAFETY: the grains' edges are disjoint.
-            fill(grain, unsafe { array.part(edges) });
-        });
+    /// The vertices that a thread takes at a time, if it visits their edges.
+    pub fn grain(&self) -> usize {
+        (4 * GRAIN / (self.ends.len() / (self.len() + 1) + 1)).clamp(1, GRAIN)
     }
 
     #[inline]
@@ -211,5 +210,10 @@ impl<'a> Search<'a> {
     /// The vertices in the order in which they were reached.
     pub fn order(&self) -> &[u32] {
         &self.queue[..self.reached]
+    }
+
+    pub fn into_order(mut self) -> Vec<u32> {
+        self.queue.truncate(self.reached);
+        self.queue
     }
 }

@@ -111,6 +111,9 @@ fn directed_graph(rows: &Rows, starts: &[u32], block_size: u32) -> Result<Graph>
     let mut node_at = host::tabulate(rows.len(), |_| NONE)?;
     starts[..len].iter().zip(0..).for_each(|(&start, v)| node_at[start as usize] = v);
     Graph::from_neighbours(len, weight, |v| {
+        // The processor does not foresee the jumps over each node's other rows.
+        let ahead = rows.row(starts[(v + AHEAD).min(len - 1)] as usize);
+        host::prefetch_whole(ahead.as_ptr(), ahead.len());
         let nodes = rows.row(starts[v] as usize).iter().map(|&j| node_at[j as usize]);
         nodes.filter(move |&u| u != NONE && u != v as u32)
     })

@@ -163,8 +163,8 @@ fn random_patterns_match_a_plain_elimination() -> Result<()> {
 /// These are large enough for the threads to share each step.
 fn larger_patterns_match_a_plain_elimination() -> Result<()> {
     let mut random = Random(1);
-    let banded = random.places(20_000, 6);
-    for (n, edges) in [edges_of("plane-110")?, (20_000, banded), (9000, network(9000, 1, &mut random))] {
+    let banded = random.places(40_000, 6);
+    for (n, edges) in [edges_of("plane-110")?, (40_000, banded), (9000, network(9000, 1, &mut random))] {
         let pattern = pattern(n, edges.iter().copied())?;
         for (ordering, relax) in [(Ordering::Dissection, false), (Ordering::Amd, true)] {
             spargo::with_threads(5, || check(&pattern, &edges, ordering, relax))??;
@@ -198,9 +198,9 @@ fn the_threads_change_nothing() -> Result<()> {
     let mut random = Random(2);
     let (n, mesh) = edges_of("plane-330")?;
     let names = shuffled(n, &mut random);
-    let holed =
-        mesh.iter().filter(|_| random.below(3) > 0).map(|&(i, j)| (names[i] as usize, names[j] as usize));
-    for pattern in [pattern(n, holed)?, pattern(20_000, network(20_000, 2, &mut Random(3)))?] {
+    let holed = Edges::from_iter(mesh.into_iter().filter(|_| random.below(3) > 0));
+    let renamed = pattern(n, holed.iter().map(|&(i, j)| (names[i] as usize, names[j] as usize)))?;
+    for pattern in [renamed, pattern(n, holed)?, pattern(20_000, network(20_000, 2, &mut Random(3)))?] {
         let outcome = |threads, seed| {
             let options = Options::default().ordering(Ordering::Dissection).seed(seed);
             let analysis = spargo::with_threads(threads, || Analysis::new(&pattern, &options))??;

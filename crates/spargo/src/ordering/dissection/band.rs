@@ -114,20 +114,28 @@ impl Band {
         let (n, own, other) =
             (self.graph.len(), &self.mates[side as usize], &self.mates[side.opposite() as usize]);
         let mut distances = host::tabulate(n + 2, |v| if v < n && own[v] != self.free { NONE } else { 0 })?;
-        let mut queue = indices_where(n, |v| distances[v] == 0)?;
-        let (mut head, mut tail) = (0, queue.len());
-        queue.resize(n + 1, 0);
-        while head < tail {
-            let (v, next) = (queue[head], distances[queue[head] as usize] + 1);
+        let mut level = indices_where(n, |v| distances[v] == 0)?;
+        // The halves of the other side that have been reached, and those that the current level reaches first.
+        let (mut is_reached, mut reached) = (host::zeros::<bool>(n + 1)?, host::zeros::<u32>(n + 2)?);
+        let mut distance = 0;
+        while !level.is_empty() {
+            let mut count = 0;
             let mut reach = |u: u32| {
-                let mate = other[u as usize];
-                let known = distances[mate as usize];
-                (queue[tail], distances[mate as usize]) = (mate, known.min(next));
-                tail += usize::from(known == NONE);
+                reached[count] = u;
+                count += usize::from(!std::mem::replace(&mut is_reached[u as usize], true));
             };
-            reach(v);
-            self.graph.neighbours(v).iter().for_each(|&u| reach(u));
-            head += 1;
+            for &v in &level {
+                reach(v);
+                self.graph.neighbours(v).iter().for_each(|&u| reach(u));
+            }
+            distance += 1;
+            level.clear();
+            for mate in reached[..count].iter().map(|&u| other[u as usize]) {
+                if distances[mate as usize] == NONE {
+                    distances[mate as usize] = distance;
+                    level.push(mate);
+                }
+            }
         }
         distances[n] = NONE;
         Ok(distances)

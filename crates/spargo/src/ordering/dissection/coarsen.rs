@@ -4,8 +4,11 @@ use super::numbering::Numbering;
 use crate::{
     Result,
     device::{host, parallel},
-    matrix::indices::{NONE, indices_where},
-    ordering::graph::{GRAIN, Graph},
+    matrix::{
+        Rows,
+        indices::{NONE, concatenate, indices_where},
+    },
+    ordering::graph::Graph,
 };
 
 /// The consecutive vertices that one thread matches among themselves.
@@ -51,16 +54,13 @@ fn matching(graph: &Graph, strength: &(impl Fn(usize) -> u32 + Sync)) -> Result<
             }
         }
     });
-    let mut singles = Vec::new();
-    for v in 0..n as u32 {
+    for v in indices_where(n, |v| mates[v] == NONE)? {
         if mates[v as usize] == NONE {
             let mate = favourite(v, &|u| f32::from(mates[u as usize] == NONE));
             (mates[v as usize], mates[mate as usize]) = (mate, v);
         }
-        if mates[v as usize] == v {
-            singles.push(v);
-        }
     }
+    let singles = indices_where(n, |v| mates[v] == v as u32)?;
     // The leaves around a hub cannot be matched along edges, so they are paired with each other.
     if singles.len() > n / 4 {
         let mut waiting = host::tabulate(n + 1, |_| NONE)?;
@@ -90,7 +90,8 @@ fn contract(graph: &Graph, strength: &(impl Fn(usize) -> u32 + Sync), mates: &[u
         ends: Vec<u32>,
         strengths: Vec<u32>,
     }
-    let pieces = parallel::map_pieces(elders.len(), GRAIN, |grain| {
+    let size = graph.grain().div_ceil(2);
+    let pieces = parallel::map_pieces(elders.len(), size, |grain| {
         let bounds = grain.clone().map(|c| pair(c).map(|v| graph.degree(v)).sum::<usize>());
         let (most, all) = bounds.fold((0, 0), |(most, all), bound| (bound.max(most), all + bound));
         let (mut seen, mut strengths, mut degrees) =
@@ -113,13 +114,15 @@ fn contract(graph: &Graph, strength: &(impl Fn(usize) -> u32 + Sync), mates: &[u
         Piece { degrees, ends: seen.vertices, strengths }
     });
 
-    let weight = |c| pair(c).map(|v| graph.weight(v)).sum();
-    let mut coarse =
-        Graph::with_degrees(elders.len(), weight, |c| pieces[c / GRAIN].degrees[c % GRAIN] as usize)?;
-    coarse.fill(|grain, ends| ends.copy_from_slice(&pieces[grain.start / GRAIN].ends));
-    let mut strengths = host::zeros(coarse.ends.len())?;
-    coarse.fill_beside(&mut strengths, |grain, strengths| {
-        strengths.copy_from_slice(&pieces[grain.start / GRAIN].strengths)
-    });
-    Ok(Coarse { graph: coarse, strengths, parents })
+    let len = elders.len();
+    let joined = |part: fn(&Piece) -> &[u32]| concatenate(&Vec::from_iter(pieces.iter().map(part)));
+    let coarse = Graph {
+        offsets: Rows::offsets(len, |c| pieces[c / size].degrees[c % size] as usize)?,
+        ends: joined(|piece| &piece.ends)?,
+        weights: host::tabulate(
+            len + 1,
+            |c| if c < len { pair(c).map(|v| graph.weight(v)).sum() } else { 0 },
+        )?,
+    };
+    Ok(Coarse { graph: coarse, strengths: joined(|piece| &piece.strengths)?, parents })
 }

@@ -36,6 +36,7 @@ pub(super) struct Domain {
     pub seed: u64,
     pub has_hubs: bool,
     levels: Vec<Level>,
+    /// They are inherited, or else found while the first cut grows.
     points: Vec<Point>,
     /// The vertices above which a domain is large.
     large: usize,
@@ -47,7 +48,7 @@ impl Domain {
     /// For a connected part of a graph of `whole` vertices.
     pub fn new(graph: Graph, whole: usize, seed: u64) -> Result<Self> {
         let levels = hierarchy::build(&graph)?;
-        let (points, large) = (landmarks::locate(&graph, &levels)?, (LARGE_SHARE * whole as f64) as usize);
+        let (points, large) = (Vec::new(), (LARGE_SHARE * whole as f64) as usize);
         Ok(Self { has_hubs: graph.has_hubs(), graph, seed, levels, points, large, wins: 0 })
     }
 
@@ -61,11 +62,24 @@ impl Domain {
     }
 
     pub fn separate(&mut self) -> Result<Cut> {
-        let (grown, slice) = rayon::join(|| self.grow(), || landmarks::slice(&self.graph, &self.points));
-        let (grown, slice) = (grown?, slice?);
+        let (mut points, expects_win) = (std::mem::take(&mut self.points), self.wins > 0);
+        let by_slicing = || -> Result<(f32, Cut)> {
+            if points.is_empty() {
+                points = landmarks::locate(&self.graph, &self.levels)?;
+            }
+            // A slice that is expected to win is refined at once, while the other cut still grows.
+            let slice = landmarks::slice(&self.graph, &points)?;
+            Ok((slice.cost(), if expects_win { refined(&self.graph, slice)? } else { slice }))
+        };
+        let (slice, grown) = rayon::join(by_slicing, || self.grow());
+        let ((unrefined_cost, mut slice), grown) = (slice?, grown?);
+        self.points = points;
+
         let to_beat = grown.as_ref().map_or(f32::INFINITY, Cut::cost);
-        self.wins = if slice.cost() <= to_beat { self.wins + 1 } else { 0 };
-        let slice = if slice.cost() <= HOPELESS * to_beat { refined(&self.graph, slice)? } else { slice };
+        self.wins = if unrefined_cost <= to_beat { self.wins + 1 } else { 0 };
+        if !expects_win && unrefined_cost <= HOPELESS * to_beat {
+            slice = refined(&self.graph, slice)?;
+        }
         let best = grown.into_iter().fold(slice, |slice, grown| grown.or_cheaper(slice));
         if self.graph.len() <= self.large || self.wins > 0 || self.has_hubs {
             return Ok(best);
@@ -92,7 +106,8 @@ impl Domain {
         for (depth, level) in self.levels.iter().enumerate().rev() {
             let finer = hierarchy::graph_at(&self.graph, &self.levels, depth);
             cuts.sort_by(|a, b| a.cost().total_cmp(&b.cost()));
-            cuts.dedup_by_key(|cut| cut.weights);
+            // Cuts of the same cost are nearly always one cut, or its mirror image.
+            cuts.dedup_by_key(|cut| cut.cost());
             cuts.truncate((self.graph.len() / finer.len()).isqrt());
             let on_finer = |k: usize| refined(finer, cuts[k].project(&level.parents)?);
             cuts = parallel::map(cuts.len(), GRAIN / finer.len() + 1, on_finer)

@@ -51,29 +51,35 @@ pub(super) fn build(finest: &Graph) -> Result<Vec<Level>> {
 
 /// What is left of a graph and its levels if only the `listed` vertices are kept.
 pub(super) fn restrict(finest: &Graph, levels: &[Level], listed: &[u32]) -> Result<(Graph, Vec<Level>)> {
-    let part = finest.renumbered(listed)?;
-    let (mut kept, mut finer_listed) = (Vec::<Level>::new(), None);
-    for Level { graph, parents } in levels {
-        let finer = graph_at(&part, &kept, kept.len());
-        if finer.len() <= COARSEST {
-            break;
-        }
-        let children: &[u32] = finer_listed.as_deref().unwrap_or(listed);
-        let mut weights = host::zeros::<u32>(graph.len())?;
-        children
-            .iter()
-            .zip(&finer.weights)
-            .for_each(|(&v, weight)| weights[parents[v as usize] as usize] += weight);
-        let listed = indices_where(graph.len(), |c| weights[c] > 0)?;
+    let (part, levels) =
+        rayon::join(|| finest.renumbered(listed), || restrict_levels(levels, listed, &finest.weights));
+    let mut levels = levels?;
+    levels.reverse();
+    Ok((part?, levels))
+}
+
+/// What is left of the levels, from coarse to fine, if the next finer graph keeps only these `children`.
+fn restrict_levels(levels: &[Level], children: &[u32], child_weights: &[u32]) -> Result<Vec<Level>> {
+    let Some((Level { graph, parents }, coarser)) =
+        levels.split_first().filter(|_| children.len() > COARSEST)
+    else {
+        return Ok(Vec::new());
+    };
+    let mut weights = host::zeros::<u32>(graph.len())?;
+    children.iter().for_each(|&v| weights[parents[v as usize] as usize] += child_weights[v as usize]);
+    let listed = indices_where(graph.len(), |c| weights[c] > 0)?;
+
+    let this_level = || -> Result<Level> {
         let places = graph.places(&listed)?;
         let parent =
             |k| children.get(k).map_or(listed.len() as u32, |&v| places[parents[v as usize] as usize]);
-        let parents = host::tabulate(children.len() + 1, parent)?;
-        kept.push(Level {
+        Ok(Level {
+            parents: host::tabulate(children.len() + 1, parent)?,
             graph: graph.select(&listed, |c| weights[c as usize], |u| places[u as usize])?,
-            parents,
-        });
-        finer_listed = Some(listed);
-    }
-    Ok((part, kept))
+        })
+    };
+    let (kept, level) = rayon::join(|| restrict_levels(coarser, &listed, &weights), this_level);
+    let mut kept = kept?;
+    kept.push(level?);
+    Ok(kept)
 }

@@ -4,6 +4,7 @@
 
 mod band;
 mod coarsen;
+mod components;
 mod cut;
 mod domain;
 mod hierarchy;
@@ -18,13 +19,14 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use rayon::prelude::*;
 
 use self::{
+    components::components,
     cut::{Side, members},
     domain::Domain,
 };
-use super::graph::{GRAIN, Graph, Search};
+use super::graph::{GRAIN, Graph};
 use crate::{
     Progress, Result,
-    matrix::indices::{NONE, gather, indices_where},
+    matrix::indices::{concatenate, gather, indices_where},
     random,
 };
 
@@ -59,21 +61,17 @@ struct Dissection<'a> {
 }
 
 impl Dissection<'_> {
-    /// Each component is renumbered breadth first, which brings neighbours close in memory.
     fn split_components(&self, graph: &Graph, mut names: &mut [u32], seed: u64) -> Result<()> {
-        let (mut search, mut ends) = (Search::new(graph)?, vec![0]);
-        for root in 0..graph.outside() {
-            if search.distances[root as usize] == NONE {
-                search.visit(root);
-                // Small components share a leaf.
-                if ends.len() > 1 && search.order().len() - ends[ends.len() - 2] <= leaf::MAX_SIZE {
-                    ends.pop();
-                }
-                ends.push(search.order().len());
+        let (components, mut ends) = (components(graph)?, vec![0]);
+        for end in components.offsets[1..].iter().map(|&end| end as usize) {
+            // Small components share a leaf.
+            if ends.len() > 1 && end - ends[ends.len() - 2] <= leaf::MAX_SIZE {
+                ends.pop();
             }
+            ends.push(end);
         }
-        let (reached, places) = (search.order(), graph.places(search.order())?);
-        names.copy_from_slice(&gather(names, reached)?);
+        let (listed, places) = (&components.columns, graph.places(&components.columns)?);
+        names.copy_from_slice(&gather(names, listed)?);
         let piece = |ends: &[usize]| Some((ends[0], names.split_off_mut(..ends[1] - ends[0])?));
         let pieces: Vec<_> = ends.windows(2).filter_map(piece).collect();
         pieces.into_par_iter().try_for_each(|(first, names)| {
@@ -81,7 +79,7 @@ impl Dissection<'_> {
                 return self.order_leaf(names);
             }
             let place = |u: u32| (places[u as usize] - first as u32).min(names.len() as u32);
-            let component = graph.select(&reached[first..][..names.len()], |v| graph.weight(v), place)?;
+            let component = graph.select(&listed[first..][..names.len()], |v| graph.weight(v), place)?;
             self.dissect(Domain::new(component, self.whole.len(), random::bits(seed, first as u64))?, names)
         })
     }
@@ -91,23 +89,30 @@ impl Dissection<'_> {
             self.report()?;
         }
         let cut = domain.separate()?;
-        let [left, right] = [members(&cut.sides, Side::Left)?, members(&cut.sides, Side::Right)?];
-        names.copy_from_slice(&gather(names, &[&left[..], &right, &cut.separator].concat())?);
+        let on_side = |side| members(&cut.sides, side);
+        let (left, right) = rayon::join(|| on_side(Side::Left), || on_side(Side::Right));
+        let (left, right) = (left?, right?);
+
+        let part = |side, listed: &[u32]| {
+            (listed.len() > leaf::MAX_SIZE).then(|| domain.part(side, listed)).transpose()
+        };
+        let sort_names = || {
+            let sorted = gather(names, &concatenate(&[&left, &right, &cut.separator])?);
+            sorted.map(|sorted| names.copy_from_slice(&sorted))
+        };
+        let (parts, sorted) =
+            rayon::join(|| rayon::join(|| part(Side::Left, &left), || part(Side::Right, &right)), sort_names);
+        sorted?;
         let (left_names, rest) = names.split_at_mut(left.len());
         let right_names = &mut rest[..right.len()];
-
-        let part = |side, listed: Vec<u32>| {
-            (listed.len() > leaf::MAX_SIZE).then(|| domain.part(side, &listed)).transpose()
-        };
-        let (left, right) = rayon::join(|| part(Side::Left, left), || part(Side::Right, right));
-        drop((domain, cut));
+        drop((domain, cut, left, right));
         let order = |part: Option<Domain>, names: &mut [u32]| match part {
             // Without its separator, a network falls into many pieces.
             Some(part) if part.has_hubs => self.split_components(&part.graph, names, part.seed),
             Some(part) => self.dissect(part, names),
             None => self.order_leaf(names),
         };
-        let (left, right) = rayon::join(|| order(left?, left_names), || order(right?, right_names));
+        let (left, right) = rayon::join(|| order(parts.0?, left_names), || order(parts.1?, right_names));
         left.and(right)
     }
 

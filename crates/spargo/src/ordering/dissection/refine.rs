@@ -34,16 +34,15 @@ impl<'a> Refiner<'a> {
         })
     }
 
-    /// Runs passes, to each part in turn, while they gain.
+    /// Runs passes, to each part in turn, until both have had one and the last has gained nothing.
     pub fn refine(&mut self, cut: &mut Cut) {
         let [left, right, _] = cut.weights.0;
-        let (mut to, mut idle) = (if left <= right { Side::Left } else { Side::Right }, 0);
-        for _ in 0..MAX_PASSES {
+        let mut to = if left <= right { Side::Left } else { Side::Right };
+        for pass in 0..MAX_PASSES {
             let before = cut.cost();
             let patience = cut.separator.len().clamp(PATIENCE.start, PATIENCE.end);
             self.pass(cut, to, patience);
-            idle = if cut.cost() < 0.999 * before { 0 } else { idle + 1 };
-            if idle == 2 {
+            if pass > 0 && cut.cost() >= 0.999 * before {
                 break;
             }
             to = to.opposite();
