@@ -36,7 +36,7 @@ pub struct Pattern {
     halo: Option<Arc<Halo>>,
 }
 
-/// Compressed rows of strictly ascending columns, all below `width`. Kernels rely on that for safety.
+/// Compressed rows of columns below `width`. In a [`Pattern`] each row's columns strictly ascend, and kernels rely on that for safety.
 #[derive(Clone, PartialEq)]
 pub(crate) struct Rows {
     pub width: usize,

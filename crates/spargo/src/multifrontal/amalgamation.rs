@@ -37,6 +37,7 @@ pub(crate) enum Slabs {
 /// as all the unknowns have that are coupled only to some dense rows. The vertices of a border join each other, and no other joins them.
 pub(super) fn amalgamate(tree: &Tree, relax: bool, slabs: Slabs) -> Result<(Vec<u32>, Vec<u32>)> {
     let n = tree.order.len();
+    // The last vertex of a supernode joins no other, which `joined[j] == j` marks.
     let alone = |j: usize| Group { zeros: 0, width: tree.weights[j], inner_offsets: 0 };
     let (mut groups, mut joined) = (host::tabulate(n, alone)?, host::tabulate(n, |j| j as u32)?);
     let (shared_groups, shared_joined) = (SharedSlice::new(&mut groups), SharedSlice::new(&mut joined));
@@ -46,6 +47,7 @@ pub(super) fn amalgamate(tree: &Tree, relax: bool, slabs: Slabs) -> Result<(Vec<
             return;
         }
         // SAFETY: only `j`, its parent and its next sibling are touched. Any other vertex that touches them is done, or waits for `j`.
+        // A sibling at `j + 1` is a leaf, so it has no child that could.
         unsafe {
             if tree.is_in_border(j) {
                 return shared_joined.write(j, parent as u32);

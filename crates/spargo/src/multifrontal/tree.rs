@@ -137,7 +137,8 @@ fn column_counts(tree: &Tree) -> Result<Vec<u32>> {
         piece.for_each(|i| count_row(&mut row, i));
     });
 
-    // A row's weight comes off at the parent of `i`, so `i` alone keeps it.
+    // A subtree is a range of places, so its sum is a difference of prefix sums. Terms may be negative, and so wrap.
+    // Each row's weight comes off at its own place here, and is added back for its own column.
     let (sums, _) = prefix_sums(n, |j| changes[j].load(Relaxed).wrapping_sub(weights[j]))?;
     host::tabulate(n, |j| sums[j + 1].wrapping_sub(sums[subtree_starts[j] as usize]) + weights[j])
 }
@@ -172,8 +173,9 @@ fn elimination_tree(graph: &Graph) -> Result<Vec<u32>> {
 
 /// Calls `work(scratch, i)` for each item, after all the items from `earliest(i)` to `i − 1`.
 ///
-/// The items are halved down to stretches of about `grain` or more. A stretch puts off those that need one which it has not done itself, and
-/// takes them up again together with its other half. In a dissection, these are the few separators that reach past the stretch.
+/// The items are halved until a stretch has at most `grain`, or a quarter of a thread's share if that is more. A stretch puts off the items
+/// that need one which it has not done itself. Once both halves of a longer stretch are done, that tries again what they have put off.
+/// In a dissection, these are the few separators that reach past a stretch.
 pub(super) fn in_dependent_order<Scratch: Default>(
     len: usize,
     grain: usize,

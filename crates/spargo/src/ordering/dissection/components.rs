@@ -52,12 +52,15 @@ fn in_own_order(graph: &Graph) -> Result<Rows> {
     let n = graph.len();
     let parents = host::tabulate(n, |v| AtomicU32::new(v as u32))?;
     let parent = |v: u32| parents[v as usize].load(Relaxed);
-    let root_of = |mut v: u32| {
-        while parent(v) != parent(parent(v)) {
-            parents[v as usize].store(parent(parent(v)), Relaxed);
-            v = parent(v);
+    // Each step also shortens the path. Other threads do that too, so only a value that has been checked is returned.
+    let root_of = |mut v: u32| loop {
+        let above = parent(v);
+        let next = parent(above);
+        if next == above {
+            return above;
         }
-        parent(v)
+        parents[v as usize].store(next, Relaxed);
+        v = next;
     };
     parallel::for_each(n, graph.grain(), |v| {
         let mut own = v as u32;
