@@ -137,11 +137,7 @@ impl<T: Scalar> Setup<'_, T> {
             }
             let (n, is_finest) = (a.pattern().global_shape().0, self.sizes.is_empty());
             self.sizes.push((n, ranks.total(a.nnz())?));
-            self.progress.report(
-                "setup",
-                1.0 - n as f64 / self.sizes[0].0 as f64,
-                format_args!("{n} unknowns"),
-            )?;
+            self.report(n)?;
             if n <= MOST_UNKNOWNS {
                 let (inverse, dropped) = coarsest::inverse(&a, levels.last(), is_finest)?;
                 self.dropped_pivots = dropped;
@@ -164,6 +160,11 @@ impl<T: Scalar> Setup<'_, T> {
             a = coarse;
         };
         Ok(Levels { levels, bottom, starts_at_finest, block_size, recipe: self.recipe })
+    }
+
+    /// For work on a level of `n` unknowns.
+    fn report(&self, n: usize) -> Result<()> {
+        self.progress.report("setup", 1.0 - n as f64 / self.sizes[0].0 as f64, format_args!("{n} unknowns"))
     }
 
     /// Gives every rank the whole of a distributed level, and makes the levels from that one down.
@@ -204,7 +205,11 @@ impl<T: Scalar> Setup<'_, T> {
             (fine, coarse) if coarse as f64 > LEAST_REDUCTION * fine as f64 => {
                 Err(Error::UnsuitedToMultigrid { cause: "it does not coarsen", row: None })
             }
-            _ => Transfer::new(a, prolongation, [most_blocks, room]).map(Some),
+            (fine, _) => {
+                // A large level takes seconds, so there is a chance to cancel before its products too.
+                self.report(fine)?;
+                Transfer::new(a, prolongation, [most_blocks, room]).map(Some)
+            }
         }
     }
 }
