@@ -13,6 +13,7 @@ use super::threads::SharedSlice;
 const PIECES_PER_THREAD: usize = 64;
 
 /// Calls `work` for the consecutive ranges of `size` indices that cover `0..len`. The last may be shorter.
+#[inline(never)]
 pub(crate) fn for_each_piece(len: usize, size: usize, work: &(dyn Fn(Range<usize>) + Sync)) {
     match len.div_ceil(size) {
         0 => {}
@@ -22,6 +23,7 @@ pub(crate) fn for_each_piece(len: usize, size: usize, work: &(dyn Fn(Range<usize
 }
 
 /// The size of a piece, which is at least `grain`.
+#[inline(never)]
 fn piece_size(len: usize, grain: usize) -> usize {
     if len <= grain {
         return grain.max(1);
@@ -87,6 +89,7 @@ pub(crate) fn find_first(len: usize, grain: usize, test: impl Fn(usize) -> bool 
 }
 
 /// The first index that `find` gives for a range of `size` indices.
+#[inline(never)]
 pub(crate) fn find_in_pieces(
     len: usize,
     size: usize,

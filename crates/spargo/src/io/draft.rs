@@ -157,10 +157,16 @@ fn inherit(file: &File, old: &fs::Metadata, place: &Path) -> io::Result<()> {
 #[derive(Default)]
 pub struct Outputs(Vec<Draft>);
 
+type Writer<'a> = dyn FnOnce(&Path) -> Result<()> + 'a;
+
 impl Outputs {
     /// Calls `write` with the name of a draft for `path`, which has the same extension.
     pub fn write(&mut self, path: impl AsRef<Path>, write: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
-        let destination = path.as_ref();
+        self.write_draft(path.as_ref(), Box::new(write))
+    }
+
+    /// It is not generic, so that it is compiled once and not for each of the many callers.
+    fn write_draft(&mut self, destination: &Path, write: Box<Writer>) -> Result<()> {
         let draft = Draft::new(destination).map_err(|cause| Error::Io { path: destination.into(), cause })?;
         let mut outcome = write(&draft.path);
         if let Err(Error::Io { path, .. } | Error::Format { path, .. }) = &mut outcome
