@@ -9,7 +9,7 @@ crate::tests! {
         multigrid_finds_a_barrier_in_a_floating_domain, rows_of_the_identity_hide_no_barrier,
         bubbles_in_a_floating_domain_are_solved_in_single_precision, a_body_on_a_soft_bed_is_right_or_refused,
         a_body_that_moves_freely_is_still_solved, a_batch_hides_no_barrier, ranks_hide_no_barrier,
-        a_floating_domain_is_refined_beside_a_barrier;
+        a_floating_domain_is_refined_beside_a_barrier, an_empty_row_hides_no_barrier;
 }
 
 const SIDE: usize = 24;
@@ -189,6 +189,23 @@ fn a_body_on_a_soft_bed_is_right_or_refused(device: &Device) -> Result<()> {
         Ok(())
     }
     check::<f64>(device).and(check::<f32>(device))
+}
+
+/// Two more unknowns share one equation, so the matrix is unsymmetric and structurally singular.
+fn an_empty_row_hides_no_barrier(device: &Device) -> Result<()> {
+    for softness in [1e-21, 1e-9] {
+        let (body, expected) = strip_on_bed(BEDS[0], softness);
+        let n = expected.len();
+        let mut coo = Coo::new((n + 2, n + 2))?;
+        for (i, j, value) in body.entries()?.chain([(n, n, 1.0), (n, n + 1, 2.0)]) {
+            coo.push(i, j, value)?;
+        }
+        let b = [reference::product(&body, &expected), vec![3.0, 0.0]].concat();
+        let (report, x) = solve_with(&coo.into_csr()?.into(), &b, &Default::default(), device)?;
+        let is_right = distance(&x[..n], &expected) < 1e-2;
+        assert!(if report.converged() { is_right } else { softness < 1e-9 }, "{softness:e}");
+    }
+    Ok(())
 }
 
 /// Its null vectors vanish on a part of the strip, as those of a bed do.

@@ -2,6 +2,7 @@
 //!
 //! Give the entry `a[i,j]` the *weight* `|v[i]| |a[i,j]| |v[j]|`, its term in `|v|ᵀ |A| |v|`. An *island* is a part of the unknowns that has
 //! entries to others, whose weight is lost in rounding beside that of the entries within it. Those entries hold it in place, but no product shows that.
+//! An entry that leaves a part weighs at least `|a[i,j]| |v[i]|²`, since it holds the part even where `v` is zero outside.
 //!
 //! The candidates come from single-linkage clustering: unknowns are joined by their largest entries first. So a part that moves about a
 //! hinge is no island, since the hinge's entries are as large as its own. Nor does a stray rounding error within a part count.
@@ -23,7 +24,7 @@ const ISLAND_ROUNDINGS: f64 = 16.0 * SINGULAR_ROUNDINGS;
 struct Weights {
     within: f64,
     leaving: f64,
-    /// The number of those that leave it.
+    /// The number of those that leave it from an unknown that `v` moves. With none, the part is not what moves.
     links: f64,
 }
 
@@ -48,6 +49,7 @@ pub(super) fn find<T: Scalar>(a: &Bsr<T>, v: &Vector<T>) -> Result<Option<Barrie
     // Where v is no more than its own rounding errors, weights say nothing.
     let least_weight =
         T::EPSILON.sqrt() * largest(ranks, entries()?.map(|(i, _, size)| size * modulus(v[i]).powi(2)))?;
+    let least_motion = T::EPSILON.sqrt() * largest(ranks, v.iter().map(|&entry| modulus(entry)))?;
 
     let (mut parts, mut threshold) = (Parts::new(v.len())?, f64::INFINITY);
     let mut largest_left = largest(ranks, entries()?.filter(|&(i, j, _)| i != j).map(|(_, _, size)| size))?;
@@ -62,18 +64,20 @@ pub(super) fn find<T: Scalar>(a: &Bsr<T>, v: &Vector<T>) -> Result<Option<Barrie
         let mut weights = host::tabulate(v.len(), |_| Weights::default())?;
         largest_left = 0.0;
         for (i, j, size) in entries()? {
-            let (part, weight) = (&mut weights[firsts[i] as usize], modulus(v[i]) * size * modulus(v[j]));
+            let (part, own, other) = (&mut weights[firsts[i] as usize], modulus(v[i]), modulus(v[j]));
             if labels[i] == labels[j] {
-                part.within += weight;
+                part.within += own * size * other;
             } else {
-                (part.leaving, part.links) = (part.leaving + weight, part.links + 1.0);
+                part.leaving += own * size * own.max(other);
+                part.links += f64::from(own > least_motion);
                 largest_left = largest_left.max(if size < threshold { size } else { 0.0 });
             }
         }
         largest_left = largest(ranks, [largest_left])?;
         fraction = fraction.min(least_fraction_leaving(ranks, &labels, &weights, least_weight)?);
     }
-    let least_eigenvalue = fraction / pattern.global_shape().0 as f64;
+    // The diagonal has lost these entries in rounding, so they act only there and back, and thus by their square.
+    let least_eigenvalue = fraction * fraction / pattern.global_shape().0 as f64;
     Ok((fraction <= ISLAND_ROUNDINGS * T::EPSILON).then_some(Barrier { least_eigenvalue }))
 }
 

@@ -17,7 +17,7 @@ use super::{
     conditioning::{has_constant_null_vector, lifted_directions, one_column_each},
     rule::Rule,
 };
-use crate::{Bsr, Device, Error, Matrix, Result, Scalar, Vector, matrix::Residuals};
+use crate::{Bsr, Device, Matrix, Result, Scalar, Vector, matrix::Residuals};
 
 /// An eigenvalue that is lost in rounding, but is not zero.
 #[derive(Clone, Copy)]
@@ -54,10 +54,6 @@ pub(super) fn behind_lifted_pivots<T: Scalar>(
     }
     // Nor does a Markov chain, whose columns add up to zero. Its null vector may well lie on an island.
     if lifted == 1 && factor.lu().is_some() && has_constant_null_vector(&a.adjoint()?, rule)? {
-        return Ok(None);
-    }
-    // An island's rows and columns belong together. Those of a structurally singular matrix cannot be paired.
-    if matches!(factor.avoided_error(0, 1), Some(Error::StructurallySingular { .. })) {
         return Ok(None);
     }
     islands::find(&rows, &lifted_on_host(a, factor)?)
