@@ -88,6 +88,11 @@ pub(crate) fn find_first(len: usize, grain: usize, test: impl Fn(usize) -> bool 
     find_in_pieces(len, piece_size(len, grain), &|mut piece| piece.find(|&i| test(i)))
 }
 
+/// Whether every index below `len` passes a test.
+pub(crate) fn all(len: usize, grain: usize, test: impl Fn(usize) -> bool + Sync) -> bool {
+    find_first(len, grain, |i| !test(i)).is_none()
+}
+
 /// The first index that `find` gives for a range of `size` indices.
 #[inline(never)]
 pub(crate) fn find_in_pieces(

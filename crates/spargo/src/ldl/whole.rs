@@ -33,7 +33,7 @@ impl Spreading {
     pub fn new(given: &Pattern, layout: Layout) -> Result<Self> {
         let (given, n) = (given.to(&Device::cpu())?, given.shape().0);
         let stored = StoredTriangle::of(&given, layout);
-        let has_diagonal = || parallel::find_first(n, 1, |i| given.rows().find(i, i).is_none()).is_none();
+        let has_diagonal = || parallel::all(n, 1, |i| given.rows().find(i, i).is_some());
         if stored.is_whole() && given.block_size() == 1 && has_diagonal() {
             return Ok(Self { whole: given.clone(), given, stored, sources: None });
         }

@@ -2,6 +2,18 @@
 //!
 //! The products are faer's. The cuts for the threads depend on the size alone, and so do the bits.
 
+use faer::{
+    Accum, MatMut, MatRef, Par,
+    linalg::{
+        matmul::matmul,
+        triangular_solve::{
+            solve_lower_triangular_in_place, solve_unit_lower_triangular_in_place,
+            solve_unit_upper_triangular_in_place, solve_upper_triangular_in_place,
+        },
+    },
+    prelude::{Reborrow, ReborrowMut},
+};
+
 use super::{
     engine::{Engine, Findings, Limits, Pivots},
     plan::Plan,
@@ -15,17 +27,6 @@ use crate::{
         pivoting::{magnitude, square},
     },
     scalar::{quotient, table_of},
-};
-use faer::{
-    Accum, MatMut, MatRef, Par,
-    linalg::{
-        matmul::matmul,
-        triangular_solve::{
-            solve_lower_triangular_in_place, solve_unit_lower_triangular_in_place,
-            solve_unit_upper_triangular_in_place, solve_upper_triangular_in_place,
-        },
-    },
-    prelude::{Reborrow, ReborrowMut},
 };
 
 /// So many columns are eliminated one by one.

@@ -4,6 +4,8 @@
 //! It eliminates on the host, and keeps nothing but the order. A front hands the rows and columns that have no pivot to its parent, and drops
 //! those that hold only rounding errors. So fronts need not be square.
 
+use faer::{Accum, MatMut, MatRef, Par, linalg::matmul::matmul};
+
 use super::plan::Plan;
 use crate::{
     Bsr, Complex32, Complex64, Progress, Result, Scalar,
@@ -12,7 +14,6 @@ use crate::{
     multifrontal::{cpu::Number, entries::Lines, pivoting::magnitude},
     scalar::{quotient, table_of},
 };
-use faer::{Accum, MatMut, MatRef, Par, linalg::matmul::matmul};
 
 /// No entry of a pivot's column is more than so many times the pivot, and none of its row.
 const LARGEST_MULTIPLES: [f64; 2] = [10.0, 100.0];

@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use num_complex::{Complex32, Complex64};
+
 use super::{Bsr, MAX_BLOCK_SIZE, Rows, for_each_block_size};
 use crate::{
     Result, Scalar,
@@ -12,7 +14,6 @@ use crate::{
     },
     scalar::{convert, table_of},
 };
-use num_complex::{Complex32, Complex64};
 
 /// The values in one task of a product: enough to hide the cost of waking a thread.
 const TASK_VALUES: usize = 1 << 16;

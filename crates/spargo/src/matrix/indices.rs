@@ -1,6 +1,9 @@
 //! Small tools for arrays of indices.
 
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::{
+    ops::Range,
+    sync::atomic::{AtomicU32, Ordering::Relaxed},
+};
 
 use super::Rows;
 use crate::{
@@ -89,9 +92,9 @@ pub(crate) fn checked_positions(
 
 /// The indices below `len` that are kept, in ascending order.
 pub(crate) fn indices_where(len: usize, keep: impl Fn(usize) -> bool + Sync) -> Result<Vec<u32>> {
-    let sift = |first: usize| {
-        let (mut kept, mut count) = (vec![0; PIECE.min(len - first)], 0);
-        for i in first..first + kept.len() {
+    let sift = |piece: Range<usize>| {
+        let (mut kept, mut count) = (vec![0; piece.len()], 0);
+        for i in piece {
             kept[count] = i as u32;
             count += usize::from(keep(i));
         }
@@ -99,9 +102,9 @@ pub(crate) fn indices_where(len: usize, keep: impl Fn(usize) -> bool + Sync) -> 
         kept
     };
     if len <= PIECE {
-        return Ok(sift(0));
+        return Ok(sift(0..len));
     }
-    concatenate(&parallel::map(len.div_ceil(PIECE), 1, |piece| sift(piece * PIECE)))
+    concatenate(&parallel::map_pieces(len, PIECE, sift))
 }
 
 /// The lists one after the other, copied in parallel.

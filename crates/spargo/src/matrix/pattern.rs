@@ -1,5 +1,7 @@
 use std::{fmt, ops::Range, sync::Arc};
 
+use once_cell::sync::OnceCell;
+
 use super::{
     GpuPattern,
     halo::{Halo, Reach, Subdomain},
@@ -10,7 +12,6 @@ use crate::{
     device::{host, parallel, threads::SharedSlice},
     error::require,
 };
-use once_cell::sync::OnceCell;
 
 /// The most rows or columns that a sparse matrix can have.
 pub const MAX_DIMENSION: usize = i32::MAX as usize;
@@ -406,7 +407,7 @@ impl Pattern {
     pub fn is_symmetric(&self) -> bool {
         let rows = self.rows();
         let mirrored = |i| rows.row(i).iter().all(|&j| rows.find(j as usize, i).is_some());
-        rows.len() == rows.width && parallel::find_first(rows.len(), 1, |i| !mirrored(i)).is_none()
+        rows.len() == rows.width && parallel::all(rows.len(), 1, mirrored)
     }
 
     /// [`is_symmetric`](Self::is_symmetric) for a square pattern, found on its own device. With a halo, it is collective.

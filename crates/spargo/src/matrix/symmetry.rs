@@ -109,10 +109,7 @@ impl<T: Scalar> Bsr<'_, T> {
         let (pattern, values) = (self.pattern(), self.values().as_slice()?);
         let is_mirrored = first_asymmetry(pattern, values, symmetry, tolerance).is_none();
         let is_positive = |i| entry(pattern, values, i, i).widen().re > 0.0;
-        Ok(Inspection {
-            is_mirrored,
-            has_positive_diagonal: is_mirrored && parallel::find_first(n, 1, |i| !is_positive(i)).is_none(),
-        })
+        Ok(Inspection { is_mirrored, has_positive_diagonal: is_mirrored && parallel::all(n, 1, is_positive) })
     }
 }
 

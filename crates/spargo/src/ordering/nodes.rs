@@ -147,7 +147,7 @@ fn symmetrize(directed: Graph) -> Result<Graph> {
 /// Calls `visit(v, u)` in parallel, for each edge from `v` to `u` that has none back.
 fn for_each_unmirrored(graph: &Graph, visit: impl Fn(u32, u32) + Sync) {
     let all = |test: fn(&[u32], u32) -> bool| {
-        parallel::find_first(graph.len(), GRAIN, |v| !test(graph.neighbours(v as u32), v as u32)).is_none()
+        parallel::all(graph.len(), GRAIN, |v| test(graph.neighbours(v as u32), v as u32))
     };
     let is_triangle = all(|row, v| row.last() < Some(&v)) || all(|row, v| row.first().is_none_or(|&u| u > v));
     parallel::for_each_piece(graph.len(), GRAIN, &|grain| {

@@ -2,6 +2,8 @@
 
 use std::array::from_fn;
 
+use faer::{Accum, MatMut, MatRef, Par, linalg::matmul::matmul};
+
 use crate::{
     Result, Scalar,
     device::{host, parallel},
@@ -10,7 +12,6 @@ use crate::{
     random,
     scalar::{modulus, quotient, scaled},
 };
-use faer::{Accum, MatMut, MatRef, Par, linalg::matmul::matmul};
 
 /// No entry of `L` is larger than this.
 const LARGEST_MULTIPLE: f64 = 10.0;

@@ -2,6 +2,8 @@
 
 use std::{cmp::Ordering, ops::Range};
 
+use num_complex::{Complex32, Complex64};
+
 use crate::{
     Bsr, MAX_BLOCK_SIZE, Pattern, Result, Scalar,
     device::{
@@ -11,7 +13,6 @@ use crate::{
     matrix::{Rows, build, collect_rows, for_each_block_size},
     scalar::table_of,
 };
-use num_complex::{Complex32, Complex64};
 
 pub(super) fn transpose<T: Scalar>(a: &Bsr<T>, conjugate: bool) -> Result<Bsr<'static, T>> {
     let ((rows, positions), values, b) =

@@ -36,7 +36,8 @@ fn is_local(graph: &Graph) -> bool {
     (spans / edges.max(1)).pow(3) <= (graph.len() as u128).pow(2)
 }
 
-fn breadth_first(graph: &Graph) -> Result<Rows> {
+/// A row for each component, in the order in which a search from its first vertex reaches the others.
+pub(super) fn breadth_first(graph: &Graph) -> Result<Rows> {
     let (mut search, mut offsets) = (Search::new(graph)?, vec![0]);
     for root in 0..graph.outside() {
         if search.distances[root as usize] == NONE {
@@ -74,7 +75,7 @@ fn in_own_order(graph: &Graph) -> Result<Rows> {
             }
         }
     });
-    if parallel::find_first(n, graph.grain(), |v| v > 0 && parent(v as u32) == v as u32).is_none() {
+    if parallel::all(n, graph.grain(), |v| v == 0 || parent(v as u32) != v as u32) {
         return Ok(Rows { width: n, offsets: vec![0, n as u32], columns: host::tabulate(n, |v| v as u32)? });
     }
     let mut listed = group_by_key(&host::tabulate(n, |v| root_of(v as u32))?)?;

@@ -25,7 +25,7 @@ impl Side {
 }
 
 /// The weights of the left part, the right part and the separator.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy)]
 pub(super) struct Weights(pub [u32; 3]);
 
 impl Weights {

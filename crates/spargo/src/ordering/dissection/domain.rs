@@ -48,8 +48,8 @@ impl Domain {
     /// For a connected part of a graph of `whole` vertices.
     pub fn new(graph: Graph, whole: usize, seed: u64) -> Result<Self> {
         let levels = hierarchy::build(&graph)?;
-        let (points, large) = (Vec::new(), (LARGE_SHARE * whole as f64) as usize);
-        Ok(Self { has_hubs: graph.has_hubs(), graph, seed, levels, points, large, wins: 0 })
+        let large = (LARGE_SHARE * whole as f64) as usize;
+        Ok(Self { has_hubs: graph.has_hubs(), graph, seed, levels, points: Vec::new(), large, wins: 0 })
     }
 
     /// The domain of the `listed` vertices, which lie on this side of a cut.

@@ -2,12 +2,12 @@
 //!
 //! A separator may leave uneven parts. So the vertices are lined up by their signed distance from it, and the line is cut where the weights are right.
 
-use super::{cut::Side, domain::Domain, leaf};
+use super::{components::breadth_first, cut::Side, domain::Domain, leaf};
 use crate::{
     Progress, Result,
     device::host,
     matrix::indices::{NONE, gather},
-    ordering::graph::{Graph, Search},
+    ordering::graph::Graph,
 };
 
 /// Sorts the `listed` vertices of a graph into so many parts, and returns the number in each.
@@ -39,20 +39,16 @@ pub(in crate::ordering) fn split(
 /// Sorts the `names` of a graph's vertices so that few edges join those before `middle` to the rest.
 fn line_up(graph: &Graph, names: &mut [u32], middle: usize) -> Result<()> {
     // The components come one after another, each breadth first. Only that which has the middle is cut.
-    let (mut search, mut component) = (Search::new(graph)?, 0..0);
-    for root in 0..graph.outside() {
-        if search.distances[root as usize] == NONE {
-            let start = search.order().len();
-            search.visit(root);
-            component = if start < middle { start..search.order().len() } else { component };
-        }
-    }
-    names.copy_from_slice(&gather(names, search.order())?);
+    let components = breadth_first(graph)?;
+    let ranges = (0..components.len()).map(|k| components.range(k));
+    let component = ranges.take_while(|range| range.start < middle).last().unwrap_or(0..0);
+    let order = &components.columns;
+    names.copy_from_slice(&gather(names, order)?);
     if component.end == middle || component.len() <= leaf::MAX_SIZE {
         return Ok(());
     }
 
-    let mut domain = Domain::new(graph.renumbered(&search.order()[component.clone()])?, component.len(), 0)?;
+    let mut domain = Domain::new(graph.renumbered(&order[component.clone()])?, component.len(), 0)?;
     let cut = domain.separate()?;
     let distances = distances_from(&domain.graph, &cut.separator)?;
     let sign = |v: u32| if cut.sides[v as usize] == Side::Left { -1 } else { 1 };
