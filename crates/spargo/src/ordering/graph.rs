@@ -187,9 +187,16 @@ impl<'a> Search<'a> {
 
     /// Visits the component of a root that has not been reached, and returns a vertex farthest from it.
     pub fn visit(&mut self, root: u32) -> u32 {
+        self.visit_from_all(&[root]);
+        self.queue[self.reached - 1]
+    }
+
+    /// Visits the components of distinct roots that have not been reached. A vertex's distance is from the nearest root.
+    pub fn visit_from_all(&mut self, roots: &[u32]) {
         let (graph, distances, queue) = (self.graph, &mut self.distances[..], &mut self.queue[..]);
-        let (mut head, mut tail) = (self.reached, self.reached + 1);
-        (queue[head], distances[root as usize]) = (root, 0);
+        let (mut head, mut tail) = (self.reached, self.reached + roots.len());
+        queue[head..tail].copy_from_slice(roots);
+        roots.iter().for_each(|&root| distances[root as usize] = 0);
         while head < tail {
             if head + 2 * AHEAD < tail {
                 host::prefetch(&graph.offsets[queue[head + 2 * AHEAD] as usize], 1);
@@ -204,7 +211,6 @@ impl<'a> Search<'a> {
             head += 1;
         }
         self.reached = tail;
-        queue[tail - 1]
     }
 
     /// The vertices in the order in which they were reached.

@@ -6,8 +6,8 @@ use super::{components::breadth_first, cut::Side, domain::Domain, leaf};
 use crate::{
     Progress, Result,
     device::host,
-    matrix::indices::{NONE, gather},
-    ordering::graph::Graph,
+    matrix::indices::gather,
+    ordering::graph::{Graph, Search},
 };
 
 /// Sorts the `listed` vertices of a graph into so many parts, and returns the number in each.
@@ -50,30 +50,12 @@ fn line_up(graph: &Graph, names: &mut [u32], middle: usize) -> Result<()> {
 
     let mut domain = Domain::new(graph.renumbered(&order[component.clone()])?, component.len(), 0)?;
     let cut = domain.separate()?;
-    let distances = distances_from(&domain.graph, &cut.separator)?;
+    let mut search = Search::new(&domain.graph)?;
+    search.visit_from_all(&cut.separator);
     let sign = |v: u32| if cut.sides[v as usize] == Side::Left { -1 } else { 1 };
     let mut line = host::tabulate(component.len(), |v| v as u32)?;
-    line.sort_unstable_by_key(|&v| (sign(v) * i64::from(distances[v as usize]), v));
+    line.sort_unstable_by_key(|&v| (sign(v) * i64::from(search.distances[v as usize]), v));
     let names = &mut names[component];
     names.copy_from_slice(&gather(names, &line)?);
     Ok(())
-}
-
-/// The edges from each vertex to the nearest of the `roots`.
-fn distances_from(graph: &Graph, roots: &[u32]) -> Result<Vec<u32>> {
-    let mut distances = host::tabulate(graph.len() + 1, |v| if v < graph.len() { NONE } else { 0 })?;
-    let mut queue = host::room(graph.len())?;
-    queue.extend_from_slice(roots);
-    roots.iter().for_each(|&root| distances[root as usize] = 0);
-    let mut head = 0;
-    while let Some(&v) = queue.get(head) {
-        for &u in graph.neighbours(v) {
-            if distances[u as usize] == NONE {
-                distances[u as usize] = distances[v as usize] + 1;
-                queue.push(u);
-            }
-        }
-        head += 1;
-    }
-    Ok(distances)
 }
