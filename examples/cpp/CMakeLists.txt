@@ -2,7 +2,7 @@
 cmake_minimum_required(VERSION 3.16)
 project(spargo_with_eigen LANGUAGES CXX)
 
-find_package(spargo 0.1 REQUIRED)
+find_package(spargo 0.2 REQUIRED)
 find_package(Eigen3 REQUIRED NO_MODULE)
 
 add_executable(eigen eigen.cpp)

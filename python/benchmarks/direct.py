@@ -53,7 +53,7 @@ def stored(a: Matrix) -> Matrix:
 def ours(a: Matrix, b: Any, device: str) -> tuple[Times, dict[str, float]]:
     system = Placed.on(device, stored(a), b)
     matrix, rhs, wait = system.matrix, system.rhs, system.wait
-    new: Callable[..., Any] = partial(spargo.ldl, hermitian=False) if is_symmetric(a) else spargo.lu
+    new: Callable[..., Any] = partial(spargo.ldl, symmetry="symmetric") if is_symmetric(a) else spargo.lu
     whole = least_ms(lambda: new(matrix, device=device).solve(rhs), wait)
     if device == "cuda":
         spargo.peak_memory(device, reset=True)

@@ -1,6 +1,6 @@
 """LDLᵀ factors of symmetric and Hermitian indefinite matrices."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -22,6 +22,8 @@ from ._inverse import densified, like_spsolve
 from ._matrices import Operands, Sparse, layout_of, sparse, values_of
 from ._pivoted import Pivoted
 from ._selected import OnPattern, real_diagonal
+
+Symmetry = Literal["hermitian", "symmetric"]
 
 
 class Inertia(NamedTuple):
@@ -62,11 +64,10 @@ def _start(
     ordering: str | Array,
     seed: int,
     signs: Array,
-    hermitian: bool | None,
+    symmetry: Symmetry | None,
 ) -> _native.LdlAnalysis:
     order, expected = ordering_view(ordering), None if signs is None else _real_vector(signs, "signs")
-    is_hermitian = None if hermitian is None else bool(hermitian)
-    return _native.LdlAnalysis(pattern, layout == "csc", order, count(seed, "seed"), expected, is_hermitian)
+    return _native.LdlAnalysis(pattern, layout == "csc", order, count(seed, "seed"), expected, symmetry)
 
 
 @methods_never_compiled
@@ -164,10 +165,10 @@ class LDL(Pivoted):
 class Analysis(Unpicklable):
     """What :func:`analyze` returns: an order of elimination, before any pivoting."""
 
-    def __init__(self, A: Array, ordering: str | Array, seed: int, signs: Array, hermitian: bool | None) -> None:
+    def __init__(self, A: Array, ordering: str | Array, seed: int, signs: Array, symmetry: Symmetry | None) -> None:
         operands = _AsStored(A, layout_of(A))
         self._layout, self._home = operands.layout, operands.home
-        self._start = _start(operands.first, operands.layout, ordering, seed, signs, hermitian)
+        self._start = _start(operands.first, operands.layout, ordering, seed, signs, symmetry)
 
     @property
     def nnz(self) -> int:
@@ -191,7 +192,7 @@ class Analysis(Unpicklable):
 
 @never_compiled
 def analyze(
-    A: Array, *, ordering: str | Array = "auto", seed: int = 0, signs: Array = None, hermitian: bool | None = None
+    A: Array, *, ordering: str | Array = "auto", seed: int = 0, signs: Array = None, symmetry: Symmetry | None = None
 ) -> Analysis:
     """Orders the stored entries of A for any number of LDLᵀ factors, without a look at their values.
 
@@ -202,7 +203,7 @@ def analyze(
     >>> analysis.ldl(A, shift=-0.1).inertia
     Inertia(positive=396, negative=4, zero=0)
     """
-    return Analysis(A, ordering, seed, signs, hermitian)
+    return Analysis(A, ordering, seed, signs, symmetry)
 
 
 @never_compiled
@@ -213,7 +214,7 @@ def ldl(
     seed: int = 0,
     shift: Array = 0.0,
     signs: Array = None,
-    hermitian: bool | None = None,
+    symmetry: Symmetry | None = None,
     device: object = None,
 ) -> LDL:
     """Factors a real symmetric, complex symmetric or Hermitian matrix, which may be indefinite or singular.
@@ -224,7 +225,7 @@ def ldl(
         seed: That of the dissection.
         shift: ``A + diag(shift)`` is factored. It is a real number, or one for each row.
         signs: For a quasi-definite matrix, 1 or −1 for each row's pivot, which saves the matching.
-        hermitian: Whether a complex A is Hermitian or symmetric. It is needed for one triangle with a real diagonal.
+        symmetry: "hermitian" or "symmetric". It is needed for one triangle of a complex A with a real diagonal.
         device: Where the factor is: "cpu", "cuda", "cuda:N" or "auto". By default, where A is.
 
     >>> f = spargo.ldl(np.array([[0.0, 1], [1, 0]]))
@@ -234,4 +235,4 @@ def ldl(
     array([2., 1.])
     """
     operands = _AsStored(A, layout_of(A))
-    return LDL(operands, _start(None, operands.layout, ordering, seed, signs, hermitian), shift, device)
+    return LDL(operands, _start(None, operands.layout, ordering, seed, signs, symmetry), shift, device)

@@ -61,7 +61,7 @@ class LU(Pivoted):
 
     def cond(self) -> float:
         """An estimate of ``‖A‖₁ ‖A⁻¹‖₁``. It is a lower bound, and hardly ever below a third of the truth."""
-        return self._factor.condition_number()
+        return self._factor.condition_estimate()
 
     def _exported(self) -> _Parts:
         """The arrays are made on first use, and kept until the next refactor."""

@@ -15,7 +15,7 @@ STORES = [sp.csr_array, sp.csc_array, lambda A: sp.tril(A, format="csc"), lambda
 @pytest.mark.parametrize("method", ["cholesky", "ldl"])
 def test_the_selected_inverse_is_that_of_numpy(kind, dtype, store, method):
     A = dominant(50, dtype)
-    options = {"hermitian": True} if method == "ldl" else {}
+    options = {"symmetry": "hermitian"} if method == "ldl" else {}
     f, inverse = getattr(spargo, method)(kind.sparse(store(A)), **options, **kind.options), np.linalg.inv(A.toarray())
     assert_close(kind.fetch_sparse(f.selected_inverse()), inverse * (store(A).toarray() != 0), dtype)
     assert_close(kind.fetch(f.inverse_diagonal()), inverse.diagonal().real, np.finfo(dtype).dtype)

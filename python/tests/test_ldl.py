@@ -26,7 +26,8 @@ def test_a_factor_multiplies_back(kind, dtype, hermitian, store):
         return kind.sparse(store(A)) if store else kind.dense(A.toarray())
 
     fetch, b = kind.fetch_sparse if store else kind.fetch, random((55, 3), dtype)
-    f = spargo.ldl(given(saddle_point(dtype, hermitian)), hermitian=hermitian, **kind.options)
+    symmetry = "hermitian" if hermitian else "symmetric"
+    f = spargo.ldl(given(saddle_point(dtype, hermitian)), symmetry=symmetry, **kind.options)
     A, shift = saddle_point(dtype, hermitian, seed=1), np.linspace(-3, 0, 55)
     f.refactor(given(A), shift=shift)
     A, L, D, p = A.toarray() + np.diag(shift), fetch(f.L), fetch(f.D), kind.fetch(f.permutation)
@@ -54,7 +55,7 @@ def test_a_factor_is_an_operator_and_a_preconditioner(device, hermitian):
 @pytest.mark.parametrize("dtype", ["float64", "complex128"])
 def test_one_triangle_may_fill_diagonal_blocks(dtype):
     A, b = dominant(4, dtype).toarray() - 3 * np.eye(4), random(4, dtype)
-    f = spargo.ldl(sp.bsr_array(np.tril(A), blocksize=(4, 4)), hermitian=True)
+    f = spargo.ldl(sp.bsr_array(np.tril(A), blocksize=(4, 4)), symmetry="hermitian")
     assert_close(f.solve(b), np.linalg.solve(A, b))
 
 
@@ -102,6 +103,7 @@ def test_the_gradient_goes_through_the_factor(torch_kind, hermitian):
         (np.array([[0.0, 1], [2, 0]]), {}, ValueError, "not symmetric"),
         (np.array([[0.0, 1], [1, np.inf]]), {}, ValueError, "row 1, column 1"),
         (sp.csr_array([[1, 1j], [0, 1]]), {}, ValueError, "Hermitian or for a complex symmetric"),
+        (sp.csr_array([[1, 1j], [0, 1]]), {"symmetry": "skew"}, ValueError, "use one of hermitian, symmetric"),
         (np.eye(2), {"shift": 1j}, TypeError, "must be real"),
         (np.eye(2), {"shift": np.ones(3)}, ValueError, "3 entries"),
         (np.eye(2, dtype="float32"), {"shift": 1e300}, ValueError, "shift 1e300 in row 0 does not fit"),

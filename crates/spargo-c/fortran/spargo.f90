@@ -893,22 +893,22 @@ contains
         answer = in_c(factor%handle, conjugate, int(num_rhs, c_int64_t), b, x)
     end function spargo_factor_solve_transposed
 
-    function spargo_factor_size(factor, nnz, num_perturbed) result(answer)
+    function spargo_factor_size(factor, nnz, perturbed_pivots) result(answer)
         type(spargo_factor), intent(in) :: factor
         integer(c_int64_t), intent(out), optional :: nnz
-        integer(c_int64_t), intent(out), optional :: num_perturbed
+        integer(c_int64_t), intent(inout), optional :: perturbed_pivots(*)
         integer(c_int) :: answer
         interface
-            function in_c(factor, nnz, num_perturbed) bind(c, name="spargo_factor_size") result(answer)
+            function in_c(factor, nnz, perturbed_pivots) bind(c, name="spargo_factor_size") result(answer)
                 import
                 implicit none (type, external)
                 type(c_ptr), value, intent(in) :: factor
                 integer(c_int64_t), intent(out), optional :: nnz
-                integer(c_int64_t), intent(out), optional :: num_perturbed
+                integer(c_int64_t), intent(inout), optional :: perturbed_pivots(*)
                 integer(c_int) :: answer
             end function in_c
         end interface
-        answer = in_c(factor%handle, nnz, num_perturbed)
+        answer = in_c(factor%handle, nnz, perturbed_pivots)
     end function spargo_factor_size
 
     function spargo_factor_inertia(factor, positive, negative, zero) result(answer)

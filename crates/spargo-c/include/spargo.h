@@ -272,7 +272,7 @@ const char *spargo_last_error(void);
 // The row that this thread's last error blames, such as that of a failed pivot, or -1 if it blames none.
 int64_t spargo_last_error_row(void);
 
-// The library's version, such as "0.1.0". The string is spargo's, and never changes.
+// The library's version, such as "0.2.0". The string is spargo's, and never changes.
 const char *spargo_version(void);
 
 // Has this thread's later calls queue their work for the GPU `device`, which is "cuda" or "cuda:N", on `stream`. That
@@ -455,7 +455,7 @@ spargo_status spargo_factor_solve_transposed(spargo_factor *factor,
 
 // The number of entries in the factor, and of the pivots that were lifted because the matrix is singular. Either may
 // be NULL.
-spargo_status spargo_factor_size(const spargo_factor *factor, int64_t *nnz, int64_t *num_perturbed);
+spargo_status spargo_factor_size(const spargo_factor *factor, int64_t *nnz, int64_t *perturbed_pivots);
 
 // How many eigenvalues have each sign, from a Cholesky or an LDL factor. Any of the three may be NULL.
 spargo_status spargo_factor_inertia(const spargo_factor *factor, int64_t *positive, int64_t *negative, int64_t *zero);

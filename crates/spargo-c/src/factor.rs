@@ -272,12 +272,12 @@ pub unsafe extern "C" fn spargo_factor_solve_transposed(
 pub unsafe extern "C" fn spargo_factor_size(
     factor: *const spargo_factor,
     nnz: *mut i64,
-    num_perturbed: *mut i64,
+    perturbed_pivots: *mut i64,
 ) -> spargo_status {
     with_factor!(factor, T, |factor, _, _| {
         let (entries, lifted) = factor.size()?;
         offer(nnz, "nnz", entries as i64)?;
-        offer(num_perturbed, "num_perturbed", lifted as i64)
+        offer(perturbed_pivots, "perturbed_pivots", lifted as i64)
     })
 }
 

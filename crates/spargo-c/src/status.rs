@@ -72,7 +72,7 @@ pub extern "C" fn spargo_last_error_row() -> i64 {
     ROW.get()
 }
 
-/// The library's version, such as "0.1.0". The string is spargo's, and never changes.
+/// The library's version, such as "0.2.0". The string is spargo's, and never changes.
 #[unsafe(no_mangle)]
 pub extern "C" fn spargo_version() -> *const c_char {
     concat!(env!("CARGO_PKG_VERSION"), "\0").as_ptr().cast()

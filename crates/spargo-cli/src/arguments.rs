@@ -4,7 +4,7 @@ use clap::{
     Args, Parser, Subcommand, ValueEnum,
     builder::{PossibleValuesParser, TypedValueParser},
 };
-use spargo::{Device, Error, Method, Result, cholesky, graph};
+use spargo::{Device, Error, Method, Result, cholesky, graph, ldl::Symmetry};
 
 use crate::{
     console::Console,
@@ -149,7 +149,7 @@ pub struct Factor {
     #[arg(long, value_name = "U")]
     pub upper: Option<PathBuf>,
     /// For ldl, what one triangle of a complex matrix stands for, if its diagonal is real
-    #[arg(long, ignore_case = true)]
+    #[arg(long, ignore_case = true, value_parser = one_of::<Symmetry>(&["hermitian", "symmetric"]))]
     pub symmetry: Option<Symmetry>,
     /// Write p here, with A[p][:, p] = L Lᴴ or L D Lᴴ. It counts from 0 in .npy, and from 1 in text
     #[arg(long, value_name = "FILE")]
@@ -304,12 +304,6 @@ pub enum Factorization {
     Cholesky,
     Ldl,
     Lu,
-}
-
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
-pub enum Symmetry {
-    Hermitian,
-    Symmetric,
 }
 
 #[derive(Clone, Copy, ValueEnum)]

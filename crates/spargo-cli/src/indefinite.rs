@@ -9,7 +9,7 @@ use spargo::{
 };
 
 use crate::{
-    arguments::{Factor, Symmetry},
+    arguments::Factor,
     console::Console,
     devices,
     files::Written,
@@ -50,11 +50,7 @@ pub fn factor<T: Number>(
         .seed(arguments.ordering.seed)
         .progress(console.progress.clone());
     if let Some(symmetry) = arguments.symmetry {
-        options = options.symmetry(if symmetry == Symmetry::Hermitian {
-            ldl::Symmetry::Hermitian
-        } else {
-            ldl::Symmetry::Symmetric
-        });
+        options = options.symmetry(symmetry);
     }
 
     let (mut factor, preparing) =

@@ -63,7 +63,7 @@ pub fn factor<T: Number>(
     report.time("factor", times.typical());
     describe(factor.summary()?, report);
     describe_determinant(factor.log_determinant()?, report);
-    let condition = factor.condition_number()?;
+    let condition = factor.condition_estimate()?;
     report.field("condition_estimate", condition);
     report.line("condition", format_args!("about {condition:.1e}, in the 1-norm"));
     devices::report_memory(factor.device(), report)?;

@@ -34,7 +34,7 @@ impl LdlAnalysis {
         ordering: &Bound<PyAny>,
         seed: u64,
         signs: Option<&Array>,
-        is_hermitian: Option<bool>,
+        symmetry: Option<&str>,
     ) -> Outcome<Self> {
         let mut options = Options::default()
             .ordering(matrix::ordering(ordering, Ordering::Given)?)
@@ -51,8 +51,8 @@ impl LdlAnalysis {
                     .collect(),
             );
         }
-        if let Some(is_hermitian) = is_hermitian {
-            options = options.symmetry(if is_hermitian { Symmetry::Hermitian } else { Symmetry::Symmetric });
+        if let Some(symmetry) = symmetry {
+            options = options.symmetry(symmetry.parse()?);
         }
         let Some(a) = a.map(Borrowed::from) else { return Ok(Self { options, analysis: None }) };
         let interrupt = Interrupt::default();

@@ -117,8 +117,8 @@ impl LuFactor {
         })
     }
 
-    fn condition_number(&self, py: Python) -> Outcome<f64> {
-        with_factor!(self, py, &[], |factor| factor.condition_number())
+    fn condition_estimate(&self, py: Python) -> Outcome<f64> {
+        with_factor!(self, py, &[], |factor| factor.condition_estimate())
     }
 
     /// L and U at the first place. At the second, the position of each row and of each column in those, and then their scales.

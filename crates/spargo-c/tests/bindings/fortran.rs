@@ -8,7 +8,7 @@ const BY_HAND: [&str; 5] =
 const OPTIONAL: [(&str, &[&str]); 6] = [
     ("", &["options", "device", "failed_rows"]),
     ("spargo_gspmm", &["lhs", "rhs"]),
-    ("spargo_factor_size", &["nnz", "num_perturbed"]),
+    ("spargo_factor_size", &["nnz", "perturbed_pivots"]),
     ("spargo_factor_inertia", &["positive", "negative", "zero"]),
     ("spargo_factor_log_determinant", &["log_determinant", "sign"]),
     ("spargo_factor_selected_inverse", &["values", "diagonal"]),

@@ -138,7 +138,7 @@ impl<T: Scalar> Factor<T> {
     }
 
     /// An estimate of `‖A‖₁ ‖A⁻¹‖₁`, from a few solves. It is a lower bound, and hardly ever below a third of the truth.
-    pub fn condition_number(&mut self) -> Result<f64> {
+    pub fn condition_estimate(&mut self) -> Result<f64> {
         self.decomposition()?;
         let a = self.0.matrix().to(&Device::cpu())?;
         condition::estimate(&a, |b, is_adjoint| {

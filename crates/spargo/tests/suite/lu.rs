@@ -75,7 +75,7 @@ fn factors_by_hand(device: &Device) -> Result<()> {
     let mut full = factor(&sparse(&[[1.0, 2.0], [4.0, 4.0]]), device)?;
     assert_eq!(solve(&mut full, &[9.0, 10.0], Operator::Transpose)?, [1.0, 2.0]);
     let (sign, logarithm) = full.log_determinant()?;
-    assert!(sign == -1.0 && (logarithm - 4f64.ln()).abs() < 1e-15 && full.condition_number()? == 12.0);
+    assert!(sign == -1.0 && (logarithm - 4f64.ln()).abs() < 1e-15 && full.condition_estimate()? == 12.0);
 
     let mut empty = factor::<f64>(&*Coo::new((0, 0))?.into_csr()?, device)?;
     assert!(solve(&mut empty, &[], Operator::Adjoint)?.is_empty() && empty.parts()?.rows.is_empty());
@@ -104,7 +104,7 @@ fn check_random<T: Number>(device: &Device) -> Result<()> {
             let (phase, logarithm) = factor.log_determinant()?;
             let error = (phase.wide() - expected.phase).norm() + (logarithm - expected.logarithm).abs();
             assert!(error <= (1e3 * uncertainty).min(0.1), "{error:e} for {case}");
-            let condition = factor.condition_number()? / expected.condition;
+            let condition = factor.condition_estimate()? / expected.condition;
             assert!((0.2..1.1).contains(&condition), "{condition} for {case}");
             let error = error_of_parts(&rows, &factor)?;
             assert!(error <= T::ROUNDING.powf(-0.4) * 10.0, "{error:e} for {case}");
