@@ -22,14 +22,12 @@ use crate::{
     matrix::indices::gather,
     multifrontal::{
         Inversion, Inverted, SLAB, Shape, Substitutions, Supernodes, Symbolic,
-        cpu::{
-            Block, Fronts, Kernel, Number, Panels, TILE_ROWS, Target, for_each_piece, vectorized,
-            with_scratch,
-        },
+        cpu::{Block, Fronts, Kernel, Number, Panels, TILE_ROWS, Target, for_each_piece, with_scratch},
         entries::{Entry, Lines},
         pivoting::{drop_failures, square},
     },
     scalar::{modulus, scaled, table_of},
+    simd::in_vectors,
 };
 
 /// The columns of the factor that get their signs at a time.
@@ -162,7 +160,7 @@ impl<T: Number> Ldl<'_, T> {
                 }
             }
             let (pivots, steps) = (self.pivots.part(columns.clone()), self.steps.part(columns.clone()));
-            vectorized!(Slab { entries, size, symmetry }.diagonalize(self.limits.floor, pivots, steps));
+            in_vectors!(Slab { entries, size, symmetry }.diagonalize(self.limits.floor, pivots, steps));
             for j in 0..size {
                 self.signs.write(columns.start + j, sign(pivots[j], symmetry));
                 (0..size).for_each(|i| *square.at(i, j) = entries[i * size + j]);
@@ -187,7 +185,7 @@ impl<T: Number> Ldl<'_, T> {
                 }
             }
             let mut growth = 0;
-            vectorized!(for (j, column) in columns.enumerate() {
+            in_vectors!(for (j, column) in columns.enumerate() {
                 let (from, to) = (&product[j * m..][..m], std::slice::from_raw_parts_mut(rows.at(0, j), m));
                 let (sign, mut largest) = (self.signs.read(column), 0);
                 for (to, &from) in to.iter_mut().zip(from) {

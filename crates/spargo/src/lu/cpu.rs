@@ -21,14 +21,12 @@ use crate::{
     matrix::indices::gather,
     multifrontal::{
         Form, SLAB, Shape, Substitutions, Supernodes,
-        cpu::{
-            Block, Fronts, Kernel, Number, Panels, TILE_ROWS, Target, for_each_piece, vectorized,
-            with_scratch,
-        },
+        cpu::{Block, Fronts, Kernel, Number, Panels, TILE_ROWS, Target, for_each_piece, with_scratch},
         entries::{Entry, Lines},
         pivoting::{drop_failures, square},
     },
     scalar::{modulus, table_of},
+    simd::in_vectors,
 };
 
 type New<T> = fn(&Plan, &Pattern, &Progress) -> Result<Box<dyn Engine<T>>>;
@@ -140,7 +138,7 @@ impl<T: Number> Lu<'_, T> {
                     entries[i * size + j] = *squares[0].at(i, j);
                 }
             }
-            vectorized!({
+            in_vectors!({
                 let slab = Slab::eliminated(entries, size, self.limits.floor);
                 slab.for_each_inverse_entry(|triangle, i, j, entry| *squares[triangle].at(i, j) = entry);
                 for j in 0..size {
@@ -170,7 +168,7 @@ impl<T: Number> Lu<'_, T> {
             let to = MatMut::from_column_major_slice_mut(product, m, k);
             matmul(to, Accum::Replace, rows.as_faer().rb(), g.as_faer().rb().adjoint(), T::ONE, Par::Seq);
             let mut growth = 0;
-            vectorized!(for (j, column) in columns.enumerate() {
+            in_vectors!(for (j, column) in columns.enumerate() {
                 let (from, to) = (&product[j * m..][..m], std::slice::from_raw_parts_mut(rows.at(0, j), m));
                 let mut largest = 0;
                 for (to, &from) in to.iter_mut().zip(from) {

@@ -23,10 +23,11 @@ use crate::{
     Complex32, Complex64, Coo, Device, Matrix, Progress, Result, Scalar, Vector,
     device::{host, parallel},
     multifrontal::{
-        cpu::{Block, Number, TILE_ROWS, for_each_piece, vectorized},
+        cpu::{Block, Number, TILE_ROWS, for_each_piece},
         pivoting::{magnitude, square},
     },
     scalar::{quotient, table_of},
+    simd::in_vectors,
 };
 
 /// So many columns are eliminated one by one.
@@ -163,7 +164,7 @@ impl Elimination<'_> {
         // SAFETY: the columns are ours, and the threads take disjoint tiles of one half while they read the other.
         unsafe {
             if k <= LEAF {
-                vectorized!(self.one_by_one(a, swaps));
+                in_vectors!(self.one_by_one(a, swaps));
                 return Ok(());
             }
             let half = (k / 2).next_multiple_of(LEAF);

@@ -5,8 +5,9 @@ use std::ops::Range;
 use super::{Change, Column};
 use crate::{
     Pattern, Scalar,
-    multifrontal::{Supernodes, cpu::vectorized, pivoting::square},
+    multifrontal::{Supernodes, pivoting::square},
     scalar::{modulus, scaled},
+    simd::in_vectors,
 };
 
 pub(super) struct Path<'a, T> {
@@ -94,7 +95,7 @@ impl<'a, T: Scalar> Path<'a, T> {
     /// The entries of `y = L⁻¹ c` that are not zero, in ascending order.
     pub fn solve(&self, panels: &[T]) -> Vec<Solved<T>> {
         let (mut solved, mut remainder) = (Vec::new(), 1.0);
-        vectorized!(self.walk(
+        in_vectors!(self.walk(
             #[inline(always)]
             |column, range, v| {
                 let (root, below) = (panels[range.start].widen().re, &panels[range.start + 1..range.end]);
@@ -113,7 +114,7 @@ impl<'a, T: Scalar> Path<'a, T> {
     ///
     /// An update is a Givens rotation. A downdate is a hyperbolic one, in the mixed form that is stable (Bojanczyk et al., 1987).
     pub fn rotate(&self, panels: &mut [T], change: Change) {
-        vectorized!(self.walk(
+        in_vectors!(self.walk(
             #[inline(always)]
             |_, range, v| {
                 let l = &mut panels[range];

@@ -11,6 +11,7 @@ use crate::{
     },
     matrix::Storage,
     scalar::{is_single, modulus, scaled, table_of},
+    simd::vectorised,
 };
 
 /// The entries in one task: enough to hide the cost of waking a thread.
@@ -262,7 +263,7 @@ impl<T: Scalar> Job<'_, T> {
         let (values, side, block_rows) = (a.values().as_slice()?, a.block_size(), a.pattern().block_rows());
         // The dispatch is for the fused multiply-add, which would otherwise be a call.
         for_each_piece(block_rows, a.nnz() / block_rows, |piece| {
-            pulp::Arch::new().dispatch(
+            vectorised(
                 #[inline(always)]
                 || {
                     for column in 0..self.columns.width {
@@ -314,7 +315,7 @@ impl<T: Scalar> Job<'_, T> {
         let (row_step, column_step) = a.layout().major_first((a.stride(), 1));
         let (values, panels) = (a.values().as_slice()?, n.div_ceil(LANES));
         for_each_piece(matrices * panels, LANES * n * width, |piece| {
-            pulp::Arch::new().dispatch(
+            vectorised(
                 #[inline(always)]
                 || {
                     let mut panel = Vec::with_capacity(n);

@@ -50,17 +50,6 @@ pub(crate) trait Number: Scalar + ComplexField {}
 
 impl<T: Scalar + ComplexField> Number for T {}
 
-/// Runs the inlined `work` with the widest vectors that the processor has.
-macro_rules! vectorized {
-    ($work:expr) => {
-        pulp::Arch::new().dispatch(
-            #[inline(always)]
-            || $work,
-        )
-    };
-}
-pub(crate) use vectorized;
-
 /// About the bytes of triangular [`Fronts`] for a matrix with so many entries in one triangle, and of the analysis's indices, which it reads.
 pub(crate) fn memory<T: Scalar>(symbolic: &Arc<Symbolic>, entries: usize) -> Result<usize> {
     let supernodes = &symbolic.supernodes;

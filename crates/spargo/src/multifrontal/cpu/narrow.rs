@@ -9,13 +9,13 @@ use super::{
     Number,
     block::Block,
     front::for_each_piece,
-    vectorized,
     wide::{STEP, TASK_ENTRIES, steps},
 };
 use crate::{
     Scalar,
     device::{host::prefetch, threads::SharedSlice},
     multifrontal::SLAB,
+    simd::in_vectors,
 };
 
 /// One register of AVX-512 in f64.
@@ -122,14 +122,14 @@ pub(super) unsafe fn forward<T: Number>(l: Block<T>, is_inverted: bool, x: &mut 
         // SAFETY: the panel is only read, and the threads take disjoint rows.
         unsafe {
             if is_inverted {
-                vectorized!(forward_by_inverses(l, step.clone(), x, own));
+                in_vectors!(forward_by_inverses(l, step.clone(), x, own));
             } else {
-                vectorized!(forward_by_substitution(l, step.clone(), x, own));
+                in_vectors!(forward_by_substitution(l, step.clone(), x, own));
             }
             if !later.is_empty() {
                 let (len, later) = (later.len(), SharedSlice::new(later));
                 for_each_piece(0..len, 2 * TASK_ENTRIES / step.len() / LANES, |piece| {
-                    vectorized!(for group in groups(l, step.clone(), 1) {
+                    in_vectors!(for group in groups(l, step.clone(), 1) {
                         group.subtract(later.part(piece.clone()), split + piece.start, x);
                     })
                 });
@@ -194,15 +194,15 @@ pub(super) unsafe fn backward<T: Number>(l: Block<T>, is_inverted: bool, x: &mut
                 let x = SharedSlice::new(x);
                 let size = (TASK_ENTRIES / later.len() / LANES + 1).next_multiple_of(COLUMNS);
                 for_each_piece(step.clone(), size, |piece| {
-                    vectorized!(for group in groups(l, piece, 1) {
+                    in_vectors!(for group in groups(l, piece, 1) {
                         group.subtract_adjoint(x.part(group.columns.clone()), split, later);
                     })
                 });
             }
             if is_inverted {
-                vectorized!(backward_by_inverses(l, step, x, own));
+                in_vectors!(backward_by_inverses(l, step, x, own));
             } else {
-                vectorized!(backward_by_substitution(l, step, x, own));
+                in_vectors!(backward_by_substitution(l, step, x, own));
             }
         }
     }

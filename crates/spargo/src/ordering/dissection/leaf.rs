@@ -3,7 +3,7 @@
 //! The degrees count the piece's neighbours in the separators around it, which are eliminated later.
 
 use super::numbering::Numbering;
-use crate::ordering::graph::Graph;
+use crate::{ordering::graph::Graph, simd::vectorised};
 
 /// Halving or doubling this changes the fill little, and costs time.
 pub(super) const MAX_SIZE: usize = 128;
@@ -31,7 +31,7 @@ pub(super) fn order(graph: &Graph, vertices: &mut [u32]) {
         }
     }
     let mut scores: Vec<_> = (0..n).map(|i| score(i, graph.degree(vertices[i]) as u32, 0)).collect();
-    pulp::Arch::new().dispatch(
+    vectorised(
         #[inline(always)]
         || {
             let mut pivot_row = vec![0; words];
