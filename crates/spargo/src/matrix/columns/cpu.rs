@@ -4,14 +4,14 @@ use std::{array::from_fn, marker::PhantomData, ops::Range};
 
 use super::{CHUNK, Columns, MEASURES, Residuals};
 use crate::{
-    Batch, Bsr, Complex32, Complex64, Matrix, Pattern, Result, Scalar,
+    Batch, Bsr, Complex32, Complex64, Matrix, Result, Scalar,
     device::{
         parallel,
         threads::{SharedSlice, run_tasks},
     },
-    matrix::Storage,
+    matrix::{Rows, Storage},
     scalar::{is_single, modulus, scaled, table_of},
-    simd::vectorised,
+    simd::{in_vectors, vectorised},
 };
 
 /// The entries in one task: enough to hide the cost of waking a thread.
@@ -261,23 +261,31 @@ impl<T: Scalar> Job<'_, T> {
 
     fn sparse(&self, a: &Bsr<T>) -> Result<()> {
         let (values, side, block_rows) = (a.values().as_slice()?, a.block_size(), a.pattern().block_rows());
+        let blocks = a.pattern().rows();
         // The dispatch is for the fused multiply-add, which would otherwise be a call.
-        for_each_piece(block_rows, a.nnz() / block_rows, |piece| {
-            vectorised(
-                #[inline(always)]
-                || {
-                    for column in 0..self.columns.width {
-                        for block_row in piece.clone() {
-                            for within in 0..side {
-                                // SAFETY: the row is in this piece alone.
-                                unsafe { self.sparse_row(a.pattern(), values, block_row, within, column) };
-                            }
-                        }
-                    }
-                },
-            )
+        // SAFETY: the pieces are disjoint ranges of the matrix's rows.
+        for_each_piece(block_rows, a.nnz() / block_rows, |piece| unsafe {
+            match side {
+                // With the constant, the loops within a block are compiled away.
+                1 => in_vectors!(self.sparse_rows(blocks, 1, values, piece)),
+                _ => in_vectors!(self.sparse_rows(blocks, side, values, piece)),
+            }
         });
         Ok(())
+    }
+
+    /// # Safety
+    /// The rows are the matrix's, and no other thread has them.
+    #[inline(always)]
+    unsafe fn sparse_rows(&self, blocks: &Rows, side: usize, values: &[T], block_rows: Range<usize>) {
+        for column in 0..self.columns.width {
+            for block_row in block_rows.clone() {
+                for within in 0..side {
+                    // SAFETY: the row is one of those.
+                    unsafe { self.sparse_row(blocks, side, values, block_row, within, column) };
+                }
+            }
+        }
     }
 
     /// # Safety
@@ -285,18 +293,19 @@ impl<T: Scalar> Job<'_, T> {
     #[inline(always)]
     unsafe fn sparse_row(
         &self,
-        pattern: &Pattern,
+        blocks: &Rows,
+        side: usize,
         values: &[T],
         block_row: usize,
         within: usize,
         column: usize,
     ) {
-        let (blocks, side, start) = (pattern.rows(), pattern.block_size(), column * self.columns.rows);
+        let start = column * self.columns.rows;
         let (i, x, mut largest) = (block_row * side + within, &self.x[start..], 0.0);
         let mut sums = RowSums::new(Entries::of([self.rhs(start + i)]));
         for k in blocks.range(block_row) {
             let strip = &values[(k * side + within) * side..][..side];
-            for (&value, &x) in strip.iter().zip(&x[blocks.columns[k] as usize * side..]) {
+            for (&value, &x) in strip.iter().zip(&x[blocks.columns[k] as usize * side..][..side]) {
                 let entry = Entries::of([value]);
                 sums.subtract(&entry, x);
                 largest = if entry.moduli[0] > largest { entry.moduli[0] } else { largest };

@@ -59,6 +59,36 @@ fn for_each_piece_as_task(range: Range<usize>, size: usize, work: &(dyn Fn(Range
     range.into_par_iter().step_by(size).with_max_len(1).for_each(|start| work(start..end.min(start + size)));
 }
 
+/// Adds each term to the entry of `column` at its position, counted from the first position.
+///
+/// # Safety
+/// The positions ascend strictly, and the column reaches to the last one.
+#[inline(always)]
+unsafe fn scatter_add<T: Number>(column: &mut [T], positions: &[u32], terms: &[T]) {
+    const RUN: usize = 8;
+    let first = positions[0];
+    let one_by_one = |column: &mut [T], positions: &[u32], terms: &[T]| {
+        for (&i, &term) in positions.iter().zip(terms) {
+            // SAFETY: the column reaches to the last position.
+            *unsafe { column.get_unchecked_mut((i - first) as usize) } += term;
+        }
+    };
+    // Runs are counted from the end, so that all columns of an update have the same ones, and the branch below is predicted.
+    let ((odd_positions, positions), (odd_terms, terms)) =
+        (positions.as_rchunks::<RUN>(), terms.as_rchunks::<RUN>());
+    one_by_one(column, odd_positions, odd_terms);
+    for (positions, terms) in positions.iter().zip(terms) {
+        // Most positions of a large update are consecutive, and then whole vectors are added.
+        if (positions[RUN - 1] - positions[0]) as usize == RUN - 1 {
+            let run = &mut column[(positions[0] - first) as usize..][..RUN];
+            let sums: [T; RUN] = std::array::from_fn(|k| run[k] + terms[k]);
+            run.copy_from_slice(&sums);
+        } else {
+            one_by_one(column, positions, terms);
+        }
+    }
+}
+
 /// The same part of a front's panel in each of its triangles. A front that has only one is its own mirror, so the two are then the same.
 pub(crate) type Panels<'a, T> = [Block<'a, T>; 2];
 
@@ -176,10 +206,8 @@ impl<T: Number, K: Kernel<T>> Elimination<'_, T, K> {
             {
                 let column =
                     &mut part[diagonal(j as usize)..][..=(positions[positions.len() - 1] - j) as usize];
-                for (&i, &term) in positions[c..].iter().zip(&update[update_column(positions.len(), c)]) {
-                    // SAFETY: the positions ascend, and the column reaches to the last one.
-                    *unsafe { column.get_unchecked_mut((i - j) as usize) } += term;
-                }
+                // SAFETY: the positions ascend from j, and the column reaches to the last one.
+                unsafe { scatter_add(column, &positions[c..], &update[update_column(positions.len(), c)]) };
             }
         }
     }
