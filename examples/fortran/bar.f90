@@ -4,9 +4,9 @@
 program bar
     use, intrinsic :: iso_c_binding, only: c_double, c_int, c_int32_t, c_int64_t
     use spargo, only: SPARGO_F64, SPARGO_I32, SPARGO_OK, spargo_factor, spargo_factor_destroy, spargo_factor_inertia, &
-        spargo_factor_log_determinant, spargo_last_error, spargo_ldl, spargo_matrix, spargo_matrix_destroy, &
-        spargo_matrix_from_triplets, spargo_report, spargo_solver, spargo_solver_create, spargo_solver_destroy, &
-        spargo_solver_report, spargo_solver_solve, spargo_string
+        spargo_factor_log_determinant, spargo_factor_size, spargo_last_error, spargo_ldl, spargo_matrix, &
+        spargo_matrix_destroy, spargo_matrix_from_triplets, spargo_report, spargo_solver, spargo_solver_create, &
+        spargo_solver_destroy, spargo_solver_report, spargo_solver_solve, spargo_string
     implicit none (type, external)
 
     ! Element e joins the nodes e - 1 and e. Node 0 is clamped, so it has no unknown.
@@ -14,7 +14,7 @@ program bar
     real(c_double), parameter :: length = 1.0_c_double / n
     integer(c_int32_t) :: rows(4 * n), columns(4 * n)
     real(c_double) :: values(4 * n), loads(n, 2), displacements(n, 2), log_determinant
-    integer(c_int64_t) :: entries, negative
+    integer(c_int64_t) :: entries, negative, perturbed
     integer :: element, i, j
     type(spargo_matrix) :: stiffness
     type(spargo_solver) :: solver
@@ -46,6 +46,8 @@ program bar
     if (any(abs(displacements(n, :) - [0.5_c_double, 1.0_c_double]) > 1e-9_c_double)) error stop "wrong displacements"
 
     call check(spargo_ldl(factor, stiffness))
+    call check(spargo_factor_size(factor, perturbed_pivots=perturbed))
+    if (perturbed /= 0) error stop "the bar is not held in place"
     call check(spargo_factor_inertia(factor, negative=negative))
     call check(spargo_factor_log_determinant(factor, log_determinant))
     if (negative /= 0 .or. abs(log_determinant + n * log(length)) > 1e-6_c_double) error stop "wrong determinant"

@@ -896,7 +896,7 @@ contains
     function spargo_factor_size(factor, nnz, perturbed_pivots) result(answer)
         type(spargo_factor), intent(in) :: factor
         integer(c_int64_t), intent(out), optional :: nnz
-        integer(c_int64_t), intent(inout), optional :: perturbed_pivots(*)
+        integer(c_int64_t), intent(out), optional :: perturbed_pivots
         integer(c_int) :: answer
         interface
             function in_c(factor, nnz, perturbed_pivots) bind(c, name="spargo_factor_size") result(answer)
@@ -904,7 +904,7 @@ contains
                 implicit none (type, external)
                 type(c_ptr), value, intent(in) :: factor
                 integer(c_int64_t), intent(out), optional :: nnz
-                integer(c_int64_t), intent(inout), optional :: perturbed_pivots(*)
+                integer(c_int64_t), intent(out), optional :: perturbed_pivots
                 integer(c_int) :: answer
             end function in_c
         end interface

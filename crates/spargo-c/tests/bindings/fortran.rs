@@ -14,6 +14,10 @@ const OPTIONAL: [(&str, &[&str]); 6] = [
     ("spargo_factor_selected_inverse", &["values", "diagonal"]),
 ];
 
+/// The pointers that take one number. Any other pointer to numbers is an array.
+const SINGLE: [&str; 7] =
+    ["nnz", "perturbed_pivots", "positive", "negative", "zero", "log_determinant", "sign"];
+
 /// The sizes that may pass 2³¹.
 const LONG: [&str; 4] = ["num_entries", "num_edges", "a_spacing", "b_spacing"];
 
@@ -141,11 +145,10 @@ fn argument(function: &str, declaration: &str, handles: &[String]) -> Argument {
         ),
         ("void", _) if ["stream", "context"].contains(&name) => as_it_is(by_value("type(c_ptr)")),
         ("void", _) => {
-            let extent = if name == "sign" { "" } else { "(*)" };
+            let extent = if SINGLE.contains(&name) { "" } else { "(*)" };
             as_it_is(format!("type(*), intent({intent}){optional} :: {name}{extent}"))
         }
-        // The name of an array of numbers is a plural.
-        ("double" | "int64_t", _) if name.ends_with('s') => {
+        ("double" | "int64_t", _) if !SINGLE.contains(&name) => {
             as_it_is(format!("{}, intent({intent}){optional} :: {name}(*)", number(target)))
         }
         ("double" | "int64_t", _) => as_it_is(format!("{}, intent(out){optional} :: {name}", number(target))),
