@@ -11,10 +11,29 @@ Result = TypeVar("Result")
 Class = TypeVar("Class", bound=type)
 
 
+class Imported:
+    """Has each imported module as an attribute.
+
+    The compiler looks up just the attribute that is asked for. Of ``sys.modules`` it would go through every entry, and
+    fail if another thread imported something meanwhile.
+    """
+
+    def __init__(self) -> None:
+        self.__dict__ = sys.modules
+
+
+IMPORTED = Imported()
+
+
+def may_be_compiling() -> bool:
+    torch = getattr(IMPORTED, "torch", None)
+    return torch is not None and (torch.compiler.is_dynamo_compiling() or "torch._dynamo" in sys.modules)
+
+
 def never_compiled(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
     @functools.wraps(function)
     def guarded(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:
-        if "torch._dynamo" not in sys.modules:
+        if not may_be_compiling():
             return function(*arguments, **keywords)
         from ._torch.eager import call
 

@@ -1,6 +1,8 @@
 """The compiler, the tracers and the transforms."""
 
 import gc
+import sys
+import threading
 
 import numpy as np
 import pytest
@@ -119,6 +121,24 @@ def test_compiled_code_may_have_other_kinds_of_arrays(torch_kind, leaf):
     )
     with torch.device("cpu"):
         assert type(spargo.solve(tensor, np.ones(7))) is np.ndarray
+
+
+def test_compiling_is_not_upset_by_imports_on_another_thread():
+    A, is_done = dominant(7), threading.Event()
+
+    def import_all_the_time():
+        while not is_done.wait(0.001):
+            if sys.modules.pop("a_passing_module", None) is None:
+                sys.modules["a_passing_module"] = np
+
+    torch.compiler.reset()
+    (thread := threading.Thread(target=import_all_the_time)).start()
+    try:
+        found = torch.compile(lambda x: spargo.solve(A, x), backend="aot_eager")(np.ones(7))
+    finally:
+        is_done.set()
+        thread.join()
+    assert np.allclose(A @ found, 1)
 
 
 def test_a_strict_export_has_the_values(torch_kind, g, leaf):
