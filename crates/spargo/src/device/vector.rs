@@ -152,7 +152,10 @@ impl<'a, T: Element> Vector<'a, T> {
 
     /// A copy on `device`.
     pub fn to(&self, device: &Device) -> Result<Vector<'static, T>> {
-        let mut copy = Vector::for_overwrite(self.len, device)?;
+        let mut copy = match (self.device.gpu(), device.gpu()) {
+            (Some(_), None) => host::zeros_in_parallel(self.len)?.into(),
+            _ => Vector::for_overwrite(self.len, device)?,
+        };
         copy.copy_from(self)?;
         Ok(copy)
     }

@@ -65,7 +65,11 @@ impl Prediction {
         if form.sphere {
             space::check_sphere(&coordinates, |_| true)?;
         }
-        let observed = model.observed.get_or_try_init(|| Observed::new(&model.fitted))?;
+        // It is made outside the cell's lock, since a thread that waits for that work may take another prediction meanwhile.
+        let observed = match model.observed.get() {
+            Some(observed) => observed,
+            None => Observed::new(&model.fitted).map(|new| model.observed.get_or_init(|| new))?,
+        };
         let (len, first_new) = (sites.len(), observed.points.rows);
         matrix::check_dimensions(first_new + len, len)?;
 

@@ -5,6 +5,8 @@ use std::{
     sync::atomic::{AtomicU32, Ordering::Relaxed},
 };
 
+use bytemuck::Pod;
+
 use super::Rows;
 use crate::{
     Result,
@@ -24,7 +26,7 @@ pub(crate) fn group_by_key(keys: &[u32]) -> Result<Rows> {
     let mut offsets = host::zeros::<u32>(groups + 2)?;
     keys.iter().for_each(|&key| offsets[key as usize + 2] += 1);
     (1..=groups).for_each(|group| offsets[group + 1] += offsets[group]);
-    let mut items = host::zeros(keys.len())?;
+    let mut items = host::zeros_in_parallel(keys.len())?;
     for (item, &key) in keys.iter().enumerate() {
         let next = &mut offsets[key as usize + 1];
         items[*next as usize] = item as u32;
@@ -108,11 +110,11 @@ pub(crate) fn indices_where(len: usize, keep: impl Fn(usize) -> bool + Sync) -> 
 }
 
 /// The lists one after the other, copied in parallel.
-pub(crate) fn concatenate(lists: &[impl AsRef<[u32]> + Sync]) -> Result<Vec<u32>> {
+pub(crate) fn concatenate<T: Pod + Send + Sync>(lists: &[impl AsRef<[T]> + Sync]) -> Result<Vec<T>> {
     let mut starts = vec![0];
     lists.iter().for_each(|list| starts.push(starts[starts.len() - 1] + list.as_ref().len()));
     let total = starts[lists.len()];
-    let mut all = host::zeros(total)?;
+    let mut all = host::zeros_in_parallel(total)?;
     let shared = SharedSlice::new(&mut all);
     parallel::for_each(lists.len(), lists.len() * PIECE / (total + 1), |k| {
         // SAFETY: the lists' ranges are disjoint.
@@ -123,7 +125,7 @@ pub(crate) fn concatenate(lists: &[impl AsRef<[u32]> + Sync]) -> Result<Vec<u32>
 
 /// The sums of the first 0, 1, ..., `len` terms, modulo 2³², and the exact sum of all.
 pub(crate) fn prefix_sums(len: usize, term: impl Fn(usize) -> u32 + Sync) -> Result<(Vec<u32>, u64)> {
-    let mut sums = host::zeros::<u32>(len + 1)?;
+    let mut sums = host::zeros_in_parallel::<u32>(len + 1)?;
     let shared = SharedSlice::new(&mut sums[1..]);
 
     // Each piece adds up its own terms, and then adds the total of the pieces before it.

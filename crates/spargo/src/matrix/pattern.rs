@@ -8,7 +8,7 @@ use super::{
     indices::{gather, group_by_key, prefix_sums},
 };
 use crate::{
-    Device, Error, Index, Result, Vector,
+    Device, Index, Result, Vector,
     device::{host, parallel, threads::SharedSlice},
     error::require,
 };
@@ -127,7 +127,7 @@ impl Rows {
     /// Rows of the given lengths, with their columns still to be written.
     pub fn with_lengths(len: usize, width: usize, length: impl Fn(usize) -> usize + Sync) -> Result<Self> {
         let offsets = Self::offsets(len, length)?;
-        Ok(Self { width, columns: host::zeros(offsets[len] as usize)?, offsets })
+        Ok(Self { width, columns: host::zeros_in_parallel(offsets[len] as usize)?, offsets })
     }
 
     /// Where rows of the given lengths start, and where the last one ends.
@@ -334,14 +334,12 @@ impl Pattern {
 
     /// Makes sure that the host has the arrays. Work on the host starts with this, so that a failed copy is an error.
     pub(crate) fn fetched(&self) -> Result<&Self> {
-        self.host.get_or_try_init(|| {
+        if self.host.get().is_none() {
+            // This is outside the cell's lock, since a thread that waits for a parallel copy may take other work on this pattern.
             let [offsets, columns] = self.arrays().map(Vector::into_vec);
-            Ok::<_, Error>(Arc::new(Rows {
-                width: self.block_columns(),
-                offsets: offsets?,
-                columns: columns?,
-            }))
-        })?;
+            let rows = Rows { width: self.block_columns(), offsets: offsets?, columns: columns? };
+            self.host.get_or_init(|| rows.into());
+        }
         Ok(self)
     }
 

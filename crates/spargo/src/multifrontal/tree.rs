@@ -106,7 +106,7 @@ fn sums(count: u64, columns: u64) -> (u64, u128) {
 fn column_counts(tree: &Tree) -> Result<Vec<u32>> {
     let (n, Tree { parents, weights, subtree_starts, .. }) = (tree.order.len(), tree);
     // The largest child comes last, so a heavy path is a run of consecutive places.
-    let mut summits = host::zeros::<u32>(n)?;
+    let mut summits = host::zeros_in_parallel::<u32>(n)?;
     (0..n)
         .rev()
         .for_each(|j| summits[j] = if parents[j] == j as u32 + 1 { summits[j + 1] } else { j as u32 });
@@ -117,7 +117,7 @@ fn column_counts(tree: &Tree) -> Result<Vec<u32>> {
         a.max(b)
     };
 
-    let changes = host::zeros::<AtomicU32>(n)?;
+    let changes = host::zeros_in_parallel::<AtomicU32>(n)?;
     let count_row = |row: &mut Vec<u32>, i: usize| {
         row.clear();
         row.extend(tree.neighbours(i).filter(|&j| j < i as u32));
@@ -218,13 +218,14 @@ pub(super) fn in_dependent_order<Scratch: Default>(
 fn postorder(parents: &[u32]) -> Result<(Vec<u32>, Vec<u32>)> {
     let n = parents.len();
     let above = |j: usize| (parents[j] as usize).min(n);
-    let (mut sizes, mut largest) = (host::tabulate(n + 1, |_| 1u32)?, host::zeros::<(u32, u32)>(n + 1)?);
+    let (mut sizes, mut largest) =
+        (host::tabulate(n + 1, |_| 1u32)?, host::zeros_in_parallel::<(u32, u32)>(n + 1)?);
     for j in 0..n {
         sizes[above(j)] += sizes[j];
         largest[above(j)] = largest[above(j)].max((sizes[j], j as u32));
     }
     // Once a vertex is placed, its size gives way to the place before which its next smaller child ends.
-    let (mut places, mut ends) = (host::zeros(n + 1)?, sizes);
+    let (mut places, mut ends) = (host::zeros_in_parallel(n + 1)?, sizes);
     (places[n], ends[n]) = (n as u32, n as u32 - largest[n].0);
     for j in (0..n).rev() {
         if largest[above(j)].1 == j as u32 {

@@ -18,8 +18,8 @@ fn an_absent_device_is_an_error() -> Result<()> {
 }
 
 fn copies_keep_every_bit(device: &Device) -> Result<()> {
-    // The longest goes through pinned memory, in several pieces.
-    for len in [0, 1, 1000, 3_500_001] {
+    // The longer ones go through pinned memory: in part of a piece, in whole pieces, and in both.
+    for len in [0, 1, 1000, 300_000, 1 << 21, 3_500_001] {
         let values = Random(1).vector(len);
         assert!(upload(&values, device).to(device)?.to_vec()? == values);
         assert!(Vector::<f64>::zeros(len, device)?.to_vec()? == vec![0.0; len]);

@@ -3,7 +3,7 @@
 use std::{
     mem, ptr, slice,
     sync::{
-        Mutex,
+        Mutex, MutexGuard,
         atomic::{AtomicUsize, Ordering::Relaxed},
     },
 };
@@ -17,16 +17,21 @@ use crate::{Error, MemoryUsage, Result};
 /// Freed memory is kept for reuse while the pool is within this share of the GPU's.
 const KEPT_SHARE: usize = 8;
 
-/// Large uploads go through two pinned buffers of this size, which the GPU reads several times
-/// faster than pageable memory. One is filled while the other is sent.
+/// Large transfers go through two pinned buffers of this size, which the GPU reaches several times
+/// faster than pageable memory. The host copies one while the other is under way.
 const STAGE_BYTES: usize = 8 << 20;
+
+/// A smaller transfer is done before the other threads would wake to help.
+const LEAST_STAGED_BYTES: usize = 2 << 20;
+
+type Stages = Vec<&'static mut [u8]>;
 
 pub(super) struct Pool {
     /// `None` on a GPU that cannot allocate in stream order.
     raw: Option<Handle<sys::CUmemoryPool>>,
     held: AtomicUsize,
     peak: AtomicUsize,
-    stages: Mutex<Vec<&'static mut [u8]>>,
+    stages: Mutex<Stages>,
 }
 
 impl Pool {
@@ -97,7 +102,7 @@ impl Gpu {
         Ok(Allocation { gpu: self, address, bytes })
     }
 
-    pub(in crate::device) fn memory_usage(&self) -> Result<MemoryUsage> {
+    pub fn memory_usage(&self) -> Result<MemoryUsage> {
         let (mut free, mut total) = (0, 0);
         // SAFETY: the pointers are to locals.
         unsafe { driver!(self.context, cuMemGetInfo_v2(&mut free, &mut total)) }?;
@@ -140,35 +145,58 @@ impl Gpu {
     /// # Safety
     /// `from` points to `to.len()` bytes on this GPU.
     pub(in crate::device) unsafe fn download(&self, to: &mut [u8], from: *const u8) -> Result<()> {
-        // SAFETY: by the contract, and `to` is borrowed until the copy is done.
-        unsafe { self.copy(to.as_mut_ptr(), from, to.len()) }.and(self.synchronize())
+        let Some(mut stages) = self.stages(to.len())? else {
+            // SAFETY: by the contract, and `to` is borrowed until the copy is done.
+            return unsafe { self.copy(to.as_mut_ptr(), from, to.len()) }.and(self.synchronize());
+        };
+        let bytes = to.len();
+        let fetch = |stage: &mut [u8], k: usize| {
+            let len = bytes.saturating_sub(k * STAGE_BYTES).min(STAGE_BYTES);
+            // SAFETY: the piece lies within `from`, and the stage is not read before the mark is reached.
+            unsafe { self.copy(stage.as_mut_ptr(), from.wrapping_add(k * STAGE_BYTES), len) }?;
+            self.mark()
+        };
+        let done = fetch(stages[0], 0).and_then(|mut fetched| {
+            to.chunks_mut(STAGE_BYTES).enumerate().try_for_each(|(k, piece)| {
+                let next = fetch(stages[(k + 1) % 2], k + 1)?;
+                mem::replace(&mut fetched, next).wait()?;
+                copy_in_parallel(piece, &stages[k % 2][..piece.len()]);
+                Ok(())
+            })
+        });
+        done.and(self.synchronize())
     }
 
     /// # Safety
     /// `to` points to `from.len()` writable bytes on this GPU.
     pub(in crate::device) unsafe fn upload(&self, to: *mut u8, from: &[u8]) -> Result<()> {
-        // Another upload may hold the stages, even on this thread, since rayon steals work while it waits.
-        let stages = (from.len() >= 2 * STAGE_BYTES).then(|| self.memory.stages.try_lock().ok()).flatten();
-        let Some(mut stages) = stages else {
+        let Some(mut stages) = self.stages(from.len())? else {
             // SAFETY: by the contract, and `from` is borrowed until the copy is done.
             return unsafe { self.copy(to, from.as_ptr(), from.len()) }.and(self.synchronize());
         };
-        while stages.len() < 2 {
-            stages.push(self.pinned(STAGE_BYTES)?);
-        }
         let mut sent: [Option<Event>; 2] = [None, None];
         let queued = from.chunks(STAGE_BYTES).enumerate().try_for_each(|(k, piece)| {
             let (stage, sent) = (&mut stages[k % 2][..piece.len()], &mut sent[k % 2]);
             sent.as_ref().map_or(Ok(()), Event::wait)?;
-            stage
-                .par_chunks_mut(1 << 19)
-                .zip(piece.par_chunks(1 << 19))
-                .for_each(|(to, from)| to.copy_from_slice(from));
+            copy_in_parallel(stage, piece);
             // SAFETY: the piece lies within `to`, and the stage is not written again before `sent`.
             unsafe { self.copy(to.wrapping_add(k * STAGE_BYTES), stage.as_ptr(), piece.len()) }?;
             self.mark().map(|event| *sent = Some(event))
         });
         queued.and(self.synchronize())
+    }
+
+    /// The two pinned buffers, if so many bytes are worth it and no other transfer holds them.
+    /// One may do so even on this thread, since rayon steals work while it waits.
+    fn stages(&self, bytes: usize) -> Result<Option<MutexGuard<'_, Stages>>> {
+        let Some(Ok(mut stages)) = (bytes >= LEAST_STAGED_BYTES).then(|| self.memory.stages.try_lock())
+        else {
+            return Ok(None);
+        };
+        while stages.len() < 2 {
+            stages.push(self.pinned(STAGE_BYTES)?);
+        }
+        Ok(Some(stages))
     }
 
     fn pinned(&self, bytes: usize) -> Result<&'static mut [u8]> {
@@ -180,4 +208,9 @@ impl Gpu {
             Ok(slice::from_raw_parts_mut(start.cast(), bytes))
         }
     }
+}
+
+fn copy_in_parallel(to: &mut [u8], from: &[u8]) {
+    const PIECE: usize = 1 << 18;
+    to.par_chunks_mut(PIECE).zip(from.par_chunks(PIECE)).for_each(|(to, from)| to.copy_from_slice(from));
 }

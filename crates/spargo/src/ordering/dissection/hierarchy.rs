@@ -65,7 +65,7 @@ fn restrict_levels(levels: &[Level], children: &[u32], child_weights: &[u32]) ->
     else {
         return Ok(Vec::new());
     };
-    let mut weights = host::zeros::<u32>(graph.len())?;
+    let mut weights = host::zeros_in_parallel::<u32>(graph.len())?;
     children.iter().for_each(|&v| weights[parents[v as usize] as usize] += child_weights[v as usize]);
     let listed = indices_where(graph.len(), |c| weights[c] > 0)?;
 

@@ -27,7 +27,7 @@ impl<'a> Refiner<'a> {
     pub fn new(graph: &'a Graph) -> Result<Self> {
         Ok(Self {
             graph,
-            gains: host::zeros(graph.len() + 1)?,
+            gains: host::zeros_in_parallel(graph.len() + 1)?,
             queue: Queue::new(),
             log: Vec::with_capacity(256),
             sifted: [vec![0; 64], vec![0; 64]],
