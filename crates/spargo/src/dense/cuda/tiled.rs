@@ -32,7 +32,7 @@ pub(super) static PROGRAM: Program = Program {
 };
 
 /// Whether a chip's tensor cores multiply in f64. That is as fast as its f32 arithmetic, so both types use it.
-pub(super) fn has_tensor_cores(chip: u32) -> bool {
+pub fn has_tensor_cores(chip: u32) -> bool {
     matches!(chip, 80 | 90 | 100)
 }
 

@@ -1,14 +1,18 @@
-// A warp's product of 16 × 4 and 4 × 8 in f64, added to 16 × 8 sums.
+// A warp's product of 8 × 4 and 4 × 8 in f64, added to 8 × 8 sums. It needs compute capability 8.0.
 //
-// With r = lane / 4 and q = lane % 4, a lane gives the left factor's entries (r, q) and (r + 8, q), and the right one's (q, r).
-// It has the sums (r, 2q), (r, 2q + 1), (r + 8, 2q) and (r + 8, 2q + 1).
+// With r = lane / 4 and q = lane % 4, a lane gives the left factor's entry (r, q), and the right one's (q, r). It has the sums (r, 2q) and (r, 2q + 1).
+inline void mma(double& c0, double& c1, double a, double b) {
+    asm("mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%0, %1}, {%2}, {%3}, {%0, %1};" : "+d"(c0), "+d"(c1) : "d"(a), "d"(b));
+}
+
+// The same for a left factor of 16 × 4, on any chip. A lane also gives its entry (r + 8, q), and has the sums (r + 8, 2q) and (r + 8, 2q + 1).
 inline void mma(double& c0, double& c1, double& c2, double& c3, double upper, double lower, double b) {
     if constexpr (CHIP >= 90) {
         asm("mma.sync.aligned.m16n8k4.row.col.f64.f64.f64.f64 {%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"
             : "+d"(c0), "+d"(c1), "+d"(c2), "+d"(c3) : "d"(upper), "d"(lower), "d"(b));
     } else if constexpr (CHIP >= 80) {
-        asm("mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%0, %1}, {%2}, {%3}, {%0, %1};" : "+d"(c0), "+d"(c1) : "d"(upper), "d"(b));
-        asm("mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%0, %1}, {%2}, {%3}, {%0, %1};" : "+d"(c2), "+d"(c3) : "d"(lower), "d"(b));
+        mma(c0, c1, upper, b);
+        mma(c2, c3, lower, b);
     } else {
         NO_UNROLL for (u32 k = 0; k < 4; ++k) {
             const double above = from_lane(upper, lane() / 4 * 4 + k), below = from_lane(lower, lane() / 4 * 4 + k);

@@ -34,8 +34,9 @@ template <class Work> void at_scope(Work work) { gridDim.x == 1 ? work(InBlock{}
 template <class R> void acquire(R& x, const R* at) { at_scope([&](auto scope) { scope.acquire(x, at); }); }
 
 // A computed NaN may have any bits, so the reserved one is replaced.
-template <class R> void publish(R* at, R x) { at_scope([&](auto scope) { scope.post(at, is_pending(x) ? ordinary_nan<R>() : x); }); }
-template <class R> void publish(Complex<R>* at, Complex<R> z) { publish(&at->re, z.re), publish(&at->im, z.im); }
+template <class Scope, class R> void publish(Scope scope, R* at, R x) { scope.post(at, is_pending(x) ? ordinary_nan<R>() : x); }
+template <class Scope, class R> void publish(Scope scope, Complex<R>* at, Complex<R> z) { publish(scope, &at->re, z.re), publish(scope, &at->im, z.im); }
+template <class R> void publish(R* at, R x) { at_scope([&](auto scope) { publish(scope, at, x); }); }
 
 // One warp's waits. Once it has given one up, it waits no more.
 struct Waiter {

@@ -1,23 +1,23 @@
-//! The walk over the fronts on a GPU, in two launches for each level of the tree, and each triangular solve in one.
+//! The walk over the fronts on a GPU, in two launches for each level of the tree.
 
 mod inverse;
 mod plan;
+mod solve;
 
-use std::{ffi::CStr, sync::Arc};
+use std::sync::Arc;
 
 use bytemuck::{Pod, Zeroable};
 
 use self::plan::{Layout, Level, Plan, Task};
-use super::{Form, SLAB, Shape, Substitutions, Supernodes, Symbolic};
+use super::{SLAB, Shape, Supernodes, Symbolic};
 use crate::{
     Device, Result, Scalar, Vector,
-    dense::{View, tiled},
+    dense::tiled,
     device::{
         Indices,
-        cuda::{Address, Argument, Define, Gpu, Grid, Kernel, PENDING_BYTE, Program, WARP},
+        cuda::{Address, Argument, Define, Gpu, Grid, Kernel, Program, WARP},
     },
     matrix::indices::invert_permutation,
-    scalar::sealed::Scalar as _,
 };
 
 const _: () = assert!(SLAB == WARP);
@@ -36,8 +36,6 @@ pub(crate) const THICK_FRONTS: &str = include_str!("thick.cuh");
 pub(crate) const PIVOTING: &str = include_str!("pivoting.cuh");
 pub(crate) const TILE_SLABS: &str = include_str!("slabs.cuh");
 
-static SOLVE: Program = Program { name: "supernodal", files: &[WAITING, FRONTS, include_str!("solve.cu")] };
-
 static BORDER: Program = Program { name: "border", files: &[FRONTS, include_str!("border.cu")] };
 
 /// The columns that a warp assembles at once: `BUNCH` in fronts.cuh.
@@ -46,30 +44,12 @@ const BUNCH: usize = 16;
 /// The threads in a block of a kernel for thin fronts, or over values.
 pub(crate) const THREADS: usize = 128;
 
-/// The real right-hand sides that share one pass over the factor.
-const WIDTH: usize = 8;
-
-fn solve_defines<T: Scalar>(width: usize, form: Form) -> [Define; 6] {
-    [
-        Define::Type("T", T::CUDA),
-        Define::Type("Real", T::Real::CUDA),
-        Define::Int("WIDTH", width),
-        Define::Int("INVERTED", form.is_inverted().into()),
-        Define::Int("SIGNED", matches!(form, Form::Signed { .. }).into()),
-        Define::Int("TRANSPOSED", (!form.is_hermitian()).into()),
-    ]
-}
-
 fn border_defines<T: Scalar>() -> [Define; 2] {
     [Define::Type("T", T::CUDA), Define::Int("THREADS", THREADS)]
 }
 
 fn upload<Record: Pod>(table: &[Record], device: &Device) -> Result<Indices> {
     Vector::from(bytemuck::cast_slice(table)).to(device)
-}
-
-fn width<T: Scalar>() -> usize {
-    WIDTH / (1 + usize::from(T::IS_COMPLEX))
 }
 
 /// `Tree` in fronts.cuh.
@@ -96,25 +76,12 @@ pub(crate) struct Numbering {
     owners: Address,
 }
 
-/// `Exchange` in solve.cu.
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
-struct Exchange {
-    start: Address,
-    len: u64,
-}
-
-const _: () = assert!(size_of::<Tree>() == 80 && size_of::<Numbering>() == 16 && size_of::<Exchange>() == 16);
-
-/// The scalars that a solve exchanges for each right-hand side: the unknowns twice, and the fronts' rows.
-fn exchange_len(supernodes: &Supernodes) -> usize {
-    2 * supernodes.order.len() + supernodes.all_rows().len()
-}
+const _: () = assert!(size_of::<Tree>() == 80 && size_of::<Numbering>() == 16);
 
 fn scalars_len(supernodes: &Supernodes, layout: &Layout, shape: Shape) -> usize {
     let [panels, updates] =
         [supernodes.panels_len(), layout.len].map(|len| len.saturating_mul(shape.triangles()));
-    panels.saturating_add(updates.max(exchange_len(supernodes)))
+    panels.saturating_add(updates.max(solve::exchange_len(supernodes)))
 }
 
 /// About the bytes of triangular [`Fronts`]. A front has some 160 of tables.
@@ -135,7 +102,7 @@ pub(crate) struct Fronts<T> {
     pub numbering: Numbering,
     /// What those two point to.
     _tables: [Indices; 7],
-    pivot_slabs: Indices,
+    sweeps: [Indices; 2],
     thin: Indices,
     tasks: Indices,
     levels: Vec<Level>,
@@ -189,7 +156,7 @@ impl<T: Scalar> Fronts<T> {
             },
             numbering: Numbering { numbers, owners },
             _tables: tables,
-            pivot_slabs: upload(&plan.pivot_slabs, device)?,
+            sweeps: [upload(&plan.sweeps[0], device)?, upload(&plan.sweeps[1], device)?],
             thin: upload(&plan.thin, device)?,
             tasks: upload(&plan.tasks, device)?,
             slabs: slab_count,
@@ -261,66 +228,6 @@ impl<T: Scalar> Fronts<T> {
         // SAFETY: the border is a root, so nothing has overwritten its children's updates.
         unsafe { kernel.launch(grid, [&self.tree, &border, &(triangles as u32)]) }
     }
-
-    /// A kernel of the solves, and as many warps as can run at once.
-    fn sweep(&self, name: &CStr, defines: &[Define], tasks: usize) -> Result<(Kernel, Grid)> {
-        let kernel = self.gpu.kernel(&SOLVE, defines, name)?;
-        Ok((kernel, Grid { blocks: tasks.min(kernel.resident_blocks(WARP)?), threads: WARP }))
-    }
-
-    /// Room for so many scalars, which are all pending.
-    fn exchange(&mut self, len: usize) -> Result<Address> {
-        let (panels, device) = (self.panels_len(), self.gpu.into());
-        let mut room = match &mut self.wide_exchange {
-            _ if panels + len <= self.scalars.len() => self.scalars.slice_mut(panels..panels + len)?,
-            Some(wide) => wide.view_mut(),
-            none => none.insert(Vector::for_overwrite(len, &device)?).view_mut(),
-        };
-        room.fill_bytes(PENDING_BYTE).map(|()| Address::of(&room))
-    }
-
-    /// # Safety
-    /// `b` is on this GPU, has the factor's rows, and may be written. So are and have the vectors of `form`.
-    pub unsafe fn solve(&mut self, b: View<T>, form: Form, substitutions: Substitutions) -> Result<()> {
-        let (n, len) = (b.rows(), exchange_len(self.supernodes()));
-        let width = if b.columns() == 1 { 1 } else { width::<T>() };
-        let [scales, signs] =
-            form.scales_and_signs().map_or([Address::NULL; 2], |both| both.map(Address::of));
-        let panels_of =
-            |triangle: usize| self.tree.panels.add::<T>(triangle * self.supernodes().panels_len());
-        let trees = form.triangles().map(|triangle| Tree { panels: panels_of(triangle), ..self.tree });
-        let defines = solve_defines::<T>(width, form);
-        let (forward, forward_grid) = self.sweep(c"forward", &defines, self.slabs)?;
-        let (backward, backward_grid) = self.sweep(c"backward", &defines, self.pivot_slabs.len())?;
-        for first in (0..b.columns()).step_by(width) {
-            let b = b.part(0..n, first..b.columns().min(first + width)).raw;
-            let start = self.exchange(width * len)?;
-            // The backward solve has the first n numbers of each part of the exchange, and the forward one the others.
-            let exchange = |skipped| Exchange { start: start.add::<T::Real>(skipped), len: len as u64 };
-            let (listed, stalled) = (&self.pivot_slabs, self.gpu.stall_flag());
-            if substitutions != Substitutions::Backward {
-                let slabs = self.slabs as u32;
-                // SAFETY: the plan numbers each slab after those that it waits for, and `b` may be written.
-                unsafe {
-                    forward.launch_together(
-                        forward_grid,
-                        [&trees[0], &slabs, &b, &scales, &exchange(n), &stalled],
-                    )
-                }?;
-            }
-            if substitutions != Substitutions::Forward {
-                let slabs = listed.len() as u32;
-                // SAFETY: as above, for the list of slabs of pivots.
-                unsafe {
-                    backward.launch_together(
-                        backward_grid,
-                        [&trees[1], listed, &slabs, &b, &scales, &signs, &exchange(0), &stalled],
-                    )
-                }?;
-            }
-        }
-        Ok(())
-    }
 }
 
 #[cfg(test)]
@@ -331,18 +238,6 @@ mod tests {
     #[test]
     #[ignore = "needs NVRTC"]
     fn every_variant_compiles() {
-        fn wide<T: Scalar>(form: Form) -> [Define; 6] {
-            solve_defines::<T>(width::<T>(), form)
-        }
-        let none = &Vector::from(Vec::new());
-        let signed = |is_hermitian| Form::Signed { scales: none, signs: none, is_hermitian };
-        let paired = Form::Paired { is_adjoint: false };
-        for (single, several) in
-            [(Form::Triangular, Form::Triangular), (signed(true), signed(false)), (paired, paired)]
-        {
-            let variants = [each_type!(solve_defines(1, single)), each_type!(wide(several))];
-            compile_for_every_chip(&SOLVE, variants.as_flattened(), &["forward", "backward"]);
-        }
         compile_for_every_chip(&BORDER, &each_type!(border_defines()), &["assemble"]);
     }
 }

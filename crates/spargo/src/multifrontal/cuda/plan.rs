@@ -7,9 +7,9 @@ use rayon::prelude::*;
 
 use crate::{
     Result,
-    device::{cuda::WARP, host},
+    device::{cuda::WARP, host, parallel},
     error::require,
-    matrix::indices::{NONE, gather, invert_permutation},
+    matrix::indices::{NONE, concatenate, gather, invert_permutation, prefix_sums},
     multifrontal::{Shape, Supernodes, levels::Levels},
 };
 
@@ -24,6 +24,9 @@ const THIN_FRONTS: usize = 256;
 
 /// An update's tiles go in bands of so many columns, whose rows of the panel then stay in the L2 cache.
 const BAND: usize = 16;
+
+/// The fronts whose slabs of pivots a solve takes side by side. Their panels are still in the L2 cache when it comes to the other slabs.
+const SIDE_BY_SIDE: usize = 4096;
 
 /// The fronts that a thread links at a time.
 const GRAIN: usize = 1024;
@@ -46,6 +49,14 @@ impl Front {
     pub fn pieces(&self, size: usize) -> (usize, usize) {
         let pivots = (self.pivots as usize).div_ceil(size);
         (pivots, pivots + (self.rows as usize).div_ceil(size))
+    }
+
+    fn pivot_slabs(&self) -> Range<u32> {
+        self.first_slab..self.first_slab + self.pieces(WARP).0 as u32
+    }
+
+    fn other_slabs(&self) -> Range<u32> {
+        self.pivot_slabs().end..self.first_slab + self.pieces(WARP).1 as u32
     }
 }
 
@@ -122,8 +133,8 @@ pub(super) struct Plan {
     pub links: Vec<Link>,
     /// The front of each column.
     pub owners: Vec<u32>,
-    /// The slabs of pivots, from the last to the first.
-    pub pivot_slabs: Vec<u32>,
+    /// The slabs that the forward solve takes, and those of the backward one, each after all that it waits for.
+    pub sweeps: [Vec<u32>; 2],
     pub thin: Vec<u32>,
     pub tasks: Vec<Task>,
     pub levels: Vec<Level>,
@@ -140,17 +151,18 @@ impl Plan {
             "the fronts have {rows} rows, and the limit on a GPU is 2³²"
         );
         let fronts = fronts(supernodes, layout)?;
-        let pivot_slabs_of = |front: &Front| front.first_slab..front.first_slab + front.pieces(WARP).0 as u32;
-        let pivot_slabs = fronts.iter().flat_map(pivot_slabs_of).rev().collect();
 
         let numbers = invert_permutation(listed)?;
         let border = supernodes.border.map(|s| numbers[s]);
-        let ((slabs, links), (thin, tasks, levels)) = rayon::join(
-            || link(supernodes, listed, &numbers, &fronts),
-            || schedule(layout, &fronts, border, shape, side),
+        let ((linked, owners), ((thin, tasks, levels), sweeps)) = rayon::join(
+            || {
+                let owners = || gather(&numbers, &supernodes.owners()?);
+                rayon::join(|| link(supernodes, listed, &numbers, &fronts), owners)
+            },
+            || rayon::join(|| schedule(layout, &fronts, border, shape, side), || sweeps(layout, &fronts)),
         );
-        let owners = gather(&numbers, &supernodes.owners()?)?;
-        Ok(Self { fronts, slabs, links, owners, pivot_slabs, thin, tasks, levels, border })
+        let (slabs, links) = linked?;
+        Ok(Self { fronts, slabs, links, owners: owners?, sweeps, thin, tasks, levels, border })
     }
 }
 
@@ -196,7 +208,7 @@ fn link(
     listed: &[u32],
     numbers: &[u32],
     fronts: &[Front],
-) -> (Vec<Slab>, Vec<Link>) {
+) -> Result<(Vec<Slab>, Vec<Link>)> {
     let of_grain = |(grain, listed): (usize, &[u32])| {
         let (mut slabs, mut links, mut own) = (Vec::new(), Vec::new(), Vec::new());
         for (&s, f) in listed.iter().zip(grain * GRAIN..) {
@@ -220,17 +232,35 @@ fn link(
         }
         (slabs, links)
     };
-    let grains: Vec<_> = listed.par_chunks(GRAIN).enumerate().map(of_grain).collect();
-    let (mut slabs, mut links) =
-        (Vec::new(), Vec::with_capacity(grains.iter().map(|grain| grain.1.len()).sum()));
-    for (own_slabs, own_links) in grains {
-        slabs.extend(
-            own_slabs.iter().map(|slab| Slab { first_link: slab.first_link + links.len() as u32, ..*slab }),
-        );
-        links.extend(own_links);
+    let (mut slabs, links): (Vec<_>, Vec<_>) = listed.par_chunks(GRAIN).enumerate().map(of_grain).unzip();
+    let (first_links, end) = prefix_sums(links.len(), |grain| links[grain].len() as u32)?;
+    parallel::for_each_chunk(&mut slabs, 1, 1, |grain, slabs| {
+        slabs[0].iter_mut().for_each(|slab| slab.first_link += first_links[grain])
+    });
+    slabs.push(vec![Slab { front: 0, first_link: end as u32 }]);
+    Ok((concatenate(&slabs)?, concatenate(&links)?))
+}
+
+/// The orders of the forward and of the backward solve, which has only the slabs of pivots.
+///
+/// A front's slabs of pivots form a chain, and a warp that waits for it keeps others from starting. So the chains of many fronts
+/// advance side by side, and the slabs below the pivots come after them, when they have nothing left to wait for.
+fn sweeps(layout: &Layout, mut fronts: &[Front]) -> [Vec<u32>; 2] {
+    let (mut forward, mut backward) = (Vec::new(), Vec::new());
+    for level in layout.levels.iter() {
+        let level = fronts.split_off(..level.len()).expect("each front is in one level");
+        for group in level.chunks(SIDE_BY_SIDE) {
+            let (first, mut chains) = (forward.len(), Vec::from_iter(group.iter().map(Front::pivot_slabs)));
+            while !chains.is_empty() {
+                forward.extend(chains.iter_mut().filter_map(Range::next));
+                chains.retain(|chain| !chain.is_empty());
+            }
+            backward.extend_from_slice(&forward[first..]);
+            forward.extend(group.iter().flat_map(Front::other_slabs));
+        }
     }
-    slabs.push(Slab { front: 0, first_link: links.len() as u32 });
-    (slabs, links)
+    backward.reverse();
+    [forward, backward]
 }
 
 /// A level's panels go first, a column of tiles of each in turn, so that their chains of pivots run side by side.

@@ -1,201 +1,219 @@
-// The triangular solves, each in one launch, for up to WIDTH right-hand sides. It needs waiting.cuh and fronts.cuh.
+// The triangular solves, each in one launch. It needs waiting.cuh, fronts.cuh and squares.cuh.
 //
-// A warp takes a slab, and a lane one of its unknowns. It loads each 32 × 32 square of the panel before it waits for the
-// unknowns that the square multiplies; see waiting.cuh. The slabs are dealt out in turn, each after those that it needs.
+// A block takes a slab, and goes through the 32 × 32 squares in its strip of the panel. It starts to load each square before it waits for
+// the unknowns that the square multiplies; see waiting.cuh.
 //
-// With INVERTED, each square on the diagonal is full and inverted. SIGNED is for `Form::Signed` in mod.rs, which has `scales` and `signs`.
+// With INVERTED, each square on the diagonal is full and inverted. SIGNED is for `Form::Signed` in ../mod.rs, which has `scales` and `signs`.
 // With TRANSPOSED, the backward solve is with Cᵀ, which is that with Cᴴ between two conjugations.
 
-constexpr int PARTS = sizeof(T) / sizeof(Real);
+// The blocks that should fit a multiprocessor's registers.
+constexpr u32 RESIDENT_BLOCKS = (SEVERAL ? 6 : 12) / (sizeof(T) > 8 ? 2 : 1);
 
-using Unknown = T[WIDTH];
-using Line = T[WARP];
-
-// The padding keeps a transposition free of bank conflicts.
-using Square = T[WARP][WARP + 1];
-
-// Where warps meet: for each part of each right-hand side, `len` numbers.
+// Where warps meet: a row of numbers for each unknown, with one for each right-hand side.
 struct Exchange {
-    Real* start;
-    u64 len;
+    T* start;
 
-    void send(u64 index, const Unknown& x) const {
-        UNROLL for (int e = 0; e < WIDTH * PARTS; ++e) publish(start + e * len + index, reinterpret_cast<const Real*>(x)[e]);
+    // This lane's number in a row.
+    T* at(u32 row) const { return start + u64(row) * width() + right_hand_side(); }
+
+    // Calls work(i, address) for each of this lane's entries in so many consecutive rows.
+    template <class Work> void for_each_number(u32 first, u32 size, Work work) const {
+        T* const own = at(first + row_of(0));
+        for_each_entry(size, [&](u32 i) { if (row_of(i) < size) work(i, own + (row_of(i) - row_of(0)) * width()); });
     }
 
-    // A lane that wants nothing gets zeros.
-    void receive(Waiter& waiter, bool wanted, u64 index, Unknown& x) const {
-        auto& parts = reinterpret_cast<Real(&)[WIDTH * PARTS]>(x);
-        UNROLL for (Real& part : parts) part = wanted ? pending<Real>() : 0;
-        waiter.await(parts, [&](int e) { return start + e * len + index; });
+    // Reads what an earlier launch has written.
+    void load(u32 first, u32 size, Unknowns& x) const { for_each_number(first, size, [&](u32 i, const T* from) { x[i] = load_once(from); }); }
+    void make_pending(u32 first, u32 size) const { for_each_number(first, size, [&](u32, T* to) { *to = pending<T>(); }); }
+    void send(u32 first, u32 size, const Unknowns& x) const { for_each_number(first, size, [&](u32 i, T* to) { publish(InGrid{}, to, x[i]); }); }
+
+    // Each lane names the source of its own row of the slab, or NONE for zeros. `slack` is the squares that the block has after this wait.
+    void receive(Waiter& waiter, u32 source, u32 size, u32 slack, Unknowns& x) const {
+        for (u32 polls = 0; !try_to_receive(source, size, x) && !waiter.gives_up(++polls);)
+            if (SEVERAL && slack > 0) doze(waiter, source, slack);
+    }
+
+    bool try_to_receive(u32 source, u32 size, Unknowns& x) const {
+        for_each_entry(size, [&](u32 i) {
+            const u32 row = for_row_of(i, source);
+            x[i] = T{};
+            if (row != NONE) InGrid::peek(x[i], at(row));
+        });
+        bool is_missing = false;
+        for_each_entry(size, [&](u32 i) { is_missing |= is_pending(x[i]); });
+        return !__any_sync(ALL_LANES, is_missing);
+    }
+
+    // Polls one number of each row, and seldom. That leaves the L2 cache to the blocks that have no slack, for which all others wait.
+    void doze(Waiter& waiter, u32 source, u32 slack) const {
+        constexpr u32 NANOSECONDS_PER_SQUARE = 80, MOST_SQUARES = 8;
+        T number = {};
+        u32 polls = 0;
+        do {
+            __nanosleep(min(slack, MOST_SQUARES) * NANOSECONDS_PER_SQUARE);
+            if (source != NONE) InGrid::peek(number, at(source));
+        } while (__any_sync(ALL_LANES, is_pending(number)) && !waiter.gives_up(++polls));
     }
 };
 
-static_assert(sizeof(Exchange) == 16);
+// Some of a front's rows.
+struct Span {
+    u32 start, size;
+};
 
-// Calls work(c) for each c below `count`, and for a few more, with c known to the compiler.
-template <class Work> void up_to(u32 count, Work work) {
-    UNROLL for (u32 first = 0; first < WARP; first += 8)
-        if (first < count) UNROLL for (u32 c = first; c < first + 8; ++c) work(c);
+// The work on one slab.
+struct Job {
+    // Its rows of the panel in the forward solve, and its columns in the backward one.
+    const T* strip;
+    u32 height, pivots, first_column, first_row;
+    Span slab;
+    // Those of the strip, apart from the one on the diagonal.
+    u32 squares;
+    u32 first_link, end_link;
+
+    // Square k of a strip of rows, from the left.
+    Part across(u32 k) const { return {strip + u64(k * WARP) * height, height, slab.size, min(WARP, pivots - k * WARP)}; }
+
+    // The square of a strip of columns that has these rows.
+    Part down(Span rows) const { return {strip + rows.start, height, rows.size, slab.size}; }
+
+    // The slab that comes k after this one, which has pivots.
+    Span later_slab(u32 k) const {
+        const u32 padded = slab.start + k * WARP, padding = -pivots % WARP;
+        return padded < pivots ? Span{padded, min(WARP, pivots - padded)} : Span{padded - padding, min(WARP, height + padding - padded)};
+    }
+};
+
+template <bool ADJOINT> Job job_of(const Tree& tree, u32 number) {
+    const Slab own = tree.slabs[number];
+    const Front front = tree.fronts[own.front];
+    const u32 k = number - front.first_slab, height = front.height();
+    const Span slab = {front.start_of(k), front.start_of(k + 1) - front.start_of(k)};
+    const T* strip = tree.panels + front.panel + u64(slab.start) * (ADJOINT ? height : 1);
+    const u32 squares = ADJOINT ? front.slabs() - 1 - k : min(k, front.pivot_slabs());
+    return {strip, height, front.pivots, front.first_column, front.first_row, slab, squares, own.first_link, tree.slabs[number + 1].first_link};
 }
 
-// A square of a panel, of which a lane has one row.
-struct Part {
-    const T* corner;
-    u32 stride, height, width;
-
-    void load(Line& line, bool lower) const {
-        const u32 end = lane() >= height ? 0 : lower ? lane() + 1 : width;
-        up_to(width, [&](u32 c) { line[c] = c < end ? load_once(corner + u64(c) * stride + lane()) : T{}; });
-    }
-
-    void prefetch() const {
-        for (u32 row = 0; lane() < width && row < height; row += 128 / sizeof(T))
-            asm volatile("prefetch.global.L2 [%0];" : : "l"(corner + u64(lane()) * stride + row));
-    }
-
-    // to[c][lane] is what multiplies unknown c in this lane's equation.
-    template <bool ADJOINT> void load(Square& to, bool lower) const {
-        Line line;
-        load(line, lower);
-        __syncwarp();
-        up_to(width, [&](u32 c) { ADJOINT ? to[lane()][c] = conj(line[c]) : to[c][lane()] = line[c]; });
-        __syncwarp();
-    }
-};
-
-struct Panel : Front {
-    const T* start;
-
-    u32 size_of(u32 slab) const { return start_of(slab + 1) - start_of(slab); }
-    Part part(u32 down, u32 across) const { return {start + u64(across) * WARP * height() + start_of(down), height(), size_of(down), size_of(across)}; }
-};
-
-inline Panel panel_of(const Tree& tree, u32 slab) {
-    const Front front = tree.fronts[tree.slabs[slab].front];
-    return {front, tree.panels + front.panel};
-}
-
-// x −= Σ entry(c) × (lane c's `known`), over so many columns.
-template <class Entry> void subtract(Unknown& x, u32 count, const Unknown& known, Entry entry) {
-    constexpr int CHAINS = WIDTH == 1 ? 4 : 1;
-    Unknown sums[CHAINS] = {};
-    // A shuffle arrives sooner, but a load from shared memory hands all lanes four times the bytes.
-    __shared__ __align__(16) Line lines[WIDTH];
-    if (WIDTH > 1) {
-        __syncwarp();
-        UNROLL for (int w = 0; w < WIDTH; ++w) lines[w][lane()] = known[w];
-        __syncwarp();
-    }
-    up_to(count, [&](u32 c) {
-        UNROLL for (int w = 0; w < WIDTH; ++w) sums[c % CHAINS][w] += entry(c) * (WIDTH > 1 ? lines[w][c] : from_lane(known[w], c));
-    });
-    UNROLL for (int k = 0; k < CHAINS; ++k) UNROLL for (int w = 0; w < WIDTH; ++w) x[w] -= sums[k][w];
-}
-
-// The unknowns of a slab of pivots, in the caller's array.
-struct Own {
-    T* at;
-    long long step;
-    u32 columns;
-
-    Own(const View& b, const u32* row, bool is_inside) : at(is_inside ? b.at(*row, 0) : nullptr), step(b.column_step), columns(is_inside ? b.columns : 0) {}
-    void load(Unknown& x) const { UNROLL for (u32 w = 0; w < WIDTH; ++w) x[w] = w < columns ? at[w * step] : T{}; }
-    void store(const Unknown& x) const { UNROLL for (u32 w = 0; w < WIDTH; ++w) if (w < columns) at[w * step] = x[w]; }
-};
-
-template <bool ADJOINT> void substitute(Unknown& x, const Square& diagonal, u32 size, Real reciprocal) {
-    UNROLL for (T& entry : x) entry = entry * reciprocal;
-    _Pragma("unroll 4") for (u32 step = 1; step < size; ++step) {
-        const u32 c = ADJOINT ? size - step : step - 1;
-        const bool is_later = ADJOINT ? lane() < c : lane() > c;
-        const T entry = diagonal[c][lane()] * reciprocal;
-        UNROLL for (int w = 0; w < WIDTH; ++w) {
-            const T known = from_lane(x[w], c);
-            if (is_later) x[w] -= entry * known;
+// Deals out the jobs to the blocks in turn. Finding one takes a chain of loads, so a block's threads find several at once.
+template <class Find, class Work> void for_each_job(u32 count, Find find, Work work) {
+    constexpr u32 BATCH = 16;
+    __shared__ Job jobs[BATCH];
+    for (u64 first = blockIdx.x; first < count; first += BATCH * gridDim.x) {
+        const u64 task = first + lane() * gridDim.x;
+        const u32 found = __popc(__ballot_sync(ALL_LANES, lane() < BATCH && task < count));
+        __syncthreads();
+        if (threadIdx.x < found) jobs[lane()] = find(task);
+        NO_UNROLL for (u32 k = 0; k < found; ++k) {
+            __syncthreads();
+            work(jobs[k]);
         }
     }
-}
-
-// x = (the square) x, over so many columns.
-inline void multiply(Unknown& x, const Square& square, u32 size) {
-    Unknown negated = {};
-    subtract(negated, size, x, [&](u32 c) { return square[c][lane()]; });
-    UNROLL for (int w = 0; w < WIDTH; ++w) x[w] = T{} - negated[w];
 }
 
 // Multiplies by a real number, and conjugates if asked.
-inline void scale(Unknown& x, double factor, bool conjugates) {
-    UNROLL for (T& entry : x) entry = (conjugates ? conj(entry) : entry) * Real(factor);
+inline T scaled(T x, double factor, bool conjugates) { return (conjugates ? conj(x) : x) * Real(factor); }
+
+// `given` has the right-hand sides, and is left pending for the backward solve. `exchange` gets the n unknowns, and then
+// a row for each row of each front: what that hands to its parent.
+KERNEL(MOST_THREADS, RESIDENT_BLOCKS) forward(Tree tree, const u32* __restrict__ listed, u32 slabs, u32 n, Exchange given, Exchange exchange, u32* stalled) {
+    __shared__ Square<false> square;
+    __shared__ Diagonal<false> diagonal;
+    Waiter waiter = {stalled};
+    for_each_job(slabs, [&](u32 task) { return job_of<false>(tree, listed[task]); }, [&](const Job job) {
+        const u32 size = job.slab.size, first = job.first_column + job.slab.start;
+        const bool has_pivots = job.slab.start < job.pivots;
+        Link link = job.first_link < job.end_link ? tree.links[job.first_link] : Link{};
+        Unknowns x = {}, known;
+        Real reciprocal = 0;
+        if (job.squares > 0) square.start_loading(job.across(0));
+        if (job.squares > 1) job.across(1).prefetch();
+        if (has_pivots) {
+            given.load(first, size, x);
+            reciprocal = diagonal.load(job.across(job.squares));
+            given.make_pending(first, size);
+        }
+
+        NO_UNROLL for (u32 p = job.first_link; p < job.end_link; ++p) {
+            const u32 source = link.has(lane()) ? n + link.first_row + link.index_of(lane()) : NONE;
+            if (p + 1 < job.end_link) link = tree.links[p + 1];
+            exchange.receive(waiter, source, size, job.squares, known);
+            for_each_entry(size, [&](u32 i) { x[i] += known[i]; });
+        }
+        NO_UNROLL for (u32 k = 0; k < job.squares; ++k) {
+            const u32 count = job.across(k).width;
+            exchange.receive(waiter, lane() < count ? job.first_column + k * WARP + lane() : NONE, count, job.squares - 1 - k, known);
+            finish_copies();
+            __syncthreads();
+            square.subtract(x, known, count);
+            if (k + 1 == job.squares) break;
+            __syncthreads();
+            square.start_loading(job.across(k + 1));
+            if (k + 2 < job.squares) job.across(k + 2).prefetch();
+        }
+        if (has_pivots) diagonal.solve(x, size, reciprocal);
+        exchange.send(has_pivots ? first : n + job.first_row + (job.slab.start - job.pivots), size, x);
+    });
 }
 
-// The exchange has the n unknowns, and then a number for each row of each front: what it hands to its parent.
-KERNEL(WARP) forward(Tree tree, u32 slabs, View b, const double* scales, Exchange exchange, u32* stalled) {
-    __shared__ Square diagonal;
+// Only slabs of pivots are listed. The last rows of a front are known first, so a strip is taken from the bottom up.
+KERNEL(MOST_THREADS, RESIDENT_BLOCKS) backward(Tree tree, const u32* __restrict__ listed, u32 slabs, const double* signs, Exchange given, Exchange exchange, u32* stalled) {
+    __shared__ Square<true> square;
+    __shared__ Diagonal<true> diagonal;
     Waiter waiter = {stalled};
-    for (u32 task = blockIdx.x; task < slabs; task += gridDim.x) {
-        const Panel panel = panel_of(tree, task);
-        const u32 slab = task - panel.first_slab, size = panel.size_of(slab), row = panel.start_of(slab) + lane();
-        const bool has_pivots = slab < panel.pivot_slabs(), is_inside = lane() < size;
-        const u32 squares = min(slab, panel.pivot_slabs());
-        if (squares > 0) panel.part(slab, 0).prefetch();
-        const Own own(b, tree.order + panel.first_column + row, has_pivots && is_inside);
-        Unknown x, known;
-        own.load(x);
-        if (SIGNED && own.at) scale(x, scales[tree.order[panel.first_column + row]], false);
-        if (has_pivots) panel.part(slab, slab).load<false>(diagonal, !INVERTED);
-        const Real reciprocal = !INVERTED && own.at ? 1 / real(diagonal[lane()][lane()]) : 0;
+    for_each_job(slabs, [&](u32 task) { return job_of<true>(tree, listed[task]); }, [&](const Job job) {
+        const u32 size = job.slab.size, first = job.first_column + job.slab.start;
+        const auto source_in = [&](Span slab) {
+            const u32 row = slab.start + lane();
+            if (lane() >= slab.size) return NONE;
+            return row < job.pivots ? job.first_column + row : tree.rows[job.first_row + (row - job.pivots)];
+        };
+        Span slab = job.later_slab(job.squares);
+        u32 source = source_in(slab);
+        Unknowns x = {}, known;
+        if (job.squares > 0) square.start_loading(job.down(slab));
+        if (job.squares > 1) job.down(job.later_slab(job.squares - 1)).prefetch();
+        given.load(first, size, x);
+        const Real reciprocal = diagonal.load(job.down(job.slab));
+        if (SIGNED) for_each_entry(size, [&](u32 i) { if (row_of(i) < size) x[i] = scaled(x[i], signs[first + row_of(i)], TRANSPOSED); });
 
-        for (u32 p = tree.slabs[task].first_link; p < tree.slabs[task + 1].first_link; ++p) {
-            const Link link = tree.links[p];
-            exchange.receive(waiter, link.has(lane()), u64(b.rows) + link.first_row + link.index_of(lane()), known);
-            UNROLL for (int w = 0; w < WIDTH; ++w) x[w] += known[w];
+        NO_UNROLL for (u32 k = job.squares; k > 0; --k) {
+            const Span next = job.later_slab(k - 1);
+            const u32 next_source = source_in(next);
+            exchange.receive(waiter, source, slab.size, k - 1, known);
+            finish_copies();
+            __syncthreads();
+            square.subtract(x, known, slab.size);
+            if (k == 1) break;
+            __syncthreads();
+            square.start_loading(job.down(next));
+            if (k > 2) job.down(job.later_slab(k - 2)).prefetch();
+            slab = next, source = next_source;
         }
-        for (u32 across = 0; across < squares; ++across) {
-            const Part part = panel.part(slab, across);
-            Line line;
-            part.load(line, false);
-            if (across + 1 < squares) panel.part(slab, across + 1).prefetch();
-            exchange.receive(waiter, lane() < part.width, panel.first_column + across * WARP + lane(), known);
-            subtract(x, part.width, known, [&](u32 c) { return line[c]; });
-        }
-        if (has_pivots && INVERTED) multiply(x, diagonal, size);
-        if (has_pivots && !INVERTED) substitute<false>(x, diagonal, size, reciprocal);
-        if (is_inside) exchange.send(has_pivots ? panel.first_column + row : u64(b.rows) + panel.first_row + (row - panel.pivots), x);
-        own.store(x);
-    }
+        diagonal.solve(x, size, reciprocal);
+        exchange.send(first, size, x);
+    });
 }
 
-// `listed` has the slabs of pivots, from the root down. The last rows of a front are known first.
-KERNEL(WARP) backward(Tree tree, const u32* __restrict__ listed, u32 slabs, View b, const double* scales, const double* signs, Exchange exchange, u32* stalled) {
-    __shared__ Square diagonal, square;
-    Waiter waiter = {stalled};
-    for (u32 task = blockIdx.x; task < slabs; task += gridDim.x) {
-        const Panel panel = panel_of(tree, listed[task]);
-        const u32 slab = listed[task] - panel.first_slab, size = panel.size_of(slab), column = panel.first_column + slab * WARP + lane();
-        panel.part(panel.slabs() - 1, slab).prefetch();
-        const Own own(b, tree.order + column, lane() < size);
-        Unknown x, known;
-        own.load(x);
-        if (SIGNED && own.at) scale(x, signs[column], TRANSPOSED);
-        const double own_scale = SIGNED && own.at ? scales[tree.order[column]] : 1;
-        panel.part(slab, slab).load<true>(diagonal, !INVERTED);
-        const Real reciprocal = !INVERTED && own.at ? 1 / real(diagonal[lane()][lane()]) : 0;
+// The threads that share a row of b. With four, each access fills whole sectors, whether b is stored by rows or by columns.
+constexpr u32 SHARING = SEVERAL ? 4 : 1;
 
-        for (u32 down = panel.slabs() - 1; down > slab; --down) {
-            const Part part = panel.part(down, slab);
-            const u32 row = panel.start_of(down) + lane();
-            const bool is_inside = lane() < part.height;
-            const u32 index = is_inside && row >= panel.pivots ? tree.rows[panel.first_row + (row - panel.pivots)] : panel.first_column + row;
-            if (down - 1 > slab) panel.part(down - 1, slab).prefetch();
-            part.load<true>(square, false);
-            exchange.receive(waiter, is_inside, index, known);
-            subtract(x, part.height, known, [&](u32 c) { return square[c][lane()]; });
-        }
-        if (INVERTED) multiply(x, diagonal, size);
-        else substitute<true>(x, diagonal, size, reciprocal);
-        if (own.at) exchange.send(column, x);
-        if (SIGNED) scale(x, own_scale, TRANSPOSED);
-        own.store(x);
-    }
+// Copies b, scaled and in the order of elimination, into rows of this width. It also makes the numbers pending that the solves will wait for.
+KERNEL(THREADS) enter(View b, const u32* __restrict__ numbers, const double* scales, u32 width, T* __restrict__ to, T* awaited, u64 awaited_len) {
+    for (u64 k = thread_in_grid(); k < awaited_len; k += threads_in_grid()) awaited[k] = pending<T>();
+    const u64 row = thread_in_grid() / SHARING;
+    if (row >= b.rows) return;
+    const double scale = scales ? scales[row] : 1;
+    to += u64(numbers[row]) * width;
+    for (u32 column = threadIdx.x % SHARING; column < width; column += SHARING)
+        to[column] = column < b.columns ? scaled(load_constant(b.at(row, column)), scale, false) : T{};
+}
+
+// Copies the solutions back into b.
+KERNEL(THREADS) leave(View b, const u32* __restrict__ numbers, const double* scales, u32 width, const T* from) {
+    const u64 row = thread_in_grid() / SHARING;
+    if (row >= b.rows) return;
+    const double scale = scales ? scales[row] : 1;
+    from += u64(numbers[row]) * width;
+    for (u32 column = threadIdx.x % SHARING; column < b.columns; column += SHARING)
+        *b.at(row, column) = scaled(load_constant(from + column), scale, scales && TRANSPOSED);
 }
