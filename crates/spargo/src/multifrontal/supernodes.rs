@@ -30,7 +30,7 @@ pub(crate) struct Supernodes {
     column_starts: Vec<u32>,
     /// The supernode that takes each one's update, or [`NONE`]. It has the first row among its columns, or is an accumulator.
     pub parents: Vec<u32>,
-    /// Those that gather their siblings' updates, in ascending order.
+    /// Those that gather a batch of their siblings' updates, in ascending order.
     pub accumulators: Vec<u32>,
     /// The root that is not eliminated, if there is a [border](super::border).
     pub border: Option<usize>,
@@ -134,19 +134,22 @@ impl Supernodes {
     }
 
     /// An accumulator's rows are the whole front of the parent that it had before.
-    fn with_accumulators(&self, Accumulators { listed, parents }: Accumulators) -> Result<Self> {
+    fn with_accumulators(&self, mut accumulators: Accumulators) -> Result<Self> {
+        let parents = std::mem::take(&mut accumulators.parents);
         let rows_of = |s: usize| {
             let parent = self.parents[s] as usize;
-            let is_listed = listed.binary_search(&(s as u32)).is_ok();
-            let (columns, rows) =
-                if is_listed { (self.columns(parent), self.rows(parent)) } else { (0..0, self.rows(s)) };
+            let (columns, rows) = if accumulators.contains(s) {
+                (self.columns(parent), self.rows(parent))
+            } else {
+                (0..0, self.rows(s))
+            };
             columns.map(|column| column as u32).chain(rows.iter().copied())
         };
         let mut padded =
             Self::laid_out(self.order.clone(), self.column_starts.clone(), parents, |s| rows_of(s).count())?;
         padded.rows =
             padded.for_each_row(|s, rows| rows_of(s).enumerate().for_each(|(k, row)| rows[k] = row))?;
-        Ok(Self { accumulators: listed, ..padded })
+        Ok(Self { accumulators: accumulators.of_batches, ..padded })
     }
 
     /// The supernodes, each right after its descendants.
@@ -252,7 +255,7 @@ impl Supernodes {
 
     /// An array that is laid out as the rows are. `fill` is called in parallel with each supernode's part.
     fn for_each_row(&self, fill: impl Fn(usize, &mut [u32]) + Sync) -> Result<Vec<u32>> {
-        let mut array = host::zeros(self.row_starts[self.len()])?;
+        let mut array = host::zeros_in_parallel(self.row_starts[self.len()])?;
         let shared = SharedSlice::new(&mut array);
         // SAFETY: the supernodes' ranges are disjoint.
         parallel::for_each(self.len(), GRAIN, |s| fill(s, unsafe { shared.part(self.row_range(s)) }));
@@ -264,7 +267,7 @@ impl Supernodes {
     /// They are the union of the children's rows and of the matrix's entries in its columns, less those columns.
     fn unite(&self, tree: &Tree, members: &Rows, tops: &[u32]) -> Result<(Vec<u32>, Vec<u32>)> {
         let len = self.len();
-        let (mut vertices, mut lengths) = (host::zeros(self.row_starts[len])?, host::zeros(len)?);
+        let (mut vertices, mut lengths) = (host::zeros_in_parallel(self.row_starts[len])?, host::zeros(len)?);
         let (lists, counts) = (SharedSlice::new(&mut vertices), SharedSlice::new(&mut lengths));
         in_dependent_order(
             len,

@@ -83,14 +83,20 @@ fn check(pattern: &Pattern, edges: &[(usize, usize)], ordering: Ordering, relax:
     let order: Vec<_> = supernodes.iter().flat_map(|supernode| supernode.columns()).collect();
     assert_eq!(eliminate(edges, &order), columns);
     let fronts: Vec<Vec<_>> = supernodes.iter().map(|it| it.columns().chain(it.rows()).collect()).collect();
+    // An accumulator's rows are the whole front of an ancestor, whose children it may adopt.
+    let accumulates = |s: usize| {
+        let mut ancestors = std::iter::successors(supernodes[s].parent(), |&s| supernodes[s].parent());
+        relax && ancestors.any(|ancestor| supernodes[s].rows().eq(fronts[ancestor].iter().copied()))
+    };
     let mut open = Vec::new();
     for (s, (supernode, front)) in supernodes.iter().zip(&fronts).enumerate() {
         let (own, rows) = front.split_at(supernode.columns().len());
         let union = own.iter().flat_map(|&j| &columns[j as usize]).chain(own);
-        assert_eq!(BTreeSet::from_iter(union), BTreeSet::from_iter(front));
+        let (needed, kept) = (BTreeSet::from_iter(union), BTreeSet::from_iter(front));
+        assert!(needed == kept || (accumulates(s) && needed.is_subset(&kept)));
         let stored: usize = (rows.len()..front.len()).map(|below| below + 1).sum();
         let zeros = stored - own.iter().map(|&j| columns[j as usize].len() + 1).sum::<usize>();
-        assert!(zeros <= if relax { 64 + stored / 16 } else { 0 });
+        assert!(zeros <= if relax { 64 + stored / 16 } else { 0 } || accumulates(s));
 
         // In a postorder, a supernode's children are on top of the stack.
         while open.pop_if(|parent| *parent == s).is_some() {}
@@ -99,7 +105,11 @@ fn check(pattern: &Pattern, edges: &[(usize, usize)], ordering: Ordering, relax:
         let places: Vec<_> = supernode.places_in_parent().map(|place| place as usize).collect();
         let parent = supernode.parent().map_or(&[][..], |parent| &fronts[parent]);
         assert!(places.is_sorted() && places.iter().map(|&place| &parent[place]).eq(rows));
-        assert!(supernode.parent().is_none_or(|parent| places[0] < supernodes[parent].columns().len()));
+        assert!(
+            supernode
+                .parent()
+                .is_none_or(|parent| places[0] < supernodes[parent].columns().len() || accumulates(parent))
+        );
     }
     if !relax {
         // A column starts no supernode if another has just it and its rows.

@@ -19,9 +19,9 @@ crate::tests! {
     EachDevice: a_factor_by_hand, random_matrices_match_the_textbook, meshes_and_networks_are_solved,
         every_storage_gives_the_same_bits, many_right_hand_sides_are_solved, a_refactor_takes_new_values_and_a_shift,
         refinement_lowers_the_residual, failures_name_their_row, every_unsound_pivot_fails, a_lost_pivot_is_reported,
-        dense_rows_take_little_memory, unknowns_can_be_ordered_last, the_bits_are_the_same_every_time, too_much_memory_is_refused;
+        dense_rows_take_little_memory, no_front_has_very_many_children, unknowns_can_be_ordered_last, the_bits_are_the_same_every_time, too_much_memory_is_refused;
     Host: a_factorization_can_be_cancelled;
-    Gpu: values_come_from_the_host;
+    Gpu: values_come_from_the_host, a_solution_does_not_depend_on_the_width_of_its_pass;
     LargeGpu: huge_matrices_are_factored;
 }
 
@@ -186,6 +186,7 @@ fn many_right_hand_sides_are_solved(device: &Device) -> Result<()> {
             (0, Layout::RowMajor, 0),
             (2, Layout::RowMajor, 0),
             (5, Layout::RowMajor, 1),
+            (19, Layout::RowMajor, 0),
             (33, Layout::ColumnMajor, 0),
         ] {
             let mut factor = factor(&a, &Options::default().refine(steps), device)?;
@@ -208,6 +209,29 @@ fn many_right_hand_sides_are_solved(device: &Device) -> Result<()> {
         Ok(())
     }
     for_each_type!(run, device)
+}
+
+/// A pass is narrower where memory is short, and that must change no bit.
+fn a_solution_does_not_depend_on_the_width_of_its_pass(gpu: &Device) -> Result<()> {
+    fn run<T: Number>(gpu: &Device) -> Result<()> {
+        let (n, edges) = edges_of("cube-12")?;
+        let mut factor = factor(&*matrix::<T>(n, &edges, &mut Random(5))?, &Options::default(), gpu)?;
+        let b = noise::<T>(40 * n, 6);
+        for half in [Factor::solve_in_place, Factor::solve_forward_in_place, Factor::solve_backward_in_place]
+        {
+            let mut solved = |width: usize| {
+                let mut x = Dense::new((n, width), Layout::ColumnMajor, upload(&b[..width * n], gpu))?;
+                half(&mut factor, &mut x)?;
+                x.values().to_vec()
+            };
+            let widest = solved(40)?;
+            for width in [2, 8, 9, 24] {
+                assert!(solved(width)? == widest[..width * n], "{width} columns");
+            }
+        }
+        Ok(())
+    }
+    for_each_type!(run, gpu)
 }
 
 fn a_refactor_takes_new_values_and_a_shift(device: &Device) -> Result<()> {
@@ -331,6 +355,22 @@ fn dense_rows_take_little_memory(device: &Device) -> Result<()> {
         let (bytes, entries) =
             (factor.analysis().memory::<f64>(device)?, factor.analysis().factor_nnz() as usize);
         assert!(bytes <= if fraction == 1.0 { 3 } else { 6 } * 8 * entries, "{bytes} for {entries}");
+        check(&a, &mut factor)?;
+    }
+    Ok(())
+}
+
+/// Each other row is coupled to some of a few hubs, so thousands of supernodes would have the same parent.
+fn no_front_has_very_many_children(device: &Device) -> Result<()> {
+    let random = &mut Random(13);
+    for (n, hubs, fraction) in [(6000, 1, 1.0), (4000, 3, 1.0), (6000, 12, 0.5), (3000, 30, 0.9)] {
+        let all = (0..n).flat_map(|i| (n..n + hubs).map(move |j| (i, j)));
+        let edges = Edges::from_iter(all.filter(|_| random.signed().abs() < fraction));
+        let a = matrix::<f64>(n + hubs, &edges, random)?;
+        let mut factor = factor(&a, &Options::default(), device)?;
+        let mut children = vec![0; factor.analysis().supernodes().len()];
+        factor.analysis().supernodes().filter_map(|it| it.parent()).for_each(|parent| children[parent] += 1);
+        assert!(children.len() > 200 && children.iter().all(|&count| count <= 100), "{hubs} hubs");
         check(&a, &mut factor)?;
     }
     Ok(())

@@ -23,14 +23,14 @@ KERNEL(THREADS) sweep(Matrix a, const double* scales, double limit, double weak,
     const bool is_inside = i < u64(a.block_rows) * a.b;
     double largest = 0, diagonal = 0;
     if (is_inside) {
-        const u32 row = i / a.b, within = i % a.b;
-        for (u32 block = a.offsets[row] + lane() % GROUP; block < a.offsets[row + 1]; block += GROUP) {
-            for (u32 c = 0; c < a.b; ++c) {
-                const u32 j = a.columns[block] * a.b + c;
-                const double entry = double(modulus(a.values[(u64(block) * a.b + within) * a.b + c])) * scales[j] * scales[i];
-                largest = max(largest, entry);
-                if (j == i) diagonal = entry;
-            }
+        const u32 within = i % a.b, begin = a.offsets[i / a.b], len = (a.offsets[i / a.b + 1] - begin) * a.b;
+        // A dense row needs several loads under way.
+        _Pragma("unroll 8") for (u32 e = lane() % GROUP; e < len; e += GROUP) {
+            const u64 block = begin + e / a.b;
+            const u32 j = a.columns[block] * a.b + e % a.b;
+            const double entry = double(modulus(a.values[(block * a.b + within) * a.b + e % a.b])) * scales[j] * scales[i];
+            largest = max(largest, entry);
+            if (j == i) diagonal = entry;
         }
     }
     const auto larger = [](double x, double y) { return max(x, y); };
