@@ -5,3 +5,9 @@ KERNEL(THREADS) take(const T* from, u64 height, const u32* rows, u64 count, u64 
     const u32 row = rows[k % count];
     to[k] = row == NONE ? T{} : from[k / count * height + row];
 }
+
+// Thread k adds a term to the value at its position. The positions are distinct.
+KERNEL(THREADS) add_at(const u64* positions, const T* terms, u64 len, T* values) {
+    const u64 k = thread_in_grid();
+    if (k < len) values[positions[k]] += terms[k];
+}

@@ -1,5 +1,7 @@
 //! Picking and rearranging a matrix's entries, so that new values can follow on either device.
 
+use std::collections::BTreeMap;
+
 use crate::{
     Bsr, Device, Pattern, Result, Scalar, Vector,
     device::{
@@ -111,6 +113,22 @@ pub(crate) fn take<T: Scalar>(
     taken.map(Vector::from)
 }
 
+/// Adds each term to the value at its position, which is in range.
+pub(crate) fn add_at<T: Scalar>(values: &mut Vector<T>, terms: &BTreeMap<usize, T>) -> Result<()> {
+    let Some(gpu) = values.device().gpu() else {
+        let values = values.as_mut_slice()?;
+        terms.iter().for_each(|(&position, &term)| values[position] += term);
+        return Ok(());
+    };
+    let (positions, terms): (Vec<u64>, Vec<T>) = terms.iter().map(|(&at, &term)| (at as u64, term)).unzip();
+    let (positions, terms) =
+        (Vector::from(positions).to(values.device())?, Vector::from(terms).to(values.device())?);
+    let (kernel, grid) =
+        (gpu.kernel(&PROGRAM, &defines::<T>(), c"add_at")?, Grid::one_each(terms.len(), THREADS));
+    // SAFETY: the positions are distinct and in range.
+    unsafe { kernel.launch(grid, [&positions, &terms, &terms.len(), values]) }
+}
+
 /// For each of `len` items, its position in a list of distinct ones, or [`NONE`].
 pub(crate) fn positions_in(listed: &[u32], len: usize) -> Result<Vec<u32>> {
     let mut positions = host::tabulate(len, |_| NONE)?;
@@ -122,5 +140,5 @@ pub(crate) fn positions_in(listed: &[u32], len: usize) -> Result<Vec<u32>> {
 #[ignore = "needs NVRTC"]
 fn every_variant_compiles() {
     use crate::device::cuda::{compile_for_every_chip, each_type};
-    compile_for_every_chip(&PROGRAM, &each_type!(defines()), &["take"]);
+    compile_for_every_chip(&PROGRAM, &each_type!(defines()), &["take", "add_at"]);
 }

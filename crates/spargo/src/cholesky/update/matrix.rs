@@ -9,10 +9,13 @@ use crate::{
     Bsr, Coo, Pattern, Result, Scalar, Vector,
     dense::pivots::suspect_ratio,
     device::host,
-    matrix::{check_entry_count, symmetry},
+    matrix::{check_entry_count, selection::add_at, symmetry},
     multifrontal::{entries::StoredTriangle, pivoting::square},
     scalar::scaled,
 };
+
+/// So many entries are looked up one by one in less time than a sum of two large matrices takes.
+const FEW_ENTRIES: usize = 1 << 14;
 
 pub(in crate::cholesky) struct KeptMatrix<T> {
     /// On the analyzed pattern, and on the factor's device.
@@ -172,10 +175,31 @@ impl<T: Scalar> KeptMatrix<T> {
                 }
             }
         }
-        let changes = changes.into_csr()?;
-        let sum = self
-            .given
-            .add_scaled(T::ONE, &changes.in_blocks(self.given.block_size())?.to(self.given.device())?)?;
+        let sum = match self.plus_within_pattern(&changes)? {
+            Some(sum) => sum,
+            None => {
+                let changes = changes.into_csr()?;
+                self.given.add_scaled(
+                    T::ONE,
+                    &changes.in_blocks(self.given.block_size())?.to(self.given.device())?,
+                )?
+            }
+        };
         sum.check_finite().map_err(|error| error.of_operand("the sum A ± C Cᴴ")).map(|()| sum)
+    }
+
+    /// The given matrix plus some entries, if they are few and its pattern has them all. That needs no pass over the pattern.
+    fn plus_within_pattern(&self, changes: &Coo<T>) -> Result<Option<Bsr<'static, T>>> {
+        let (pattern, mut terms) = (self.given.pattern().fetched()?, BTreeMap::<usize, T>::new());
+        if changes.nnz() > FEW_ENTRIES {
+            return Ok(None);
+        }
+        for (i, j, value) in changes.entries() {
+            let Some(position) = pattern.position_of(i, j) else { return Ok(None) };
+            *terms.entry(position).or_default() += value;
+        }
+        let mut values = self.given.values().to(self.given.device())?;
+        add_at(&mut values, &terms)?;
+        Bsr::new(pattern.clone(), values).map(Some)
     }
 }
