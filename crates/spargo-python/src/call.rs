@@ -10,7 +10,8 @@ use std::{
         atomic::{AtomicBool, AtomicU32, Ordering::Relaxed},
         mpsc::{self, RecvTimeoutError},
     },
-    time::Duration,
+    thread,
+    time::{Duration, Instant},
 };
 
 use pyo3::{exceptions::PyRuntimeError, prelude::*, sync::MutexExt};
@@ -21,6 +22,9 @@ use crate::{array::Place, errors::Outcome, threads};
 
 /// How often long work is checked for a signal.
 const PATIENCE: Duration = Duration::from_millis(50);
+
+/// For so long a caller stays awake for a GPU's work, since waking it again would add a tenth of a millisecond.
+const VIGIL: Duration = Duration::from_millis(2);
 
 /// Opens a device by its name. That may take a while.
 pub fn open(py: Python, device: &str) -> Result<Device> {
@@ -104,11 +108,12 @@ impl Interrupt {
             None => threads::pool(py)?,
         };
         self.is_raised.store(false, Relaxed);
+        let is_on_gpu = places.iter().any(|place| place.device.cuda_ordinal().is_some());
         let supervised = || match pool {
-            Some(pool) => pool.in_place_scope(|scope| self.supervise(scope, work)),
+            Some(pool) => pool.in_place_scope(|scope| self.supervise(scope, is_on_gpu, work)),
             // This call comes from a callback, whose own caller looks for signals.
             None if rayon::current_thread_index().is_some() => Ok(Some(work())),
-            None => rayon::in_place_scope(|scope| self.supervise(scope, work)),
+            None => rayon::in_place_scope(|scope| self.supervise(scope, is_on_gpu, work)),
         };
         let result = py.detach(|| between(places.iter().copied(), supervised));
         let exception = self.replace_exception(None);
@@ -116,7 +121,7 @@ impl Interrupt {
         exception.map_or_else(|| Ok(result?), |exception| Err(exception.into()))
     }
 
-    /// For a factorization, which a GPU ends too soon to need it, and would start later for it.
+    /// For a factorization or a direct solve, which a GPU ends too soon to need it, and would start later for it.
     pub fn run_if_on_cpu<R: Send>(
         &self,
         py: Python,
@@ -134,10 +139,18 @@ impl Interrupt {
     fn supervise<'a, R: Send + 'a>(
         &self,
         scope: &Scope<'a>,
+        is_on_gpu: bool,
         work: impl FnOnce() -> R + Send + 'a,
     ) -> PyResult<Option<R>> {
         let (sender, receiver) = mpsc::sync_channel(1);
         scope.spawn(move |_| _ = sender.send(work()));
+        let start = Instant::now();
+        while is_on_gpu && start.elapsed() < VIGIL {
+            match receiver.try_recv() {
+                Ok(result) => return Ok(Some(result)),
+                Err(_) => thread::yield_now(),
+            }
+        }
         loop {
             match receiver.recv_timeout(PATIENCE) {
                 Err(RecvTimeoutError::Timeout) => Python::attach(|py| py.check_signals())

@@ -125,7 +125,7 @@ impl LdlFactor {
     /// Returns the solutions, the fields of `spargo.Report`, and the exception to raise if the solve failed.
     fn solve<'py>(&self, py: Python<'py>, b: &Array) -> Outcome<(Array, Bound<'py, PyDict>, Option<PyErr>)> {
         let erased = &mut *self.factor.lock(py)?;
-        let (x, report) = self.interrupt.run(py, &[&b.place], || {
+        let (x, report) = self.interrupt.run_if_on_cpu(py, &self.device, &[&b.place], || {
             typed_as!(self.dtype, T: Scalar => {
                 let solution = erased.get::<Factor<T>>().solve_many(&b.batch(&[], "the right-hand side")?.matrix(0)?)?;
                 Ok((shaped_like(b, solution.x)?, solution.report))

@@ -37,9 +37,9 @@ KERNEL(THREADS) row_norms(View l, u32 lanes, double* norms) {
 }
 
 // The least (matrix × rows + row) × columns + column.
-KERNEL(THREADS) first_not_finite(View a, u32 lower, u64* first) {
+KERNEL(THREADS) first_not_finite(View a, u32 lower, u32* any, u64* first) {
     for_each_entry(a, lower, [&](u32 matrix, u32 row, u32 column, const T* at) {
-        if (!isfinite(*at)) atomicMin(first, (u64(matrix) * a.rows + row) * a.columns + column);
+        if (!isfinite(*at)) *any = 1, atomicMin(first, (u64(matrix) * a.rows + row) * a.columns + column);
     });
 }
 

@@ -167,11 +167,14 @@ impl<T: Scalar> Engine<T> for Kernels<T> {
     }
 
     unsafe fn first_not_finite(&self, a: View<T>, region: Region) -> Result<Option<usize>> {
-        let ((search, grid), first) =
-            (self.over_entries(c"first_not_finite", a)?, Vector::from(vec![u64::MAX]).to(&self.device)?);
-        // SAFETY: the kernel reads the view, and writes one number.
-        unsafe { search.launch(grid, [&a.raw, &u32::from(region == Region::Lower), &first]) }?;
-        Ok(first.into_vec()?.pop().filter(|&first| first != u64::MAX).map(|first| first as usize))
+        let mut first = Vector::<u64>::for_overwrite(1, &self.device)?;
+        let ((search, grid), any) = (self.over_entries(c"first_not_finite", a)?, self.gpu.flag()?);
+        first.fill_bytes(u8::MAX)?;
+        // SAFETY: the kernel reads the view, and writes the flag and one number.
+        unsafe {
+            search.launch(grid, [&a.raw, &u32::from(region == Region::Lower), &any.address(), &first])
+        }?;
+        Ok(if any.was_set()? { Some(first.into_vec()?[0] as usize) } else { None })
     }
 
     unsafe fn asymmetries(&self, a: View<T>, tolerance: f64) -> Result<Vec<u64>> {

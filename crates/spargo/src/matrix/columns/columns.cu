@@ -86,9 +86,10 @@ KERNEL(THREADS) scale(Columns shape, T* v, const double* of_rows, const double* 
     v[position] = Wide(v[position]) * (of_row * (of_columns ? of_columns[column] : 1));
 }
 
+// Without flags, all columns are chosen.
 KERNEL(THREADS) add(Columns shape, T* x, const T* d, const u32* chosen) {
     const u64 position = thread_in_grid(), column = position / shape.rows;
-    if (column < shape.count() && chosen[column]) x[position] += d[position];
+    if (column < shape.count() && (!chosen || chosen[column])) x[position] += d[position];
 }
 
 // The sum high + low. The intrinsics keep the compiler from fusing a product into the addition whose error is wanted.
@@ -160,7 +161,8 @@ template <int N> void residuals(Columns shape, Coefficients a, u32 lanes, const 
 
     if (width > 0 && a.offsets) {
         const u32 side = a.block_size, within = u32(i) % side, begin = a.offsets[u32(i) / side], end = a.offsets[u32(i) / side + 1];
-        for (u32 e = part; e < (end - begin) * side; e += lanes) {
+        // A dense row needs several loads under way.
+        _Pragma("unroll 4") for (u32 e = part; e < (end - begin) * side; e += lanes) {
             const u64 block = begin + e / side;
             visit(a.columns[block] * side + e % side, a.values[(block * side + within) * side + e % side]);
         }

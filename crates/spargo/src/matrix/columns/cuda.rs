@@ -23,6 +23,9 @@ const WIDTH: usize = 4;
 const USUAL_ENTRIES_PER_LANE: usize = 4;
 const MOST_ENTRIES_PER_LANE: usize = 256;
 
+/// So many lanes all run at once, so a small matrix can give each row as many as its longest needs.
+const FREE_LANES: usize = 1 << 16;
+
 fn defines<T: Scalar>() -> [Define; 6] {
     [
         Define::Type("T", T::CUDA),
@@ -96,7 +99,9 @@ pub(super) fn add<T: Scalar>(
     d: &Vector<T>,
     chosen: &[bool],
 ) -> Result<()> {
-    let chosen = Vector::from(Vec::from_iter(chosen.iter().map(|&flag| u32::from(flag)))).to(x.device())?;
+    let flags = || Vector::from(Vec::from_iter(chosen.iter().map(|&flag| u32::from(flag)))).to(x.device());
+    let flags = chosen.contains(&false).then(flags).transpose()?;
+    let chosen = Address::or_null(flags.as_ref());
     x.as_mut_ptr()?;
     // SAFETY: each thread takes one entry of the blocks, with its column's flag.
     unsafe { kernel::<T>(gpu, c"add")?.launch(Grid::one_each(x.len(), THREADS), [&columns, x, d, &chosen]) }
@@ -123,7 +128,8 @@ pub(super) fn residuals<T: Scalar>(
         }
     };
     let lanes = (a.nnz() / columns.rows / USUAL_ENTRIES_PER_LANE).max(longest_row / MOST_ENTRIES_PER_LANE);
-    let lanes = lanes.next_power_of_two().min(WARP);
+    let spare_lanes = (longest_row / USUAL_ENTRIES_PER_LANE).min(FREE_LANES / columns.rows);
+    let lanes = lanes.max(spare_lanes).next_power_of_two().min(WARP);
     let groups = columns.matrices * columns.width.div_ceil(WIDTH) * columns.rows;
     let (grid, b) = (Grid::one_each(groups * lanes, THREADS), Address::or_null(b));
     let name = if columns.width == 1 { c"one_residual" } else { c"many_residuals" };
