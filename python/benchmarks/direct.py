@@ -119,10 +119,14 @@ def superlu(a: Matrix, b: Any) -> Times:
     return Times("SuperLU", factor + solve, factor, solve, backward_error(a, b, factored.solve(b)))
 
 
+def recorded_cudss(case: str) -> list[dict[str, Any]]:
+    lines = Path(__file__).with_name("cudss-h100.jsonl").read_text().splitlines()
+    return [row for row in map(json.loads, lines) if row["case"] == case]
+
+
 def cudss(case: str) -> list[Times]:
     """Its default setting if that is accurate, and otherwise that with two steps of refinement."""
-    lines = Path(__file__).with_name("cudss-h100.jsonl").read_text().splitlines()
-    rows = [row for row in map(json.loads, lines) if row["case"] == case]
+    rows = [row for row in recorded_cudss(case) if row["setting"] != "cholesky"]
     chosen = [row for row in rows if row["error"] <= ACCURATE][:1] or rows[-1:]
     phases = [(row["analyze_ms"], row["factor_ms"], row["solve_ms"], row["error"]) for row in chosen]
     return [Times("cuDSS", analyze + factor + solve, factor, solve, error) for analyze, factor, solve, error in phases]

@@ -1,5 +1,6 @@
 //! The figures of peers that were measured in other runs.
 
+use serde_json::Value;
 use spargo::Device;
 
 /// The flops that the ordering of METIS 5.1 leaves.
@@ -23,15 +24,10 @@ pub fn metis_flops(case: &str) -> Option<f64> {
 
 /// The milliseconds of cuDSS 1.0.0 to analyze, factor and solve, on an H100 and the 16 cores of its host.
 pub fn cudss(case: &str, device: &Device) -> Option<[f64; 3]> {
-    let times = match case {
-        "plane-300" => [135.0, 2.562, 0.5605],
-        "plane-1000" => [1320.0, 21.95, 3.021],
-        "plane-2000" => [5570.0, 89.62, 10.03],
-        "cube-50" => [344.8, 34.25, 1.875],
-        "cube-100" => [2365.0, 404.4, 8.481],
-        "shell-400" => [669.5, 102.0, 3.465],
-        "solid-50" => [825.5, 257.5, 5.611],
-        _ => return None,
-    };
+    let lines = include_str!("../../../python/benchmarks/cudss-h100.jsonl").lines();
+    let mut rows = lines.map(|line| serde_json::from_str::<Value>(line).expect("each line is a record"));
+    let row = rows.find(|row| row["case"] == case && row["setting"] == "cholesky")?;
+    let times =
+        ["analyze_ms", "factor_ms", "solve_ms"].map(|phase| row[phase].as_f64().expect("it has each phase"));
     device.name().contains("H100").then_some(times)
 }
