@@ -55,6 +55,21 @@ def test_a_forked_child_can_work():
     """)
 
 
+@pytest.mark.gpu
+def test_a_forked_child_can_work_on_a_gpu():
+    pytest.importorskip("torch")
+    run("""
+        import multiprocessing, numpy as np, spargo
+        A = spargo.gallery.matrix("plane-300").tocsr()
+        def logdet_on_gpu(_):
+            import torch
+            return spargo.cholesky(tuple(torch.from_numpy(x).cuda() for x in (A.data, A.indices, A.indptr))).logdet()
+        expected = spargo.cholesky(A).logdet()
+        with multiprocessing.get_context("fork").Pool(1) as pool:
+            assert np.isclose(pool.apply_async(logdet_on_gpu, [0]).get(100), expected)
+    """)
+
+
 @pytest.mark.parametrize("make", ["cholesky(A)", "cholesky(A := A[:900, :900].toarray())", "Solver(A)"])
 def test_a_forked_child_never_waits_for_its_parent(make):
     run(f"""

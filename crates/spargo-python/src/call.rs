@@ -23,8 +23,8 @@ use crate::{array::Place, errors::Outcome, threads};
 /// How often long work is checked for a signal.
 const PATIENCE: Duration = Duration::from_millis(50);
 
-/// For so long a caller stays awake for a GPU's work, since waking it again would add a tenth of a millisecond.
-const VIGIL: Duration = Duration::from_millis(2);
+/// How long a caller polls for work on a GPU before it sleeps. Waking it takes a tenth of a millisecond.
+const SPIN_TIME: Duration = Duration::from_millis(2);
 
 /// Opens a device by its name. That may take a while.
 pub fn open(py: Python, device: &str) -> Result<Device> {
@@ -49,10 +49,14 @@ pub fn brief<R: Send>(
     let main = places.iter().find(|place| device.cuda_ordinal().is_some() && place.device == *device);
     let is_other =
         |place: &&Place| main.is_none_or(|main| (&main.device, main.stream) != (&place.device, place.stream));
-    let work = || match (main, pool) {
-        (Some(main), _) => main.enter(work),
-        (None, Some(pool)) => pool.install(work),
-        (None, None) => work(),
+    let on_stream = || match main {
+        Some(main) => main.enter(work),
+        None => work(),
+    };
+    // Work on a GPU needs the pool too, for its tables and its transfers.
+    let work = || match pool {
+        Some(pool) => pool.install(on_stream),
+        None => on_stream(),
     };
     Ok(py.detach(|| between(places.iter().copied().filter(is_other), work))??)
 }
@@ -121,7 +125,7 @@ impl Interrupt {
         exception.map_or_else(|| Ok(result?), |exception| Err(exception.into()))
     }
 
-    /// For a factorization or a direct solve, which a GPU ends too soon to need it, and would start later for it.
+    /// For a factorization or a direct solve. A GPU ends those too soon to need an interruption, and the change of thread would delay it.
     pub fn run_if_on_cpu<R: Send>(
         &self,
         py: Python,
@@ -145,7 +149,7 @@ impl Interrupt {
         let (sender, receiver) = mpsc::sync_channel(1);
         scope.spawn(move |_| _ = sender.send(work()));
         let start = Instant::now();
-        while is_on_gpu && start.elapsed() < VIGIL {
+        while is_on_gpu && start.elapsed() < SPIN_TIME {
             match receiver.try_recv() {
                 Ok(result) => return Ok(Some(result)),
                 Err(_) => thread::yield_now(),

@@ -137,8 +137,10 @@ impl Model {
     }
 
     /// The column of each site among samples with these axes, unless that is its own number.
-    fn match_sites(&self, axes: Axes) -> Outcome<Option<Vec<usize>>> {
-        Ok(self.0.match_sites(&to_axes(axes))?.map(|matching| matching.columns().to_vec()))
+    fn match_sites(&self, py: Python, axes: Axes) -> Outcome<Option<Vec<usize>>> {
+        call::brief(py, &Device::cpu(), &[], || {
+            Ok(self.0.match_sites(&to_axes(axes))?.map(|matching| matching.columns().to_vec()))
+        })
     }
 
     fn sites_named(&self, names: Vec<String>) -> Outcome<Vec<u32>> {
