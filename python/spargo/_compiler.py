@@ -14,8 +14,8 @@ Class = TypeVar("Class", bound=type)
 class Imported:
     """Has each imported module as an attribute.
 
-    The compiler looks up just the attribute that is asked for. Of ``sys.modules`` it would go through every entry, and
-    fail if another thread imported something meanwhile.
+    PyTorch's compiler looks up only the attribute that is asked for. Given ``sys.modules`` itself, it would visit every
+    entry, and fail if another thread imported something meanwhile.
     """
 
     def __init__(self) -> None:
@@ -26,8 +26,10 @@ IMPORTED = Imported()
 
 
 def may_be_compiling() -> bool:
-    torch = getattr(IMPORTED, "torch", None)
-    return torch is not None and (torch.compiler.is_dynamo_compiling() or "torch._dynamo" in sys.modules)
+    # Another thread may be halfway through importing PyTorch.
+    compiler = getattr(getattr(IMPORTED, "torch", None), "compiler", None)
+    is_tracing = getattr(compiler, "is_dynamo_compiling", None)
+    return (is_tracing is not None and is_tracing()) or "torch._dynamo" in sys.modules
 
 
 def never_compiled(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:

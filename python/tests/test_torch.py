@@ -3,6 +3,7 @@
 import gc
 import sys
 import threading
+import types
 
 import numpy as np
 import pytest
@@ -139,6 +140,12 @@ def test_compiling_is_not_upset_by_imports_on_another_thread():
         is_done.set()
         thread.join()
     assert np.allclose(A @ found, 1)
+
+
+def test_a_half_imported_pytorch_does_not_stop_a_solve(monkeypatch):
+    monkeypatch.setitem(sys.modules, "torch", types.ModuleType("torch"))
+    monkeypatch.delitem(sys.modules, "torch._dynamo", raising=False)
+    assert np.allclose(spargo.solve(2 * np.eye(2), np.ones(2), device="cpu"), 0.5)
 
 
 def test_a_strict_export_has_the_values(torch_kind, g, leaf):
