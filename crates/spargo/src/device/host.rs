@@ -36,7 +36,7 @@ pub(crate) fn zeros<T: Zeroable>(len: usize) -> Result<Vec<T>> {
     allocate(len, || bytemuck::try_zeroed_vec(len).ok())
 }
 
-/// [`zeros`] for an array that will be filled in parallel. The allocator would clear memory that it reuses on this thread alone.
+/// [`zeros`], written by all threads. The allocator clears reused memory on one thread, which can take longer than filling it does.
 pub(crate) fn zeros_in_parallel<T: Zeroable + Send>(len: usize) -> Result<Vec<T>> {
     const GRAIN: usize = 1 << 16;
     Ok(parallel::filled(room(len)?, len, GRAIN, |_| T::zeroed()))

@@ -21,7 +21,7 @@ const LEAST_BATCH: usize = 1 << 16;
 /// The least number of children in a group, and the branching of the groups' tree.
 const FAN_IN: usize = 16;
 
-/// A front with no more children than this takes them sooner than another level of the tree would.
+/// Up to this many children get no groups, since one more level in the tree would cost more than it saves.
 const FEW_CHILDREN: usize = 4 * FAN_IN;
 
 /// Finding a child's update takes about as long as adding so many entries.
@@ -80,7 +80,7 @@ fn update_len(supernodes: &Supernodes, s: usize) -> usize {
 }
 
 impl Accumulators {
-    /// Cuts a parent's children into batches and groups that have about so many entries, or without a length not at all.
+    /// Cuts a parent's children into batches and groups of about the given numbers of entries. `None` means no such cuts.
     fn share_out(
         &mut self,
         supernodes: &Supernodes,

@@ -31,7 +31,7 @@ pub(crate) struct Supernodes {
     /// The supernode that takes each one's update, or [`NONE`]. It has the first row among its columns, or is an accumulator.
     pub parents: Vec<u32>,
     /// Those that gather a batch of their siblings' updates, in ascending order.
-    pub accumulators: Vec<u32>,
+    pub batch_accumulators: Vec<u32>,
     /// The root that is not eliminated, if there is a [border](super::border).
     pub border: Option<usize>,
     /// The first supernode of each one's subtree.
@@ -118,12 +118,12 @@ impl Supernodes {
             let parent = len.min(parents[s] as usize);
             subtree_starts[parent] = subtree_starts[parent].min(subtree_starts[s]);
         }
-        let (rows, relative, accumulators) = Default::default();
+        let (rows, relative, batch_accumulators) = Default::default();
         Ok(Self {
             order,
             column_starts,
             parents,
-            accumulators,
+            batch_accumulators,
             border: None,
             subtree_starts,
             panel_starts,
@@ -149,7 +149,7 @@ impl Supernodes {
             Self::laid_out(self.order.clone(), self.column_starts.clone(), parents, |s| rows_of(s).count())?;
         padded.rows =
             padded.for_each_row(|s, rows| rows_of(s).enumerate().for_each(|(k, row)| rows[k] = row))?;
-        Ok(Self { accumulators: accumulators.of_batches, ..padded })
+        Ok(Self { batch_accumulators: accumulators.of_batches, ..padded })
     }
 
     /// The supernodes, each right after its descendants.

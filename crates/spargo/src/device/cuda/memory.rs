@@ -145,7 +145,7 @@ impl Gpu {
     /// # Safety
     /// `from` points to `to.len()` bytes on this GPU.
     pub(in crate::device) unsafe fn download(&self, to: &mut [u8], from: *const u8) -> Result<()> {
-        let Some(mut stages) = self.stages(to.len())? else {
+        let Some(mut stages) = self.stages(to.len()) else {
             // SAFETY: by the contract, and `to` is borrowed until the copy is done.
             return unsafe { self.copy(to.as_mut_ptr(), from, to.len()) }.and(self.synchronize());
         };
@@ -170,7 +170,7 @@ impl Gpu {
     /// # Safety
     /// `to` points to `from.len()` writable bytes on this GPU.
     pub(in crate::device) unsafe fn upload(&self, to: *mut u8, from: &[u8]) -> Result<()> {
-        let Some(mut stages) = self.stages(from.len())? else {
+        let Some(mut stages) = self.stages(from.len()) else {
             // SAFETY: by the contract, and `from` is borrowed until the copy is done.
             return unsafe { self.copy(to, from.as_ptr(), from.len()) }.and(self.synchronize());
         };
@@ -186,17 +186,14 @@ impl Gpu {
         queued.and(self.synchronize())
     }
 
-    /// The two pinned buffers, if so many bytes are worth it and no other transfer holds them.
+    /// The two pinned buffers, if so many bytes are worth it, they can be had, and no other transfer holds them.
     /// One may do so even on this thread, since rayon steals work while it waits.
-    fn stages(&self, bytes: usize) -> Result<Option<MutexGuard<'_, Stages>>> {
-        let Some(Ok(mut stages)) = (bytes >= LEAST_STAGED_BYTES).then(|| self.memory.stages.try_lock())
-        else {
-            return Ok(None);
-        };
+    fn stages(&self, bytes: usize) -> Option<MutexGuard<'_, Stages>> {
+        let mut stages = (bytes >= LEAST_STAGED_BYTES).then(|| self.memory.stages.try_lock().ok())??;
         while stages.len() < 2 {
-            stages.push(self.pinned(STAGE_BYTES)?);
+            stages.push(self.pinned(STAGE_BYTES).ok()?);
         }
-        Ok(Some(stages))
+        Some(stages)
     }
 
     fn pinned(&self, bytes: usize) -> Result<&'static mut [u8]> {

@@ -24,7 +24,7 @@ KERNEL(THREADS) sweep(Matrix a, const double* scales, double limit, double weak,
     double largest = 0, diagonal = 0;
     if (is_inside) {
         const u32 within = i % a.b, begin = a.offsets[i / a.b], len = (a.offsets[i / a.b + 1] - begin) * a.b;
-        // A dense row needs several loads under way.
+        // Unrolling lets the loads of a long row overlap.
         _Pragma("unroll 8") for (u32 e = lane() % GROUP; e < len; e += GROUP) {
             const u64 block = begin + e / a.b;
             const u32 j = a.columns[block] * a.b + e % a.b;

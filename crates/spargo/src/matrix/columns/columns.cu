@@ -161,7 +161,7 @@ template <int N> void residuals(Columns shape, Coefficients a, u32 lanes, const 
 
     if (width > 0 && a.offsets) {
         const u32 side = a.block_size, within = u32(i) % side, begin = a.offsets[u32(i) / side], end = a.offsets[u32(i) / side + 1];
-        // A dense row needs several loads under way.
+        // Unrolling lets the loads of a long row overlap.
         _Pragma("unroll 4") for (u32 e = part; e < (end - begin) * side; e += lanes) {
             const u64 block = begin + e / side;
             visit(a.columns[block] * side + e % side, a.values[(block * side + within) * side + e % side]);

@@ -23,7 +23,7 @@ const WIDTH: usize = 4;
 const USUAL_ENTRIES_PER_LANE: usize = 4;
 const MOST_ENTRIES_PER_LANE: usize = 256;
 
-/// So many lanes all run at once, so a small matrix can give each row as many as its longest needs.
+/// A GPU runs this many lanes at the same time. Within that number, each row may get as many as the longest one needs.
 const FREE_LANES: usize = 1 << 16;
 
 fn defines<T: Scalar>() -> [Define; 6] {

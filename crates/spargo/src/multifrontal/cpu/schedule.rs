@@ -19,7 +19,7 @@ const PARTS: f64 = 96.0;
 const LEAST_WORK: f64 = 1e6;
 
 pub(super) struct Schedule {
-    /// There is one, and one more for each level that has an accumulator. So a batch of children runs only when its turn has come.
+    /// There is one, and one more for each level that has a batch's accumulator. So a batch of children runs only when its turn has come.
     pub stages: Vec<Stage>,
     pub top: Levels,
     /// Each supernode's fraction of the work.
@@ -49,14 +49,14 @@ impl Schedule {
         let is_in_top = host::tabulate(len, |s| below[s] > most)?;
         let top = Levels::new(supernodes, &indices_where(len, |s| is_in_top[s])?)?;
 
-        // 2. A stage ends with each level that has an accumulator.
+        // 2. A stage ends with each level that has a batch's accumulator.
         let mut stages = vec![Stage { subtrees: Vec::new(), levels: 0..0 }];
         let mut stage_of = host::zeros::<u32>(len)?;
         for (level, fronts) in top.iter().enumerate() {
             let current = stages.len() - 1;
             stages[current].levels.end = level + 1;
             fronts.iter().for_each(|&s| stage_of[s as usize] = current as u32);
-            if fronts.iter().any(|s| supernodes.accumulators.binary_search(s).is_ok()) {
+            if fronts.iter().any(|s| supernodes.batch_accumulators.binary_search(s).is_ok()) {
                 stages.push(Stage { subtrees: Vec::new(), levels: level + 1..level + 1 });
             }
         }

@@ -243,7 +243,7 @@ fn link(
 
 /// The orders of the forward and of the backward solve, which has only the slabs of pivots.
 ///
-/// A front's slabs of pivots form a chain, and a warp that waits for it keeps others from starting. So the chains of many fronts
+/// A front's slabs of pivots form a chain, and a block that waits for it keeps others from starting. So the chains of many fronts
 /// advance side by side, and the slabs below the pivots come after them, when they have nothing left to wait for.
 fn sweeps(layout: &Layout, mut fronts: &[Front]) -> [Vec<u32>; 2] {
     let (mut forward, mut backward) = (Vec::new(), Vec::new());

@@ -27,10 +27,10 @@ struct Exchange {
     void make_pending(u32 first, u32 size) const { for_each_number(first, size, [&](u32, T* to) { *to = pending<T>(); }); }
     void send(u32 first, u32 size, const Unknowns& x) const { for_each_number(first, size, [&](u32 i, T* to) { publish(InGrid{}, to, x[i]); }); }
 
-    // Each lane names the source of its own row of the slab, or NONE for zeros. `slack` is the squares that the block has after this wait.
+    // Each lane names the source of its own row of the slab, or NONE for zeros. `slack` counts the squares that the block has yet to take after this one.
     void receive(Waiter& waiter, u32 source, u32 size, u32 slack, Unknowns& x) const {
         for (u32 polls = 0; !try_to_receive(source, size, x) && !waiter.gives_up(++polls);)
-            if (SEVERAL && slack > 0) doze(waiter, source, slack);
+            if (SEVERAL && slack > 0) poll_slowly(waiter, source, slack);
     }
 
     bool try_to_receive(u32 source, u32 size, Unknowns& x) const {
@@ -45,7 +45,7 @@ struct Exchange {
     }
 
     // Polls one number of each row, and seldom. That leaves the L2 cache to the blocks that have no slack, for which all others wait.
-    void doze(Waiter& waiter, u32 source, u32 slack) const {
+    void poll_slowly(Waiter& waiter, u32 source, u32 slack) const {
         constexpr u32 NANOSECONDS_PER_SQUARE = 80, MOST_SQUARES = 8;
         T number = {};
         u32 polls = 0;

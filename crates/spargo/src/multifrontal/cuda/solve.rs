@@ -26,7 +26,7 @@ static SOLVE: Program = Program {
 const WARP_WIDTH: usize = 8;
 const MAX_WIDTH: usize = 4 * WARP_WIDTH;
 
-/// For more than one warp's right-hand sides, an exchange may take one part in so many of the GPU's memory.
+/// An exchange for more than one warp's right-hand sides may take at most the GPU's memory divided by this.
 const MEMORY_PARTS: usize = 16;
 
 fn defines<T: Scalar>(chip: u32, several: bool, form: Form) -> [Define; 9] {
@@ -58,8 +58,9 @@ impl<T: Scalar> Fronts<T> {
         let (exchange, width) = self.exchange(wanted)?;
         for first in (0..b.columns()).step_by(width) {
             let part = b.part(0..b.rows(), first..b.columns().min(first + width));
+            let own_width = part.columns().next_multiple_of(WARP_WIDTH).min(width);
             // SAFETY: by the contract, and the exchange has room for this width.
-            unsafe { self.pass(part, width, exchange, form, substitutions) }?;
+            unsafe { self.pass(part, own_width, exchange, form, substitutions) }?;
         }
         Ok(())
     }
@@ -68,22 +69,25 @@ impl<T: Scalar> Fronts<T> {
     fn exchange(&mut self, wanted: usize) -> Result<(Address, usize)> {
         let mut width = wanted;
         loop {
-            let is_needed = width <= WARP_WIDTH;
-            match self.room(width * exchange_len(self.supernodes()), is_needed) {
+            let is_narrowest = width <= WARP_WIDTH;
+            match self.room(width * exchange_len(self.supernodes()), is_narrowest) {
                 Ok(Some(start)) => return Ok((start, width)),
-                Err(error) if is_needed || !matches!(error, Error::OutOfMemory { .. }) => return Err(error),
+                Err(error) if is_narrowest || !matches!(error, Error::OutOfMemory { .. }) => {
+                    return Err(error);
+                }
                 _ => width = (width / 2).next_multiple_of(WARP_WIDTH),
             }
         }
     }
 
-    /// So many scalars: those of the updates if they are enough, and else an array that is kept for later solves.
-    fn room(&mut self, len: usize, is_needed: bool) -> Result<Option<Address>> {
+    /// Room for `len` scalars, in the updates' memory or else in an array that is kept for later solves.
+    /// There is none if that array would be too large and a narrower exchange is possible.
+    fn room(&mut self, len: usize, is_narrowest: bool) -> Result<Option<Address>> {
         if self.panels_len() + len <= self.scalars.len() {
             return Ok(Some(self.tree.updates));
         }
         if self.wide_exchange.as_ref().is_none_or(|kept| kept.len() < len) {
-            if !is_needed && len * size_of::<T>() > self.gpu.memory_usage()?.total / MEMORY_PARTS {
+            if !is_narrowest && len * size_of::<T>() > self.gpu.memory_usage()?.total / MEMORY_PARTS {
                 return Ok(None);
             }
             self.wide_exchange = None;

@@ -19,7 +19,7 @@ inline u32 row_of(u32 i) { return SEVERAL ? i / 2 * RUN + lane() % 4 * 2 + i % 2
 // The unknown in a row, for this lane's right-hand side.
 inline T in_row(const Unknowns& x, u32 row) { return SEVERAL ? from_lane(x[row / RUN * 2 + row % 2], lane() / 4 * 4 + row % RUN / 2) : from_lane(x[0], row); }
 
-// Each lane has a value for the row of its own number. This is that for the row of entry i.
+// Given that lane r has a value for row r, returns the value for the row of this lane's entry i.
 template <class Value> Value for_row_of(u32 i, Value value) { return SEVERAL ? from_lane(value, row_of(i)) : value; }
 
 // Calls work(first) for each run that starts below `size`, with its first row known to the compiler.
@@ -77,7 +77,8 @@ template <bool ADJOINT> struct __align__(16) Square {
         part.for_own_columns([&](u32 c) { start_copy(stored(lane(), c), row + c * part.stride, c < end); });
     }
 
-    // On the tensor cores: adds to one run of `sums` the terms of the four unknowns that are the lanes' entry k, here `known`.
+    // One step on the tensor cores. Each lane passes its entry k of the unknowns as `known`. The four unknowns that this gives
+    // for a right-hand side are multiplied by their coefficients, and added to one run of `sums`.
     void add_terms(Unknowns& sums, u32 run, u32 k, T known) const {
         if constexpr (TENSOR_CORES) mma(sums[2 * run], sums[2 * run + 1], known, (*this)(run * RUN + lane() / 4, row_of(k)));
     }
