@@ -1,12 +1,15 @@
 //! The choice between a direct and an iterative solve.
 
-use spargo::{Complex64, Device, Error, Method, Options, Result, Solver, Vector, gallery};
+use spargo::{
+    Complex32, Complex64, Dense, Device, Error, Layout, Method, Options, Result, Solver, System, Vector,
+    gallery,
+};
 
-use crate::{reference, support::*};
+use crate::{cholesky, hermitian::Number, reference, support::*};
 
 crate::tests! {
     EachDevice: the_preconditioner_can_be_applied, each_matrix_gets_its_method, hermitian_systems_are_solved_directly, an_old_factor_preconditions,
-        a_demanded_cholesky_has_no_fallback;
+        a_demanded_cholesky_has_no_fallback, dense_rows_count_in_the_residual;
 }
 
 fn each_matrix_gets_its_method(device: &Device) -> Result<()> {
@@ -82,4 +85,32 @@ fn the_preconditioner_can_be_applied(device: &Device) -> Result<()> {
         assert_eq!(z.to_vec()?, expected);
     }
     Ok(())
+}
+
+/// A GPU gives such rows to a kernel of their own. A loose solve leaves residuals that are far above rounding.
+fn dense_rows_count_in_the_residual(device: &Device) -> Result<()> {
+    fn run<T: Number>(device: &Device) -> Result<()> {
+        let (n, hubs) = (2600, [0, 1, 1024, 2599]);
+        let edges = Vec::from_iter((1..n).flat_map(|i| hubs.into_iter().chain([i - 1]).map(move |j| (i, j))));
+        let scalars = cholesky::matrix::<T>(n, &edges, &mut Random(3))?;
+        let options = "method=cg preconditioner=jacobi rtol=1e-2".parse()?;
+        for (block_size, width) in [(1, 1), (2, 5)] {
+            let (a, b) = (scalars.to_bsr(block_size)?, cholesky::noise::<T>(n * width, 4));
+            let sides = Dense::new((n, width), Layout::ColumnMajor, upload(&b, device))?;
+            let solution = System::new(a.to(device)?, &options)?.solve_many(&sides.into(), None)?;
+            let x = solution.x.values().to_vec()?;
+            let relative_residual = |(b, x): (&[T], &[T])| {
+                let rest = reference::product(&a, x)
+                    .into_iter()
+                    .zip(b)
+                    .map(|(ax, b)| (ax.wide() - b.wide()).norm_sqr());
+                (rest.sum::<f64>() / b.iter().map(|b| b.wide().norm_sqr()).sum::<f64>()).sqrt()
+            };
+            let expected = b.chunks(n).zip(x.chunks(n)).map(relative_residual).fold(0.0, f64::max);
+            let found = solution.report.relative_residual;
+            assert!(expected <= 1e-2 && (found / expected - 1.0).abs() < 1e-2, "{found:e} for {expected:e}");
+        }
+        Ok(())
+    }
+    cholesky::for_each_type!(run, device)
 }

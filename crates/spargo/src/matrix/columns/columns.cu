@@ -111,6 +111,8 @@ struct Compensated {
         add(product, fma(a, x, -product));
     }
 
+    void merge(const Compensated& other) { add(other.high, other.low); }
+
     double over_lanes(u32 lanes) {
         for (u32 distance = lanes / 2; distance > 0; distance /= 2) add(from_lane(high, lane() ^ distance), from_lane(low, lane() ^ distance));
         return high + low;
@@ -122,6 +124,7 @@ template <class S> struct Difference {
     Compensated sum;
 
     void subtract(double a, double x) { sum.add_product(a, -x); }
+    void merge(const Difference& other) { sum.merge(other.sum); }
     double over_lanes(u32 lanes) { return sum.over_lanes(lanes); }
 };
 
@@ -135,57 +138,117 @@ template <> struct Difference<Complex<double>> {
         im.add_product(a.im, -x.re);
     }
 
+    void merge(const Difference& other) { re.merge(other.re), im.merge(other.im); }
     Complex<double> over_lanes(u32 lanes) { return {re.over_lanes(lanes), im.over_lanes(lanes)}; }
 };
 
-// A group of `lanes` lanes, a power of two, owns one row in N columns.
-template <int N> void residuals(Columns shape, Coefficients a, u32 lanes, const T* __restrict__ x, const T* b, T* r, double* magnitudes, double* weights) {
-    const u64 group = thread_in_grid() / lanes, passes = (shape.width + N - 1) / N;
-    const u64 i = group % shape.rows, first = group / shape.rows % passes * N, matrix = group / shape.rows / passes;
-    const u32 part = threadIdx.x % lanes;
-    // The lanes past the last row stay for the shuffles, with no columns.
-    const u32 width = matrix < shape.matrices ? min(u64(N), shape.width - first) : 0;
-    const auto position = [&](u32 c, u64 row) { return (matrix * shape.width + first + c) * shape.rows + row; };
+// R = B − A X, with the magnitudes |B| + |A| |X| and a weight for each row. Without B, that counts as zero.
+struct System {
+    Columns shape;
+    Coefficients a;
+    const T *__restrict__ x, *b;
+    T* r;
+    double *magnitudes, *weights;
 
+    // Whether a row is left to `long_residuals`.
+    bool is_long(u64 i) const { return a.offsets && (a.offsets[u32(i) / u32(a.block_size) + 1] - a.offsets[u32(i) / u32(a.block_size)]) * a.block_size > LONG_ROW; }
+};
+
+static_assert(sizeof(System) == 120);
+
+// Row i of a matrix, in `width` columns from the `first` on.
+struct Row {
+    u64 matrix, i, first;
+    u32 width;
+
+    u64 position(const Columns& shape, u32 c, u64 row) const { return (matrix * shape.width + first + c) * shape.rows + row; }
+};
+
+// What one thread has added up of a row, in at most N columns.
+template <int N> struct RowSums {
     Difference<Wide> sums[N];
     double sizes[N] = {}, largest = 0;
-    const auto subtract = [&](u32 c, T entry, T unknown) {
+
+    void subtract(u32 c, T entry, T unknown) {
         sums[c].subtract(entry, unknown);
         sizes[c] += size_of(entry) * size_of(unknown);
-    };
-    const auto visit = [&](u64 j, T entry) {
-        largest = fmax(largest, size_of(entry));
-        UNROLL for (u32 c = 0; c < N; ++c) if (c < width) subtract(c, entry, x[position(c, j)]);
-    };
-    UNROLL for (u32 c = 0; c < N; ++c) if (b && c < width && part == 0) subtract(c, T(-1), b[position(c, i)]);
+    }
 
-    if (width > 0 && a.offsets) {
-        const u32 side = a.block_size, within = u32(i) % side, begin = a.offsets[u32(i) / side], end = a.offsets[u32(i) / side + 1];
-        // Unrolling lets the loads of a long row overlap.
-        _Pragma("unroll 4") for (u32 e = part; e < (end - begin) * side; e += lanes) {
-            const u64 block = begin + e / side;
-            visit(a.columns[block] * side + e % side, a.values[(block * side + within) * side + e % side]);
+    // This thread is number `part` of the `parts` that share the row.
+    RowSums(const System& system, const Row& row, u32 part, u32 parts) {
+        const Coefficients& a = system.a;
+        const auto visit = [&](u64 j, T entry) {
+            largest = fmax(largest, size_of(entry));
+            UNROLL for (u32 c = 0; c < N; ++c) if (c < row.width) subtract(c, entry, load_constant(system.x + row.position(system.shape, c, j)));
+        };
+        UNROLL for (u32 c = 0; c < N; ++c) if (system.b && c < row.width && part == 0) subtract(c, T(-1), system.b[row.position(system.shape, c, row.i)]);
+
+        if (row.width > 0 && a.offsets) {
+            const u32 side = a.block_size, within = u32(row.i) % side, begin = a.offsets[u32(row.i) / side], end = a.offsets[u32(row.i) / side + 1];
+            // Unrolling lets the loads of a long row overlap.
+            _Pragma("unroll 4") for (u32 e = part; e < (end - begin) * side; e += parts) {
+                const u64 block = begin + e / side;
+                visit(a.columns[block] * side + e % side, a.values[(block * side + within) * side + e % side]);
+            }
+        } else if (row.width > 0) {
+            const T* entries = a.values + row.matrix * a.matrix_step + row.i * a.row_step;
+            _Pragma("unroll 4") for (u64 j = part; j < system.shape.rows; j += parts) visit(j, entries[j * a.column_step]);
         }
-    } else if (width > 0) {
-        const T* row = a.values + matrix * a.matrix_step + i * a.row_step;
-        _Pragma("unroll 4") for (u64 j = part; j < shape.rows; j += lanes) visit(j, row[j * a.column_step]);
     }
 
-    largest = over_lanes(largest, [](double a, double b) { return fmax(a, b); }, lanes);
-    if (width > 0 && part == 0 && first == 0) weights[matrix * shape.rows + i] = largest > 0 ? fmin(1 / largest, 0x1.fffffffffffffp1023) : 0;
-    UNROLL for (u32 c = 0; c < N; ++c) {
-        const Wide total = sums[c].over_lanes(lanes);
-        const double size = sum_over_lanes(sizes[c], lanes);
-        if (c >= width || part != 0) continue;
-        r[position(c, i)] = total;
-        magnitudes[position(c, i)] = size;
+    void merge(const RowSums& other) {
+        UNROLL for (u32 c = 0; c < N; ++c) sums[c].merge(other.sums[c]), sizes[c] += other.sizes[c];
+        largest = fmax(largest, other.largest);
     }
+
+    // Adds up over each group of `lanes` lanes, of which the first writes the results.
+    void store(const System& system, const Row& row, u32 lanes) {
+        const bool writes = lane() % lanes == 0 && row.width > 0;
+        largest = over_lanes(largest, [](double a, double b) { return fmax(a, b); }, lanes);
+        if (writes && row.first == 0) system.weights[row.matrix * system.shape.rows + row.i] = largest > 0 ? fmin(1 / largest, 0x1.fffffffffffffp1023) : 0;
+        UNROLL for (u32 c = 0; c < N; ++c) {
+            const Wide total = sums[c].over_lanes(lanes);
+            const double size = sum_over_lanes(sizes[c], lanes);
+            if (!writes || c >= row.width) continue;
+            system.r[row.position(system.shape, c, row.i)] = total;
+            system.magnitudes[row.position(system.shape, c, row.i)] = size;
+        }
+    }
+};
+
+// A group of `lanes` lanes, a power of two, owns one row in N columns.
+template <int N> void residuals(const System& system, u32 lanes) {
+    const Columns& shape = system.shape;
+    const u64 group = thread_in_grid() / lanes, passes = (shape.width + N - 1) / N;
+    const u64 i = group % shape.rows, first = group / shape.rows % passes * N, matrix = group / shape.rows / passes;
+    // The lanes that have no row stay for the shuffles, with no columns.
+    const Row row = {matrix, i, first, matrix < shape.matrices && !system.is_long(i) ? u32(min(u64(N), shape.width - first)) : 0};
+    RowSums<N>(system, row, threadIdx.x % lanes, lanes).store(system, row, lanes);
 }
 
-KERNEL(THREADS) one_residual(Columns shape, Coefficients a, u32 lanes, const T* x, const T* b, T* r, double* magnitudes, double* weights) {
-    residuals<1>(shape, a, lanes, x, b, r, magnitudes, weights);
-}
+KERNEL(THREADS) one_residual(System system, u32 lanes) { residuals<1>(system, lanes); }
+KERNEL(THREADS) many_residuals(System system, u32 lanes) { residuals<WIDTH>(system, lanes); }
 
-KERNEL(THREADS) many_residuals(Columns shape, Coefficients a, u32 lanes, const T* x, const T* b, T* r, double* magnitudes, double* weights) {
-    residuals<WIDTH>(shape, a, lanes, x, b, r, magnitudes, weights);
+// A whole block takes each long row of a sparse matrix, in one column. The column has `blocks` blocks, to which the rows are dealt in turn,
+// at most THREADS to each.
+KERNEL(THREADS) long_residuals(System system, u32 blocks) {
+    __shared__ bool is_long[THREADS];
+    __shared__ __align__(8) char memory[THREADS * sizeof(RowSums<1>)];
+    const auto of_thread = reinterpret_cast<RowSums<1>*>(memory);
+    const auto row_at = [&](u32 turn) { return u64(turn) * blocks + blockIdx.x % blocks; };
+    is_long[threadIdx.x] = row_at(threadIdx.x) < system.shape.rows && system.is_long(row_at(threadIdx.x));
+    if (!__syncthreads_or(is_long[threadIdx.x])) return;
+
+    for (u32 turn = 0; turn < THREADS; ++turn) {
+        if (!is_long[turn]) continue;
+        const Row row = {0, row_at(turn), blockIdx.x / blocks, 1};
+        RowSums<1> sums(system, row, threadIdx.x, THREADS);
+        of_thread[threadIdx.x] = sums;
+        __syncthreads();
+        if (threadIdx.x < WARP) {
+            for (u32 other = threadIdx.x + WARP; other < THREADS; other += WARP) sums.merge(of_thread[other]);
+            sums.store(system, row, WARP);
+        }
+        __syncthreads();
+    }
 }

@@ -26,7 +26,13 @@ const MOST_ENTRIES_PER_LANE: usize = 256;
 /// A GPU runs this many lanes at the same time. Within that number, each row may get as many as the longest one needs.
 const FREE_LANES: usize = 1 << 16;
 
-fn defines<T: Scalar>() -> [Define; 6] {
+/// A sparse row with more entries than this gets a whole block.
+const LONG_ROW: usize = 2048;
+
+/// So many blocks fill a GPU.
+const BLOCKS: usize = 1024;
+
+fn defines<T: Scalar>() -> [Define; 7] {
     [
         Define::Type("T", T::CUDA),
         Define::Type("Wide", T::Wide::CUDA),
@@ -34,6 +40,7 @@ fn defines<T: Scalar>() -> [Define; 6] {
         Define::Int("CHUNK", CHUNK),
         Define::Int("MEASURES", MEASURES),
         Define::Int("WIDTH", WIDTH),
+        Define::Int("LONG_ROW", LONG_ROW),
     ]
 }
 
@@ -52,7 +59,21 @@ struct Coefficients {
     steps: [usize; 3],
 }
 
-const _: () = assert!(size_of::<Coefficients>() == 56 && size_of::<Columns>() == 24);
+/// `System` in columns.cu.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct System {
+    shape: Columns,
+    a: Coefficients,
+    x: Address,
+    b: Address,
+    r: Address,
+    magnitudes: Address,
+    weights: Address,
+}
+
+const _: () =
+    assert!(size_of::<Coefficients>() == 56 && size_of::<Columns>() == 24 && size_of::<System>() == 120);
 
 pub(super) fn norms<T: Scalar>(gpu: &'static Gpu, columns: Columns, v: &Vector<T>) -> Result<Vec<f64>> {
     let partial = Vector::<f64>::for_overwrite(columns.count() * columns.chunks(), v.device())?;
@@ -127,17 +148,33 @@ pub(super) fn residuals<T: Scalar>(
             (Coefficients { values: Address::of(a.values()), steps, ..Zeroable::zeroed() }, columns.rows)
         }
     };
+    let has_long_rows = matches!(a.storage(), Storage::Sparse(_)) && longest_row > LONG_ROW;
+    let longest_row = if has_long_rows { LONG_ROW } else { longest_row };
     let lanes = (a.nnz() / columns.rows / USUAL_ENTRIES_PER_LANE).max(longest_row / MOST_ENTRIES_PER_LANE);
     let spare_lanes = (longest_row / USUAL_ENTRIES_PER_LANE).min(FREE_LANES / columns.rows);
     let lanes = lanes.max(spare_lanes).next_power_of_two().min(WARP);
     let groups = columns.matrices * columns.width.div_ceil(WIDTH) * columns.rows;
-    let (grid, b) = (Grid::one_each(groups * lanes, THREADS), Address::or_null(b));
+    let system = System {
+        shape: *columns,
+        a: coefficients,
+        x: Address::of(x),
+        b: Address::or_null(b),
+        r: Address::of(values),
+        magnitudes: Address::of(magnitudes),
+        weights: Address::of(weights),
+    };
     let name = if columns.width == 1 { c"one_residual" } else { c"many_residuals" };
     // SAFETY: the matrix is valid and has the block's rows, and each group of lanes writes one row of a few columns.
     unsafe {
-        kernel::<T>(gpu, name)?
-            .launch(grid, [&*columns, &coefficients, &(lanes as u32), x, &b, values, magnitudes, weights])
+        kernel::<T>(gpu, name)?.launch(Grid::one_each(groups * lanes, THREADS), [&system, &(lanes as u32)])
+    }?;
+    if has_long_rows {
+        let blocks = columns.rows.div_ceil(THREADS).max(BLOCKS);
+        let grid = Grid { blocks: blocks * columns.width, threads: THREADS };
+        // SAFETY: likewise, and each row that was left out goes to one block for each column.
+        unsafe { kernel::<T>(gpu, c"long_residuals")?.launch(grid, [&system, &(blocks as u32)]) }?;
     }
+    Ok(())
 }
 
 #[test]
@@ -145,6 +182,6 @@ pub(super) fn residuals<T: Scalar>(
 fn every_variant_compiles() {
     use crate::device::cuda::{compile_for_every_chip, each_type};
 
-    let kernels = ["norms", "measures", "scale", "add", "one_residual", "many_residuals"];
+    let kernels = ["norms", "measures", "scale", "add", "one_residual", "many_residuals", "long_residuals"];
     compile_for_every_chip(&PROGRAM, &each_type!(defines()), &kernels);
 }
