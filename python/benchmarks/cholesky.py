@@ -16,6 +16,9 @@ import spargo
 
 WIDTH = 32
 
+# A call of a millisecond needs more runs than a long one to show its least time.
+SHORT_RUNS = 10
+
 
 def compare(name: str) -> None:
     case, a = case_name(name), sp.csr_array(matrix_of(name))
@@ -27,11 +30,11 @@ def compare(name: str) -> None:
     error = max(backward_error(a, by_columns[:, 0], x) for x in solutions)
     assert error <= ACCURATE
 
-    refactor = least_ms(lambda: factor.refactor(matrix), wait)
+    refactor = least_ms(lambda: factor.refactor(matrix), wait, SHORT_RUNS)
     times = {
         "analyze": least_ms(lambda: spargo.cholesky(matrix), wait) - refactor,
         "factor": refactor,
-        "solve": least_ms(lambda: factor.solve(one), wait, 10),
+        "solve": least_ms(lambda: factor.solve(one), wait, SHORT_RUNS),
     }
     for phase, ms in times.items():
         record: dict[str, Any] = {"ms": ms, "error": error}

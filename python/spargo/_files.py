@@ -59,6 +59,6 @@ def write(path: str | os.PathLike[str], A: Array) -> None:
     """
     matrix = matrix_of(A)
     if isinstance(matrix, Sparse):
-        _native.write_sparse(path, Matrices(matrix, scalar_type(matrix.values), None, "cpu").last[0])
+        _native.write_sparse(path, Matrices(matrix, scalar_type(matrix.values), None, "cpu").last)
     else:
         _native.write_dense(path, matrix.host_view(scalar_type(matrix)))

@@ -93,21 +93,11 @@ class Matrices:
     def __init__(self, first: Sparse, dtype: str, block_size: int | None, device: str) -> None:
         self.dtype, self.device = dtype, device
         self.block_size = first.block_size if block_size is None else count(block_size, "block_size")
-        # The last matrix, and from the second on a copy of its indices: the caller may change those in place.
-        self.last: tuple[_native.Matrix, tuple[object, Array, Array] | None] = self._convert(first, None), None
+        self.last = self._convert(first, None)
 
     def convert(self, A: Sparse) -> _native.Matrix:
-        matrix, known = self.last
-        home, kind = A.indices.home, (A.shape, A.block_size, A.indices.home, A.offsets.home)
-        arrays = A.indices.array, A.offsets.array
-        if known and known[0] == kind and all(map(home.are_equal, known[1:], arrays)):
-            matrix = matrix.with_values(A.values.view(self.dtype))
-        else:
-            matrix = self._convert(A, matrix)
-            can_compare = matrix.is_as_given and home == A.offsets.home
-            known = (kind, home.copy(arrays[0]), home.copy(arrays[1])) if can_compare else None
-        self.last = matrix, known
-        return matrix
+        self.last = self._convert(A, self.last)
+        return self.last
 
     def _convert(self, A: Sparse, previous: _native.Matrix | None) -> _native.Matrix:
         indices, offsets = index_views([A.indices, A.offsets])
@@ -127,5 +117,5 @@ class Operands:
             return matrix.view(self.dtype, "A")
         if self._matrices is None:
             self._matrices = Matrices(matrix, self.dtype, None, matrix.values.home.device)
-            return self._matrices.last[0]
+            return self._matrices.last
         return self._matrices.convert(matrix)

@@ -65,7 +65,7 @@ def operator(H: Array, model: _native.Model) -> _native.Matrix | list[int]:
         columns = model.match_sites([("", texts(H.columns))])
         H = numbers_of(H) if columns is None else numbers_of(H)[:, columns]
     if layout_of(H) != "dense" or len((listed := given(H, "H")).shape) != 1:
-        return Matrices(sparse(H), "float64", 1, "cpu").last[0]
+        return Matrices(sparse(H), "float64", 1, "cpu").last
     if listed.dtype.startswith(("str", "object")):
         return model.sites_named(texts(listed.array))
     if listed.dtype != "bool":

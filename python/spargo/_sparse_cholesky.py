@@ -30,7 +30,7 @@ class SparseCholesky(Cholesky):
         by_columns = layout_of(A) == "csc"
         matrix = sparse(A, by_columns)
         self._allocate(matrix.detached(), False, by_columns, ordering, seed, refine, regularize, device)
-        self._factor_values(matrix, is_tensor(A), self._matrices.last[0], shift)
+        self._factor_values(matrix, is_tensor(A), self._matrices.last, shift)
 
     def _allocate(
         self,
@@ -46,7 +46,7 @@ class SparseCholesky(Cholesky):
         super().__init__((matrix.shape[0],) * 2 if is_normal else matrix.shape, scalar_type(matrix.values))
         self._home, self._device, self._by_columns = matrix.home, device_for(device, matrix.home), by_columns
         self._matrices = Matrices(matrix, self._type, 1 if is_normal else None, matrix.values.home.device)
-        first, order = self._matrices.last[0], ordering_view(ordering)
+        first, order = self._matrices.last, ordering_view(ordering)
         seed, refine = count(seed, "seed"), count(refine, "refine")
         self._factor = _native.SparseFactor(
             first, is_normal, by_columns, order, seed, refine, bool(regularize), self.device
@@ -88,7 +88,7 @@ class SparseCholesky(Cholesky):
             raise ValueError(f"C must be a vector or a matrix, not {type(C).__name__} with {axes} axes")
         transposed = sparse(columns.reshape((-1, 1)) if axes == 1 else columns, transposed=True)
         transposed.values.name = "C"
-        self._factor.modify(Matrices(transposed, self._type, 1, "cpu").last[0], is_downdate)
+        self._factor.modify(Matrices(transposed, self._type, 1, "cpu").last, is_downdate)
         self._revision += 1
         self._on_pattern.forget()
 

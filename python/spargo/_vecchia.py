@@ -334,4 +334,4 @@ def analyze_pattern(pattern: Array) -> _native.Analysis:
     if isinstance(pattern, Vecchia):
         return pattern._fitted.model.analysis
     matrix = sparse(pattern)
-    return _native.Analysis(Matrices(matrix, scalar_type(matrix.values), 1, "cpu").last[0])
+    return _native.Analysis(Matrices(matrix, scalar_type(matrix.values), 1, "cpu").last)

@@ -48,9 +48,15 @@ impl Matrix {
         };
         // Indices that are on the matrix's GPU are checked there.
         let checker = if columns.place.device == device { &device } else { &cpu };
-        call::brief(py, &cpu, &[&values.place, &columns.place, &offsets.place], || {
+        call::brief(py, &device, &[&values.place, &columns.place, &offsets.place], || {
             typed_as!(columns.dtype, I: Index => {
                 let (offsets, columns) = (offsets.vector_on::<I>(checker, "indptr")?, columns.vector_on::<I>(checker, "indices")?);
+                if let Some(known) = previous.map(|it| &it.pattern)
+                    && (known.shape(), known.block_size(), block_size) == (shape, given_size, given_size)
+                    && known.has_arrays(&offsets, &columns)?
+                {
+                    return Self::as_given(known.clone(), values);
+                }
                 match Pattern::from_vectors(shape, given_size, &offsets, &columns) {
                     Ok(pattern) if given_size == block_size => Self::as_given(placed(&pattern)?, values),
                     _ => typed_as!(values.dtype, T: Scalar => {
@@ -62,11 +68,6 @@ impl Matrix {
                 }
             })
         })
-    }
-
-    fn with_values(&self, py: Python, values: &Array) -> Outcome<Self> {
-        assert!(self.is_as_given);
-        call::brief(py, &Device::cpu(), &[&values.place], || Self::as_given(self.pattern.clone(), values))
     }
 
     /// The gallery's matrix in compressed rows of blocks, with its order and its block size.

@@ -111,10 +111,10 @@ impl GpuPattern {
         self.offsets.len() - 1
     }
 
-    /// Whether another pattern on the same GPU, with as many rows and blocks, has the same arrays.
-    pub fn equals(&self, other: &Self) -> Result<bool> {
-        let (differs, compare) = (self.gpu.flag()?, kernel::<u32>(self.gpu, c"compare")?);
-        for (own, others) in [(&self.offsets, &other.offsets), (&self.columns, &other.columns)] {
+    /// Whether it has these arrays, which are on its GPU and as long as its own.
+    pub fn equals<I: Index>(&self, offsets: &Vector<I>, columns: &Vector<I>) -> Result<bool> {
+        let (differs, compare) = (self.gpu.flag()?, kernel::<I>(self.gpu, c"compare")?);
+        for (own, others) in [(&self.offsets, offsets), (&self.columns, columns)] {
             let grid = Grid::one_each(own.len(), THREADS);
             // SAFETY: the two arrays are equally long.
             unsafe { compare.launch(grid, [own, others, &own.len(), &differs.address()]) }?;

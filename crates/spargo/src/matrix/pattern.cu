@@ -38,9 +38,9 @@ KERNEL(THREADS) take_columns(const Index* __restrict__ given, u64 base, u64 bloc
     if (lane() == 0) atomicAdd(&findings->descents, descents);
 }
 
-KERNEL(THREADS) compare(const u32* a, const u32* b, u64 len, u32* differs) {
+KERNEL(THREADS) compare(const u32* own, const Index* given, u64 len, u32* differs) {
     const u64 k = thread_in_grid();
-    if (k < len && a[k] != b[k]) *differs = 1;
+    if (k < len && u64(own[k]) != u64(given[k])) *differs = 1;
 }
 
 // A thread owns a block of a square pattern.

@@ -286,6 +286,28 @@ impl Pattern {
         }
     }
 
+    /// Whether these are its offsets and its columns. Comparing them takes less time than making a new pattern of them.
+    /// They are on the host, or on the pattern's own GPU.
+    pub fn has_arrays<I: Index>(&self, offsets: &Vector<I>, columns: &Vector<I>) -> Result<bool> {
+        const GRAIN: usize = 1 << 16;
+        columns.device().expect(offsets.device(), "the array of columns")?;
+        if [offsets.len(), columns.len()] != [self.block_rows() + 1, self.blocks()] {
+            return Ok(false);
+        } else if let Some(own) = self.on_gpu().filter(|_| *offsets.device() == self.device) {
+            return own.equals(offsets, columns);
+        }
+        let are_equal = |own: &[u32], given: &[I]| {
+            let differs = |piece: Range<usize>| {
+                let pairs = own[piece.clone()].iter().zip(&given[piece]);
+                // With no early exit, the loop is compiled to vector instructions.
+                pairs.fold(false, |differs, (&own, given)| differs | (own as usize != given.to_usize()))
+            };
+            !parallel::map_pieces(own.len(), GRAIN, differs).contains(&true)
+        };
+        let own = self.fetched()?.rows();
+        Ok(are_equal(&own.offsets, offsets.as_slice()?) && are_equal(&own.columns, columns.as_slice()?))
+    }
+
     pub(crate) fn on_host(rows: Rows, block_size: usize) -> Self {
         let counts = [rows.len(), rows.width, rows.columns.len()];
         let host = Arc::new(OnceCell::with_value(Arc::new(rows)));
@@ -513,7 +535,7 @@ impl PartialEq for Pattern {
         Arc::ptr_eq(&self.host, &other.host)
             || match (self.on_gpu(), other.on_gpu()) {
                 (Some(own), Some(others)) if self.device == other.device => {
-                    own.equals(others).unwrap_or(false)
+                    own.equals(&others.offsets, &others.columns).unwrap_or(false)
                 }
                 _ => self.fetched().and(other.fetched()).is_ok() && self.rows() == other.rows(),
             }

@@ -158,6 +158,13 @@ fn patterns_are_checked_where_they_are(device: &Device) -> Result<()> {
     assert!(pattern != made(&[0, 2, 3, 4], &[1, 3, 0, 3])?);
     assert_eq!(pattern, Pattern::new((3, 4), 1, &[0, 2, 2, 4], &[1, 3, 0, 3])?);
     assert_eq!(made(&[0; 4], &[])?.nnz(), 0);
+    for home in [device, &Device::cpu()] {
+        let has = |offsets: &[i64], columns: &[i64]| {
+            pattern.has_arrays(&Vector::from(offsets).to(home)?, &Vector::from(columns).to(home)?)
+        };
+        assert!(has(&[0, 2, 2, 4], &[1, 3, 0, 3])? && !has(&[0, 2, 3, 4], &[1, 3, 0, 3])?);
+        assert!(!has(&[0, 2, 2, 4], &[1, 3, 0])? && !has(&[0, 2, 2, 4], &[1, 3, 0, 3 + (1 << 32)])?);
+    }
     for (offsets, columns, words) in [
         (&[0, 2, 2, 4][..], [1, 4, 0, 3], "entry 1 has the column index 4"),
         (&[0, 2, 2, 4], [1, 3, -1, 3], "entry 2 has the column index -1"),
