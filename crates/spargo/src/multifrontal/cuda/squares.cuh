@@ -109,8 +109,8 @@ template <bool ADJOINT> struct __align__(16) Square {
     }
 };
 
-// The square on the diagonal. With INVERTED the panel has its inverse. Otherwise it is a triangle D U, with a real diagonal D and
-// ones on the diagonal of U, and this holds U below its diagonal. That keeps the divisions out of the chain from one unknown to the next.
+// The square on the diagonal. With INVERTED the panel has its inverse. Otherwise it is a lower triangle D M, where D is its real
+// diagonal, and this holds M without its diagonal of ones. That keeps the divisions out of the chain from one unknown to the next.
 template <bool ADJOINT> struct Diagonal {
     Square<ADJOINT> square;
 
