@@ -169,8 +169,7 @@ mod tests {
         let paired = Form::Paired { is_adjoint: false };
         let forms = [(Form::Triangular, Form::Triangular), (signed(true), signed(false)), (paired, paired)];
         for chip in CHIPS {
-            // The chips differ only in loads and products, which all forms share.
-            for &(single, several) in &forms[..if chip == CHIPS[2] { 3 } else { 1 }] {
+            for (single, several) in forms {
                 let variants =
                     [each_type!(defines(chip, false, single)), each_type!(defines(chip, true, several))];
                 compile_for(
