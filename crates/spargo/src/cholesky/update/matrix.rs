@@ -190,10 +190,10 @@ impl<T: Scalar> KeptMatrix<T> {
 
     /// The given matrix plus some entries, if they are few and its pattern has them all. That needs no pass over the pattern.
     fn plus_within_pattern(&self, changes: &Coo<T>) -> Result<Option<Bsr<'static, T>>> {
-        let (pattern, mut terms) = (self.given.pattern().fetched()?, BTreeMap::<usize, T>::new());
         if changes.nnz() > FEW_ENTRIES {
             return Ok(None);
         }
+        let (pattern, mut terms) = (self.given.pattern().fetched()?, BTreeMap::<usize, T>::new());
         for (i, j, value) in changes.entries() {
             let Some(position) = pattern.position_of(i, j) else { return Ok(None) };
             *terms.entry(position).or_default() += value;
